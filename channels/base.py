@@ -1,0 +1,64 @@
+"""The base of every channel: declare limits, then write `receive` and `send`."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from ..hooks.channel import REPEAT_MARK, Channel, Chunk, Finding, Inbox, Pacing, Refused
+from ..hooks.dispatch import Dispatcher, StageSpec
+from ..hooks.messages import Attachment, Conversation, InboundMessage, ReplyPayload
+from ..hooks.settings import Settings
+from .formatting import Formatting, render
+
+
+class BaseChannel(Channel):
+    """Gives every optional part of `Channel` its "the platform cannot do this" form."""
+
+    settings_model: ClassVar[type[Settings]] = Settings
+    formatting: Formatting = Formatting()
+    pacing: Pacing = Pacing()
+    idempotent_for: float = 0
+    can_edit: bool = False
+    typing_lasts: float = 0
+    shards: int = 1
+
+    def __init__(self, account_id: str, settings: Any) -> None:
+        self.account_id = account_id
+        self.settings = settings
+
+    @abstractmethod
+    async def receive(self, inbox: Inbox, shard: int) -> None: ...
+
+    @abstractmethod
+    async def send(self, to: Conversation, chunk: Chunk, key: str) -> str: ...
+
+    def conversation(self, chat_id: object, thread_id: object | None = None) -> Conversation:
+        thread = None if thread_id is None else str(thread_id)
+        return Conversation(self.name, self.account_id, str(chat_id), thread)
+
+    def render(self, payload: ReplyPayload) -> list[Chunk]:
+        return render(payload, self.formatting, reserve=0 if self.idempotent_for else len(REPEAT_MARK))
+
+    def is_group(self, to: Conversation) -> bool:
+        return False
+
+    def can_draft(self, to: Conversation) -> bool:
+        return False
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        raise Refused("this channel cannot download files")
+
+    async def direct_chat(self, user_id: str) -> Conversation:
+        return self.conversation(user_id)
+
+    async def set_commands(self, commands: Mapping[str, str]) -> None:
+        pass
+
+    def prepare_dispatch(self, dispatcher: Dispatcher, message: InboundMessage) -> None:
+        pass
+
+    def stages(self) -> Sequence[StageSpec]:
+        return ()
+
+    async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
+        return []

@@ -1,0 +1,1 @@
+"""The lane that every reply leaves through."""

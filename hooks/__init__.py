@@ -1,0 +1,1 @@
+"""Hooks, and the types that plugins and channels share with the host."""

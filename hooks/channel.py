@@ -1,0 +1,195 @@
+"""What a channel and the host ask of each other. Write one by subclassing `replylane.channels.BaseChannel`."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Protocol
+
+from .dispatch import Dispatcher, StageSpec
+from .messages import Attachment, Button, Conversation, InboundMessage, Record, ReplyPayload
+from .settings import Settings
+
+Style = Literal["bold", "italic", "strike", "spoiler", "code", "pre", "link", "quote"]
+
+REPEAT_MARK = " (possible repeat)"
+"""Appended to a chunk that is resent after an uncertain send. `render` leaves room for it."""
+
+
+class NotSent(Exception):
+    """Provably nothing was posted (no connection, 429, 5xx), so a retry cannot repeat it."""
+
+    def __init__(self, reason: str, *, retry_after: float | None = None) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class Refused(Exception):
+    """The platform will never take this (blocked bot, missing chat). Any other error means "uncertain"."""
+
+
+class MessageGone(Refused):
+    """The message to edit no longer exists."""
+
+
+class ChatMoved(NotSent):
+    """The chat has a new id, such as a group that became a supergroup."""
+
+    def __init__(self, chat_id: str) -> None:
+        super().__init__(f"the chat moved to {chat_id}")
+        self.chat_id = chat_id
+
+
+class ChannelFailed(Exception):
+    """Retrying cannot help (bad token, missing intent). The message names the fix."""
+
+
+class Span(Record, frozen=True):
+    """A style over `text[start:end]`, in code points. `detail` is a link's URL or a code block's language."""
+
+    style: Style
+    start: int
+    end: int
+    detail: str | None = None
+
+
+class Chunk(Record, frozen=True):
+    """One platform message. With `media`, the text is its caption."""
+
+    text: str = ""
+    spans: tuple[Span, ...] = ()
+    media: str | None = None
+    """An http(s) URL, or the absolute path of a file that the host has checked."""
+    buttons: tuple[tuple[Button, ...], ...] = ()
+    reply_to_id: str | None = None
+
+
+class Rate(Record, frozen=True):
+    """At most `count` messages in any `seconds`."""
+
+    count: int
+    seconds: float
+
+
+class Pacing(Record, frozen=True):
+    """The platform's send limits. Edits and drafts count as sends."""
+
+    chat: Rate | None = None
+    group: Rate | None = None
+    """Applies beside `chat` where the chat is not a direct one."""
+    bot: Rate | None = None
+
+
+class Finding(Record, frozen=True):
+    """One line of `replylane doctor`."""
+
+    level: Literal["ok", "warning", "error"]
+    subject: str
+    detail: str
+    fix: str | None = None
+
+
+WebhookHandler = Callable[[Mapping[str, str], bytes], Awaitable[int]]
+"""Takes a POST's headers and body, and returns the HTTP status."""
+
+
+class Inbox(Protocol):
+    """The host, as one account's channel sees it."""
+
+    async def accept(self, *messages: InboundMessage) -> None:
+        """Return once the messages are on disk; only then acknowledge them. Repeats are dropped.
+
+        Calls take effect in the order in which they start. If it raises, offer the messages again later.
+        """
+
+    async def chat_moved(self, old_chat_id: str, new_chat_id: str) -> None:
+        """Move a chat's settings, history and jobs to its new id."""
+
+    async def cursors(self) -> Mapping[Conversation, int]:
+        """The highest `InboundMessage.cursor` accepted so far in each conversation, latest first."""
+        ...
+
+    def report(self, *, healthy: bool, detail: str = "") -> None:
+        """Tell `replylane status` how receiving goes. Cheap enough to call after each poll."""
+
+    def webhook(self, handler: WebhookHandler) -> str:
+        """Serve `handler` on the host's HTTP server, and return its path there."""
+        ...
+
+
+class Channel(Protocol):
+    """One account on one platform. Errors from sending are `NotSent`, `Refused`, or else uncertain."""
+
+    name: ClassVar[str]
+    settings_model: ClassVar[type[Settings]]
+    """The channel's own keys under `[channels.<name>]`."""
+    pacing: Pacing
+    idempotent_for: float
+    """Seconds for which sending under the same key cannot post twice. 0 if the platform has no such key."""
+    can_edit: bool
+    typing_lasts: float
+    """Seconds for which one `typing` call shows. 0 if the platform has no indicator."""
+    shards: int
+    """How many `receive` calls together cover the account. Several hosts share them out."""
+
+    def __init__(self, account_id: str, settings: Any) -> None: ...
+
+    async def open(self, inbox: Inbox) -> None:
+        """Get ready to send, or raise `ChannelFailed`. After any other error, the host tries again."""
+
+    async def receive(self, inbox: Inbox, shard: int) -> None:
+        """Feed the inbox until cancelled. After an error other than `ChannelFailed`, the host calls again."""
+
+    async def close(self) -> None: ...
+
+    def render(self, payload: ReplyPayload) -> list[Chunk]:
+        """Format and split a payload. The same payload always gives the same chunks."""
+        ...
+
+    def is_group(self, to: Conversation) -> bool:
+        """Whether `pacing.group` applies."""
+        ...
+
+    async def send(self, to: Conversation, chunk: Chunk, key: str) -> str:
+        """Post once, with no retries, and return the message id. `key` (25 characters at most) names the chunk."""
+        ...
+
+    async def find(self, to: Conversation, chunk: Chunk, key: str, since: float) -> str | None:
+        """The id of a send that may have worked at time `since`. Asked once `idempotent_for` has passed."""
+
+    async def edit(self, to: Conversation, message_id: str, chunk: Chunk) -> None:
+        """Replace a message's text and buttons. An edit that changes nothing succeeds."""
+
+    async def delete(self, to: Conversation, message_id: str) -> None:
+        """A message that is already gone counts as deleted."""
+
+    def can_draft(self, to: Conversation) -> bool:
+        """Whether previews here use `draft`, and not a message that is edited."""
+        ...
+
+    async def draft(self, to: Conversation, draft_id: int, chunk: Chunk) -> None:
+        """Show text that is no message and goes by itself. An empty chunk withdraws it."""
+
+    async def typing(self, to: Conversation) -> None: ...
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        """Raise `Refused`, with words fit for the sender, if the file is too large or gone."""
+        ...
+
+    async def direct_chat(self, user_id: str) -> Conversation:
+        """The conversation in which the bot writes to this user alone."""
+        ...
+
+    async def set_commands(self, commands: Mapping[str, str]) -> None:
+        """Show these command names and descriptions in the platform's menu."""
+
+    def invite_link(self, code: str) -> str | None:
+        """A link that makes whoever opens it send `/start <code>` to the bot."""
+
+    def prepare_dispatch(self, dispatcher: Dispatcher, message: InboundMessage) -> None:
+        """Called before a message is answered, to append stages for that answer alone."""
+
+    def stages(self) -> Sequence[StageSpec]:
+        """Before-deliver stages for everything that this channel sends."""
+        ...
+
+    async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
+        """Test the account against the live platform for `replylane doctor`, without `open`."""
+        ...

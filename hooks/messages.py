@@ -1,0 +1,121 @@
+"""What comes in from a chat, and what goes out to one."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+ReplyKind = Literal["tool", "block", "final"]
+MediaKind = Literal["image", "audio", "video", "document", "other"]
+
+
+class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The base of every value that plugins see: frozen, and convertible to and from JSON."""
+
+
+class Conversation(Record, frozen=True):
+    """Where messages are exchanged: a direct chat, a group, or one thread in a group.
+
+    A forum topic and a Discord thread both keep their parent in `chat_id`, so access rules follow the parent.
+    """
+
+    channel: str
+    account_id: str
+    chat_id: str
+    thread_id: str | None = None
+
+    @property
+    def key(self) -> str:
+        chat = f"{self.channel}:{self.account_id}:{self.chat_id}"
+        return chat if self.thread_id is None else f"{chat}:thread:{self.thread_id}"
+
+
+class Sender(Record, frozen=True):
+    """Only `id` is vouched for by the platform. The sender chose the names."""
+
+    id: str
+    name: str | None = None
+    username: str | None = None
+    is_bot: bool = False
+    role_ids: tuple[str, ...] = ()
+
+
+class Attachment(Record, frozen=True):
+    """Inbound media, not yet downloaded. `ref` means something to its channel alone, and holds no secret."""
+
+    kind: MediaKind
+    ref: str
+    mime_type: str | None = None
+    name: str | None = None
+    size: int | None = None
+
+
+class Quote(Record, frozen=True):
+    """The message that a sender replied to."""
+
+    message_id: str
+    text: str = ""
+    author: str | None = None
+    from_self: bool = False
+
+
+class InboundMessage(Record, frozen=True):
+    """A message, an edit of one, or a button press."""
+
+    conversation: Conversation
+    sender: Sender
+    message_id: str
+    event_id: str
+    """The same each time the platform repeats this event, and unique within the account for ever."""
+    text: str = ""
+    timestamp: float | None = None
+    chat_type: Literal["direct", "group", "channel"] = "direct"
+    was_mentioned: bool = False
+    """In a group: the bot was mentioned, replied to, or named in a command."""
+    attachments: tuple[Attachment, ...] = ()
+    quote: Quote | None = None
+    album_id: str | None = None
+    """Messages that share it arrive apart but make one turn."""
+    is_edit: bool = False
+    button: str | None = None
+    """The `data` of the button that was pressed; `message_id` is then the message that carries it."""
+    cursor: int | None = None
+    """For a channel that catches up from history: this message's position. See `Inbox.cursors`."""
+    channel_data: dict[str, Any] | None = None
+
+    @property
+    def is_group(self) -> bool:
+        return self.chat_type != "direct"
+
+
+class Button(Record, frozen=True):
+    """Opens `url`, or sends `data` (at most 64 bytes) back as a press."""
+
+    label: str
+    data: str | None = None
+    url: str | None = None
+
+
+class Presentation(Record, frozen=True):
+    buttons: tuple[tuple[Button, ...], ...] = ()
+    """Rows of buttons, under the payload's last message."""
+    plain: bool = False
+    """Show the text as it is, without reading it as Markdown."""
+
+
+class ReplyPayload(Record, frozen=True):
+    """One reply, whole: the lane splits it after every stage and hook has seen it."""
+
+    text: str | None = None
+    media_url: str | None = None
+    """An http(s) URL, or the path of a file in the workspace."""
+    media_urls: tuple[str, ...] = ()
+    reply_to_id: str | None = None
+    is_error: bool = False
+    presentation: Presentation | None = None
+    channel_data: dict[str, Any] | None = None
+    trusted_local_media: bool = False
+    """Set once the host has checked the local files. Hooks neither see nor grant it."""
+
+    @property
+    def media(self) -> tuple[str, ...]:
+        return (self.media_url, *self.media_urls) if self.media_url else self.media_urls

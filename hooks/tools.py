@@ -1,0 +1,54 @@
+"""What a tool is, and what it knows about the call."""
+
+import asyncio
+from typing import Any, Literal, Protocol
+
+from .messages import Conversation, Record
+from .models import ToolSchema
+
+Audience = Literal["everyone", "owners"]
+
+
+class ToolError(Exception):
+    """A failure whose text goes to the model, so that it can act on it."""
+
+
+class Requester(Record, frozen=True):
+    channel: str
+    account_id: str
+    sender_id: str
+    sender_is_owner: bool = False
+    role_ids: tuple[str, ...] = ()
+
+
+class ToolContext(Record, frozen=True):
+    """Given to a tool function's parameter of this type, which the model does not see."""
+
+    tool_name: str
+    tool_call_id: str
+    agent_id: str
+    session_key: str
+    session_id: str
+    run_id: str
+    requester: Requester
+    conversation: Conversation
+    is_private: bool
+    """Whether the requester's private data and owner rights apply here: in a direct chat, by default."""
+    identity: str
+    """Names the requester across linked accounts: a key for private data."""
+    abort_signal: asyncio.Event
+    """Set when the call is cancelled."""
+
+
+class Tool(Protocol):
+    @property
+    def schema(self) -> ToolSchema: ...
+
+    @property
+    def audience(self) -> Audience:
+        """Whose turns may use it, unless config widens that."""
+        ...
+
+    async def call(self, params: dict[str, Any], ctx: ToolContext) -> str:
+        """Raises `ToolError`."""
+        ...
