@@ -1,0 +1,137 @@
+"""What the simulated chat platforms share, so that one test can run on each."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from ...hooks.messages import Button
+from .server import PATIENCE, SimulatedServer, until
+
+FaultKind = Literal["rate_limit", "unavailable", "refused", "cut_before", "cut_after", "hang"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """How one send or edit goes wrong. Only `cut_after` takes effect, and then loses its response."""
+
+    kind: FaultKind
+    retry_after: float = 1
+
+
+@dataclass
+class Upload:
+    """A file that a simulated user attaches, or that the bot sent."""
+
+    name: str
+    mime_type: str
+    data: bytes = b""
+    url: str | None = None
+
+
+@dataclass
+class BotMessage:
+    """One of the bot's messages, as a reader sees it now."""
+
+    id: int
+    text: str
+    thread: int | None = None
+    reply_to: int | None = None
+    buttons: list[Button] = field(default_factory=list[Button])
+    upload: Upload | None = None
+    raw: dict[str, Any] = field(default_factory=dict[str, Any])
+    """The request that last wrote it, in the platform's own terms."""
+
+
+class SimulatedPlatform(SimulatedServer, ABC):
+    """Chats are named by number. A user's direct chat has the user's number, and `group()` makes the others."""
+
+    channel: ClassVar[str]
+
+    def __init__(self) -> None:
+        self.chats: defaultdict[int, dict[int, BotMessage]] = defaultdict(dict)
+        self.history: defaultdict[int, list[str]] = defaultdict(list)
+        self.typing: defaultdict[int, int] = defaultdict(int)
+        self.commands: dict[str, str] = {}
+        self.downloads = 0
+        self.enforce_rate_limits = False
+        """Whether sending faster than the real platform allows earns a 429."""
+        self.rate_limited = 0
+        self.fault_for: Callable[[int], Fault | None] = lambda chat: None
+        """Asked before each send or edit, once the faults queued by `fail` are used up."""
+        self.on_text: Callable[[int, str], None] = lambda chat, text: None
+        self._faults: defaultdict[int, deque[Fault | None]] = defaultdict(deque)
+
+    @property
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """The keys under `[channels.<channel>]` that point an adapter here."""
+
+    @property
+    @abstractmethod
+    def connected(self) -> bool:
+        """Whether a bot is listening."""
+
+    @abstractmethod
+    def group(self) -> int:
+        """Make a group that has the bot in it."""
+
+    @abstractmethod
+    def thread(self, group: int) -> int:
+        """Make a forum topic or thread in a group."""
+
+    @abstractmethod
+    def say(
+        self,
+        user: int,
+        text: str,
+        *,
+        chat: int | None = None,
+        thread: int | None = None,
+        mention: bool = False,
+        reply_to: int | None = None,
+        uploads: tuple[Upload, ...] = (),
+        name: str | None = None,
+        is_bot: bool = False,
+    ) -> int:
+        """Write as a user, and return the message's id. Several uploads make an album."""
+
+    @abstractmethod
+    def edit(self, message_id: int, text: str) -> None:
+        """Edit a message from `say`."""
+
+    @abstractmethod
+    def press(self, user: int, label: str, *, chat: int | None = None) -> None:
+        """Press the chat's newest button with this label."""
+
+    def fail(self, chat: int, *faults: Fault | FaultKind | None) -> None:
+        """Make the chat's next sends or edits go wrong, in order. `None` lets one through."""
+        self._faults[chat].extend(Fault(fault) if isinstance(fault, str) else fault for fault in faults)
+
+    def messages(self, chat: int) -> list[BotMessage]:
+        """The bot's messages that stand in a chat and its threads."""
+        return list(self.chats[chat].values())
+
+    def shown(self, chat: int) -> list[str]:
+        return [message.text for message in self.chats[chat].values()]
+
+    def ever_shown(self, chat: int) -> list[str]:
+        """Every send, edit, caption and draft, including those since changed or deleted."""
+        return list(self.history[chat])
+
+    async def wait_for(self, chat: int, text: str, timeout: float = PATIENCE) -> BotMessage:
+        """Wait for a message of the bot's that contains `text`."""
+        try:
+            return await until(
+                lambda: next((m for m in self.messages(chat) if text in m.text), None), timeout
+            )
+        except AssertionError:
+            raise AssertionError(f"chat {chat} never showed {text!r}; it shows {self.shown(chat)}") from None
+
+    def _next_fault(self, chat: int) -> Fault | None:
+        return self._faults[chat].popleft() if self._faults.get(chat) else self.fault_for(chat)
+
+    def _show(self, chat: int, text: str) -> None:
+        self.history[chat].append(text)
+        self.on_text(chat, text)
