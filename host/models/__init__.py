@@ -1,0 +1,1 @@
+"""Clients for language models. Import the one that you need: this package loads none by itself."""

@@ -1,0 +1,157 @@
+"""What the providers that speak HTTP share: the call, and a history that any server accepts."""
+
+import asyncio
+import re
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+import msgspec
+from msgspec.structs import replace
+from yarl import URL
+
+from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest
+from .failures import MALFORMED, for_the_log, response_error
+from .settings import ModelSettings
+from .stream import ReplyReader
+
+EMPTY = "(empty)"
+_NO_IMAGE = "[An image was attached, but this model cannot see it.]"
+_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
+
+
+class HttpProvider:
+    def __init__(self, settings: ModelSettings, http: aiohttp.ClientSession, url: URL) -> None:
+        self.settings = settings
+        self.url = url
+        self.key = settings.api_key.get_secret_value() if settings.api_key else ""
+        self.headers = {"Content-Type": "application/json"}
+        self._http = http
+        self._timeout = aiohttp.ClientTimeout(connect=30, sock_read=settings.idle_timeout_ms / 1000)
+        self._server = zlib.crc32(str(url).encode())
+
+    async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+        raise NotImplementedError
+
+    async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+        if not any(message.images for message in request.messages):
+            return await self.ask(request, on_text)
+        if self.settings.vision:
+            try:
+                return await self.ask(request, on_text)
+            except ModelError as error:
+                # A refused image would otherwise fail every turn for as long as it is in the history.
+                if not refused(error, _ABOUT_IMAGES):
+                    raise
+        return await self.ask(
+            replace(request, messages=tuple(map(_without_images, request.messages))), on_text
+        )
+
+    def origin(self, request: ModelRequest) -> str:
+        """The key in `provider_state`, so that only the server and model that made a state get it back."""
+        return f"{self._server:08x}:{request.model}"
+
+    async def post(self, body: dict[str, Any], reader: ReplyReader) -> ModelReply:
+        if self.settings.temperature is not None:
+            body["temperature"] = self.settings.temperature
+        data = msgspec.json.encode(body | self.settings.extra_body)
+        try:
+            return await self._exchange(data, reader)
+        except ModelError as error:
+            raise for_the_log(error, self.key) from None
+
+    async def _exchange(self, data: bytes, reader: ReplyReader) -> ModelReply:
+        started = time.perf_counter()
+        waited = request_id = None
+        try:
+            # A redirect could carry the key to another server.
+            async with self._http.post(
+                self.url, data=data, headers=self.headers, timeout=self._timeout, allow_redirects=False
+            ) as response:
+                await check_status(response)
+                request_id = response.headers.get("x-request-id") or response.headers.get("request-id")
+                async for chunk in response.content.iter_any():
+                    waited = waited or (time.perf_counter() - started) * 1000
+                    reader.feed(chunk)
+                    if reader.ended:
+                        break
+                if not response.content.is_eof():
+                    async with asyncio.timeout(0.25):  # a connection is reused only if its response ended
+                        await response.content.wait_eof()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            if not reader.stop_reason:
+                raise ModelError("broken_stream" if waited else "unavailable", describe(error)) from None
+        return replace(reader.finish(), request_id=request_id, time_to_first_byte_ms=waited)
+
+
+async def check_status(response: aiohttp.ClientResponse) -> None:
+    if response.status != 200:
+        body = b""
+        with suppress(aiohttp.ClientError, TimeoutError):
+            body = await read_up_to(response, 2**16)
+        raise response_error(response.status, response.headers, body)
+
+
+async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    try:
+        return await response.content.readexactly(limit)
+    except asyncio.IncompleteReadError as shorter:
+        return shorter.partial
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def endpoint(base_url: str, path: str) -> URL:
+    return URL(base_url).with_path(f"{URL(base_url).path.rstrip('/')}/{path}", keep_query=True)
+
+
+def refused(error: ModelError, topic: re.Pattern[str]) -> bool:
+    """Whether the server turned the request down, before any text, over `topic`."""
+    detail = str(error)
+    return error.kind in ("rejected", "unavailable") and detail[:5] == "HTTP " and bool(topic.search(detail))
+
+
+def alternating(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
+    """Start and end on the user's side, join neighbours of one role, and leave nothing empty."""
+    result: list[ChatMessage] = []
+    for message in messages:
+        if not (message.content.strip() or message.images or message.tool_calls):
+            if message.role == "assistant":
+                continue
+            message = replace(message, content=EMPTY)
+        if result and (last := result[-1]).role == message.role != "tool" and not last.tool_calls:
+            content = "\n\n".join(filter(None, (last.content, message.content)))
+            result[-1] = replace(message, content=content, images=last.images + message.images)
+        else:
+            result.append(message)
+    if not result or result[0].role != "user":
+        result.insert(0, ChatMessage("user", EMPTY))
+    if result[-1].role == "assistant":
+        result.append(ChatMessage("user", "(continue)"))
+    return result
+
+
+def safe_name(name: str) -> str:
+    """A model may invent a tool name or id that servers then refuse in the history."""
+    return _UNSAFE.sub("_", name[:64]) or "_"
+
+
+def safe_arguments(arguments: str) -> str:
+    """Servers refuse a history whose arguments are no JSON object. The call's result says what was wrong."""
+    try:
+        msgspec.json.decode(arguments, type=dict[str, Any])
+    except MALFORMED:
+        return "{}"
+    return arguments
+
+
+def _without_images(message: ChatMessage) -> ChatMessage:
+    if not message.images:
+        return message
+    return replace(message, content=f"{message.content}\n{_NO_IMAGE}".lstrip(), images=())

@@ -1,0 +1,80 @@
+"""The config of a model and of a transcription service."""
+
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr
+
+from ...hooks.settings import Settings
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url := url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an http:// or https:// URL, such as http://localhost:8080/v1")
+    if parts.username is not None:
+        raise ValueError("must not hold a user name or password: set api_key instead")
+    return url
+
+
+def _check_key(key: SecretStr) -> SecretStr:
+    text = key.get_secret_value().strip()
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("holds a character that no key has: copy it again")
+    return SecretStr(text)
+
+
+BaseUrl = Annotated[str, AfterValidator(_check_url)]
+ApiKey = Annotated[SecretStr, AfterValidator(_check_key)]
+
+
+class ModelSettings(Settings):
+    provider: str = "openai"
+    """`openai` (any compatible server), `anthropic`, `echo` (no real model), or a plugin's provider."""
+    name: str = ""
+    """The model's name, as its provider spells it."""
+    base_url: BaseUrl | None = None
+    """Where the API is, such as `http://localhost:11434/v1`. By default, the provider's own service."""
+    api_key: ApiKey | None = None
+    """The provider's key. A local server may need none."""
+    context_window: int = Field(default=128_000, gt=0)
+    """How many tokens the model takes, prompt and answer together."""
+    max_output_tokens: int | None = Field(default=None, gt=0)
+    """The most tokens in one answer, reasoning included. By default an OpenAI-compatible server decides,
+    and Anthropic is asked for a quarter of the window, at most 8192, plus the thinking budget."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    """The name under which an OpenAI-compatible server takes that limit.
+    By default `max_completion_tokens` for OpenAI itself, and `max_tokens` elsewhere."""
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    """Not sent unless set, because many models refuse it."""
+    vision: bool = True
+    """Whether to send images. If this is off or the server refuses them, the model gets a note instead."""
+    thinking: Literal["adaptive"] | Annotated[int, Field(ge=1024)] | None = None
+    """Anthropic's extended thinking: `adaptive`, or a budget of 1024 tokens or more, by model."""
+    extra_body: dict[str, Any] = Field(default_factory=dict[str, Any])
+    """More fields for each request, such as `reasoning_effort`. They replace fields of the same name."""
+    idle_timeout_ms: int = Field(default=120_000, gt=0)
+    """How long the server may stay silent, before or within an answer."""
+    retries: int = Field(default=2, ge=0)
+    """How often to try again after a rate limit, an outage or a broken stream."""
+    fallbacks: tuple[str, ...] = ()
+    """The names of other configured models, to try in order when this one fails."""
+
+    @property
+    def answer_tokens(self) -> int:
+        """The part of the window to keep free for the answer."""
+        budget = self.thinking if isinstance(self.thinking, int) else 0
+        return self.max_output_tokens or max(1, min(8192, self.context_window // 4)) + budget
+
+
+class TranscriptionSettings(Settings):
+    name: str = "whisper-1"
+    """The speech model's name."""
+    base_url: BaseUrl = "https://api.openai.com/v1"
+    """An OpenAI-compatible API that has `/audio/transcriptions`."""
+    api_key: ApiKey | None = None
+    """The service's key. A local server may need none."""
+    language: str | None = None
+    """The spoken language as an ISO 639-1 code, such as `de`. By default the service detects it."""
+    timeout_ms: int = Field(default=60_000, gt=0)
+    """How long one transcription may take."""

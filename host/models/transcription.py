@@ -1,0 +1,65 @@
+"""Speech to text through an OpenAI-compatible endpoint."""
+
+import aiohttp
+import msgspec
+
+from ...hooks.models import ModelError
+from .failures import MALFORMED, for_the_log
+from .http import check_status, describe, endpoint, read_up_to, safe_name
+from .settings import TranscriptionSettings
+from .stream import MAX_EVENT_BYTES
+
+# OpenAI tells the format from the file name, and Telegram's voice notes come with none.
+_SUFFIXES = {
+    "audio/ogg": "ogg",
+    "audio/mpeg": "mp3",
+    "audio/mp4": "m4a",
+    "audio/x-m4a": "m4a",
+    "audio/wav": "wav",
+    "audio/x-wav": "wav",
+    "audio/flac": "flac",
+    "audio/webm": "webm",
+    "video/mp4": "mp4",
+}
+
+
+class _Transcript(msgspec.Struct):
+    text: str
+
+
+async def transcribe(
+    settings: TranscriptionSettings,
+    http: aiohttp.ClientSession,
+    data: bytes,
+    name: str | None,
+    mime_type: str | None,
+) -> str:
+    """Make one call, with no retries. Raises `ModelError`."""
+    key = settings.api_key.get_secret_value() if settings.api_key else ""
+    mime_type = (mime_type or "").partition(";")[0].strip().lower()
+    suffix = _SUFFIXES.get(mime_type) or safe_name((name or "").rpartition(".")[2])
+    form = aiohttp.FormData({"model": settings.name})
+    if settings.language:
+        form.add_field("language", settings.language)
+    form.add_field(
+        "file", data, filename=f"audio.{suffix}", content_type=mime_type if mime_type in _SUFFIXES else None
+    )
+    try:
+        async with http.post(
+            endpoint(settings.base_url, "audio/transcriptions"),
+            data=form,
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+            timeout=aiohttp.ClientTimeout(total=settings.timeout_ms / 1000),
+            allow_redirects=False,
+        ) as response:
+            await check_status(response)
+            return msgspec.json.decode(
+                await read_up_to(response, MAX_EVENT_BYTES), type=_Transcript
+            ).text.strip()
+    except ModelError as error:
+        failure = error
+    except (aiohttp.ClientError, TimeoutError) as error:
+        failure = ModelError("unavailable", describe(error))
+    except MALFORMED as error:
+        failure = ModelError("broken_stream", f"unreadable transcription: {error}")
+    raise for_the_log(failure, key)
