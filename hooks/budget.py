@@ -1,0 +1,306 @@
+"""The one way to call plugin code under a time budget."""
+
+import asyncio
+import inspect
+import logging
+import threading
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from concurrent.futures import Future
+from contextvars import ContextVar, copy_context
+from time import perf_counter
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from . import threads
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+MAX_UNFINISHED = 32
+"""Calls of one function that may run on after their callers have stopped waiting."""
+MAX_THREADS = 64
+"""Threads for one plain function. Further calls wait their turn, within their budgets."""
+BLOCKING_SECONDS = 0.25
+ON_LOOP_SECONDS = 60
+
+current_plugin: ContextVar[str | None] = ContextVar("current_plugin", default=None)
+"""The plugin whose code is running. Tasks that it starts inherit the value."""
+_host_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("host_loop", default=None)
+
+
+class Expired(TimeoutError):
+    """The budget ran out. A `TimeoutError` that the function raises itself is not one."""
+
+
+class Exited(Exception):
+    """Stands in for a function's own `SystemExit` or `CancelledError`, which must not end its caller."""
+
+
+def as_failure(error: BaseException) -> Exception:
+    if isinstance(error, Exception):
+        return error
+    failure = Exited(f"raised {type(error).__name__}")
+    failure.__cause__ = error
+    return failure
+
+
+def is_async(function: Callable[..., object]) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def on_loop(function: Callable[..., T], *args: Any) -> T:
+    """Call a quick synchronous function on the host's loop, from that loop or from a handler's thread."""
+    loop = _host_loop.get()
+    try:
+        running = asyncio.get_running_loop()
+    except RuntimeError:
+        running = None
+    if loop is None and running is None and threading.current_thread() is not threading.main_thread():
+        raise RuntimeError(
+            "replylane was called from a thread that it does not know: "
+            "start the thread with asyncio.to_thread, or use loop.call_soon_threadsafe"
+        )
+    if loop is None or loop is running:
+        return function(*args)
+    outcome = Future[T]()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(function(*args))
+            except Exception as error:
+                outcome.set_exception(error)
+
+    loop.call_soon_threadsafe(run, context=copy_context())
+    try:
+        return outcome.result(ON_LOOP_SECONDS)
+    finally:
+        outcome.cancel()
+
+
+class _Load:
+    """What one function ties up, however many `Budgeted` wrap it."""
+
+    def __init__(self) -> None:
+        self.unfinished = 0
+        self.threads = asyncio.Semaphore(MAX_THREADS)
+
+
+class Budgets:
+    """Owns the calls of one host."""
+
+    def __init__(self) -> None:
+        self.calls: set[_Call] = set()
+        self.loads = WeakValueDictionary[tuple[str, int], _Load]()
+
+    def expire(self) -> int:
+        """Use up every budget that is running now, and say how many there were. For tests."""
+        waiting = [call for call in self.calls if call.waiting and call.guarded.timeout_ms is not None]
+        for call in waiting:
+            call.wake()
+        return len(waiting)
+
+    async def close(self, timeout: float = 1) -> None:
+        """Cancel every call. A caller that still waits is cancelled too, so it never skips a guard."""
+        await asyncio.sleep(0)  # a call is listed only after its first step
+        tasks = {call.task for call in self.calls}
+        for call in self.calls:
+            call.closed = True
+            call.task.cancel()
+            call.wake()
+        if tasks:
+            await asyncio.wait(tasks, timeout=timeout)
+
+
+_UNOWNED = Budgets()
+
+
+class Budgeted:
+    """A plugin's function with its budget. `label` names it in the log."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        label: str,
+        timeout_ms: float | None,
+        cancel_on_timeout: bool = False,
+        *,
+        owner: Budgets | None = None,
+        plugin_id: str | None = None,
+    ) -> None:
+        self.function = function
+        self.label = label
+        self.timeout_ms = timeout_ms
+        self.cancel_on_timeout = cancel_on_timeout
+        self.owner = owner or _UNOWNED
+        self.plugin_id = plugin_id
+        self.is_async = is_async(function)
+        key = (label, id(getattr(function, "__func__", function)))
+        self.load = self.owner.loads.get(key) or self.owner.loads.setdefault(key, _Load())
+
+    async def call(self, *args: Any, **kwargs: Any) -> Any:
+        """Give what the function returns or raises, or raise `Expired` and leave it running."""
+        if self.load.unfinished >= MAX_UNFINISHED:
+            raise Expired(f"not called, as {self.load.unfinished} earlier calls have not finished")
+        call = _Call(self, args, kwargs)
+        try:
+            # Most calls end in their first step, which runs just ahead of our next: they need no timer.
+            await _next_step()
+            if not call.task.done():
+                await call.wait()
+        except asyncio.CancelledError:
+            call.abandon(cancel=True)
+            raise
+        if not call.task.done() or (self.timeout_ms is not None and call.busy * 1000 > self.timeout_ms):
+            call.abandon(cancel=self.cancel_on_timeout or call.queued)
+            raise Expired(f"timed out after {self.timeout_ms:.0f}ms")
+        if call.error is not None:
+            raise call.error
+        return call.value
+
+
+@types.coroutine
+def _next_step() -> Generator[None, None, None]:
+    yield
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+class _Call:
+    """One call, in a task of its own, so that its timeouts and task groups never touch the caller."""
+
+    value: Any = None
+    error: Exception | None = None
+    busy = 0.0
+    """Seconds for which it has held the loop."""
+    queued = on_thread = abandoned = closed = False
+    _woken: asyncio.Future[None] | None = None
+
+    def __init__(self, guarded: Budgeted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.guarded = guarded
+        self.task = asyncio.get_running_loop().create_task(self._run(args, kwargs))
+
+    @property
+    def waiting(self) -> bool:
+        return self._woken is not None and not self._woken.done()
+
+    def wake(self) -> None:
+        if self._woken is not None and not self._woken.done():
+            self._woken.set_result(None)
+
+    async def wait(self) -> None:
+        loop, timeout_ms = self.task.get_loop(), self.guarded.timeout_ms
+        self._woken = loop.create_future()
+        self._list()
+        timer = None if timeout_ms is None else loop.call_later(timeout_ms / 1000 - self.busy, self.wake)
+        try:
+            await self._woken
+        finally:
+            if timer is not None:
+                timer.cancel()
+        if self.closed:
+            raise asyncio.CancelledError
+
+    def abandon(self, *, cancel: bool) -> None:
+        if self.task.done() and not self.on_thread:
+            return
+        if self._woken is None:
+            self._list()
+        self.abandoned = True
+        self.guarded.load.unfinished += 1
+        if cancel:
+            self.task.cancel()
+
+    def _list(self) -> None:
+        self.guarded.owner.calls.add(self)
+        self.task.add_done_callback(self._settle)
+
+    def _settle(self, _: object = None) -> None:
+        if not self.task.done():
+            return
+        self.wake()
+        self.guarded.owner.calls.discard(self)
+        if self.abandoned and not self.on_thread:  # a thread outlives its cancelled task
+            self.abandoned = False
+            self.guarded.load.unfinished -= 1
+
+    async def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        guarded = self.guarded
+        _host_loop.set(self.task.get_loop())
+        if guarded.plugin_id is not None:
+            current_plugin.set(guarded.plugin_id)
+        try:
+            if guarded.is_async:
+                self.value = await self._timed(guarded.function(*args, **kwargs))
+            else:
+                await self._run_on_thread(args, kwargs)
+                if inspect.isawaitable(self.value):
+                    self.value = await self._timed(_awaited(self.value))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            self.error = as_failure(error)
+
+    async def _run_on_thread(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        loop, context, slots = self.task.get_loop(), copy_context(), self.guarded.load.threads
+        returned: asyncio.Future[None] = loop.create_future()
+
+        def work() -> None:
+            try:
+                self.value = context.run(self.guarded.function, *args, **kwargs)
+            except BaseException as error:
+                self.error = as_failure(error)
+
+        def finish() -> None:
+            self.on_thread = False
+            slots.release()
+            if not returned.cancelled() and not loop.is_closed():
+                returned.set_result(None)
+            elif inspect.iscoroutine(self.value):
+                self.value.close()
+            self._settle()
+
+        def report() -> None:
+            try:
+                loop.call_soon_threadsafe(finish)
+            except RuntimeError:  # the loop has closed
+                finish()
+
+        self.queued = True
+        await slots.acquire()
+        self.queued = False
+        try:
+            threads.start(work, report)
+        except RuntimeError:  # the system has no thread left
+            slots.release()
+            raise
+        self.on_thread = True
+        await returned
+
+    @types.coroutine
+    def _timed(self, coroutine: Coroutine[Any, Any, T]) -> Generator[Any, Any, T]:
+        """Await a coroutine, timing each of its steps."""
+        advance: Callable[[Any], Any] = coroutine.send
+        given: Any = None
+        while True:
+            started = perf_counter()
+            try:
+                awaited = advance(given)
+            except StopIteration as stop:
+                return stop.value
+            finally:
+                seconds = perf_counter() - started
+                self.busy += seconds
+                if seconds > BLOCKING_SECONDS:
+                    report_blocking(self.guarded.label, seconds)
+            try:
+                advance, given = coroutine.send, (yield awaited)
+            except BaseException as error:
+                advance, given = coroutine.throw, error
+
+
+def report_blocking(label: str, seconds: float) -> None:
+    log.warning("%s blocked the event loop, and so every chat, for %.0f ms", label, seconds * 1000)

@@ -1,0 +1,120 @@
+"""Events and results of messages on their way in and out."""
+
+from typing import Any, Literal
+
+from msgspec import field
+
+from ..messages import Attachment, InboundMessage, Record, ReplyKind, ReplyPayload
+from ..models import Usage
+
+
+class InboundEvent(Record, frozen=True, kw_only=True):
+    content: str
+    message_id: str | None = None
+    sender_id: str | None = None
+    session_key: str | None = None
+    timestamp: float | None = None
+    reply_to_id: str | None = None
+    reply_to_body: str | None = None
+    reply_to_sender: str | None = None
+
+
+class MessageReceivedEvent(InboundEvent, frozen=True, kw_only=True):
+    from_: str = field(name="from")
+    thread_id: str | None = None
+    media: tuple[Attachment, ...] = ()
+    metadata: dict[str, Any] | None = None
+
+
+class InboundClaimEvent(InboundEvent, frozen=True, kw_only=True):
+    channel: str
+    is_group: bool
+    body_for_agent: str | None = None
+    conversation_id: str | None = None
+    was_mentioned: bool | None = None
+    command_authorized: bool | None = None
+    sender_is_owner: bool | None = None
+    media: tuple[Attachment, ...] = ()
+
+
+class InboundClaimResult(Record, frozen=True):
+    handled: bool
+    reply: ReplyPayload | None = None
+
+
+class BeforeDispatchEvent(InboundEvent, frozen=True, kw_only=True):
+    body: str | None = None
+    channel: str | None = None
+    is_group: bool | None = None
+
+
+class BeforeDispatchResult(Record, frozen=True):
+    handled: bool
+    text: str | None = None
+    """Sent as the final reply."""
+
+
+class ReplyDispatchEvent(Record, frozen=True):
+    ctx: InboundMessage
+    """The message to answer."""
+    send_policy: Literal["allow", "deny"] = "allow"
+    session_key: str | None = None
+    run_id: str | None = None
+
+
+class ReplyDispatchResult(Record, frozen=True):
+    handled: bool
+    queued_final: bool | None = None
+    counts: dict[ReplyKind, int] | None = None
+
+
+class ReplyPayloadSendingEvent(Record, frozen=True):
+    payload: ReplyPayload
+    kind: ReplyKind
+    channel: str | None = None
+    session_key: str | None = None
+    run_id: str | None = None
+    usage_state: Usage | None = None
+    """The tokens that the turn has used so far."""
+    is_preview: bool = False
+
+
+class ReplyPayloadSendingResult(Record, frozen=True):
+    payload: ReplyPayload | None = None
+    """Replaces the whole payload."""
+    cancel: bool = False
+    reason: str | None = None
+
+
+class MessageSendingEvent(Record, frozen=True):
+    to: str
+    content: str
+    reply_to_id: str | None = None
+    thread_id: str | None = None
+    metadata: dict[str, Any] | None = None
+    is_preview: bool = False
+
+
+class MessageSendingResult(Record, frozen=True):
+    content: str | None = None
+    cancel: bool = False
+    cancel_reason: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class MessageSentEvent(Record, frozen=True):
+    to: str
+    content: str
+    success: bool
+    error: str | None = None
+    message_id: str | None = None
+
+
+class ChannelPairingRequestedEvent(Record, frozen=True):
+    channel: str
+    sender_id: str
+    code: str
+    """A live credential: show it to owners only."""
+    account_id: str | None = None
+    metadata: dict[str, Any] | None = None
+    """What the stranger says about themselves, such as a name. Untrusted."""

@@ -1,0 +1,294 @@
+"""Runs a hook's handlers in order, each under its budget, and merges what they return."""
+
+import asyncio
+import inspect
+import logging
+import traceback
+from collections.abc import Callable, Iterable
+from time import perf_counter
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from . import catalog, events, tracing
+from .budget import BLOCKING_SECONDS, Budgeted, Budgets, Expired, as_failure, current_plugin, report_blocking
+from .hook import Context, Event, Hook, Result
+from .isolation import isolate
+from .merge import MalformedResult
+from .registration import Registration
+
+log = logging.getLogger(__name__)
+
+MAX_PENDING_OBSERVERS = 5_000
+"""Unawaited calls of one handler. Past this it misses events; other handlers do not."""
+
+Where = Callable[[Registration], bool]
+
+
+class HookFailed(Exception):
+    """A handler that fails closed has failed, so the operation must not go on. It is already logged."""
+
+    def __init__(self, hook: str, plugin_id: str, cause: Literal["error", "timeout"]) -> None:
+        super().__init__(f"plugin {plugin_id} {'timed out' if cause == 'timeout' else 'failed'} in {hook}")
+        self.hook = hook
+        self.plugin_id = plugin_id
+        self.cause: Literal["error", "timeout"] = cause
+
+
+class BoundClaim(NamedTuple):
+    status: Literal["handled", "declined", "error", "no_handler"]
+    result: events.InboundClaimResult | None = None
+
+
+class _Handler:
+    """A registration at work in one runner."""
+
+    def __init__(self, registration: Registration, budgets: Budgets, dispatched: set[str]) -> None:
+        self.registration = registration
+        self.dispatched = dispatched
+        self.pending = 0
+        self.overflowing = False
+        self.guarded = Budgeted(
+            registration.handler,
+            registration.label,
+            registration.timeout_ms,
+            registration.cancel_on_timeout,
+            owner=budgets,
+            plugin_id=registration.plugin_id,
+        )
+
+    async def call(self, event: Any, ctx: Any) -> Any:
+        """The checked result, or the exception that stands for the failure."""
+        invocation, started = events.HookInvocation(), perf_counter()
+        try:
+            raw = await self.guarded.call(*self._arguments(event, ctx, invocation))
+            result = None if raw is None else self.registration.hook.read(raw)
+        except Exception as error:
+            return self._failed(error, event, started)
+        except asyncio.CancelledError:
+            self._record("interrupted", started)
+            raise
+        finally:
+            invocation.active = False
+        return self._succeeded(result, event, started)
+
+    def call_inline(self, event: Any, ctx: Any) -> Any:
+        registration = self.registration
+        invocation, started = events.HookInvocation(), perf_counter()
+        token = current_plugin.set(registration.plugin_id)
+        try:
+            raw = registration.handler(*self._arguments(event, ctx, invocation))
+            if inspect.iscoroutine(raw):
+                raw.close()
+            result = registration.hook.read(raw)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return self._failed(as_failure(error), event, started)
+        finally:
+            invocation.active = False
+            current_plugin.reset(token)
+            if (seconds := perf_counter() - started) > BLOCKING_SECONDS:
+                report_blocking(registration.label, seconds)
+        return self._succeeded(result, event, started)
+
+    def _arguments(self, event: Any, ctx: Any, invocation: events.HookInvocation) -> tuple[Any, ...]:
+        self.dispatched.add(self.registration.hook.name)
+        if self.registration.takes_context:
+            return isolate(event), replace(isolate(ctx), hook_invocation=invocation)
+        return (isolate(event),)
+
+    def _succeeded(self, result: Any, event: Any, started: float) -> Any:
+        hook, outcome = self.registration.hook, "ok"
+        if result is not None and hook.kind == "evaluate":
+            outcome = "blocked" if result.decision == "block" else "ok"
+        elif result is not None:
+            outcome = hook.merge.ending(result) or ("changed" if hook.merge.changes(result, event) else "ok")
+        self._record(outcome, started)
+        return result
+
+    def _failed(self, error: Exception, event: Any, started: float) -> Exception:
+        self.registration.failures += 1
+        if isinstance(error, Expired):
+            outcome, detail = "timed out", str(error)
+        else:
+            outcome = f"failed ({type(error).__name__})"
+            if isinstance(error, MalformedResult):
+                detail = f"returned a malformed result: {error}"
+            else:
+                detail = "failed\n" + "".join(traceback.format_exception(error)).rstrip()
+        if isinstance(event, events.ChannelPairingRequestedEvent) and event.code:
+            detail = detail.replace(event.code, "[pairing code]")
+        self._record(outcome, started)
+        log.error("%s %s", self.registration.label, detail)
+        return error
+
+    def _record(self, outcome: str, started: float) -> None:
+        registration, ms = self.registration, (perf_counter() - started) * 1000
+        registration.calls += 1
+        registration.total_ms += ms
+        tracing.note(registration.hook.name, registration.plugin_id, outcome, ms)
+
+    def refuse_if_closed(self, error: Exception, event: Any) -> None:
+        registration = self.registration
+        if registration.fail_closed or getattr(event, "is_preview", False):
+            cause = "timeout" if isinstance(error, Expired) else "error"
+            raise HookFailed(registration.hook.name, registration.plugin_id, cause) from error
+
+
+class HookRunner:
+    """One host's handlers. Check `has` before building an event."""
+
+    def __init__(self, registrations: Iterable[Registration] = ()) -> None:
+        self.budgets = Budgets()
+        """Pass it as `owner` to any other `Budgeted` of this host, and `close` covers that too."""
+        self.dispatched: set[str] = set()
+        """The names of the hooks that have reached a handler."""
+        self._handlers: dict[Hook[Any, Any, Any], list[_Handler]] = {}
+        self._observers: set[asyncio.Task[Any]] = set()
+        self._closed = False
+        self.replace(registrations)
+
+    def replace(self, registrations: Iterable[Registration]) -> None:
+        """Swap in all handlers at once. A run that has begun ends with the old ones."""
+        handlers: dict[Hook[Any, Any, Any], list[_Handler]] = {}
+        for registration in sorted(registrations, key=lambda registration: -registration.priority):
+            hook = registration.hook
+            handlers.setdefault(hook, []).append(_Handler(registration, self.budgets, self.dispatched))
+        self._handlers = handlers
+
+    def has(self, hook: Hook[Any, Any, Any]) -> bool:
+        return hook in self._handlers
+
+    def handlers(self, hook: Hook[Any, Any, Any]) -> list[Registration]:
+        """In running order."""
+        return [handler.registration for handler in self._handlers.get(hook, ())]
+
+    def _eligible(self, hook: Hook[Any, Any, Any], event: Any, ctx: Any) -> list[_Handler]:
+        return [each for each in self._handlers.get(hook, ()) if each.registration.applies(event, ctx)]
+
+    async def run(
+        self, hook: Hook[Event, Context, Result], event: Event, ctx: Context, *, where: Where | None = None
+    ) -> Result | None:
+        """Run a modify, gate or claim hook. Raises `HookFailed`; on a preview, for any failure."""
+        merge, merged = hook.merge, None
+        for handler in self._handlers.get(hook, ()):
+            registration = handler.registration
+            if not registration.applies(event, ctx) or (where is not None and not where(registration)):
+                continue
+            result = await handler.call(merge.view(event, merged), ctx)
+            if isinstance(result, Exception):
+                handler.refuse_if_closed(result, event)
+            elif result is not None:
+                merged = merge.add(merged, result, event, registration.plugin_id)
+                if merge.ending(result):
+                    break
+        return merged
+
+    def run_sync(self, hook: Hook[Event, Context, Result], event: Event, ctx: Context) -> Result | None:
+        """Run a sync hook inline. Raises `HookFailed`."""
+        merge, merged = hook.merge, None
+        for handler in self._handlers.get(hook, ()):
+            result = handler.call_inline(merge.view(event, merged), ctx)
+            if isinstance(result, Exception):
+                handler.refuse_if_closed(result, event)
+            elif result is not None:
+                merged = merge.add(merged, result, event, handler.registration.plugin_id)
+                if merge.ending(result):
+                    break
+        return merged
+
+    async def run_authorized(
+        self, event: events.BeforePromptBuildEvent, ctx: events.TurnContext, tools: Iterable[str]
+    ) -> events.AgentTurnPrepareResult | None:
+        """The second phase of `before_prompt_build`, once the turn's `tools` are settled."""
+        authority = events.ToolAuthority(tools)
+        try:
+            result = await self.run(
+                catalog.BEFORE_PROMPT_BUILD, event, replace(ctx, tool_authority=authority)
+            )
+        finally:
+            authority.active = False
+        return result and events.AgentTurnPrepareResult(result.prepend_context, result.append_context)
+
+    async def claim_bound(
+        self, plugin_id: str, event: events.InboundClaimEvent, ctx: events.MessageContext
+    ) -> BoundClaim:
+        """Offer a message to the plugin that its conversation is bound to, and to no other."""
+        status: Literal["declined", "error", "no_handler"] = "no_handler"
+        for handler in self._handlers.get(catalog.INBOUND_CLAIM, ()):
+            if handler.registration.plugin_id != plugin_id:
+                continue
+            result = await handler.call(event, ctx)
+            if isinstance(result, Exception):
+                status = "error"
+            elif result is not None and result.handled:
+                return BoundClaim("handled", catalog.INBOUND_CLAIM.merge.add(None, result, event, plugin_id))
+            elif status != "error":
+                status = "declined"
+        return BoundClaim(status)
+
+    def emit(self, hook: Hook[Event, Context, None], event: Event, ctx: Context) -> None:
+        """Start a hook's observers, and do not wait for them. After `close`, it does nothing."""
+        for handler in () if self._closed else self._eligible(hook, event, ctx):
+            if handler.pending < MAX_PENDING_OBSERVERS:
+                handler.pending += 1
+                task = asyncio.create_task(self._observe(handler, event, ctx))
+                self._observers.add(task)
+                task.add_done_callback(self._observers.discard)
+                continue
+            registration = handler.registration
+            registration.failures += 1
+            tracing.note(hook.name, registration.plugin_id, "skipped (too far behind)")
+            if not handler.overflowing:
+                log.error("%s is %d calls behind, so it misses events", registration.label, handler.pending)
+            handler.overflowing = True
+
+    async def _observe(self, handler: _Handler, event: Any, ctx: Any) -> None:
+        try:
+            await handler.call(event, ctx)
+        finally:
+            handler.pending -= 1
+            handler.overflowing &= handler.pending > 0
+
+    async def observe(self, hook: Hook[Event, Context, None], event: Event, ctx: Context) -> None:
+        """Run a hook's observers side by side, and wait for each to end or expire."""
+        await asyncio.gather(*(handler.call(event, ctx) for handler in self._eligible(hook, event, ctx)))
+
+    async def evaluate(
+        self, hook: Hook[Event, Context, events.SkillProposalEvaluateResult], event: Event, ctx: Context
+    ) -> list[events.Evaluation]:
+        """Run evaluators side by side, giving one outcome for each, in the order in which they start."""
+        handlers = self._eligible(hook, event, ctx)
+        results = await asyncio.gather(*(handler.call(event, ctx) for handler in handlers))
+        return [
+            _evaluation(each.registration, result) for each, result in zip(handlers, results, strict=True)
+        ]
+
+    async def drain(self, timeout: float) -> bool:
+        """Wait up to `timeout` seconds for emitted observers, later ones too. True if they all ended."""
+        deadline = perf_counter() + timeout
+        while self._observers and (left := deadline - perf_counter()) > 0:
+            await asyncio.wait(self._observers, timeout=left)
+        return not self._observers
+
+    async def close(self) -> None:
+        """Cancel whatever still runs."""
+        self._closed = True
+        for task in self._observers:
+            task.cancel()
+        await self.budgets.close()
+        await self.drain(1)
+
+
+def _evaluation(registration: Registration, result: Any) -> events.Evaluation:
+    failed = isinstance(result, Exception)
+    return events.Evaluation(
+        registration.registration_id,
+        registration.plugin_id,
+        "error" if failed else "skipped" if result is None else "completed",
+        registration.plugin_version,
+        result=None if failed else result,
+        error=(str(result) or type(result).__name__) if failed else None,
+        fail_closed=registration.fail_closed,
+    )
