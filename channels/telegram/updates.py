@@ -1,0 +1,153 @@
+"""Turns Telegram's updates into the host's messages."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...hooks.messages import Attachment, Conversation, InboundMessage, Quote, Sender
+from .wire import UNREADABLE, CallbackQuery, Message, Update, User
+
+MAX_DOWNLOAD = 20 * 2**20
+PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Event ids leave `update_id` out: it can restart lower, and another bot's token repeats it."""
+
+    bot_id: int
+    username: str
+    conversation: Callable[[int, int | None], Conversation]
+
+    def read(self, update: Update) -> InboundMessage | None:
+        """`None` for whatever is not someone speaking to this bot."""
+        if message := update.message or update.edited_message:
+            return self._message(message, is_edit=update.message is None)
+        return self._press(update.callback_query) if update.callback_query else None
+
+    def _message(self, message: Message, *, is_edit: bool) -> InboundMessage | None:
+        sender = _sender(message)
+        written = message.text or message.caption
+        attachment = None if message.text else _attachment(message)
+        # An edit without text is a live location that moved, or the like.
+        if sender is None or not (written or (attachment and not is_edit)):
+            return None
+        direct = message.chat.type == "private"
+        if not direct and self._commands_another_bot(message):
+            return None
+        text, mentioned = self._without_own_name(message)
+        quote = self._quote(message)
+        event_id = f"{self.bot_id}:{message.chat.id}:{message.message_id}"
+        if is_edit:  # the date counts whole seconds, so the text tells quick edits apart
+            event_id += f":edit:{message.edit_date}:{zlib.crc32(written.encode()):x}"
+        return InboundMessage(
+            conversation=self._where(message),
+            sender=sender,
+            message_id=str(message.message_id),
+            event_id=event_id,
+            text=text,
+            timestamp=float(message.edit_date if is_edit else message.date),
+            chat_type="direct" if direct else "group",
+            was_mentioned=mentioned or (quote is not None and quote.from_self),
+            attachments=(attachment,) if attachment else (),
+            quote=quote,
+            album_id=message.media_group_id,
+            is_edit=is_edit,
+        )
+
+    def _press(self, press: CallbackQuery) -> InboundMessage | None:
+        if press.message is None or press.data is None:
+            return None
+        return InboundMessage(
+            conversation=self._where(press.message),
+            sender=_person(press.from_),
+            message_id=str(press.message.message_id),
+            event_id=f"{self.bot_id}:press:{press.id}",
+            chat_type="direct" if press.message.chat.type == "private" else "group",
+            was_mentioned=True,
+            button=press.data,
+        )
+
+    def _where(self, message: Message) -> Conversation:
+        # Plain reply chains carry a thread id too, and the General topic has none.
+        topic = message.message_thread_id if message.is_topic_message else None
+        return self.conversation(message.chat.id, topic)
+
+    def _commands_another_bot(self, message: Message) -> bool:
+        for entity in message.entities or message.caption_entities:
+            if entity.type == "bot_command" and entity.offset == 0:
+                addressee = (message.text or message.caption)[: entity.length].partition("@")[2]
+                return addressee.lower() not in ("", self.username.lower())
+        return False
+
+    def _without_own_name(self, message: Message) -> tuple[str, bool]:
+        """The text without `@bot`, and whether it named the bot. Only Telegram's own entities count."""
+        text = message.text or message.caption
+        entities = message.entities or message.caption_entities
+        if not entities:
+            return text, False
+        units = text.encode("utf-16-le")
+        handle = f"@{self.username}".lower()
+        pieces: list[str] = []
+        position = 0
+        for entity in entities:
+            if entity.type in ("mention", "bot_command"):
+                end = 2 * (entity.offset + entity.length)
+                start = end - 2 * len(handle)
+                if units[start:end].decode("utf-16-le", "replace").lower() == handle:
+                    pieces.append(units[position:start].decode("utf-16-le").removesuffix(" "))
+                    position = end
+        if not pieces:
+            return text, any(entity.user and entity.user.id == self.bot_id for entity in entities)
+        rest = "".join(pieces) + units[position:].decode("utf-16-le")
+        if not pieces[0]:
+            rest = rest.removeprefix(",").removeprefix(":")
+        return rest.strip() or text, True  # a bare mention stays, so that there is something to answer
+
+    def _quote(self, message: Message) -> Quote | None:
+        quoted = message.reply_to_message
+        # In a topic, whatever replies to nothing is linked to the message that opened the topic.
+        if quoted is None or quoted.forum_topic_created:
+            return None
+        author = _sender(quoted)
+        return Quote(
+            message_id=str(quoted.message_id),
+            text=message.quote.text if message.quote else quoted.text or quoted.caption,
+            author=author.name if author else None,
+            from_self=author is not None and author.id == str(self.bot_id),
+        )
+
+
+def migration(update: Update) -> tuple[str, str] | None:
+    """The old and the new id of a group that became a supergroup. Each of the two chats announces it."""
+    if (message := update.message) and (message.migrate_to_chat_id or message.migrate_from_chat_id):
+        here = message.chat.id
+        return str(message.migrate_from_chat_id or here), str(message.migrate_to_chat_id or here)
+    return None
+
+
+def _sender(message: Message) -> Sender | None:
+    if chat := message.sender_chat:  # `from` is then a placeholder that all such senders share
+        return Sender(str(chat.id), chat.title, chat.username)
+    return _person(message.from_) if message.from_ else None
+
+
+def _person(user: User) -> Sender:
+    name = f"{user.first_name} {user.last_name}".strip()
+    return Sender(str(user.id), name or None, user.username, user.is_bot)
+
+
+def _attachment(message: Message) -> Attachment | None:
+    for name in UNREADABLE:  # first, since an animation also fills `document`
+        if getattr(message, name):
+            return Attachment("other", "", name=name.replace("_", " "))
+    if message.photo:
+        file = max(message.photo, key=lambda size: ((size.file_size or 0) <= MAX_DOWNLOAD, size.width))
+        return Attachment("image", file.file_id, "image/jpeg", size=file.file_size)
+    if file := message.voice or message.audio:
+        name = "voice.ogg" if message.voice else file.file_name
+        return Attachment("audio", file.file_id, file.mime_type, name, file.file_size)
+    if file := message.document:
+        kind = "image" if file.mime_type in PHOTO_TYPES else "document"
+        return Attachment(kind, file.file_id, file.mime_type, file.file_name, file.file_size)
+    return None
