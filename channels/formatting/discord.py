@@ -1,0 +1,116 @@
+"""Writes text and spans as Discord's Markdown, which is not CommonMark."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from ...hooks.channel import Span
+from .styled import EMPHASIS, emphasis_around, in_order
+
+_MARKERS = {"bold": "**", "italic": "*", "strike": "~~"}
+_URL = re.compile(r"(https?://[^\s<>]+[^\s<>.,:;\"')\]])")
+_URL_WITH_MARKERS = re.compile(r"[*~\\]")
+_INLINE_MARKUP = re.compile(r"[\\*_~`|\[<](?<!<(?![@#:/]|\w{1,16}:))")
+_LINE_MARKUP = re.compile(r"\n[ \t]*+(?:(?=[#>]|-[ #])|\d++(?=\. ))")
+_UNSAFE_LABEL = re.compile(r"[\\*_~`|\[\]<\n@]|://")
+_FENCE = re.compile(r"`{3,}")
+
+
+def can_link(label: str, url: str, max_length: int) -> bool:
+    """Escapes show inside a link's label, and Discord does not link a label that looks like an address."""
+    return not _UNSAFE_LABEL.search(label) and len(_target(url)) <= max_length // 2
+
+
+def write(text: str, spans: Sequence[Span]) -> str:
+    if not spans:
+        return _escape(text, followed=False)
+    out: list[str] = []
+    position = 0
+    stack: list[tuple[Span, str, int]] = []  # each open span, its closing marker, and its start in `out`
+    just_closed = ""
+
+    def text_up_to(end: int, *, followed: bool) -> None:
+        nonlocal position, just_closed
+        if position < end:
+            in_link = any(span.style == "link" for span, _, _ in stack)
+            out.append(text[position:end] if in_link else _escape(text[position:end], followed=followed))
+            position, just_closed = end, ""
+
+    def close_up_to(end: int) -> None:
+        nonlocal just_closed
+        while stack and stack[-1][0].end <= end:
+            text_up_to(stack[-1][0].end, followed=False)
+            span, just_closed, first = stack.pop()
+            out.append(just_closed)
+            if span.style == "quote":
+                out[first:] = ["".join(out[first:]).replace("\n", "\n> ")]
+
+    for span in _writable(text, spans):
+        close_up_to(span.start)
+        text_up_to(span.start, followed=True)
+        opening, closing = _markers(span, text)
+        if opening and opening[0] != just_closed[-1:]:  # two touching markers would read as one
+            stack.append((span, closing, len(out)))
+            out.append(opening)
+            just_closed = ""
+            if span.style in ("code", "pre"):
+                out.append(_FENCE.sub(_break_fence, text[span.start : span.end]))
+                position = span.end
+    close_up_to(len(text))
+    text_up_to(len(text), followed=False)
+    return "".join(out)
+
+
+def _writable(text: str, spans: Sequence[Span]) -> list[Span]:
+    """Emphasis cannot start or end with a space, and a marker inside a bare URL would end it."""
+    result = list(spans)
+    if "://" in text:
+        urls = [url.span() for url in _URL.finditer(text) if _URL_WITH_MARKERS.search(url[0])]
+        result = emphasis_around(urls, result)
+    for index, span in enumerate(result):
+        if span.style != "pre" and span.style != "quote" and span.style != "code":
+            words = text[span.start : span.end]
+            if words[0].isspace() or words[-1].isspace():
+                start, end = span.end - len(words.lstrip()), span.start + len(words.rstrip())
+                result[index] = Span(span.style, start, end, span.detail)
+    return in_order([span for span in result if span.start < span.end])
+
+
+def _markers(span: Span, text: str) -> tuple[str, str]:
+    """Empty if Discord cannot write the style here."""
+    if span.style in EMPHASIS:
+        return _MARKERS[span.style], _MARKERS[span.style]
+    if span.style == "link":
+        return "[", f"]({_target(span.detail or '')})"
+    if span.style == "pre":
+        return f"```{span.detail or ''}\n", "\n```"
+    if span.style == "quote":
+        return "> ", ""
+    code = text[span.start : span.end]
+    if "`" not in code:
+        return "`", "`"
+    if "``" in code or code.strip() != code:
+        return "", ""
+    return "`` " if code[0] == "`" else "``", " ``" if code[-1] == "`" else "``"
+
+
+def _target(url: str) -> str:
+    return quote(url, safe=":/?#@!$&+,;=%").replace("~~", "%7E%7E")
+
+
+def _break_fence(backticks: re.Match[str]) -> str:
+    """Nothing can be escaped in a code block, so zero-width spaces keep an inner fence from ending it."""
+    return "\u200b".join(backticks[0])
+
+
+def _escape(text: str, *, followed: bool) -> str:
+    """`followed`: markup comes right after the text."""
+    pieces = _URL.split(text) if "://" in text else [text]
+    for index in range(0, len(pieces), 2):
+        piece = _INLINE_MARKUP.sub(lambda found: "\\" + found[0], pieces[index])
+        pieces[index] = _LINE_MARKUP.sub(lambda found: found[0] + "\\", "\n" + piece)[1:]
+        # A bare URL runs to the next space, and would take an escape or a marker with it.
+        word = re.split(r"\s", pieces[index], maxsplit=1) if index else ()
+        if word and ("\\" in word[0] or (len(word) == 1 and (followed or index + 1 < len(pieces)))):
+            pieces[index - 1] = f"<{pieces[index - 1]}>"
+    return "".join(pieces)

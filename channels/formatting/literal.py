@@ -1,0 +1,107 @@
+"""Shields what a writer meant literally from a strict CommonMark parser, which would swallow it.
+
+Marks are put in before parsing and taken out of everything parsed, so they need not know where code is.
+They are Unicode noncharacters, which the parser treats as letters.
+"""
+
+import re
+
+_GLUE = "\ufdd0"
+_STAND_INS = {"*": "\ufdd1", "_": "\ufdd2", "~": "\ufdd3", "\\": "\ufdd4", "|": "\ufdd5"}
+_HIDE = str.maketrans(_STAND_INS)
+_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdd5]")
+_LINE_BREAK = re.compile("\r\n?|[\x0b\x0c\x85]")
+
+_DUNDERS = (
+    "init|main|name|file|all|doc|dict|class|str|repr|call|new|del|len|eq|lt|hash|iter|next|enter|exit|slots"
+    "|add|future|pycache|version|proto|tests|mocks|contains|post_init|[gs]et(?:attr|item)|FILE|LINE"
+)
+_MAX_NESTING = 20
+
+# Each pattern starts with a fixed character, because the regex engine can then skip to it.
+_URL = re.compile(r"://[^\s<>`|*]*[^\s<>`|*_~.,;:!?)\]]")
+_WINDOWS_PATH = re.compile(r"\\(?:(?<=\b[A-Za-z]:\\)|(?<!\S\\)\\(?=\w+\\))[^\s`|*]*+(?:(?<=\\)\*(?!\*))?")
+_IDENTIFIER = re.compile(
+    rf"_(?<![\w\\]_)(?:_(?:{_DUNDERS})__(?!\w)"
+    r"|_?[^\W_]\w{0,60}_(?=\.[a-z]|\(|/\w)"  # __about__.py, __or__()
+    r"|(?<=[/.@]_)\w++(?<=_))"
+)
+_STARS = re.compile(
+    r"""\*(?:
+        (?<=[A-Za-z0-9)\]]\*)(?:(?=[A-Za-z0-9(])|\*(?=\d))  # a*b, 2**8
+      | (?<=(?<![\w*])[A-Za-z0-9]\*)\*(?=[a-z]\b|\()        # x**y
+      | (?<![\w*\\)]\*)(?:(?=\.[\w*{])|\*?/\*+)             # *.log, **/*
+      | (?<=/\*)\*?(?=/)                                    # src/**/test
+      | (?<=(?<![\w.)"])\.\*)(?!\*) | (?<=\.\*)(?=[a-z])    # .* in a pattern
+      | (?<=["'(\[]\*)(?=["')\],])                          # COUNT(*)
+      | (?<![^\n]\*)(?:\ \*){4}(?!\ \*)                     # a cron line
+    )""",
+    re.X,
+)
+_TILDE = re.compile(r"~(?<![~\\]~)(?!~)")
+_HTML = re.compile(r"<(?<!\]\(<)(?=[A-Za-z/!?])(?!https?://[^\s<>]*+>)")
+_STARRED = re.compile(r"(\*(?<![*\\]\*)\*{0,2}+)(?!\s)((?:[^*\n]++|(?<!\*)\*(?!\*|\1))+?)(?<!\s)\1(?!\*)")
+_TABLE_ROW = re.compile(r"^ *\|.*`.*", re.M)
+_CODE_SPAN = re.compile(r"`[^`]*`")
+_BARE_PIPE = re.compile(r"(?<!\\)\|")
+_NOT_A_QUOTE = re.compile(r">(?<![^\n]>)(?=>> |[=\d_.:])")
+_TOO_DEEP = re.compile(rf"\n(?:[ \t]*+(?:>|[-+*][ \t]|\d{{1,9}}[.)][ \t])){{{_MAX_NESTING}}}")
+
+
+def printable(text: str) -> str:
+    """Unify line breaks, and replace what no platform takes or a terminal would obey."""
+    text = text.removeprefix("\ufeff")
+    if not _UNPRINTABLE.search(text):
+        return text
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return _UNPRINTABLE.sub("\ufffd", _LINE_BREAK.sub("\n", text))
+
+
+def shield(text: str) -> str:
+    if "://" in text:
+        text = _URL.sub(_hide, text)
+    if "\\" in text:
+        text = _WINDOWS_PATH.sub(_hide, text)
+    if "_" in text:
+        text = _IDENTIFIER.sub(_hide, text)
+    if "~" in text:
+        text = _TILDE.sub(_hide, text)
+    if "*" in text:
+        text = _STARRED.sub(_glue_punctuation, _STARS.sub(_hide, text))
+    if "<" in text:
+        text = _HTML.sub("<" + _GLUE, text)
+    if "|" in text:
+        text = _TABLE_ROW.sub(lambda row: _CODE_SPAN.sub(_hide_pipes, row[0]), text)
+    if ">" in text:
+        text = _NOT_A_QUOTE.sub(_GLUE + ">", text)
+    # The parser's time grows with depth times lines. It also drops link definitions, unless they are broken.
+    text = _TOO_DEEP.sub(lambda markers: markers[0] + _GLUE, "\n" + text)[1:]
+    return text.replace("]:", f"]{_GLUE}:")
+
+
+def unshield(text: str) -> str:
+    if not text.isascii():
+        text = text.replace(_GLUE, "")
+        for character, stand_in in _STAND_INS.items():
+            text = text.replace(stand_in, character)
+    return text
+
+
+def _hide(found: re.Match[str]) -> str:
+    return found[0].translate(_HIDE)
+
+
+def _hide_pipes(found: re.Match[str]) -> str:
+    return _BARE_PIPE.sub(_STAND_INS["|"], found[0])
+
+
+def _glue_punctuation(found: re.Match[str]) -> str:
+    """CommonMark wants a space outside emphasis that starts or ends in punctuation. CJK text has none."""
+    stars, words = found.groups()
+    if (
+        (words[0].isalnum() and words[-1].isalnum())
+        or (stars == "*" and words.isascii())
+        or words[-1] == "\\"
+    ):
+        return found[0]
+    return f"{stars}{'' if words[0] == '_' else _GLUE}{words}{'' if words[-1] == '_' else _GLUE}{stars}"

@@ -1,0 +1,101 @@
+"""Takes a model's reasoning blocks out of its text, and leaves tags that are in code or talked about."""
+
+import re
+from bisect import bisect_left
+
+FENCED_CODE = (
+    r"(?:^|(?<=>))[ \t]*+(?:(?:[-+*]|\d{1,9}[.)]) ++)?"
+    r"(?:(?P<ticks>`{3,}+)[^`\n]*+$|(?P<tildes>~{3,}+).*+)"
+    r"(?:(?s:.*?)^[ \t>]*+(?:(?P=ticks)`*+|(?P=tildes)~*+)[ \t\r]*+$|(?P<unclosed>(?s:.*)))"
+)
+_CODE_SPAN = r"(?<![`\\])(?P<run>`{1,3}+)(?!`).*?(?<!`)(?P=run)(?!`)"
+_NAME = r"(?:\w{1,12}:)?(?P<name>think|thinking|thoughts?|reasoning)"
+_TAG = rf"<(?P<slash>/?) ?{_NAME}(?:\s[^<>\n]{{0,100}})?(?<!/)>"
+
+_ANY_TAG = re.compile(_TAG, re.I)
+_CODE_OR_TAG = re.compile(f"{FENCED_CODE}|{_CODE_SPAN}|{_TAG}", re.I | re.M)
+_CLOSING_TAG = re.compile(rf"(?!(?<=`)<[^<>]{{1,30}}>`(?!``))</ ?{_NAME} ?>", re.I)
+_GAP = re.compile(r"\s*\n|[ \t]*")
+
+# What stands around a tag tells whether it is used or named.
+_LIST_MARKER = re.compile(r"\s*\d+\.\s*")
+_NOUN = re.compile(r" (?:tag|block|token|element|marker|section)s?\b|\s?(?:标签|標籤|タグ|태그)")
+_NAMED_START = re.compile(r"[,.;:)\"'”’…、，]|\W*\Z|\s\w{1,3}\s\Z|[^\0-\x7f]{1,2}\Z")
+_NAMED_END = re.compile(r" (?:and|or|an?|the|with|by|to|at|then|until|before|while|closing) \Z")
+_ANSWER_START = re.compile(r"[ \t\r]*\n\s*\S| ?[A-Z]")
+_WORD = re.compile(r"[A-Za-z0-9]")
+
+
+def strip_reasoning(text: str, *, unfinished: bool = False) -> str:
+    """With `unfinished`, the result stops at the first tag that later text could turn into a block."""
+    if not _ANY_TAG.search(text):
+        return text
+    closing: dict[str, list[tuple[int, int]]] = {"": []}
+    for tag in _CLOSING_TAG.finditer(text):
+        closing[""].append(tag.span())
+        closing.setdefault(tag["name"].lower(), []).append(tag.span())
+
+    def next_closing(name: str, position: int) -> tuple[int, int] | None:
+        tags = closing.get(name, [])
+        index = bisect_left(tags, (position, 0))
+        return tags[index] if index < len(tags) else None
+
+    kept: list[str] = []
+    start = position = 0  # text[start:] is neither kept nor dropped yet
+    while tag := _CODE_OR_TAG.search(text, position):
+        position = tag.end()
+        if not tag["name"]:
+            continue
+        before = text[max(start, tag.start() - 80) : tag.start()].rpartition("\n")[2]
+        if tag["slash"]:
+            if not _ends_reasoning(before, text, position):
+                continue
+            if start and _GAP.match(text, position).end() == len(text):  # type: ignore[union-attr]
+                kept.append(text[start : tag.start()])  # a closing tag repeated after the answer
+        else:
+            close = next_closing(tag["name"].lower(), position)
+            if unfinished and (not close or _ANY_TAG.search(text, position, close[0])):
+                if before.strip() and _NOUN.match(text, position):
+                    continue
+                return "".join(kept) + text[start : tag.start()]
+            close = close or next_closing("", position)
+            if not _starts_reasoning(before, text, position, close):
+                continue
+            kept.append(text[start : tag.start()])
+            position = close[1] if close else len(text)
+        if not before or before[-1].isspace() or tag["slash"]:
+            gap = _GAP.match(text, position)
+            if gap and not (before.strip() and "\n" in gap[0] and not tag["slash"]):
+                position = gap.end()
+        start = position
+    rest = text[start:]
+    if start and not unfinished and not rest.strip():
+        return "".join(kept).rstrip()
+    return "".join(kept) + rest
+
+
+def _between_sentences(before: str) -> bool:
+    words = before.rstrip()
+    return not words or (words[-1] in ".!?。！？" and not _LIST_MARKER.fullmatch(before))
+
+
+def _starts_reasoning(before: str, text: str, after: int, close: tuple[int, int] | None) -> bool:
+    if close is None:
+        return not _NOUN.match(text, after) and (_between_sentences(before) or bool(_WORD.match(text, after)))
+    if not before.strip():
+        return True
+    if _NOUN.match(text, after) or _NOUN.match(text, close[1]):
+        return False
+    if _between_sentences(before) or text[close[0] - 1] == "\n":
+        return True
+    return not (
+        _NAMED_START.match(text, after, close[0])
+        or (text[after] == " " and _NAMED_END.search(text, max(after, close[0] - 10), close[0]))
+    )
+
+
+def _ends_reasoning(before: str, text: str, after: int) -> bool:
+    """Some models leave the opening tag out, because their prompt template ends with it."""
+    if _NOUN.match(text, after) or _ANY_TAG.search(before) or _NAMED_END.search(before):
+        return False
+    return _between_sentences(before) or bool(_WORD.match(before[-1]) or _ANSWER_START.match(text, after))
