@@ -1,5 +1,6 @@
 """The connection to the Bot API: python-telegram-bot's `Bot` on aiohttp, and a direct path beside it."""
 
+import io
 import json
 import logging
 from collections.abc import Awaitable
@@ -110,7 +111,8 @@ class Api(BaseRequest):
         if data.contains_files:
             body = aiohttp.FormData(data.json_parameters, quote_fields=False)
             for field, (name, content, mime_type) in data.multipart_data.items():
-                body.add_field(field, content, filename=name, content_type=mime_type)
+                stream = io.BytesIO(content) if isinstance(content, bytes) else content  # written in pieces
+                body.add_field(field, stream, filename=name, content_type=mime_type)
         else:
             body = json.dumps(data.parameters).encode()
         timeout = FILE_TIMEOUT if url in ("/sendPhoto", "/sendDocument") else CALL_TIMEOUT

@@ -75,7 +75,8 @@ async def write(api: Api, method: str, request: dict[str, Any], chunk: Chunk) ->
 
 async def _send_media(api: Api, request: dict[str, Any], chunk: Chunk, media: str) -> int:
     source = media if _is_url(media) else await asyncio.to_thread(_read_file, Path(media))
-    name = None if _is_url(media) else Path(media).name
+    # The name goes into a header, where aiohttp refuses control characters.
+    name = None if _is_url(media) else "".join(c if c.isprintable() else "_" for c in Path(media).name)
 
     async def post(method: Callable[..., Awaitable[Any]]) -> int:
         def attempt(body: dict[str, Any]) -> Awaitable[Any]:

@@ -95,6 +95,7 @@ class BotApi(SimulatedPlatform):
                     result = self._methods[method](request) or True
             return _cut(http) if fault else web.json_response({"ok": True, "result": result})
         except ApiError as error:
+            self.rate_limited += error.status == 429
             return web.json_response(error.body, status=error.status)
 
     async def _serve_file(self, http: web.Request) -> web.Response:
@@ -194,7 +195,6 @@ class BotApi(SimulatedPlatform):
 
     def _spend(self, chat: int) -> None:
         if self.enforce_rate_limits and (wait := self._flood.admit(chat)):
-            self.rate_limited += 1
             raise rules.too_many_requests(wait)
 
     def _find(self, chat: int, message_id: int) -> Json | None:

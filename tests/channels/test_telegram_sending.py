@@ -5,12 +5,22 @@ import traceback
 import aiohttp
 import pytest
 from aiohttp import web
+from msgspec.structs import replace
 from telegram_harness import channel_for, opened
 
 from replylane.channels.telegram import api
 from replylane.channels.telegram.errors import Uncertain
-from replylane.hooks.channel import ChatMoved, Chunk, MessageGone, NotSent, Refused, Span, Unreachable
-from replylane.hooks.messages import Attachment, Button
+from replylane.hooks.channel import (
+    REPEAT_MARK,
+    ChatMoved,
+    Chunk,
+    MessageGone,
+    NotSent,
+    Refused,
+    Span,
+    Unreachable,
+)
+from replylane.hooks.messages import Attachment, Button, ReplyPayload
 from replylane.host.testing.platform import Fault, Upload
 from replylane.host.testing.server import SimulatedServer
 from replylane.host.testing.telegram import SimulatedTelegram
@@ -63,6 +73,20 @@ async def test_spans_become_utf16_entities(telegram, send):
         {"type": "strikethrough", "offset": 0, "length": 2},
         {"type": "blockquote", "offset": 0, "length": 9},
     ]
+
+
+@pytest.mark.parametrize("media", [None, "https://example.org/a.png"])
+async def test_a_long_reply_fits_with_every_style_even_when_repeated(telegram, channel, send, media):
+    markdown = " ".join(f"**w{n}** 😀" for n in range(300)) + "\n\n" + "😀 " * 3000
+    for chunk in channel.render(ReplyPayload(markdown, media)):
+        await send(replace(chunk, text=chunk.text + REPEAT_MARK))
+    bold = []
+    for message in telegram.messages(5):
+        units = message.text.encode("utf-16-le")
+        for entity in message.raw.get("entities") or message.raw.get("caption_entities", []):
+            bold.append(units[2 * entity["offset"] :][: 2 * entity["length"]].decode("utf-16-le"))
+    assert bold == [f"w{n}" for n in range(300)]
+    assert "".join(telegram.shown(5)).count("😀") == 3300
 
 
 async def test_refused_entities_go_plain_with_their_links(telegram, send):
@@ -198,7 +222,7 @@ async def test_a_page_from_a_proxy_is_neither_followed_nor_quoted(telegram, capl
         ("broken.png", b"no image", ["sendPhoto", "sendDocument"]),
         ("huge.png", PNG * 2**20, ["sendDocument"]),
         ("отчёт 1.txt", b"words", ["sendDocument"]),
-        ('a "b".txt', b"words", ["sendDocument"]),
+        ('a "b"\n.txt', b"words", ["sendDocument"]),
     ],
     ids=["photo", "broken", "huge", "cyrillic", "quotes"],
 )
@@ -209,7 +233,8 @@ async def test_local_files(telegram, send, tmp_path, name, data, methods):
     await send(Chunk("a caption", (Span("bold", 0, 1),), str(tmp_path / name), buttons))
     [message] = telegram.messages(5)
     assert list(telegram.calls) == methods
-    assert (message.text, message.upload.name, message.upload.data == data) == ("a caption", name, True)
+    assert (message.text, message.upload.data == data) == ("a caption", True)
+    assert message.upload.name == name.replace("\n", "_")
     assert message.buttons == list(buttons[0])
     assert message.raw["caption_entities"] == [{"type": "bold", "offset": 0, "length": 1}]
 
