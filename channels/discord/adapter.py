@@ -1,0 +1,185 @@
+"""The `Channel` for one Discord bot."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+import msgspec
+from discord.http import MultipartParameters, Route
+
+from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, NotSent, Pacing, Rate, Refused
+from ...hooks.messages import Attachment, Conversation
+from ...hooks.settings import Settings
+from ..base import BaseChannel
+from ..formatting import Formatting
+from . import checks, errors, outgoing, wire
+from .gateway import Gateway
+from .intake import Intake
+from .parsing import Parser
+from .rest import Rest, check_size
+from .settings import DiscordSettings
+
+log = logging.getLogger(__name__)
+
+_CANNOT_REPLY = (160002, 50035)  # no Read Message History; a reference that Discord finds invalid
+_CLOCK_SKEW = 2.0
+_PAGES_TO_SEARCH = 10
+
+
+class DiscordChannel(BaseChannel):
+    name: ClassVar[str] = "discord"
+    settings_model: ClassVar[type[Settings]] = DiscordSettings
+    settings: DiscordSettings
+    formatting = Formatting(
+        markup="discord",
+        max_length=2000,
+        unit="utf16",
+        max_caption=2000,
+        buttons_per_row=5,
+        max_button_rows=5,
+    )
+    # Discord allows 50 requests a second in all; typing and history need some of them.
+    pacing = Pacing(chat=Rate(5, 5), bot=Rate(40, 1))
+    idempotent_for = 60  # Discord promises "a few minutes"
+    can_edit = True
+    typing_lasts = 10
+
+    def __init__(self, account_id: str, settings: DiscordSettings) -> None:
+        super().__init__(account_id, settings)
+        self.shards = settings.shards
+        self._opened: Rest | None = None
+        self._sent: deque[tuple[str, str]] = deque(maxlen=1000)
+        """The ids and keys of the latest sends, since history may leave nonces out."""
+
+    @property
+    def _rest(self) -> Rest:
+        if self._opened is None:
+            raise NotSent("not logged in to Discord")
+        return self._opened
+
+    async def open(self, inbox: Inbox) -> None:
+        await self.close()
+        rest = Rest(self.settings)
+        try:
+            user, application = await rest.identity()
+        except BaseException as error:
+            await rest.close()
+            if isinstance(error, errors.BadToken):
+                raise ChannelFailed(str(error)) from None
+            raise
+        content = self.settings.message_content
+        if content is None and not (content := application.may_read_content):
+            log.warning("In Discord servers, the bot can read only what mentions it. %s", errors.INTENT_FIX)
+        self._application_id = application.id
+        self._parser = Parser(user.id, self.conversation)
+        self._gateway = Gateway(rest, self.settings, message_content=content)
+        self._opened = rest
+
+    async def close(self) -> None:
+        rest, self._opened = self._opened, None
+        if rest:
+            await rest.close()
+
+    async def receive(self, inbox: Inbox, shard: int) -> None:
+        tasks = asyncio.TaskGroup()
+        intake = Intake(self._rest, self._parser, inbox, tasks, shard, self.shards)
+        try:
+            async with tasks:
+                tasks.create_task(intake.store())
+                await self._gateway.run(shard, intake)
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        finally:
+            await intake.flush()
+
+    async def send(self, to: Conversation, chunk: Chunk, key: str) -> str:
+        body = outgoing.message_body(chunk) | {"nonce": key, "enforce_nonce": True}
+        file = None
+        if chunk.media and chunk.media.lower().startswith(("http://", "https://")):
+            body["embeds"] = [outgoing.embed(chunk.media)]
+        elif chunk.media:
+            file = await asyncio.to_thread(outgoing.file_field, Path(chunk.media))
+        if chunk.reply_to_id:
+            reference = {"message_id": chunk.reply_to_id, "fail_if_not_exists": False}
+            try:
+                return await self._post(to, body | {"message_reference": reference}, file)
+            except errors.Rejected as error:
+                if error.code not in _CANNOT_REPLY:
+                    raise
+        return await self._post(to, body, file)
+
+    async def _post(self, to: Conversation, body: dict[str, Any], file: dict[str, Any] | None) -> str:
+        form = [{"name": "payload_json", "value": msgspec.json.encode(body).decode()}, file] if file else None
+        route = Route("POST", "/channels/{channel_id}/messages", channel_id=_channel_id(to))
+        message_id: str = (await self._rest.request(route, json=body, form=form))["id"]
+        self._sent.append((message_id, body["nonce"]))
+        return message_id
+
+    async def find(self, to: Conversation, chunk: Chunk, key: str, since: float) -> str | None:
+        keys = dict(self._sent)
+        after = wire.snowflake_at(since - _CLOCK_SKEW)
+        for _ in range(_PAGES_TO_SEARCH):
+            try:
+                page, after = await self._rest.history(_channel_id(to), after)
+            except Refused:
+                return None
+            for message in page:
+                nonce = message.nonce or keys.get(message.id)
+                if message.author.id == self._parser.bot_id and (
+                    str(nonce) == key if nonce else _looks_like(message, chunk)
+                ):
+                    return message.id
+            if after is None:
+                break
+        return None
+
+    async def edit(self, to: Conversation, message_id: str, chunk: Chunk) -> None:
+        params = MultipartParameters(outgoing.message_body(chunk), None, None)
+        await self._rest.edit_message(_channel_id(to), message_id, params=params)
+
+    async def delete(self, to: Conversation, message_id: str) -> None:
+        with suppress(MessageGone):
+            await self._rest.delete_message(_channel_id(to), message_id)
+
+    async def typing(self, to: Conversation) -> None:
+        await self._rest.send_typing(_channel_id(to))
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        if not attachment.ref:
+            raise Refused("stickers and polls cannot be read")
+        check_size(attachment.size or 0, max_bytes)
+        channel_id, message_id, file_id, url = attachment.ref.split(" ", 3)
+        data = await self._rest.read_file(url, max_bytes)
+        if data is None:  # links expire, and the message has fresh ones
+            with suppress(MessageGone, errors.Rejected):
+                message = msgspec.convert(await self._rest.get_message(channel_id, message_id), wire.Message)
+                if fresh := next((file.url for file in message.attachments if file.id == file_id), None):
+                    data = await self._rest.read_file(fresh, max_bytes)
+        if data is None:
+            raise Refused("the file is no longer on Discord")
+        return data
+
+    async def direct_chat(self, user_id: str) -> Conversation:
+        return self.conversation((await self._rest.start_private_message(user_id))["id"])
+
+    async def set_commands(self, commands: Mapping[str, str]) -> None:
+        wanted = outgoing.slash_commands(commands)
+        registered = await self._rest.get_global_commands(self._application_id)
+        if outgoing.menu_of(registered) != outgoing.menu_of(wanted):
+            await self._rest.bulk_upsert_global_commands(self._application_id, wanted)
+
+    async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
+        return await checks.check(self.settings, hears_all_in_groups=hears_all_in_groups)
+
+
+def _channel_id(to: Conversation) -> str:
+    return to.thread_id or to.chat_id
+
+
+def _looks_like(message: wire.Message, chunk: Chunk) -> bool:
+    has_media = bool(message.attachments or message.embeds)
+    return message.content.strip() == chunk.text.strip() and (has_media or not chunk.media)

@@ -1,0 +1,88 @@
+"""The bodies of the requests that post a message or register commands."""
+
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...hooks.channel import Chunk, Refused
+from ...hooks.messages import Button
+
+log = logging.getLogger(__name__)
+
+MAX_UPLOAD = 10 * 2**20
+MAX_COMMANDS = 100
+NO_PINGS: dict[str, Any] = {"parse": [], "replied_user": False}
+REPEAT_PAD = "\u2063"
+"""Tells apart buttons with the same data, since a `custom_id` must be unique in its message."""
+_IMAGES = {".gif", ".jpeg", ".jpg", ".png", ".webp"}
+
+
+def message_body(chunk: Chunk) -> dict[str, Any]:
+    taken: set[str] = set()
+    rows = [{"type": 1, "components": [_button(button, taken) for button in row]} for row in chunk.buttons]
+    return {"content": chunk.text, "components": rows, "allowed_mentions": NO_PINGS}
+
+
+def _button(button: Button, taken: set[str]) -> dict[str, Any]:
+    label = _shorten(button.label, 80)
+    if button.url:
+        return {"type": 2, "style": 5, "label": label, "url": button.url}
+    custom_id = button.data or label
+    while custom_id in taken:
+        custom_id += REPEAT_PAD
+    taken.add(custom_id)
+    return {"type": 2, "style": 2, "label": label, "custom_id": custom_id}
+
+
+def _shorten(text: str, units: int) -> str:
+    return text.encode("utf-16-le")[: units * 2].decode("utf-16-le", "ignore")
+
+
+def embed(url: str) -> dict[str, Any]:
+    """Discord fetches the URL, so the host never does."""
+    path = PurePosixPath(urlsplit(url).path)
+    if path.suffix.lower() in _IMAGES:
+        return {"image": {"url": url}}
+    return {"title": _shorten(path.name or url, 256), "url": url}
+
+
+def file_field(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_UPLOAD + 1)
+    except OSError as error:
+        raise Refused(f"cannot read {path.name}: {error.strerror}") from None
+    if len(data) > MAX_UPLOAD:
+        raise Refused(f"{path.name} is larger than Discord's limit of {MAX_UPLOAD >> 20} MiB")
+    name = re.sub(r"[\x00-\x1f\x7f]", "_", path.name)  # it goes into a header
+    return {"name": "files[0]", "value": data, "filename": name, "content_type": "application/octet-stream"}
+
+
+def slash_commands(commands: Mapping[str, str]) -> list[Any]:
+    """One bad name would make Discord refuse them all. Those left out still work when typed as a message."""
+    names = [name for name in commands if re.fullmatch(r"[-\w]{1,32}", name) and name == name.lower()]
+    del names[MAX_COMMANDS:]
+    if left_out := commands.keys() - names:
+        log.warning("Discord's menu cannot list these commands: %s", ", ".join(sorted(left_out)))
+    return [
+        {
+            "name": name,
+            "description": _shorten(commands[name].strip() or name, 100),
+            "options": [{"type": 3, "name": "text", "description": "What follows the command"}],
+            # Only in servers that have the bot, and in its own direct chats: it cannot post elsewhere.
+            "integration_types": [0],
+            "contexts": [0, 1],
+        }
+        for name in names
+    ]
+
+
+def menu_of(commands: list[Any]) -> dict[str, object]:
+    """What to compare, since Discord returns commands with more fields than it was given."""
+    return {
+        command["name"]: (command["description"], [option["name"] for option in command.get("options", ())])
+        for command in commands
+    }

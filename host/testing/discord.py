@@ -1,0 +1,135 @@
+"""A Discord on loopback, for the real adapter to talk to. This file is what its users can do."""
+
+import re
+import time
+from typing import Any, ClassVar
+
+from .discord_gateway import BOT, BOT_ID, Json
+from .discord_rest import DiscordRest
+from .discord_world import Channel
+from .platform import Upload
+
+
+def _user(number: int, name: str | None = None, is_bot: bool = False) -> Json:
+    if number == BOT_ID:
+        return BOT
+    return {"id": str(number), "username": f"user{number}", "global_name": name, "bot": is_bot}
+
+
+def _mentions(content: str) -> Json:
+    return {
+        "mentions": [_user(int(number)) for number in re.findall(r"<@!?(\d+)>", content)],
+        "mention_roles": re.findall(r"<@&(\d+)>", content),
+        "mention_everyone": "@everyone" in content,
+    }
+
+
+class SimulatedDiscord(DiscordRest):
+    """Each group is a text channel in a guild of its own, and guilds take the shards in turn.
+
+    As on Discord, what is said while no session exists reaches the bot only through history.
+    """
+
+    channel: ClassVar[str] = "discord"
+    bot_id = BOT_ID
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: dict[int, Channel] = {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"token": self.gateway.token, "api_root": f"{self.url}/api/v10"}
+
+    @property
+    def connected(self) -> bool:
+        shards = self.gateway.shards_connected
+        return bool(shards) and len(shards) >= self.gateway.identifies[-1].get("shard", (0, 1))[1]
+
+    def group(self) -> int:
+        guild = (2**36 + len(self._guilds)) << 22
+        channel = self._add(Channel(self._new_id(), guild), guild)
+        self.gateway.dispatch("GUILD_CREATE", self._describe_guild(guild), guild)
+        return channel.id
+
+    def thread(self, group: int, *, archived: bool = False) -> int:
+        """The bot hears nothing of an archived thread until someone posts in it."""
+        guild = self._channels[group].guild
+        assert guild, "only groups have threads"
+        channel = self._add(Channel(self._new_id(), guild, group, archived=archived), guild)
+        if not archived:
+            self.gateway.dispatch("THREAD_CREATE", channel.describe(), guild)
+        return channel.id
+
+    def _add(self, channel: Channel, guild: int) -> Channel:
+        self._channels[channel.id] = channel
+        self._guilds[guild].append(channel)
+        return channel
+
+    def say(
+        self,
+        user: int,
+        text: str,
+        *,
+        chat: int | None = None,
+        thread: int | None = None,
+        mention: bool = False,
+        reply_to: int | None = None,
+        uploads: tuple[Upload, ...] = (),
+        name: str | None = None,
+        is_bot: bool = False,
+        fields: Json | None = None,
+    ) -> int:
+        """Several uploads make one message. `fields` overrides the message's, such as `type`."""
+        channel = self.channel_state(thread or chat or user)
+        content = f"<@{BOT_ID}> {text}" if mention else text
+        more = _mentions(content) | {"attachments": [self._attach(upload) for upload in uploads]}
+        if quoted := channel.messages.get(reply_to or 0):
+            more["mentions"].append(quoted["author"])
+        message = self._post(channel, _user(user, name, is_bot), content, reply_to, more | (fields or {}))
+        self._said[int(message["id"])] = channel
+        return int(message["id"])
+
+    def edit(self, message_id: int, text: str) -> None:
+        channel = self._said[message_id]
+        self._change(channel, channel.messages[message_id], {"content": text} | _mentions(text))
+
+    def press(self, user: int, label: str, *, chat: int | None = None) -> None:
+        for message in reversed(self.messages(chat or user)):
+            for button in message.buttons:
+                if button.label == label and button.data:
+                    channel = self.channel_state(message.thread or chat or user)
+                    data = {"component_type": 2, "custom_id": button.data}
+                    carrier = self._view(channel.messages[message.id])
+                    self._interact(user, channel, {"type": 3, "data": data, "message": carrier})
+                    return
+        raise AssertionError(f"chat {chat or user} has no button labelled {label!r}")
+
+    def slash(
+        self, user: int, command: str, text: str = "", *, chat: int | None = None, thread: int | None = None
+    ) -> int:
+        """Run a registered slash command, and return the interaction's id."""
+        assert command in self.commands, f"the bot has not registered /{command}"
+        data: Json = {"type": 1, "name": command}
+        if text:
+            data["options"] = [{"type": 3, "name": "text", "value": text}]
+        return self._interact(user, self.channel_state(thread or chat or user), {"type": 2, "data": data})
+
+    def _interact(self, user: int, channel: Channel, event: Json) -> int:
+        number = self._new_id()
+        self._interactions[number] = time.monotonic() + 3
+        event |= {"id": str(number), "token": f"secret-{number}", "channel_id": str(channel.id)}
+        if channel.guild:
+            event |= {"guild_id": str(channel.guild), "member": self._member(user) | {"user": _user(user)}}
+        else:
+            event["user"] = _user(user)
+        self.gateway.dispatch("INTERACTION_CREATE", event, channel.guild)
+        return number
+
+    def dispatch(self, name: str, data: Any, *, chat: int | None = None) -> None:
+        """Send any gateway event as it is, on the shard of `chat`."""
+        self.gateway.dispatch(name, data, self.channel_state(chat).guild if chat else None)
+
+    def disconnect(self, *, resumable: bool = True, code: int | None = None) -> None:
+        """Cut every gateway connection, or close it with `code`."""
+        self.gateway.drop(resumable=resumable, code=code)
