@@ -1,1 +1,59 @@
-"""Hooks, and the types that plugins and channels share with the host."""
+"""Everything that a plugin imports. Each hook's event, context and result type is here too."""
+
+from msgspec.structs import replace
+
+from . import events
+from .api import Invocation, PluginApi, PluginState
+from .dispatch import Dispatcher, PayloadLike, Receipt, ReplyInfo, Stage, StageSpec
+from .events import *  # noqa: F403
+from .messages import (
+    Attachment,
+    Button,
+    Conversation,
+    InboundMessage,
+    Presentation,
+    Quote,
+    ReplyPayload,
+    Sender,
+)
+from .models import ChatMessage, ModelError, ModelProvider, ModelReply, ModelRequest, ToolCall, Usage
+from .pairing import Invite, Member, PairingError, PairingRequest, Person
+from .settings import Settings
+from .tools import ToolContext, ToolError
+
+__all__ = [
+    "Attachment",
+    "Button",
+    "ChatMessage",
+    "Conversation",
+    "Dispatcher",
+    "InboundMessage",
+    "Invite",
+    "Invocation",
+    "Member",
+    "ModelError",
+    "ModelProvider",
+    "ModelReply",
+    "ModelRequest",
+    "PairingError",
+    "PairingRequest",
+    "PayloadLike",
+    "Person",
+    "PluginApi",
+    "PluginState",
+    "Presentation",
+    "Quote",
+    "Receipt",
+    "ReplyInfo",
+    "ReplyPayload",
+    "Sender",
+    "Settings",
+    "Stage",
+    "StageSpec",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "Usage",
+    "replace",
+]
+__all__ += events.__all__

@@ -22,7 +22,11 @@ class NotSent(Exception):
 
 
 class Refused(Exception):
-    """The platform will never take this (blocked bot, missing chat). Any other error means "uncertain"."""
+    """The platform will never take this message. Any other error means "uncertain"."""
+
+
+class Unreachable(Refused):
+    """Nothing can be sent to this chat (blocked bot, missing chat), so no notice is tried either."""
 
 
 class MessageGone(Refused):

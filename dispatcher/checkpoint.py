@@ -1,0 +1,174 @@
+"""What every payload passes on its way out: the before-deliver stages, then the send hooks."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ..hooks import catalog, events
+from ..hooks.budget import Budgeted, Expired
+from ..hooks.dispatch import Previews, ReplyInfo, StageSpec
+from ..hooks.isolation import isolate
+from ..hooks.messages import ReplyPayload
+from ..hooks.registration import Registration
+from ..hooks.runner import HookFailed, HookRunner
+from ..hooks.tracing import note
+from .normalize import clean
+from .outbox import Letter
+from .payloads import as_payload
+from .secrets import Secrets
+
+sending_plugins: ContextVar[tuple[str, ...]] = ContextVar("sending_plugins", default=())
+"""While stages and send hooks run: the plugins whose own sends led to this payload."""
+
+
+class Withheld(Exception):
+    """A stage or a guard failed, so nobody has vouched for the payload."""
+
+    def __init__(self, reason: str, cause: Exception) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+class Step:
+    """A stage, checked and ready to run under its budget."""
+
+    def __init__(self, spec: StageSpec, hooks: HookRunner, plugin_id: str | None) -> None:
+        if type(spec.timeout_ms) not in (int, float) or not 0 < spec.timeout_ms < math.inf:
+            raise ValueError(f"a stage's timeout_ms must be a positive, finite number, not {spec.timeout_ms!r}")
+        if spec.previews not in (None, "filter", "ignore"):
+            raise ValueError(f'previews must be "filter" or "ignore", not {spec.previews!r}')
+        if not callable(spec.run):
+            raise TypeError("a stage must be a function of (payload, info)")
+        self.name = spec.name
+        self.previews: Previews | None = spec.previews
+        self.guarded = Budgeted(spec.run, f"stage {spec.name}", spec.timeout_ms, owner=hooks.budgets, plugin_id=plugin_id)
+
+    async def apply(self, payload: ReplyPayload, info: ReplyInfo) -> ReplyPayload | None:
+        began, outcome = time.perf_counter(), "interrupted"
+        try:
+            returned = await self.guarded.call(isolate(payload), info)
+            result = returned if returned is None or returned is payload else as_payload(returned)
+            outcome = "cancelled" if result is None else "ok" if result == payload else "changed"
+            return result
+        except Exception as error:
+            outcome = str(error) if isinstance(error, Expired) else f"failed ({type(error).__name__})"
+            raise Withheld(f"stage {self.name} {outcome}", error) from error
+        finally:
+            if not info.is_preview or outcome not in ("ok", "changed"):
+                note("before_deliver", self.name, outcome, (time.perf_counter() - began) * 1000)
+
+
+def _filters_previews(handler: Registration) -> bool:
+    return handler.previews == "filter"
+
+
+class Checkpoint:
+    def __init__(self, hooks: HookRunner, secrets: Secrets) -> None:
+        self.secrets = secrets
+        self._hooks = hooks
+
+    def step(self, spec: StageSpec, plugin_id: str | None = None) -> Step:
+        return Step(spec, self._hooks, plugin_id)
+
+    def guards(self) -> list[str]:
+        """The send hooks that a stored payload may not go without."""
+        return [f"{each.hook.name} of {each.plugin_id}" for each in self._send_handlers() if each.fail_closed]
+
+    def preview_rule(self, stages: Sequence[Step]) -> Literal["off", "filtered", "plain"]:
+        choices = {each.previews for each in (*stages, *self._send_handlers())}
+        return "off" if None in choices else "filtered" if "filter" in choices else "plain"
+
+    async def clear(self, letter: Letter, stages: Sequence[Step], *, is_preview: bool = False) -> ReplyPayload | None:
+        """The payload as it may be sent, or `None` if it was cancelled or emptied. Raises `Withheld`."""
+        if not stages and not self._send_handlers():
+            return letter.payload
+        sending_plugins.set(letter.origin.plugins)
+        payload, info = letter.payload, ReplyInfo(letter.kind, is_preview, letter.to)
+        for step in stages:
+            if payload and (not is_preview or step.previews == "filter"):
+                payload = _shown(await step.apply(payload, info))
+        try:
+            payload = payload and _shown(await self._run_payload_hook(letter, payload, is_preview))
+            payload = payload and _shown(await self._run_text_hook(letter, payload, is_preview))
+        except HookFailed as failure:
+            raise Withheld(str(failure), failure) from None
+        return payload and self.secrets.mask_payload(payload)
+
+    def report(
+        self, letter: Letter, payload: ReplyPayload, *, error: str | None = None, message_id: str | None = None
+    ) -> None:
+        if self._hooks.has(catalog.MESSAGE_SENT):
+            sending_plugins.set(letter.origin.plugins)
+            event = events.MessageSentEvent(
+                to=letter.to.chat_id,
+                content=payload.text or "",
+                success=error is None,
+                error=error and self.secrets.mask(error),
+                message_id=message_id,
+            )
+            self._hooks.emit(catalog.MESSAGE_SENT, event, _context(letter))
+
+    def _send_handlers(self) -> list[Registration]:
+        hooks = self._hooks
+        if not (hooks.has(catalog.REPLY_PAYLOAD_SENDING) or hooks.has(catalog.MESSAGE_SENDING)):
+            return []
+        return hooks.handlers(catalog.REPLY_PAYLOAD_SENDING) + hooks.handlers(catalog.MESSAGE_SENDING)
+
+    async def _run_payload_hook(self, letter: Letter, payload: ReplyPayload, is_preview: bool) -> ReplyPayload | None:
+        if not self._hooks.has(catalog.REPLY_PAYLOAD_SENDING):
+            return payload
+        event = events.ReplyPayloadSendingEvent(
+            payload=payload,
+            kind=letter.kind,
+            channel=letter.to.channel,
+            session_key=letter.origin.session_key,
+            run_id=letter.origin.run_id,
+            usage_state=letter.origin.usage,
+            is_preview=is_preview,
+        )
+        where = _filters_previews if is_preview else None
+        result = await self._hooks.run(catalog.REPLY_PAYLOAD_SENDING, event, _context(letter), where=where)
+        return payload if result is None else None if result.cancel else result.payload or payload
+
+    async def _run_text_hook(self, letter: Letter, payload: ReplyPayload, is_preview: bool) -> ReplyPayload | None:
+        if not self._hooks.has(catalog.MESSAGE_SENDING):
+            return payload
+        event = events.MessageSendingEvent(
+            to=letter.to.chat_id,
+            content=payload.text or "",
+            reply_to_id=payload.reply_to_id,
+            thread_id=letter.to.thread_id,
+            metadata={"kind": letter.kind, "media_urls": list(payload.media), "is_error": payload.is_error},
+            is_preview=is_preview,
+        )
+        where = _filters_previews if is_preview else None
+        result = await self._hooks.run(catalog.MESSAGE_SENDING, event, _context(letter), where=where)
+        if result is None or not (result.cancel or result.content is not None):
+            return payload
+        return None if result.cancel else replace(payload, text=result.content)
+
+
+def _shown(payload: ReplyPayload | None) -> ReplyPayload | None:
+    """What a plugin made is normalized too, so that it cannot put a control token on the wire."""
+    cleaned = payload and clean(payload)
+    return cleaned.payload if cleaned and not cleaned.skip else None
+
+
+def _context(letter: Letter) -> events.MessageContext:
+    to, origin = letter.to, letter.origin
+    return events.MessageContext(
+        channel_id=to.channel,
+        account_id=to.account_id,
+        conversation_id=to.key,
+        conversation=to,
+        session_key=origin.session_key,
+        run_id=origin.run_id,
+        message_id=origin.message_id,
+        sender_id=origin.sender_id,
+        turn=events.TurnInfo(origin.run_id) if origin.run_id else None,
+        channel_context=events.ChannelContext(origin.sender_id, to.chat_id),
+    )

@@ -1,0 +1,125 @@
+"""Gets a cleared row's chunks onto the platform, one after another, through outages and restarts."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ..hooks.channel import REPEAT_MARK, ChatMoved, Chunk, NotSent, Refused
+from ..hooks.messages import Conversation
+from ..hooks.tracing import note
+from .lane import DELIVER_SECONDS
+from .outbox import Outbox, Row
+from .route import Route
+
+log = logging.getLogger("replylane.lane")
+
+RETRY_FOR_SECONDS = 24 * 3600
+LONGEST_BACKOFF_SECONDS = 30
+EDIT_TRIES = 3
+
+
+class Doubtful(Exception):
+    """Two sends of a chunk may each have worked, and the platform cannot tell us. There is no third."""
+
+
+class Courier:
+    def __init__(self, route: Route, outbox: Outbox, row: Row, on_delay: Callable[[], None]) -> None:
+        self._route = route
+        self._outbox = outbox
+        self._row = row
+        self._progress = row.progress
+        self._on_delay = on_delay
+        self._failures = 0
+
+    async def deliver(self, chunk: Chunk) -> str:
+        """Send the row's next chunk, and give its message id. Raises `Refused` or `Doubtful`."""
+        progress, label = self._progress, f"chunk {self._progress.sent + 1} of {len(self._row.letter.chunks or ())}"
+        while True:
+            to = self._route.address(self._row.letter.to)
+            if (seconds := progress.not_before - time.time()) > 0:
+                self._route.pacer.pause(to.chat_id, self._route.channel.is_group(to), seconds)
+                self._on_delay()
+            began = time.perf_counter()
+            try:
+                message_id = await self._attempt(to, chunk)
+            except (Refused, Doubtful):
+                raise
+            except Exception as error:
+                verdict = "uncertain" if progress.in_flight else "not sent"
+                progress.reason = f"{verdict}: {error or type(error).__name__}"
+                note("send", label, progress.reason, (time.perf_counter() - began) * 1000)
+                await self._recover(to, error)
+            else:
+                note("send", label, "sent again" if progress.doubts else "sent", (time.perf_counter() - began) * 1000)
+                return message_id
+
+    async def _recover(self, to: Conversation, error: Exception) -> None:
+        progress = self._progress
+        if isinstance(error, ChatMoved) and error.chat_id != to.chat_id:
+            return await self._route.chat_moved(to.chat_id, error.chat_id)
+        if time.time() - self._row.since > RETRY_FOR_SECONDS:
+            raise Refused(f"still failing after 24 hours; {progress.reason}")
+        if not self._failures:
+            log.warning("a reply to %s is %s; trying again", to.key, progress.reason)
+        retry_after = error.retry_after if isinstance(error, NotSent) else None
+        progress.not_before = time.time() + retry_after if retry_after else 0
+        await self._outbox.save_progress(self._row)
+        self._on_delay()
+        if not retry_after:
+            backoff = min(LONGEST_BACKOFF_SECONDS, 0.25 * 2 ** min(self._failures, 10))
+            self._failures += 1
+            await asyncio.sleep(backoff * random.uniform(0.7, 1))
+
+    async def _attempt(self, to: Conversation, chunk: Chunk) -> str:
+        route, progress = self._route, self._progress
+        if progress.in_flight:
+            progress.in_flight, progress.doubts = False, progress.doubts + 1
+        if progress.doubts > 1 and not route.channel.idempotent_for:
+            raise Doubtful
+        await route.pacer.wait_turn(to.chat_id, route.channel.is_group(to))
+        await route.ready()
+        if progress.replaces and (edited := await self._replace_preview(to, chunk, progress.replaces)):
+            return edited
+        if progress.doubts and not route.channel.idempotent_for:
+            chunk = replace(chunk, text=chunk.text + REPEAT_MARK)
+        elif progress.doubts and time.time() - progress.first_tried > route.channel.idempotent_for:
+            async with asyncio.timeout(DELIVER_SECONDS):
+                if found := await route.channel.find(to, chunk, self._row.key, progress.first_tried):
+                    return found
+            progress.doubts = 0
+        return await self._post(to, chunk)
+
+    async def _post(self, to: Conversation, chunk: Chunk) -> str:
+        progress = self._progress
+        progress.first_tried = progress.first_tried if progress.doubts else time.time()
+        progress.in_flight = True
+        await self._outbox.save_progress(self._row)
+        try:
+            await self._route.ready()  # the commit may have taken long enough to lose the right to send
+            async with asyncio.timeout(DELIVER_SECONDS):
+                return await self._route.channel.send(to, chunk, self._row.key)
+        except (NotSent, Refused):
+            progress.in_flight = False
+            raise
+
+    async def _replace_preview(self, to: Conversation, chunk: Chunk, preview_id: str) -> str | None:
+        """Edit the preview into the chunk. Failing that, delete it and give `None`. Both are safe to repeat."""
+        channel = self._route.channel
+        async with asyncio.timeout(DELIVER_SECONDS):
+            if chunk.media is None and self._failures < EDIT_TRIES:
+                try:
+                    await channel.edit(to, preview_id, chunk)
+                except Refused as refusal:
+                    note("send", "final edit", f"refused: {refusal}")
+                else:
+                    return preview_id
+            try:
+                await channel.delete(to, preview_id)
+            except Refused as refusal:
+                log.warning("a preview in %s cannot be deleted: %s", to.key, refusal)
+        self._progress.replaces = None
+        return None

@@ -1,0 +1,100 @@
+"""A stored reply, and the storage that the lane needs."""
+
+from collections.abc import Awaitable
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from ..hooks.channel import Chunk
+from ..hooks.messages import Conversation, Record, ReplyKind, ReplyPayload
+from ..hooks.models import Usage
+
+
+class Origin(Record, frozen=True):
+    """What a reply answers, for the send hooks' context and the trace."""
+
+    trace_id: int | None = None
+    session_key: str | None = None
+    run_id: str | None = None
+    message_id: str | None = None
+    sender_id: str | None = None
+    usage: Usage | None = None
+    plugins: tuple[str, ...] = ()
+    """The plugins whose own sends led to this one. None of them may send again because of it."""
+
+
+class Letter(Record, frozen=True):
+    """Raw until it has `chunks`: then it is cleared, and `payload` is what the stages and hooks made of it."""
+
+    to: Conversation
+    payload: ReplyPayload
+    kind: ReplyKind = "final"
+    origin: Origin = Origin()
+    owes: tuple[str, ...] = ()
+    """The stages and guards that it must pass."""
+    hidden: tuple[str, ...] = ()
+    """Credentials. The payload holds placeholders for them, and only the chunks hold the values."""
+    is_apology: bool = False
+    chunks: tuple[Chunk, ...] | None = None
+
+
+class Progress(Struct, omit_defaults=True):
+    sent: int = 0
+    """How many chunks are behind us."""
+    message_id: str | None = None
+    in_flight: bool = False
+    """A send of the next chunk has begun, and its result is unknown. On disk before the send leaves."""
+    doubts: int = 0
+    """How many earlier sends of the next chunk may have worked."""
+    first_tried: float = 0
+    replaces: str | None = None
+    """The preview message that the first chunk is edited into."""
+    not_before: float = 0
+    reason: str | None = None
+    """Why it is waiting or held."""
+
+
+class Row(Struct):
+    id: int
+    queue: str
+    state: Literal["queued", "held", "preview"]
+    since: float
+    progress: Progress
+    letter: Letter
+
+    @property
+    def key(self) -> str:
+        """Names the next chunk to the platform, the same on every attempt."""
+        return f"{self.id:x}-{self.progress.sent}"
+
+
+class Outbox(Protocol):
+    """Calls take effect in the order made, awaited or not. Awaiting one waits until it is on disk."""
+
+    def new_row(self, queue: str, letter: Letter) -> Row: ...
+
+    def save(self, row: Row) -> Awaitable[object]: ...
+
+    def save_progress(self, row: Row) -> Awaitable[object]: ...
+
+    def remove(self, row: Row) -> Awaitable[object]: ...
+
+    def mark_private(self, to: Conversation, message_id: str) -> Awaitable[object]:
+        """Remember that this message shows a credential, so that a quote of it is dropped."""
+        ...
+
+
+def placeholder(index: int) -> str:
+    return f"⟦code{index + 1}⟧"
+
+
+def conceal(text: str, hidden: tuple[str, ...]) -> str:
+    for index, value in enumerate(hidden):
+        text = text.replace(value, placeholder(index))
+    return text
+
+
+def reveal(text: str, hidden: tuple[str, ...]) -> str:
+    for index, value in enumerate(hidden):
+        text = text.replace(placeholder(index), value)
+    return text

@@ -1,0 +1,17 @@
+"""Accepts a payload in any of the forms that plugins may give."""
+
+import msgspec
+
+from ..hooks.dispatch import PayloadLike
+from ..hooks.messages import ReplyPayload
+
+
+def as_payload(value: PayloadLike) -> ReplyPayload:
+    """Raises `TypeError` here, in the caller, for what would otherwise fail later in the lane."""
+    try:
+        if isinstance(value, str):
+            value.encode()
+            return ReplyPayload(value)
+        return msgspec.json.decode(msgspec.json.encode(value), type=ReplyPayload)
+    except (msgspec.ValidationError, TypeError, UnicodeError) as error:
+        raise TypeError(f"not a reply payload: {error}") from None

@@ -1,0 +1,37 @@
+"""What a stored lane needs of the account that it sends through."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from ..hooks.channel import Channel
+from ..hooks.messages import Conversation
+from .checkpoint import Step
+from .pacing import Pacer
+
+
+class Route(Protocol):
+    @property
+    def channel(self) -> Channel: ...
+
+    @property
+    def pacer(self) -> Pacer: ...
+
+    @property
+    def streaming(self) -> bool: ...
+
+    def stages(self) -> Sequence[Step]:
+        """The stages that every reply passes, ahead of its dispatcher's own."""
+        ...
+
+    async def ready(self) -> None:
+        """Raises `NotSent` if this host may not send now."""
+
+    def address(self, conversation: Conversation) -> Conversation:
+        """The conversation under its chat's present id."""
+        ...
+
+    async def chat_moved(self, old_chat_id: str, new_chat_id: str) -> None: ...
+
+    def local_file(self, path: str) -> str:
+        """The absolute path of a file that may be sent. Raises `Refused` for any other."""
+        ...

@@ -1,0 +1,187 @@
+"""A conversation's lane in a host: each reply is stored first, and ends as sent, cancelled or held."""
+
+import contextvars
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ..hooks.channel import Refused, Unreachable
+from ..hooks.messages import ReplyPayload
+from ..hooks.tracing import Trace, current_trace, note
+from .checkpoint import Checkpoint, Step, Withheld
+from .courier import Courier, Doubtful
+from .lane import Delivery, Lane, Stream
+from .outbox import Letter, Outbox, Progress, Row, reveal
+from .preview import Preview
+from .route import Route
+
+log = logging.getLogger("replylane.lane")
+
+MAX_QUEUED = 1000
+UNDELIVERED = "A reply could not be delivered. The bot's operator can send it again."
+IN_DOUBT = "Part of a reply may not have reached you. The bot's operator can send it again."
+
+
+class _Item(NamedTuple):
+    delivery: Delivery
+    row: Row
+    trace: Trace | None
+
+
+class StoredLane(Lane[_Item]):
+    def __init__(
+        self, queue: str, route: Route, outbox: Outbox, checkpoint: Checkpoint, on_rest: Callable[[], None]
+    ) -> None:
+        super().__init__(checkpoint)
+        self.is_delayed = False
+        """The head of the queue waits for a retry."""
+        self._name = queue
+        self._route = route
+        self._outbox = outbox
+        self._on_rest = on_rest
+        self._preview = Preview(queue, route, outbox, checkpoint, lambda: self.worker is not None)
+        self._has_started = False
+
+    def row_ids(self) -> set[int]:
+        preview = self._preview.row
+        return {item.row.id for item in self._queue} | ({preview.id} if preview else set())
+
+    def submit(self, delivery: Delivery) -> Awaitable[object]:
+        """Await the result to know that the reply is on disk."""
+        masked = self._checkpoint.secrets.mask_payload(delivery.letter.payload)
+        row = self._outbox.new_row(self._name, replace(delivery.letter, payload=masked, owes=self._owed(delivery)))
+        if len(self._queue) >= MAX_QUEUED:
+            delivery.settle("failed_before_send", Refused("the lane is full"))
+            return self._hold(row, f"{MAX_QUEUED} replies were already waiting in this conversation")
+        delivery.letter = row.letter
+        self._enqueue(delivery, row)
+        return self._outbox.save(row)
+
+    def adopt(self, row: Row) -> None:
+        """Take on a row from the store: left by a crash, posted by another process, or retried."""
+        if row.state == "queued":
+            self._enqueue(Delivery(row.letter), row)
+        elif not self._preview.stands:
+            self._preview.row = row
+            self._wake(contextvars.Context())
+
+    def stages_changed(self) -> None:
+        for delivery, row, _ in list(self._queue)[self._has_started :]:
+            if delivery.stages and (owes := self._owed(delivery)) != row.letter.owes:
+                row.letter = replace(row.letter, owes=owes)
+                self._outbox.save(row)
+
+    def stream_grew(self, stream: Stream) -> None:
+        if self._route.streaming:
+            self._preview.follow(stream)
+
+    def stream_ended(self, stream: Stream) -> None:
+        self._preview.stop()
+        if self._preview.stands:
+            self._wake(contextvars.Context())
+
+    def close(self) -> None:
+        """Stop at once. What is unfinished stays in the store."""
+        self._preview.close()
+        if self.worker:
+            self.worker.cancel()
+
+    def _enqueue(self, delivery: Delivery, row: Row) -> None:
+        self._queue.append(_Item(delivery, row, current_trace.get()))
+        self._wake(contextvars.Context())
+        if self.is_delayed:
+            delivery.settle("deferred")
+
+    def _stages(self, delivery: Delivery) -> list[Step]:
+        return [*self._route.stages(), *delivery.stages]
+
+    def _owed(self, delivery: Delivery) -> tuple[str, ...]:
+        return (*(step.name for step in self._stages(delivery)), *self._checkpoint.guards())
+
+    async def _carry(self, item: _Item) -> None:
+        delivery, row, trace = item
+        current_trace.set(trace)
+        self._has_started = True
+        await self._preview.pause()
+        try:
+            if row.letter.chunks is None and not await self._prepare(delivery, row):
+                await self._preview.remove()
+                await self._outbox.remove(row)
+                note("reply", row.letter.kind, "cancelled")
+                return delivery.settle("cancelled")
+            await self._preview.hand_over(row)
+            await self._send(delivery, row)
+        except Exception as error:
+            if not isinstance(error, Withheld | Refused):
+                log.exception("a reply to %s failed", self._name)
+            if row.letter.chunks is not None:
+                self._checkpoint.report(row.letter, row.letter.payload, error=str(error))
+            await self._preview.remove()
+            await self._hold(row, str(error), None if isinstance(error, Unreachable) else UNDELIVERED)
+            delivery.settle("failed_after_send" if row.progress.sent else "failed_before_send", error)
+        finally:
+            self.is_delayed = self._has_started = False
+
+    async def _prepare(self, delivery: Delivery, row: Row) -> bool:
+        """Take a raw row through the stages and hooks, and split it. False if it was cancelled."""
+        if missing := set(row.letter.owes) - set(self._owed(delivery)):
+            raise Refused(f"it must pass {', '.join(sorted(missing))}, which is no longer there")
+        if (payload := await self._clear(delivery, self._stages(delivery))) is None:
+            return False
+        shown = payload
+        if row.letter.hidden:
+            shown = replace(shown, text=reveal(shown.text or "", row.letter.hidden))
+        if media := shown.media:
+            checked = (ref if ref.startswith(("http://", "https://")) else self._route.local_file(ref) for ref in media)
+            shown = replace(shown, media_url=None, media_urls=tuple(checked))
+        chunks = tuple(self._route.channel.render(shown))
+        row.letter = replace(row.letter, payload=payload, chunks=chunks)
+        self._outbox.save(row)  # the first send waits for a later write, and so for this one
+        return bool(chunks)
+
+    async def _send(self, delivery: Delivery, row: Row) -> None:
+        letter, doubt = row.letter, None
+        for chunk in (letter.chunks or ())[row.progress.sent :]:
+            try:
+                message_id = await Courier(self._route, self._outbox, row, self._delayed).deliver(chunk)
+            except Doubtful:
+                alone = self._outbox.new_row(self._name, replace(letter, chunks=(chunk,)))
+                alone.progress.doubts, message_id, doubt = 1, None, "two sends may or may not have worked"
+                self._hold(alone, doubt, IN_DOUBT)
+            if message_id and letter.hidden:
+                self._outbox.mark_private(letter.to, message_id)
+            row.progress = Progress(row.progress.sent + 1, message_id)
+            if row.progress.sent < len(letter.chunks or ()):
+                self._outbox.save_progress(row)
+        removed = self._outbox.remove(row)
+        self._checkpoint.report(letter, letter.payload, error=doubt, message_id=row.progress.message_id)
+        note("reply", letter.kind, "doubtful" if doubt else "delivered")
+        await removed
+        delivery.settle("failed_after_send" if doubt else "delivered")
+
+    def _delayed(self) -> None:
+        self.is_delayed = True
+        for item in list(self._queue):
+            item.delivery.settle("deferred")
+
+    def _hold(self, row: Row, reason: str, apology: str | None = None) -> Awaitable[object]:
+        """Take a row out of the order and keep it for the operator."""
+        if row.letter.is_apology:
+            return self._outbox.remove(row)
+        log.warning("reply %d to %s is held: %s", row.id, self._name, reason)
+        note("reply", row.letter.kind, f"held as {row.id}: {reason}")
+        row.state, row.since, row.progress.reason, row.progress.replaces = "held", time.time(), reason, None
+        if apology and not any(item.row.letter.is_apology for item in self._queue):
+            payload = ReplyPayload(apology, is_error=True)
+            self.submit(Delivery(Letter(row.letter.to, payload, origin=row.letter.origin, is_apology=True)))
+        return self._outbox.save(row)
+
+    async def _tidy(self) -> None:
+        if self._preview.stands and self._preview.stream is None:
+            await self._preview.remove()
+
+    def _rest(self) -> None:
+        self._on_rest()

@@ -1,0 +1,51 @@
+"""Keeps a platform's "typing" sign showing."""
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import Callable
+
+
+class TypingIndicator:
+    LONGEST_SECONDS = 60
+    FAILURES_IN_A_ROW = 2
+
+    def __init__(self, show: Callable[[], object], every: float = 3) -> None:
+        self._show = show
+        self._every = every
+        self._running: asyncio.TimerHandle | asyncio.Task[None] | None = None
+        self._is_stopped = False
+
+    def start(self, after: float = 0) -> None:
+        """Starting again gives it another minute. A reply that comes within `after` seconds costs no request."""
+        if self._running:
+            self._running.cancel()
+        if not self._is_stopped:
+            self._running = asyncio.get_running_loop().call_later(after, self._begin)
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        if self._running:
+            self._running.cancel()
+            self._running = None
+
+    def _begin(self) -> None:
+        self._running = asyncio.create_task(self._keep_showing())
+
+    async def _keep_showing(self) -> None:
+        failures = 0
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self.LONGEST_SECONDS):
+                while failures < self.FAILURES_IN_A_ROW:
+                    try:
+                        await call(self._show)
+                        failures = 0
+                    except Exception:
+                        failures += 1
+                    await asyncio.sleep(self._every)
+
+
+async def call(function: Callable[..., object] | None, *args: object) -> object:
+    """Call a plain or an async function, if there is one."""
+    result = function(*args) if function else None
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,173 @@
+"""What a plugin's `register(api)` can do."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal, Protocol, TypeVar, overload
+
+from pydantic import BaseModel
+
+from .channel import Channel
+from .dispatch import STAGE_BUDGET_MS, PayloadLike, Previews, Stage
+from .events import ApprovalRequest, ApprovalResolution, PluginBinding
+from .messages import Button, Conversation, InboundMessage, Record
+from .models import ModelProvider
+from .pairing import PairingDesk, Person
+from .subscribe import Subscriber
+from .tools import Audience
+
+
+class Invocation(Record, frozen=True):
+    """A command or a button press. The sender has passed the same checks as for any message."""
+
+    args: str
+    """The text after the command's name, or the button's value."""
+    message: InboundMessage
+    session_key: str
+    sender_is_owner: bool
+    is_private: bool
+    """Whether the sender's private data may be shown here: in a direct chat, by default."""
+    identity: str
+    """Names the sender across linked accounts."""
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.message.conversation
+
+
+Responder = Callable[[Invocation], PayloadLike | Awaitable[PayloadLike | None] | None]
+"""What it returns is the reply."""
+
+Config = TypeVar("Config", bound=BaseModel)
+Function = TypeVar("Function", bound=Callable[..., Any])
+AnyResponder = TypeVar("AnyResponder", bound=Responder)
+AnyStage = TypeVar("AnyStage", bound=Stage)
+AnyChannel = TypeVar("AnyChannel", bound=type[Channel])
+Service = TypeVar("Service", bound=Callable[[], Awaitable[None]])
+
+
+class PluginState(Protocol):
+    """The plugin's own durable JSON values, of up to 1 MiB each. All hosts on one store share them."""
+
+    async def get(self, key: str) -> Any:
+        """`None` if there is no such key."""
+
+    async def set(self, key: str, value: object, *, seconds: float | None = None) -> None:
+        """With `seconds`, the value expires."""
+
+    async def delete(self, key: str) -> None: ...
+
+    async def items(self, prefix: str = "") -> dict[str, Any]:
+        """In the order of the keys."""
+        ...
+
+
+class PluginApi(Subscriber, Protocol):
+    """Register things inside `register`. Call the async methods at any time.
+
+    In a plain `def` handler, which runs on a thread, call them without `await`: they block and give the result.
+    """
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def log(self) -> logging.Logger: ...
+
+    @property
+    def state(self) -> PluginState: ...
+
+    @property
+    def pairing(self) -> PairingDesk: ...
+
+    def config(self, model: type[Config]) -> Config:
+        """Check `[plugins.entries.<id>.config]` against a pydantic model. Its `SecretStr` values get masked."""
+        ...
+
+    def command(
+        self, name: str, description: str = "", *, owners_only: bool = False
+    ) -> Callable[[AnyResponder], AnyResponder]:
+        """Answer `/name`. One that a crash cuts off is not run again."""
+        ...
+
+    def on_button(self, name: str, *, owners_only: bool = False) -> Callable[[AnyResponder], AnyResponder]:
+        """Answer presses of the buttons from `button(label, name, value)`, after a restart too."""
+        ...
+
+    def button(self, label: str, name: str, value: str = "") -> Button:
+        """The plugin's id, `name` and `value` share 62 bytes. A client can forge `value`: check it."""
+        ...
+
+    @overload
+    def tool(self, function: Function, /) -> Function: ...
+    @overload
+    def tool(
+        self, *, name: str | None = None, audience: Audience = "everyone", timeout_ms: float = 60_000
+    ) -> Callable[[Function], Function]:
+        """Offer a typed function to the model. Its docstring describes it."""
+
+    @overload
+    def before_deliver(
+        self, stage: AnyStage, /, *, timeout_ms: float = STAGE_BUDGET_MS, previews: Previews | None = None
+    ) -> AnyStage: ...
+    @overload
+    def before_deliver(
+        self, *, timeout_ms: float = STAGE_BUDGET_MS, previews: Previews | None = None
+    ) -> Callable[[AnyStage], AnyStage]:
+        """Add a stage that every payload passes. If it fails or runs out of time, the payload is withheld."""
+
+    def channel(self, channel: AnyChannel) -> AnyChannel:
+        """Make a channel class available under `[channels.<its name>]`."""
+        ...
+
+    def model_provider(self, name: str, provider: ModelProvider) -> None:
+        """Serve the models whose config says `provider = "<name>"`."""
+
+    def service(self, run: Service) -> Service:
+        """Run a coroutine function while the plugin is loaded. It is cancelled at shutdown and reload."""
+        ...
+
+    async def send(self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = ()) -> bool:
+        """Put a payload in a conversation's lane, and return once it is stored.
+
+        Stages and send hooks see a placeholder for each `hidden` value. False if nothing was queued: the payload
+        was empty, or this plugin's own send led to this one.
+        """
+        ...
+
+    async def direct_chat(self, person: Person) -> Conversation: ...
+
+    def invite_link(self, channel: str, account_id: str, code: str) -> str | None:
+        """A link that sends the code to the bot, where the platform has such links."""
+
+    async def bind(self, conversation: Conversation, data: dict[str, Any] | None = None) -> bool:
+        """Take the conversation's messages in `inbound_claim`. False if another plugin has it."""
+        ...
+
+    async def unbind(self, conversation: Conversation) -> None: ...
+
+    async def binding(self, conversation: Conversation) -> PluginBinding | None: ...
+
+    async def inject(
+        self,
+        session_key: str,
+        text: str,
+        *,
+        placement: Literal["prepend_context", "append_context"] = "prepend_context",
+        seconds: float = 7 * 86400,
+    ) -> None:
+        """Add text to the session's next turn, once, if that comes within `seconds`."""
+
+    async def ask_owner(self, conversation: Conversation, request: ApprovalRequest) -> ApprovalResolution:
+        """Show approval buttons in the conversation, and wait for an owner to press one."""
+        ...
+
+    async def create_session(
+        self,
+        session_key: str,
+        *,
+        parent_session_key: str,
+        emit_command_hooks: bool = True,
+        succeeds_parent: bool = True,
+    ) -> str:
+        """Start a child session and give its id. With `succeeds_parent`, the parent ends."""
+        ...

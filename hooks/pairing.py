@@ -1,0 +1,74 @@
+"""Pairing requests and decisions, as plugins see them."""
+
+from typing import Literal, Protocol
+
+from .messages import Conversation, Record
+
+Standing = Literal["approved", "owner", "blocked"]
+
+
+class PairingError(Exception):
+    """A decision that cannot be made. The message is fit to show to an owner."""
+
+
+class Person(Record, frozen=True):
+    """A sender on one bot account. Access is granted to exactly this."""
+
+    channel: str
+    account_id: str
+    sender_id: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.channel}:{self.account_id}:{self.sender_id}"
+
+
+class PairingRequest(Record, frozen=True):
+    person: Person
+    code: str
+    """A live credential. Pass it in `hidden` when you send it."""
+    conversation: Conversation
+    expires: float
+    name: str | None = None
+    """Chosen by the stranger: show it as plain text."""
+
+
+class Member(Record, frozen=True):
+    person: Person
+    standing: Standing
+    by: str
+    at: float
+    name: str | None = None
+
+
+class Invite(Record, frozen=True):
+    code: str
+    expires: float
+
+
+class PairingDesk(Protocol):
+    """`who` is a pending code, a sender id, or `channel:account:id`. `by` goes into the audit log."""
+
+    async def pending(self) -> list[PairingRequest]: ...
+
+    async def members(self) -> list[Member]: ...
+
+    async def owners(self) -> list[Person]:
+        """Those named in the config, and those who used a claim code."""
+        ...
+
+    async def approve(self, who: str, *, by: str) -> Person: ...
+
+    async def deny(self, who: str, *, by: str) -> Person:
+        """The sender can apply again once the request would have expired."""
+        ...
+
+    async def block(self, who: str, *, by: str) -> Person: ...
+
+    async def revoke(self, who: str, *, by: str) -> Person:
+        """Make the sender a stranger again. This also lifts a block."""
+        ...
+
+    async def invite(self, channel: str, account_id: str, *, by: str, hours: float = 24) -> Invite:
+        """A code that approves the first person to send it to that account."""
+        ...

@@ -1,0 +1,180 @@
+"""Takes requests and makes decisions. It keeps nothing itself, so every process sees a decision at once."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+
+from ..hooks.messages import Conversation, InboundMessage
+from ..hooks.pairing import Invite, Member, PairingError, PairingRequest, Person, Standing
+from .codes import REQUEST_LENGTH, TICKET_LENGTH, Throttle, digest, new_code, ticket_in
+from .records import Action, AuditEntry, PairingStore, Ticket
+from .settings import AccessSettings
+
+MAX_PENDING = 100
+REQUEST_SECONDS = 3600
+MAX_INVITE_HOURS = 24 * 30
+
+Accounts = Mapping[tuple[str, str], AccessSettings]
+
+
+def person_of(message: InboundMessage) -> Person:
+    return Person(message.conversation.channel, message.conversation.account_id, message.sender.id)
+
+
+def _name_of(message: InboundMessage) -> str | None:
+    sender = message.sender
+    name = " ".join(filter(None, [sender.name, sender.username and f"(@{sender.username})"]))
+    return "".join(character for character in name if character.isprintable())[:100] or None
+
+
+class Desk:
+    def __init__(
+        self,
+        store: PairingStore,
+        accounts: Callable[[], Accounts],
+        tell: Callable[[Conversation, str], Awaitable[object]],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._store = store
+        self._accounts = accounts
+        self._tell = tell
+        self._clock = clock
+        self._throttle = Throttle()
+
+    async def request(self, message: InboundMessage) -> PairingRequest | str:
+        """A stranger's request if they have yet to be told its code, else why there is nothing to tell."""
+        now = self._clock()
+        request = PairingRequest(
+            person_of(message),
+            new_code(REQUEST_LENGTH),
+            message.conversation,
+            now + REQUEST_SECONDS,
+            _name_of(message),
+        )
+        return await self._store.open_request(request, MAX_PENDING, now)
+
+    async def redeem(self, message: InboundMessage, standing: Standing | None) -> Standing | None:
+        """The sender's new standing, if the message is a live invite or claim code."""
+        person, now = person_of(message), self._clock()
+        if (code := ticket_in(message.text)) is None or not self._throttle.allows(person.key, now):
+            return None
+        ticket = await self._store.ticket(digest(code))
+        if (
+            ticket is None
+            or ticket.expires < now
+            or ticket.account not in (None, (person.channel, person.account_id))
+        ):
+            self._throttle.failed(person.key, now)
+            return None
+        if standing in ("owner", ticket.grants):
+            return standing  # an owner who tries their own invite does not use it up
+        if not await self._store.use_ticket(digest(code), person):
+            return None
+        self._throttle.succeeded(person.key)
+        action = "claim" if ticket.grants == "owner" else "join"
+        await self._decide(action, person, ticket.grants, ticket.by, _name_of(message))
+        return ticket.grants
+
+    async def pending(self) -> list[PairingRequest]:
+        return await self._store.pending(self._clock())
+
+    async def members(self) -> list[Member]:
+        return await self._store.members()
+
+    async def owners(self) -> list[Person]:
+        accounts = self._accounts()
+        named = [Person(*account, id) for account, access in accounts.items() for id in access.owners]
+        claimed = [member.person for member in await self.members() if member.standing == "owner"]
+        return [p for p in dict.fromkeys(named + claimed) if (p.channel, p.account_id) in accounts]
+
+    async def approve(self, who: str, *, by: str) -> Person:
+        person, request = await self._find(who, by)
+        access = self._accounts().get((person.channel, person.account_id))
+        if access and access.dm_policy in ("allowlist", "disabled"):
+            raise PairingError(f'approval has no effect while dm_policy is "{access.dm_policy}"')
+        member = await self._store.member(person)
+        if member and member.standing != "blocked":
+            raise PairingError(f"{person.key} already has access")
+        await self._decide("approve", person, "approved", by, request.name if request else None)
+        if request:
+            await self._tell(request.conversation, "You are approved. Send your message again to begin.")
+        return person
+
+    async def deny(self, who: str, *, by: str) -> Person:
+        person, request = await self._find(who, by)
+        if request is None:
+            raise PairingError(f"{person.key} has no pending request")
+        await self._store.deny(person, AuditEntry(self._clock(), "deny", person.key, by, request.name))
+        return person
+
+    async def block(self, who: str, *, by: str) -> Person:
+        person, request = await self._find(who, by)
+        if person in await self.owners():
+            raise PairingError(f"{person.key} is an owner: revoke that first")
+        known = request or await self._store.member(person)
+        await self._decide("block", person, "blocked", by, known.name if known else None)
+        return person
+
+    async def revoke(self, who: str, *, by: str) -> Person:
+        person, _ = await self._find(who, by)
+        access = self._accounts().get((person.channel, person.account_id))
+        member = await self._store.member(person)
+        if member:
+            await self._decide("revoke", person, None, by, member.name)
+        is_listed = access and person.sender_id in (*access.owners, *access.allow_from)
+        if is_listed and not (member and member.standing == "blocked"):
+            raise PairingError(f"{person.key} is named in the config: remove the id there to end their access")
+        if member is None:
+            raise PairingError(f"{person.key} is neither approved nor blocked")
+        return person
+
+    async def invite(self, channel: str, account_id: str, *, by: str, hours: float = 24) -> Invite:
+        access = self._accounts().get((channel, account_id))
+        if access is None or access.dm_policy != "pairing":
+            raise PairingError(f'{channel}:{account_id} is not an account with dm_policy = "pairing"')
+        if not 0 < hours <= MAX_INVITE_HOURS:
+            raise PairingError(f"an invite lasts more than 0 and at most {MAX_INVITE_HOURS} hours")
+        ticket = Ticket("approved", by, self._clock() + hours * 3600, (channel, account_id))
+        return await self._issue("invite", f"{channel}:{account_id}", ticket)
+
+    async def claim_code(self, *, by: str) -> Invite:
+        """A code that makes the first person to send it an owner. Show it on a terminal only."""
+        return await self._issue("claim code", "owner", Ticket("owner", by, self._clock() + REQUEST_SECONDS))
+
+    async def _issue(self, action: Action, subject: str, ticket: Ticket) -> Invite:
+        code = new_code(TICKET_LENGTH)
+        await self._store.add_ticket(digest(code), ticket, AuditEntry(self._clock(), action, subject, ticket.by))
+        return Invite(code, ticket.expires)
+
+    async def _decide(
+        self, action: Action, person: Person, standing: Standing | None, by: str, name: str | None
+    ) -> None:
+        now = self._clock()
+        member = Member(person, standing, by, now, name) if standing else None
+        await self._store.decide(person, member, AuditEntry(now, action, person.key, by, name))
+
+    async def _find(self, who: str, by: str) -> tuple[Person, PairingRequest | None]:
+        who, now = who.strip(), self._clock()
+        if not self._throttle.allows(by, now):
+            raise PairingError("too many wrong codes: wait ten minutes")
+        requests = {request.person: request for request in await self.pending()}
+        people = [person for person, request in requests.items() if request.code == who.upper()]
+        if not people:
+            known = dict.fromkeys([*requests, *(member.person for member in await self.members())])
+            people = [person for person in known if who in (person.sender_id, person.key)] or self._unknown(who)
+        if not people:
+            self._throttle.failed(by, now)
+            raise PairingError("no pending request has that code: it may be used, or over an hour old")
+        if len(people) > 1:
+            raise PairingError(f"say which one: {' or '.join(person.key for person in people)}")
+        self._throttle.succeeded(by)
+        return people[0], requests.get(people[0])
+
+    def _unknown(self, who: str) -> list[Person]:
+        """Whom `who` could name among those who never wrote. A dead code must not pass for an id."""
+        people: list[Person] = []
+        for channel, account_id in self._accounts():
+            if who.startswith(prefix := f"{channel}:{account_id}:") and who != prefix:
+                people.append(Person(channel, account_id, who.removeprefix(prefix)))
+            elif who.isascii() and who.isdigit():
+                people.append(Person(channel, account_id, who))
+        return people

@@ -1,0 +1,43 @@
+"""One account's access rules, as the operator writes them."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from ..hooks.settings import Settings
+
+EVERYONE = "*"
+
+
+class GroupSettings(Settings):
+    require_mention: bool = True
+    """Answer only when the bot is mentioned, replied to, or named in a command."""
+    allow_from: tuple[str, ...] = (EVERYONE,)
+    """The sender ids that the bot listens to in this group. Owners always count."""
+
+
+class AccessSettings(Settings):
+    dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
+    """Who may write to the bot directly."""
+    allow_from: tuple[str, ...] = ()
+    """Sender ids that need no pairing. `open` requires `["*"]`."""
+    owners: tuple[str, ...] = ()
+    """Sender ids that decide on pairing and approvals, and may use owner tools."""
+    group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
+    """`allowlist` answers only in the chats under `groups`."""
+    groups: dict[str, GroupSettings] = {}
+    """Rules by chat id. Threads and topics follow their parent. `"*"` covers the other groups of an `open` account."""
+
+    @model_validator(mode="after")
+    def _says_what_it_means(self) -> Self:
+        if self.dm_policy == "open" and EVERYONE not in self.allow_from:
+            raise ValueError(
+                'dm_policy = "open" lets everyone in: confirm it with allow_from = ["*"], or use "allowlist"'
+            )
+        if self.dm_policy in ("pairing", "allowlist") and EVERYONE in self.allow_from:
+            raise ValueError('allow_from = ["*"] lets everyone in: confirm it with dm_policy = "open"')
+        if self.group_policy == "allowlist" and EVERYONE in self.groups:
+            raise ValueError('groups."*" covers every group: confirm it with group_policy = "open"')
+        if EVERYONE in self.owners:
+            raise ValueError('owners cannot hold "*": list sender ids')
+        return self
