@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import random
 import threading
 import time
 
@@ -381,3 +382,28 @@ async def test_debug_logs_hold_no_secret_or_text(discord, inbox, caplog):
     assert "has connected to Gateway" in caplog.text
     for secret in (discord.gateway.token, "private", "PAIR1234", "secret-"):
         assert secret not in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_restarts_at_any_moment_lose_and_reorder_nothing(discord, inbox, seed):
+    chance, group = random.Random(seed), discord.group()
+    places = [{"chat": 5}, {"chat": 6}, {"chat": group}, {"chat": group, "thread": discord.thread(group)}]
+    await known(discord, inbox, *places)
+    said = 0
+    async with opened(discord) as channel:
+        for _ in range(25):
+            task = asyncio.create_task(channel.receive(inbox, 0))
+            for _ in range(chance.randrange(15)):
+                discord.say(5, str(said), **chance.choice(places))
+                said += 1
+                inbox.full = chance.random() < 0.1
+                await asyncio.sleep(chance.random() / 300)
+            task.cancel()
+            await asyncio.wait([task])
+            assert task.cancelled()
+        inbox.full = False
+        async with receiving(discord, channel, inbox):
+            await until(lambda: len(inbox.messages) == len(places) + said)
+    for conversation in {message.conversation for message in inbox.messages}:
+        cursors = [message.cursor for message in inbox.messages if message.conversation == conversation]
+        assert cursors == sorted(cursors)
