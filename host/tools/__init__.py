@@ -1,0 +1,1 @@
+"""The built-in tools, and what turns a function or an MCP server into tools."""

@@ -1,0 +1,40 @@
+"""The configured MCP servers, as tools. The SDK is imported only if there is one."""
+
+import asyncio
+import importlib
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from ...hooks.tools import Tool
+from .settings import McpServerSettings
+
+if TYPE_CHECKING:
+    from .mcp_server import McpServer
+
+
+class McpServers:
+    def __init__(self, settings: Mapping[str, McpServerSettings]) -> None:
+        if settings and find_spec("mcp") is None:
+            raise ModuleNotFoundError("MCP servers need an extra: pip install 'replylane[mcp]'", name="mcp")
+        self._settings = settings
+        self._servers: list[McpServer] = []
+
+    async def start(self, wait: float = 10) -> None:
+        """Connect to all. One that takes longer than `wait` seconds adds its tools when it is ready."""
+        if not self._settings:
+            return
+        # The import takes about a second, during which the loop should run.
+        await asyncio.to_thread(importlib.import_module, ".mcp_server", __package__)
+        from .mcp_server import McpServer
+
+        self._servers = [McpServer(name, settings) for name, settings in self._settings.items()]
+        await asyncio.wait([server.connect().ready for server in self._servers], timeout=wait)
+
+    def tools(self) -> list[Tool]:
+        """Ask at each turn: this also retries, in the background, any server that has never answered."""
+        return [tool for server in self._servers for tool in server.tools()]
+
+    async def close(self) -> None:
+        servers, self._servers = self._servers, []
+        await asyncio.gather(*(server.close() for server in servers))

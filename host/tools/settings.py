@@ -1,0 +1,55 @@
+"""The config of the built-in tools and of MCP servers."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from ...hooks.settings import Settings
+
+
+class ExecSettings(Settings):
+    enabled: bool = False
+    """Whether the model may run shell commands. They run as the host's user, with no sandbox."""
+    timeout_ms: int = Field(default=60_000, gt=0)
+    """How long one command may run."""
+    max_output_bytes: int = Field(default=2**20, gt=0)
+    """A command that prints more than this is stopped."""
+
+
+class WebFetchSettings(Settings):
+    enabled: bool = True
+    """Whether the model may fetch public web pages."""
+    timeout_ms: int = Field(default=20_000, gt=0)
+    """How long one fetch may take, redirects included."""
+    max_bytes: int = Field(default=2 * 2**20, gt=0)
+    """How much of a page is read, counted after decompression."""
+
+
+class McpServerSettings(Settings):
+    command: str | None = None
+    """The program to start, for a server on stdio. Set this or `url`."""
+    args: tuple[str, ...] = ()
+    """The program's arguments."""
+    env: dict[str, SecretStr] = Field(default_factory=dict[str, SecretStr])
+    """The program's environment, beside basics such as `PATH` and `HOME`. Values are masked as secrets."""
+    cwd: Path | None = None
+    """The folder in which the program starts."""
+    url: SecretStr | None = None
+    """The address of a server on streamable HTTP. It is masked as a secret, since many hold a key."""
+    headers: dict[str, SecretStr] = Field(default_factory=dict[str, SecretStr])
+    """Headers for each request, such as `Authorization`. Values are masked as secrets."""
+    timeout_ms: int = Field(default=60_000, gt=0)
+    """How long connecting, or one tool call, may take."""
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("set either command (with args and env) or url (with headers)")
+        if self.command and self.headers:
+            raise ValueError("headers go with url; for a command, use env")
+        if self.url and (self.args or self.env or self.cwd):
+            raise ValueError("args, env and cwd go with command; for a url, use headers")
+        if self.url and not self.url.get_secret_value().startswith(("http://", "https://")):
+            raise ValueError("url must start with http:// or https://")
+        return self

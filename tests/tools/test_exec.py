@@ -1,0 +1,71 @@
+import asyncio
+
+import psutil
+import pytest
+
+from replylane.hooks.tools import ToolError
+from replylane.host.testing.server import until
+from replylane.host.tools.exec import exec_tool
+from replylane.host.tools.settings import ExecSettings
+
+CHILD = "sleep 60 & echo $! > tmp; mv tmp pid"
+
+
+@pytest.fixture
+def run(workspace, ctx):
+    def run(command, extra_env=None, **settings):
+        return exec_tool(ExecSettings(**settings), workspace, extra_env).call({"command": command}, ctx)
+
+    return run
+
+
+def child_ended(workspace):
+    try:
+        return psutil.Process(int((workspace / "pid").read_text())).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+async def test_output_and_exit_code(run, workspace):
+    assert await run("pwd; cat; echo bad >&2; exit 3") == f"Exit code 3.\n{workspace.resolve()}\nbad"
+
+
+async def test_the_environment_holds_no_secret_and_no_override(run, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "unwanted")
+    dropped = "PATH LD_LIBRARY_PATH DYLD_X NODE_OPTIONS https_proxy SSL_CERT_FILE CURL_CA_BUNDLE A=B"
+
+    async def extra_env(ctx):
+        return dict.fromkeys(dropped.split(), "unwanted") | {"RUN": ctx.run_id}
+
+    output = await run("env", extra_env)
+    assert "RUN=run" in output and "PATH=" in output and "unwanted" not in output
+
+
+async def test_a_timeout_ends_the_whole_group(run, workspace):
+    with pytest.raises(ToolError, match=r"Stopped after 1 s.\nstarted"):
+        await run(f"trap '' TERM; {CHILD}; echo started; wait", timeout_ms=1000)
+    await until(lambda: child_ended(workspace))
+
+
+async def test_a_cancel_ends_the_whole_group(run, workspace):
+    task = asyncio.create_task(run(f"{CHILD}; wait"))
+    await until((workspace / "pid").exists)
+    assert not child_ended(workspace)
+    task.cancel()
+    await until(lambda: task.cancelled() and child_ended(workspace))
+
+
+async def test_a_background_child_ends_with_the_command(run, workspace):
+    assert await run(CHILD) == "Exit code 0."
+    await until(lambda: child_ended(workspace))
+
+
+async def test_endless_output_is_stopped(run):
+    with pytest.raises(ToolError, match="Stopped after 100 bytes") as caught:
+        await run("yes", max_output_bytes=100)
+    assert str(caught.value).count("y\n") == 49
+
+
+async def test_a_command_that_cannot_start(run):
+    with pytest.raises(ToolError, match="Cannot start"):
+        await run("echo \0")

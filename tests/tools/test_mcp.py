@@ -1,0 +1,124 @@
+import asyncio
+import logging
+import socket
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+from pydantic import ValidationError
+
+from replylane.hooks.tools import ToolError
+from replylane.host.testing.server import until
+from replylane.host.tools import mcp_server
+from replylane.host.tools.function import TOOL_NAME
+from replylane.host.tools.mcp import McpServers
+from replylane.host.tools.settings import McpServerSettings
+
+EXAMPLE = str(Path(__file__).with_name("mcp_example.py"))
+STDIO = {"command": sys.executable, "args": [EXAMPLE]}
+ODD = mcp_server.tool_id("demo", "odd name.v2")
+
+
+@asynccontextmanager
+async def started(wait=60, **settings):
+    servers = McpServers({name: McpServerSettings(**fields) for name, fields in settings.items()})
+    try:
+        await servers.start(wait)
+        yield servers
+    finally:
+        await servers.close()
+
+
+def call(servers, ctx, name, **params):
+    [tool] = [tool for tool in servers.tools() if tool.schema.name in (name, f"demo__{name}")]
+    return tool.call(params, ctx)
+
+
+async def test_stdio_works_and_recovers_from_death(ctx, monkeypatch):
+    monkeypatch.setenv("HOST_SECRET", "unwanted")
+    async with started(demo=STDIO | {"env": {"TOKEN": "given"}}) as servers:
+        tools = servers.tools()
+        assert len(tools) == 6 and {tool.audience for tool in tools} == {"owners"}
+        assert tools[0].schema.parameters == {"type": "object", "properties": {"text": {"type": "string"}}}
+        assert await call(servers, ctx, ODD, text="TOKEN") == "given"
+        assert await call(servers, ctx, ODD, text="HOST_SECRET") == ""
+        with pytest.raises(ToolError, match=r"^no such city$"):
+            await call(servers, ctx, "fail", text="no such city")
+        with pytest.raises(ToolError, match="demo failed"):
+            await call(servers, ctx, "die")
+        [pid] = set(await asyncio.gather(*(call(servers, ctx, "pid") for _ in range(3))))
+    assert not psutil.pid_exists(int(pid))
+    with pytest.raises(ToolError, match="shut down"):
+        await tools[1].call({}, ctx)
+
+
+async def test_a_hung_server_is_replaced(ctx):
+    async with started(demo=STDIO) as servers:
+        first = await call(servers, ctx, "pid")
+        [server] = servers._servers
+        server._timeout = 0.1  # as a setting, this would also cut the start short
+        with pytest.raises(ToolError, match="no answer within"):
+            await call(servers, ctx, "hang")
+        server._timeout = 60
+        assert await call(servers, ctx, "pid") != first
+    assert not psutil.pid_exists(int(first))
+
+
+async def test_http_works_and_recovers_from_a_restart(ctx, caplog):
+    caplog.set_level(logging.DEBUG)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, EXAMPLE, str(listener.fileno())]
+        processes = [subprocess.Popen(command, pass_fds=[listener.fileno()])]
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp?key=unwanted"
+        try:
+            async with started(demo={"url": url, "headers": {"X-Key": "given"}}) as servers:
+                assert await call(servers, ctx, ODD, text="x-key") == "given"
+                with pytest.raises(ToolError, match="demo failed"):
+                    await call(servers, ctx, "die")
+                processes.append(subprocess.Popen(command, pass_fds=[listener.fileno()]))
+                assert await call(servers, ctx, "echo", text="unwanted é") == "unwanted é"
+        finally:
+            for process in processes:
+                process.kill()
+                process.wait()
+    assert "unwanted" not in caplog.text
+
+
+async def test_a_server_that_is_down_joins_later(tmp_path, caplog, monkeypatch):
+    late = {"command": sys.executable, "args": [str(tmp_path / "late.py")]}
+    async with started(demo=late, typo={"command": str(tmp_path / "none")}) as servers:
+        assert servers.tools() == []
+        assert "demo is unavailable" in caplog.text and "No such file" in caplog.text
+        (tmp_path / "late.py").symlink_to(EXAMPLE)
+        monkeypatch.setattr(mcp_server, "RETRY_SECONDS", 0.2)
+        assert len(await until(servers.tools)) == 6
+
+
+async def test_a_silent_server_holds_up_neither_start_nor_close():
+    silent = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"], "timeout_ms": 10**6}
+    before = asyncio.all_tasks()
+    async with started(wait=0.1, demo=silent) as servers:
+        assert servers.tools() == []
+    assert asyncio.all_tasks() == before
+
+
+def test_ids_are_valid_and_distinct():
+    pairs = [("a", "b__c"), ("a__b", "c"), ("a_", "b"), ("a", "_b"), ("a", "b.c"), ("a", "b c"), ("1é", "x")]
+    ids = {mcp_server.tool_id(*pair) for pair in [*pairs, ("a", "x" * 70), ("a", "x" * 71)]}
+    assert len(ids) == 9 and all(map(TOOL_NAME.fullmatch, ids))
+
+
+def test_a_missing_extra_names_the_fix(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    assert McpServers({}).tools() == []
+    with pytest.raises(ModuleNotFoundError, match=r"replylane\[mcp\]"):
+        McpServers({"demo": McpServerSettings(**STDIO)})
+
+
+@pytest.mark.parametrize("fields", [{}, {"command": "a", "url": "http://b"}, {"url": "b"}])
+def test_settings_need_one_transport(fields):
+    with pytest.raises(ValidationError, match="url"):
+        McpServerSettings(**fields)
