@@ -16,11 +16,12 @@ _ANY_TAG = re.compile(_TAG, re.I)
 _CODE_OR_TAG = re.compile(f"{FENCED_CODE}|{_CODE_SPAN}|{_TAG}", re.I | re.M)
 _CLOSING_TAG = re.compile(rf"(?!(?<=`)<[^<>]{{1,30}}>`(?!``))</ ?{_NAME} ?>", re.I)
 _GAP = re.compile(r"\s*\n|[ \t]*")
+_ONLY_SPACE = re.compile(r"\s*+\Z")
 
 # What stands around a tag tells whether it is used or named.
 _LIST_MARKER = re.compile(r"\s*\d+\.\s*")
 _NOUN = re.compile(r" (?:tag|block|token|element|marker|section)s?\b|\s?(?:标签|標籤|タグ|태그)")
-_NAMED_START = re.compile(r"[,.;:)\"'”’…、，]|\W*\Z|\s\w{1,3}\s\Z|[^\0-\x7f]{1,2}\Z")
+_NAMED_START = re.compile(r"[,.;:)\"'”’…、，]|\W{0,20}\Z|\s\w{1,3}\s\Z|[^\0-\x7f]{1,2}\Z")
 _NAMED_END = re.compile(r" (?:and|or|an?|the|with|by|to|at|then|until|before|while|closing) \Z")
 _ANSWER_START = re.compile(r"[ \t\r]*\n\s*\S| ?[A-Z]")
 _WORD = re.compile(r"[A-Za-z0-9]")
@@ -46,11 +47,11 @@ def strip_reasoning(text: str, *, unfinished: bool = False) -> str:
         position = tag.end()
         if not tag["name"]:
             continue
-        before = text[max(start, tag.start() - 80) : tag.start()].rpartition("\n")[2]
+        before = text[max(start, tag.start() - 80) : tag.start()].rpartition("\n")[2].lstrip("\ufeff")
         if tag["slash"]:
             if not _ends_reasoning(before, text, position):
                 continue
-            if start and _GAP.match(text, position).end() == len(text):  # type: ignore[union-attr]
+            if start and _ONLY_SPACE.match(text, position):
                 kept.append(text[start : tag.start()])  # a closing tag repeated after the answer
         else:
             close = next_closing(tag["name"].lower(), position)
@@ -86,11 +87,16 @@ def _starts_reasoning(before: str, text: str, after: int, close: tuple[int, int]
         return True
     if _NOUN.match(text, after) or _NOUN.match(text, close[1]):
         return False
-    if _between_sentences(before) or text[close[0] - 1] == "\n":
+    if _between_sentences(before):
         return True
-    return not (
-        _NAMED_START.match(text, after, close[0])
-        or (text[after] == " " and _NAMED_END.search(text, max(after, close[0] - 10), close[0]))
+    if _NAMED_START.match(text, after, close[0]):
+        return False
+    if text[after] != " ":
+        return True
+    if _ANY_TAG.search(text, after, close[0]):  # the closing tag belongs to that one
+        return False
+    return text[close[0] - 1] == "\n" or not (
+        text.find("\n", after, close[0]) >= 0 or _NAMED_END.search(text, max(after, close[0] - 10), close[0])
     )
 
 

@@ -26,23 +26,24 @@ _OPEN, _CLOSE = "*_~\"'“«「【([<{", "*_~\"'”»」】)]>}"
 _MIRROR = str.maketrans(_OPEN, _CLOSE)
 _OPENING, _CLOSING = f"[{re.escape(_OPEN)}]{{0,4}}", f"[{re.escape(_CLOSE)}]{{0,4}}"
 _WRAPPED = rf"(?P<open>{_OPENING})(?P<token>{_TOKEN})[.!]?(?P<close>{_CLOSING})"
-_LEADING = re.compile(rf"\s*+(?:(?:{_TEMPLATE})(?:(?:assistant|model)\n)?|{_WRAPPED})")
+_LEADING = re.compile(rf"[\s\ufeff]*+(?:(?:{_TEMPLATE})(?:(?:assistant|model)\n)?|{_WRAPPED})")
 _AFTER_SILENT = re.compile(rf"[ \t\r]*+(?:\n|\Z|{_TOKEN})|(?<=Y)[^\W_]")
 _AFTER_HEARTBEAT = re.compile(r"[.!:,;]?[ \t]++[-–—](?= )|[.!:,;]?(?![A-Za-z0-9_])")
-_TRAILING = re.compile(rf"(?:{_TEMPLATE}|(?<![A-Za-z0-9_=/\\$@#`-]){_WRAPPED}[.!]?)\Z")
+_TRAILING = re.compile(rf"(?:{_TEMPLATE}|</s>|(?<![A-Za-z0-9_=/\\$@#`-]){_WRAPPED}[.!]?)\Z")
 _GAP = re.compile(r"\s*\n|[ \t]*")
 _FENCED_CODE = re.compile(FENCED_CODE, re.M)
 
 _PREFIXES = "|".join(token[:size] for token in (SILENT, HEARTBEAT) for size in range(1, len(token)))
-_PARTIAL_TOKEN = re.compile(rf"(?<![A-Za-z0-9]){_OPENING}(?:{_PREFIXES}|{_TOKEN}[.!]?{_CLOSING})\Z")
+_PARTIAL_TOKEN = re.compile(
+    rf"(?:(?<![A-Za-z0-9]){_OPENING}(?:{_PREFIXES}|{_TOKEN}[.!]?{_CLOSING})|(?<=\s){_OPENING})\Z"
+)
 _PARTIAL_TAG = re.compile(r"<(?:/? ?|/? ?[\w:]++(?:(?<=[kgtsKGTS])\s[^<>\n]*+)?|[|｜][\w▁|｜]*+)\Z")
 _PUNCTUATION_RUNS = re.compile(f"{_PUNCTUATION}+")
 _SILENT_FORMS = ("NOREPLY" * 20, "ACTIONNOREPLY", "JSONACTIONNOREPLY", "───")
 
-_UNCUTTABLE = re.compile(
-    rf"{FENCED_CODE}|-----BEGIN (?s:.*?)(?:-----END [^\n]{{0,80}}?-----|\Z)"
-    r"|(?<![`\\])(?P<run>`++)(?s:.*?)(?:(?<!`)(?P=run)(?!`)|(?=\n[ \t\r]*\n|\n *```)|\Z)",
-    re.M,
+_PEM_BLOCK = re.compile(r"-----BEGIN (?s:.*?)(?:-----END [^\n]{0,80}?-----|\Z)")
+_CODE = re.compile(
+    rf"{FENCED_CODE}|(?<![`\\])(?P<run>`++)(?s:.*?)(?:(?<!`)(?P=run)(?!`)|(?=\n[ \t\r]*\n|\n *```)|\Z)", re.M
 )
 _UP_TO_LAST_STOP = re.compile(r"(?s:.*)(?:\n|[.!?…؟।][\"'”’)*_]{0,4}(?=\s)|[。！？][”’」』）*]{0,4})")
 
@@ -97,6 +98,12 @@ def _strip_tokens(text: str) -> tuple[str, set[str]]:
     if _ONLY_TOKENS.match(text):
         silent = HEARTBEAT not in text or SILENT in text.upper()
         return "", {token for token, found in ((SILENT, silent), (HEARTBEAT, HEARTBEAT in text)) if found}
+    text, leading = _strip_leading(text)
+    text, trailing = _strip_trailing(text)
+    return text, leading | trailing
+
+
+def _strip_leading(text: str) -> tuple[str, set[str]]:
     removed: set[str] = set()
     start = 0
     while (found := _LEADING.match(text, start)) and _is_balanced(found):
@@ -109,22 +116,30 @@ def _strip_tokens(text: str) -> tuple[str, set[str]]:
             end = after.end()
         removed.add(found["token"])
         start = gap.end() if (gap := _GAP.match(text, end)) else end
-    text = text[start:]
+    return text[start:], removed
 
+
+def _strip_trailing(text: str) -> tuple[str, set[str]]:
+    removed: set[str] = set()
     end = len(text)
+    has_struck_html = "<s>" in text
     while True:
-        last = end
-        while last and text[last - 1].isspace():
-            last -= 1
-        tail = text[max(0, last - 50) : last]
-        found = ("_" in tail or ">" in tail) and _TRAILING.search(text, last - len(tail), last)
-        if not found or not _is_balanced(found) or _ends_a_sentence(found):
+        while end and text[end - 1].isspace():
+            end -= 1
+        tail = text[max(0, end - 50) : end]
+        found = ("_" in tail or ">" in tail) and _TRAILING.search(text, end - len(tail), end)
+        if not found or _ends_a_sentence(found) or (found[0] == "</s>" and has_struck_html):
             break
-        if end == len(text) and any(code["unclosed"] is not None for code in _FENCED_CODE.finditer(text)):
+        if _is_balanced(found):
+            end = found.start()
+        elif not found["close"]:  # the marks belong to the text before, as in **Done.**NO_REPLY
+            end = found.start("token")
+        else:
             break
         removed.add(found["token"])
-        end = found.start()
-    return text if end == len(text) else text[:last], removed
+    if not removed or any(code["unclosed"] is not None for code in _FENCED_CODE.finditer(text, 0, end)):
+        return text, set()
+    return text[:end], removed
 
 
 def _is_balanced(found: re.Match[str]) -> bool:
@@ -143,19 +158,18 @@ def _without_tail(pattern: re.Pattern[str], text: str) -> str:
 
 
 def _may_become_silent(text: str) -> bool:
-    letters = _PUNCTUATION_RUNS.sub("", text[:_TAIL]).upper()
-    return len(text) <= _TAIL and any(form.startswith(letters) for form in _SILENT_FORMS)
+    if len(text) > _TAIL:
+        return False
+    letters = _PUNCTUATION_RUNS.sub("", text).upper()
+    return any(form.startswith(letters) for form in _SILENT_FORMS)
 
 
 def _finished_part(text: str) -> str:
-    blocks = [block.span() for block in _UNCUTTABLE.finditer(text)] if _has_blocks(text) else []
-    end = len(text)
-    for block_start, block_end in [*reversed(blocks), (0, 0)]:
-        if stop := _UP_TO_LAST_STOP.match(text, block_end, end):
-            return text[: stop.end()]
-        end = block_start
-    return ""
+    def blank_out(block: re.Match[str]) -> str:
+        return "x" * len(block[0])
 
-
-def _has_blocks(text: str) -> bool:
-    return "`" in text or "~~~" in text or "-----" in text
+    prose = _PEM_BLOCK.sub(blank_out, text)
+    if "`" in prose or "~~~" in prose:
+        prose = _CODE.sub(blank_out, prose)
+    stop = _UP_TO_LAST_STOP.match(prose)
+    return text[: stop.end()] if stop else ""

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from ...hooks.channel import Span
-from .styled import EMPHASIS, emphasis_around, in_order
+from .styled import emphasis_around, in_order
 
-_MARKERS = {"bold": "**", "italic": "*", "strike": "~~"}
+_MARKERS = {"bold": ("**", "**"), "italic": ("*", "*"), "strike": ("~~", "~~"), "quote": ("> ", "")}
+_TIGHT = ("bold", "italic", "strike", "link")
 _URL = re.compile(r"(https?://[^\s<>]+[^\s<>.,:;\"')\]])")
 _URL_WITH_MARKERS = re.compile(r"[*~\\]")
+_MAYBE_MARKUP = re.compile(r"[\\*_~`|\[<>#/0-9-]")
 _INLINE_MARKUP = re.compile(r"[\\*_~`|\[<](?<!<(?![@#:/]|\w{1,16}:))")
-_LINE_MARKUP = re.compile(r"\n[ \t]*+(?:(?=[#>]|-[ #])|\d++(?=\. ))")
+_LINE_MARKUP = re.compile(r"\n[ \t]*+(?:(?=[#>]|-[ #])|[0-9]++(?=\. ))")
 _UNSAFE_LABEL = re.compile(r"[\\*_~`|\[\]<\n@]|://")
 _FENCE = re.compile(r"`{3,}")
 
@@ -22,42 +24,38 @@ def can_link(label: str, url: str, max_length: int) -> bool:
 
 
 def write(text: str, spans: Sequence[Span]) -> str:
-    if not spans:
-        return _escape(text, followed=False)
     out: list[str] = []
     position = 0
     stack: list[tuple[Span, str, int]] = []  # each open span, its closing marker, and its start in `out`
     just_closed = ""
-
-    def text_up_to(end: int, *, followed: bool) -> None:
-        nonlocal position, just_closed
-        if position < end:
-            in_link = any(span.style == "link" for span, _, _ in stack)
-            out.append(text[position:end] if in_link else _escape(text[position:end], followed=followed))
-            position, just_closed = end, ""
-
-    def close_up_to(end: int) -> None:
-        nonlocal just_closed
-        while stack and stack[-1][0].end <= end:
-            text_up_to(stack[-1][0].end, followed=False)
-            span, just_closed, first = stack.pop()
+    link_end = 0
+    for span in (*_writable(text, spans), None):
+        start = span.start if span else len(text)
+        while True:
+            closes = bool(stack) and stack[-1][0].end <= start
+            end = stack[-1][0].end if closes else start
+            if position < end:
+                words = text[position:end]
+                out.append(words if position < link_end else _escape(words, bool(span) and not closes))
+                position, just_closed = end, ""
+            if not closes:
+                break
+            closed, just_closed, first = stack.pop()
             out.append(just_closed)
-            if span.style == "quote":
+            if closed.style == "quote":
                 out[first:] = ["".join(out[first:]).replace("\n", "\n> ")]
-
-    for span in _writable(text, spans):
-        close_up_to(span.start)
-        text_up_to(span.start, followed=True)
-        opening, closing = _markers(span, text)
+        if span is None:
+            break
+        opening, closing = _MARKERS.get(span.style) or _markers(span, text)
         if opening and opening[0] != just_closed[-1:]:  # two touching markers would read as one
             stack.append((span, closing, len(out)))
             out.append(opening)
             just_closed = ""
-            if span.style in ("code", "pre"):
-                out.append(_FENCE.sub(_break_fence, text[span.start : span.end]))
-                position = span.end
-    close_up_to(len(text))
-    text_up_to(len(text), followed=False)
+            if span.style == "link":
+                link_end = span.end
+            elif span.style in ("code", "pre"):
+                code, position = text[start : span.end], span.end
+                out.append(_FENCE.sub(_break_fence, code) if "```" in code else code)
     return "".join(out)
 
 
@@ -68,24 +66,19 @@ def _writable(text: str, spans: Sequence[Span]) -> list[Span]:
         urls = [url.span() for url in _URL.finditer(text) if _URL_WITH_MARKERS.search(url[0])]
         result = emphasis_around(urls, result)
     for index, span in enumerate(result):
-        if span.style != "pre" and span.style != "quote" and span.style != "code":
+        if (text[span.start].isspace() or text[span.end - 1].isspace()) and span.style in _TIGHT:
             words = text[span.start : span.end]
-            if words[0].isspace() or words[-1].isspace():
-                start, end = span.end - len(words.lstrip()), span.start + len(words.rstrip())
-                result[index] = Span(span.style, start, end, span.detail)
+            start, end = span.end - len(words.lstrip()), span.start + len(words.rstrip())
+            result[index] = Span(span.style, start, end, span.detail)
     return in_order([span for span in result if span.start < span.end])
 
 
 def _markers(span: Span, text: str) -> tuple[str, str]:
     """Empty if Discord cannot write the style here."""
-    if span.style in EMPHASIS:
-        return _MARKERS[span.style], _MARKERS[span.style]
     if span.style == "link":
         return "[", f"]({_target(span.detail or '')})"
     if span.style == "pre":
         return f"```{span.detail or ''}\n", "\n```"
-    if span.style == "quote":
-        return "> ", ""
     code = text[span.start : span.end]
     if "`" not in code:
         return "`", "`"
@@ -103,8 +96,10 @@ def _break_fence(backticks: re.Match[str]) -> str:
     return "\u200b".join(backticks[0])
 
 
-def _escape(text: str, *, followed: bool) -> str:
+def _escape(text: str, followed: bool) -> str:
     """`followed`: markup comes right after the text."""
+    if not _MAYBE_MARKUP.search(text):
+        return text
     pieces = _URL.split(text) if "://" in text else [text]
     for index in range(0, len(pieces), 2):
         piece = _INLINE_MARKUP.sub(lambda found: "\\" + found[0], pieces[index])

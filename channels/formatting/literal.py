@@ -17,6 +17,7 @@ _DUNDERS = (
     "|add|future|pycache|version|proto|tests|mocks|contains|post_init|[gs]et(?:attr|item)|FILE|LINE"
 )
 _MAX_NESTING = 20
+_SPARE_CELLS = 10_000
 
 # Each pattern starts with a fixed character, because the regex engine can then skip to it.
 _URL = re.compile(r"://[^\s<>`|*]*[^\s<>`|*_~.,;:!?)\]]")
@@ -31,6 +32,8 @@ _STARS = re.compile(
         (?<=[A-Za-z0-9)\]]\*)(?:(?=[A-Za-z0-9(])|\*(?=\d))  # a*b, 2**8
       | (?<=(?<![\w*])[A-Za-z0-9]\*)\*(?=[a-z]\b|\()        # x**y
       | (?<![\w*\\)]\*)(?:(?=\.[\w*{])|\*?/\*+)             # *.log, **/*
+      | (?<=\s\*)(?=/\s|/$) | (?<=(?<!\S)/\*)\*?(?=\s)       # /* a comment */
+      | (?<=[ (]\*)(?:args|\*kwargs)(?=[,):])               # f(*args, **kwargs)
       | (?<=/\*)\*?(?=/)                                    # src/**/test
       | (?<=(?<![\w.)"])\.\*)(?!\*) | (?<=\.\*)(?=[a-z])    # .* in a pattern
       | (?<=["'(\[]\*)(?=["')\],])                          # COUNT(*)
@@ -40,7 +43,10 @@ _STARS = re.compile(
 )
 _TILDE = re.compile(r"~(?<![~\\]~)(?!~)")
 _HTML = re.compile(r"<(?<!\]\(<)(?=[A-Za-z/!?])(?!https?://[^\s<>]*+>)")
-_STARRED = re.compile(r"(\*(?<![*\\]\*)\*{0,2}+)(?!\s)((?:[^*\n]++|(?<!\*)\*(?!\*|\1))+?)(?<!\s)\1(?!\*)")
+_STARRED = re.compile(
+    r"(?P<stars>\*(?<![*\\]\*)(?P<strong>\*\*?+)?+)(?!\s)"
+    r"(?P<words>(?:[^*\n]++|(?(strong)\*(?!\*)|(?!)))++)(?<!\s)(?P=stars)(?!\*)"
+)
 _TABLE_ROW = re.compile(r"^ *\|.*`.*", re.M)
 _CODE_SPAN = re.compile(r"`[^`]*`")
 _BARE_PIPE = re.compile(r"(?<!\\)\|")
@@ -71,6 +77,10 @@ def shield(text: str) -> str:
     if "<" in text:
         text = _HTML.sub("<" + _GLUE, text)
     if "|" in text:
+        # The parser pads short rows, so one very wide row can make a table far larger than its text.
+        lines = text.split("\n")
+        if len(lines) * max(line.count("|") for line in lines) > 2 * len(text) + _SPARE_CELLS:
+            text = text.replace("|", _STAND_INS["|"])
         text = _TABLE_ROW.sub(lambda row: _CODE_SPAN.sub(_hide_pipes, row[0]), text)
     if ">" in text:
         text = _NOT_A_QUOTE.sub(_GLUE + ">", text)
@@ -97,7 +107,7 @@ def _hide_pipes(found: re.Match[str]) -> str:
 
 def _glue_punctuation(found: re.Match[str]) -> str:
     """CommonMark wants a space outside emphasis that starts or ends in punctuation. CJK text has none."""
-    stars, words = found.groups()
+    stars, words = found.group("stars", "words")
     if (
         (words[0].isalnum() and words[-1].isalnum())
         or (stars == "*" and words.isascii())

@@ -17,11 +17,17 @@ _CUTS = (
 )
 _UP_TO_LAST_SPACE = re.compile(r"(?s:.*)(?=\s)")
 _SPACE = re.compile(r"\s")
+_FLAG = re.compile("[\U0001f1e6-\U0001f1ff]{2}")
 _SPACES = re.compile(r"[ \t]*")
 
 
 def split(text: str, spans: list[Span], build: Build, *, longest: int, single_line: bool) -> Iterator[Chunk]:
     """`spans` are in order. No piece has more than `longest` characters."""
+    if len(text) <= longest and not single_line and VISIBLE.match(text) and not text[-1].isspace():
+        chunk, fullness = build(text, tuple(spans))
+        if fullness <= 1:
+            yield chunk
+            return
     start = upcoming = visible_at = 0
     carried: list[Span] = []
     window = longest
@@ -75,6 +81,7 @@ def _cut(text: str, start: int, limit: int) -> int:
         return limit
     import regex  # slow to import, and needed only here
 
-    last_cluster = regex.findall(r"\X", text[start : limit + 1])[-1]
+    # Pairing flags takes `regex` quadratic time, so each stands in as another cluster of two characters.
+    last_cluster = regex.findall(r"\X", _FLAG.sub("a\u0301", text[start : limit + 1]))[-1]
     cut = limit + 1 - len(last_cluster)
     return cut if cut > start else limit
