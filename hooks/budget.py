@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import logging
 import threading
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
@@ -12,16 +11,14 @@ from time import perf_counter
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from . import threads
+from . import threads, watchdog
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_UNFINISHED = 32
 """Calls of one function that may run on after their callers have stopped waiting."""
 MAX_THREADS = 64
 """Threads for one plain function. Further calls wait their turn, within their budgets."""
-BLOCKING_SECONDS = 0.25
 ON_LOOP_SECONDS = 60
 
 current_plugin: ContextVar[str | None] = ContextVar("current_plugin", default=None)
@@ -288,19 +285,12 @@ class _Call:
         while True:
             started = perf_counter()
             try:
-                awaited = advance(given)
+                awaited = watchdog.step(self.guarded.label, advance, given)
             except StopIteration as stop:
                 return stop.value
             finally:
-                seconds = perf_counter() - started
-                self.busy += seconds
-                if seconds > BLOCKING_SECONDS:
-                    report_blocking(self.guarded.label, seconds)
+                self.busy += perf_counter() - started
             try:
                 advance, given = coroutine.send, (yield awaited)
             except BaseException as error:
                 advance, given = coroutine.throw, error
-
-
-def report_blocking(label: str, seconds: float) -> None:
-    log.warning("%s blocked the event loop, and so every chat, for %.0f ms", label, seconds * 1000)

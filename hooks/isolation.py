@@ -15,13 +15,10 @@ def isolate(value: T) -> T:
     item: Any = value
     kind: Any = type(value)
     if isinstance(value, Struct):
-        copies = {
-            name: isolate(inner)
-            for name in mutable_fields(kind)
-            if (inner := getattr(item, name)) is not None and inner != ()
-        }
-        return replace(item, **copies) if copies else item
-    if isinstance(value, dict):
+        for name in _mutable_fields(kind):
+            if (inner := getattr(item, name)) is not None and inner != ():
+                item = replace(item, **{name: isolate(inner)})
+    elif isinstance(value, dict):
         item = {key: isolate(inner) for key, inner in item.items()}
     elif kind in _COLLECTIONS:
         item = kind(map(isolate, item))
@@ -29,7 +26,7 @@ def isolate(value: T) -> T:
 
 
 @cache
-def mutable_fields(record: type) -> tuple[str, ...]:
+def _mutable_fields(record: type) -> tuple[str, ...]:
     hints = get_type_hints(record)
     return tuple(name for name, hint in hints.items() if not name.startswith("_") and _may_change(hint))
 
@@ -38,5 +35,5 @@ def _may_change(hint: Any) -> bool:
     if hint is Any or get_origin(hint) in (dict, list):
         return True
     if isinstance(hint, type) and issubclass(hint, Struct):
-        return bool(mutable_fields(hint))
+        return bool(_mutable_fields(hint))
     return any(map(_may_change, get_args(hint)))

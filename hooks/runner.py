@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from . import catalog, events, tracing
-from .budget import BLOCKING_SECONDS, Budgeted, Budgets, Expired, as_failure, current_plugin, report_blocking
+from . import catalog, events, tracing, watchdog
+from .budget import Budgeted, Budgets, Expired, as_failure, current_plugin
 from .hook import Context, Event, Hook, Result
 from .isolation import isolate
 from .merge import MalformedResult
@@ -77,7 +77,8 @@ class _Handler:
         invocation, started = events.HookInvocation(), perf_counter()
         token = current_plugin.set(registration.plugin_id)
         try:
-            raw = registration.handler(*self._arguments(event, ctx, invocation))
+            arguments = self._arguments(event, ctx, invocation)
+            raw = watchdog.step(self.guarded.label, registration.handler, *arguments)
             if inspect.iscoroutine(raw):
                 raw.close()
             result = registration.hook.read(raw)
@@ -88,8 +89,6 @@ class _Handler:
         finally:
             invocation.active = False
             current_plugin.reset(token)
-            if (seconds := perf_counter() - started) > BLOCKING_SECONDS:
-                report_blocking(registration.label, seconds)
         return self._succeeded(result, event, started)
 
     def _arguments(self, event: Any, ctx: Any, invocation: events.HookInvocation) -> tuple[Any, ...]:
