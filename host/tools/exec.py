@@ -63,6 +63,8 @@ class _Output(asyncio.SubprocessProtocol):
 
 
 async def _run(command: str, env: dict[str, str], workspace: Path, settings: ExecSettings) -> str:
+    if "\0" in command:  # uvloop would run only the part before it, which is not what was approved
+        raise ToolError("Cannot start the command: it holds a NUL character.")
     output = _Output(settings.max_output_bytes)
     try:
         await asyncio.to_thread(workspace.mkdir, parents=True, exist_ok=True)
