@@ -12,7 +12,7 @@ _TIGHT = ("bold", "italic", "strike", "link")
 _URL = re.compile(r"(https?://[^\s<>]+[^\s<>.,:;\"')\]])")
 _URL_WITH_MARKERS = re.compile(r"[*~\\]")
 _MAYBE_MARKUP = re.compile(r"[\\*_~`|\[<>#/0-9-]")
-_INLINE_MARKUP = re.compile(r"[\\*_~`|\[<](?<!<(?![@#:/]|\w{1,16}:))")
+_INLINE_MARKUP = re.compile(r"[\\*_~`|\[<](?<!<(?![@#:/]|\w{1,16}:|\Z))")
 _LINE_MARKUP = re.compile(r"\n[ \t]*+(?:(?=[#>]|-[ #])|[0-9]++(?=\. ))")
 _UNSAFE_LABEL = re.compile(r"[\\*_~`|\[\]<\n@]|://")
 _FENCE = re.compile(r"`{3,}")
@@ -47,7 +47,7 @@ def write(text: str, spans: Sequence[Span]) -> str:
         if span is None:
             break
         opening, closing = _MARKERS.get(span.style) or _markers(span, text)
-        if opening and opening[0] != just_closed[-1:]:  # two touching markers would read as one
+        if opening[0] != just_closed[-1:]:  # two touching markers would read as one
             stack.append((span, closing, len(out)))
             out.append(opening)
             just_closed = ""
@@ -62,9 +62,12 @@ def write(text: str, spans: Sequence[Span]) -> str:
 def _writable(text: str, spans: Sequence[Span]) -> list[Span]:
     """Emphasis cannot start or end with a space, and a marker inside a bare URL would end it."""
     result = list(spans)
+    if "`" in text:
+        result = [span for span in spans if span.style != "code" or _can_be_code(text[span.start : span.end])]
     if "://" in text:
         urls = [url.span() for url in _URL.finditer(text) if _URL_WITH_MARKERS.search(url[0])]
-        result = emphasis_around(urls, result)
+        clear_of_urls = set(emphasis_around(urls, result))
+        result = [span for span in result if span in clear_of_urls]
     for index, span in enumerate(result):
         if (text[span.start].isspace() or text[span.end - 1].isspace()) and span.style in _TIGHT:
             words = text[span.start : span.end]
@@ -73,8 +76,11 @@ def _writable(text: str, spans: Sequence[Span]) -> list[Span]:
     return in_order([span for span in result if span.start < span.end])
 
 
+def _can_be_code(code: str) -> bool:
+    return "`" not in code or ("``" not in code and code.strip() == code)
+
+
 def _markers(span: Span, text: str) -> tuple[str, str]:
-    """Empty if Discord cannot write the style here."""
     if span.style == "link":
         return "[", f"]({_target(span.detail or '')})"
     if span.style == "pre":
@@ -82,8 +88,6 @@ def _markers(span: Span, text: str) -> tuple[str, str]:
     code = text[span.start : span.end]
     if "`" not in code:
         return "`", "`"
-    if "``" in code or code.strip() != code:
-        return "", ""
     return "`` " if code[0] == "`" else "``", " ``" if code[-1] == "`" else "``"
 
 

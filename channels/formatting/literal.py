@@ -21,7 +21,8 @@ _SPARE_CELLS = 10_000
 
 # Each pattern starts with a fixed character, because the regex engine can then skip to it.
 _URL = re.compile(r"://[^\s<>`|*]*[^\s<>`|*_~.,;:!?)\]]")
-_WINDOWS_PATH = re.compile(r"\\(?:(?<=\b[A-Za-z]:\\)|(?<!\S\\)\\(?=\w+\\))[^\s`|*]*+(?:(?<=\\)\*(?!\*))?")
+_BACKSLASHED = re.compile(r"\\(?P<drive>(?<=\b[A-Za-z]:\\)|(?<=¯\\))?[^\s`|*]*+(?:(?<=\\)\*(?=\.))?")
+_NOT_AN_ESCAPE = re.compile(r"\\[A-Za-z]")
 _IDENTIFIER = re.compile(
     rf"_(?<![\w\\]_)(?:_(?:{_DUNDERS})__(?!\w)"
     r"|_?[^\W_]\w{0,60}_(?=\.[a-z]|\(|/\w)"  # __about__.py, __or__()
@@ -29,15 +30,15 @@ _IDENTIFIER = re.compile(
 )
 _STARS = re.compile(
     r"""\*(?:
-        (?<=[A-Za-z0-9)\]]\*)(?:(?=[A-Za-z0-9(])|\*(?=\d))  # a*b, 2**8
-      | (?<=(?<![\w*])[A-Za-z0-9]\*)\*(?=[a-z]\b|\()        # x**y
-      | (?<![\w*\\)]\*)(?:(?=\.[\w*{])|\*?/\*+)             # *.log, **/*
-      | (?<=\s\*)(?=/\s|/$) | (?<=(?<!\S)/\*)\*?(?=\s)       # /* a comment */
-      | (?<=[ (]\*)(?:args|\*kwargs)(?=[,):])               # f(*args, **kwargs)
-      | (?<=/\*)\*?(?=/)                                    # src/**/test
-      | (?<=(?<![\w.)"])\.\*)(?!\*) | (?<=\.\*)(?=[a-z])    # .* in a pattern
-      | (?<=["'(\[]\*)(?=["')\],])                          # COUNT(*)
-      | (?<![^\n]\*)(?:\ \*){4}(?!\ \*)                     # a cron line
+        (?<=[A-Za-z0-9)\]%]\*)(?:(?=[A-Za-z0-9(])|\*(?=\d))        # a*b, 2**8
+      | (?<=(?<![\w*])[a-z0-9]\*)\*++(?=[a-z]++(?!\*)|\([\w-]{1,3}[-+*/)])  # x**y, 2**(n-1)
+      | (?<![\w*\\)]\*)(?:(?=\.[\w*{])|\*?/\*+)                    # *.log, **/*
+      | (?<=/\*)\*?(?=/)                                           # src/**/test
+      | (?<=\s\*)(?=/\s|/$) | (?<=(?<!\S)/\*)\*?(?=\s)             # /* a comment */
+      | (?<=[ (]\*)(?:args|\*kwargs)(?=[,):])                      # f(*args, **kwargs)
+      | (?<=(?<![\w.)"])\.\*)(?!\*) | (?<=\.\*)(?=[a-z])           # .* in a pattern
+      | (?<=["'(\[]\*)(?=["')\],]) | (?<=-\*)(?=-)                 # COUNT(*), -*-
+      | (?<![^\n]\*)(?:\ \*){4}(?!\ \*)                            # a cron line
     )""",
     re.X,
 )
@@ -67,7 +68,7 @@ def shield(text: str) -> str:
     if "://" in text:
         text = _URL.sub(_hide, text)
     if "\\" in text:
-        text = _WINDOWS_PATH.sub(_hide, text)
+        text = _BACKSLASHED.sub(_hide_path_or_pattern, text)
     if "_" in text:
         text = _IDENTIFIER.sub(_hide, text)
     if "~" in text:
@@ -99,6 +100,11 @@ def unshield(text: str) -> str:
 
 def _hide(found: re.Match[str]) -> str:
     return found[0].translate(_HIDE)
+
+
+def _hide_path_or_pattern(found: re.Match[str]) -> str:
+    """Where one backslash in a word is no Markdown escape, the others are not either."""
+    return _hide(found) if found["drive"] is not None or _NOT_AN_ESCAPE.search(found[0]) else found[0]
 
 
 def _hide_pipes(found: re.Match[str]) -> str:

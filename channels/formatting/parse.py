@@ -80,6 +80,7 @@ class _Reader:
         self.out = self.document = Styled()
         self.margin = ""  # indentation and list markers, written once the line has content
         self.line_is_new = True
+        self.gap_start = 0  # where the line breaks before a new line begin
         self.block_ended = False
         self.open: dict[Style, tuple[int, int]] = {}  # start and depth: a style inside itself is one span
         self.lists: list[list[int]] = []  # first and latest number
@@ -188,6 +189,7 @@ class _Reader:
             return
         line_end = max(0, self.source.rfind(b"\n", 0, at))
         line_before = self.source[self.source.rfind(b"\n", 0, line_end) + 1 : line_end]
+        self.gap_start = self.out.size
         self.out.write("\n" if line_before.strip(b" \t>") else "\n\n")
         self.margin = self._quote_mark() + "   " * min(len(self.lists) - outdent, _MAX_INDENTS)
         self.line_is_new = True
@@ -229,8 +231,8 @@ class _Reader:
         start, depth = self.open.pop(style)
         if depth > 1:
             self.open[style] = (start, depth - 1)
-        elif start < self.out.size:
-            self.out.spans.append(Span(style, start, self.out.size))
+        elif start < (end := self.gap_start if self.line_is_new else self.out.size):
+            self.out.spans.append(Span(style, start, end))
 
     def _end_code(self) -> None:
         code = "".join(self.code or ()).lstrip("\n").rstrip()

@@ -46,8 +46,9 @@ def mention_spans(text: str, spans: list[Span]) -> list[Span]:
     mentions: list[Span] = []
     for found in _URL_OR_MENTION.finditer(text):
         index = bisect_right(ends, found.start())
-        if found[1] and (index == len(taken) or taken[index][0] >= found.end()):
-            mentions.append(Span("code", found.start(), found.end()))
+        end = min(found.end(), taken[index][0]) if index < len(taken) else found.end()
+        if found[1] and found.start() < end:
+            mentions.append(Span("code", found.start(), end))
     return mentions
 
 

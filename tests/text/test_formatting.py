@@ -35,7 +35,8 @@ def styles(text, **options):
             "https://example.com/@alice `@bob_b` [@carol](https://example.com)",
             [("code", "@bob_b"), ("link", "@carol")],
         ),
-        ("&#64;alice @b**ob_b**", [("code", "@alice"), ("code", "@bob_b")]),
+        ("@bob`s`", [("code", "@bob"), ("code", "s")]),
+        ("&#64;alice @bo**b_b**", [("code", "@alice"), ("code", "@bob_b")]),
         ("| a | bb |\n|-|-|\n| ccc | d |", [("pre", "a    bb\n───  ──\nccc  d")]),
     ],
 )
@@ -54,6 +55,8 @@ def test_telegram_styles(text, expected):
         ("> a\n>\n> b\n\nc", "> a\n> \n> b\n\nc"),
         ("```py\nx\n```", "```py\nx\n```"),
         ("- a\n  - b\n- c\n\n1. d", "• a\n   • b\n• c\n\n1\\. d"),
+        ("> a\n> ```\n\n    b", "> a\n```\nb\n```"),
+        ("-` a``b`", r"\- a\`\`b"),
         ("<@&1>", r"\<@&1>"),
     ],
 )
@@ -226,7 +229,7 @@ def test_every_letter_shows_and_every_chunk_is_valid(text, formatting, limit):
 @given(markdown, limits)
 def test_discord_shows_the_same_text_as_telegram(text, limit):
     # The two differ in which links they take, so this keeps only links that both do.
-    text = text.replace("]", "").replace("<b>", "[Ж Ж](https://e.org/(x_y))").replace("![", "!")
+    text = text.replace("]", "").replace("<b>", ".[Ж Ж](https://e.org/(x_y))")
     assert squeezed(shown(text, replace(DISCORD, max_length=limit))) == squeezed(shown(text, TELEGRAM))
 
 

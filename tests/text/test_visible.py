@@ -6,24 +6,9 @@ from hypothesis import strategies as st
 from replylane.dispatcher.visible import Visible, preview_text, visible_text, without_reasoning
 
 PIECES = [
-    *"<think>|</think>|<THOUGHT>|</thought>|<thi|nk>|<|>|NO_REPLY|NO_|REPLY|no_reply|HEARTBEAT_OK".split("|"),
-    *[
-        "<|im_end|>",
-        "`",
-        "```",
-        "~~~",
-        "\n",
-        "\n\n",
-        " ",
-        "**",
-        ".",
-        '"',
-        "word",
-        " tag",
-        "───",
-        "。",
-        "\r\n",
-    ],
+    *["<think>", "</think>", "<THOUGHT>", "</thought>", "<thi", "nk>", "<", ">", "<|im_end|>"],
+    *["NO_REPLY", "NO_", "REPLY", "no_reply", "HEARTBEAT_OK", "───"],
+    *["`", "```", "~~~", "\n", "\n\n", "\r\n", " ", "**", ".", "。", '"', "word", " tag"],
 ]
 soup = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
