@@ -1,0 +1,7 @@
+"""What the operator sets, and how it is read."""
+
+from .errors import ConfigError, did_you_mean, validate
+from .loading import load_config
+from .resolved import Config, parse_config
+
+__all__ = ["Config", "ConfigError", "did_you_mean", "load_config", "parse_config", "validate"]

@@ -1,0 +1,119 @@
+"""Reads the config from its file or, with no file, from the environment."""
+
+import io
+import json
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from .errors import ConfigError
+from .resolved import Config, parse_config
+
+FILE_NAMES = ("replylane.toml", "replylane.json")
+MAX_FILE_BYTES = 2**20
+
+_REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+
+
+def load_config(file: Path | str | None = None, environ: Mapping[str, str] = os.environ) -> Config:
+    """With no `file`, look for one in the current folder. A `.env` beside it adds to the environment."""
+    file = Path(file) if file else next((Path(name) for name in FILE_NAMES if Path(name).exists()), None)
+    folder = file.parent if file else Path()
+    variables = _dotenv(folder / ".env") | {name: value for name, value in environ.items() if value}
+    if file is None:
+        return parse_config(_tree_from(variables), source="the environment")
+    try:
+        tree = _expand(_parse(file), variables, str(file), "")
+    except RecursionError:
+        raise ConfigError(f"{file}: nested too deeply") from None
+    return parse_config(tree, folder, str(file), file.absolute())
+
+
+def _read(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError(f"{file}: larger than {MAX_FILE_BYTES // 2**20} MiB")
+        text = file.read_text("utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"{file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise ConfigError(f"{file}: not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def _parse(file: Path) -> Any:
+    try:
+        if file.suffix.lower() == ".json":
+            return json.loads(_read(file), object_pairs_hook=_without_repeats)
+        return tomllib.loads(_read(file))
+    except ValueError as error:
+        raise ConfigError(f"{file}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f'the key "{key}" is given twice')
+        table[key] = value
+    return table
+
+
+def _dotenv(file: Path) -> dict[str, str]:
+    if not file.is_file():
+        return {}
+    from dotenv.parser import parse_stream
+
+    variables: dict[str, str] = {}
+    for line in parse_stream(io.StringIO(_read(file))):
+        if line.error or (line.key and line.value is None):
+            raise ConfigError(f"{file}: line {line.original.line} is not of the form NAME=value")
+        if line.key and line.value:
+            variables[line.key] = line.value
+    return variables
+
+
+def _expand(value: Any, variables: Mapping[str, str], source: str, at: str) -> Any:
+    def lookup(reference: re.Match[str]) -> str:
+        is_escaped, name = reference.groups()
+        if is_escaped:
+            return reference[0][1:]
+        if name not in variables:
+            raise ConfigError(
+                f"{source}: {at}: the variable {name} is not set. Export it, or put it in .env."
+            )
+        return variables[name]
+
+    if isinstance(value, dict):
+        items = cast(dict[str, Any], value).items()
+        return {key: _expand(item, variables, source, f"{at}.{key}".lstrip(".")) for key, item in items}
+    if isinstance(value, list):
+        return [_expand(item, variables, source, at) for item in cast(list[Any], value)]
+    return _REFERENCE.sub(lookup, value) if isinstance(value, str) else value
+
+
+def _tree_from(variables: Mapping[str, str]) -> dict[str, Any]:
+    from platformdirs import user_state_dir
+
+    tokens = {channel: variables.get(f"{channel.upper()}_BOT_TOKEN") for channel in ("telegram", "discord")}
+    tree: dict[str, Any] = {
+        "state_dir": user_state_dir("replylane"),
+        "channels": {channel: {"token": token} for channel, token in tokens.items() if token},
+    }
+    if name := variables.get("REPLYLANE_MODEL"):
+        openai = {"api_key": variables.get("OPENAI_API_KEY"), "base_url": variables.get("OPENAI_BASE_URL")}
+        is_claude = name.startswith("claude") and not openai["base_url"]
+        if (key := variables.get("ANTHROPIC_API_KEY")) and (is_claude or not any(openai.values())):
+            tree["model"] = {"provider": "anthropic", "name": name, "api_key": key}
+        elif any(openai.values()):
+            tree["model"] = {"provider": "openai", "name": name} | openai
+        else:
+            raise ConfigError(
+                "REPLYLANE_MODEL is set: also set OPENAI_API_KEY, OPENAI_BASE_URL or ANTHROPIC_API_KEY"
+            )
+    return tree

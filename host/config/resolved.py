@@ -1,0 +1,167 @@
+"""A checked config: paths made absolute, accounts spelled out."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import unquote
+
+from pydantic import SecretStr
+from pydantic.alias_generators import to_snake
+
+from ...hooks.messages import Conversation
+from ..models.settings import ModelSettings
+from .errors import ConfigError, did_you_mean, validate
+from .schema import (
+    DEFAULT,
+    MAIN,
+    AccountSettings,
+    AgentSettings,
+    FileSettings,
+    HttpSettings,
+    StoreSettings,
+    secrets_in,
+)
+
+TERMINAL = "terminal"
+_TERMINAL_KEYS = {"owners": ["local"], "pacing": False, "queue_mode": "followup"}
+_URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&]password=([^&]+)")
+
+
+@dataclass(frozen=True)
+class AccountConfig:
+    channel: str
+    id: str
+    at: str
+    """The key under which it stands, for error messages."""
+    settings: AccountSettings
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: FileSettings
+    accounts: dict[tuple[str, str], AccountConfig]
+    source: str
+    """Where it came from, for error messages."""
+    folder: Path
+    file: Path | None = None
+
+    def path(self, path: Path | str) -> Path:
+        """Relative paths start at the config file's folder."""
+        return self.folder / Path(path).expanduser()
+
+    @property
+    def state_dir(self) -> Path:
+        return self.path(self.settings.state_dir)
+
+    @property
+    def workspace(self) -> Path:
+        return self.path(self.settings.workspace or self.state_dir / "workspace")
+
+    @property
+    def models(self) -> dict[str, ModelSettings]:
+        return {DEFAULT: self.settings.model} | self.settings.models
+
+    @property
+    def agents(self) -> dict[str, AgentSettings]:
+        return {MAIN: self.settings.agent} | self.settings.agents
+
+    @property
+    def access(self) -> dict[tuple[str, str], AccountSettings]:
+        return {key: account.settings for key, account in self.accounts.items()}
+
+    def agent_for(self, *conversations: Conversation) -> str:
+        """Give a chat under each of its ids."""
+        matches = [
+            (route.count(":"), name)
+            for name, agent in self.agents.items()
+            for route in agent.serves
+            if any(f"{conversation.key}:".startswith(f"{route}:") for conversation in conversations)
+        ]
+        return max(matches)[1] if matches else MAIN
+
+    def for_terminal(self) -> "Config":
+        """The same agents and plugins in a terminal chat, with a store of its own, to run beside the bot."""
+        own = {
+            "channels": {TERMINAL: self.settings.channels.get(TERMINAL, {})},
+            "store": StoreSettings(url=SecretStr(f"sqlite:///{self.state_dir / 'chat.db'}")),
+            "http": HttpSettings(port=0),
+        }
+        settings = self.settings.model_copy(update=own)
+        return replace(self, settings=settings, accounts=_accounts(settings, self.source), file=None)
+
+    def secrets(self) -> Iterator[str]:
+        """All but the channels' and plugins' own, which only their models can point out."""
+        yield from secrets_in(self.settings)
+        if (url := self.settings.store.url) and (found := _URL_PASSWORD.search(url.get_secret_value())):
+            yield from (password := found[1] or found[2], unquote(password))
+
+
+def parse_config(
+    tree: Mapping[str, Any], folder: Path | str = ".", source: str = "config", file: Path | None = None
+) -> Config:
+    """Check a tree of the shape of `replylane.toml`. With no channel in it, the terminal is the channel."""
+    settings = validate(FileSettings, tree, source)
+    config = Config(settings, _accounts(settings, source), source, Path(folder).absolute(), file)
+    _check_places(config)
+    return config
+
+
+def _accounts(settings: FileSettings, source: str) -> dict[tuple[str, str], AccountConfig]:
+    accounts = [
+        AccountConfig(channel, id, at, validate(AccountSettings, merged, source, at))
+        for channel, keys in (settings.channels or {TERMINAL: {}}).items()
+        for id, at, merged in _accounts_of(channel, keys, source)
+    ]
+    return {(account.channel, account.id): account for account in accounts if account.settings.enabled}
+
+
+def _accounts_of(
+    channel: str, keys: dict[str, Any], source: str
+) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    at = f"channels.{channel}"
+    shared = (_TERMINAL_KEYS if channel == TERMINAL else {}) | _in_snake_case(keys, source, at)
+    named = _table(shared.pop("accounts", {}), source, f"{at}.accounts")
+    if not named or ("token" in shared and DEFAULT not in named):
+        yield DEFAULT, at, shared
+    for id, own in named.items():
+        if not re.fullmatch(r"[\w.-]+", id):
+            raise ConfigError(
+                f"{source}: {at}.accounts.{id}: use only letters, digits, '_', '.' and '-' in the id"
+            )
+        inherited = {key: value for key, value in shared.items() if key != "token" or id == DEFAULT}
+        yield id, f"{at}.accounts.{id}", inherited | _in_snake_case(own, source, f"{at}.accounts.{id}")
+
+
+def _table(value: object, source: str, at: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ConfigError(f"{source}: {at}: must be a table of keys")
+    return cast(dict[str, Any], value)
+
+
+def _in_snake_case(value: object, source: str, at: str) -> dict[str, Any]:
+    table = _table(value, source, at)
+    renamed = {key if key.islower() else to_snake(key): item for key, item in table.items()}
+    if len(renamed) < len(table):
+        raise ConfigError(f"{source}: {at}: a key is given in two spellings")
+    return renamed
+
+
+def _check_places(config: Config) -> None:
+    workspace = config.workspace.resolve()
+    for private in (config.state_dir, config.file):
+        if private and private.resolve().is_relative_to(workspace):
+            raise ConfigError(
+                f"{config.source}: workspace: it holds {private}, which a model could then read or send. "
+                "Choose a folder of its own."
+            )
+    known = (
+        {f"{channel}:{id}" for channel, id in config.accounts} | set(config.settings.channels) | {TERMINAL}
+    )
+    for name, agent in config.agents.items():
+        for route in agent.serves:
+            if (account := ":".join(route.split(":")[:2])) not in known:
+                raise ConfigError(
+                    f'{config.source}: agents.{name}.serves: there is no "{account}". {did_you_mean(account, known)}'
+                )

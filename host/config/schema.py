@@ -1,0 +1,233 @@
+"""Every key of `replylane.toml`. The config reference is generated from these classes."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, cast
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+
+from ...hooks.settings import Settings
+from ...pairing.settings import AccessSettings
+from ..models.settings import ModelSettings, TranscriptionSettings
+from ..schedules.settings import CronSettings, HeartbeatSettings
+from ..skills.settings import SkillSettings
+from ..subagents.settings import SubagentSettings
+from ..tools.settings import ExecSettings, McpServerSettings, WebFetchSettings
+from .errors import did_you_mean
+from .fields import Budget, Count, Name, Port, Seconds, Zone
+
+QueueMode = Literal["collect", "followup", "steer", "interrupt"]
+DEFAULT = "default"
+"""The name of the model in `[model]`, and of a channel's unnamed account."""
+MAIN = "main"
+"""The name of the agent in `[agent]`."""
+
+
+class StoreSettings(Settings):
+    url: SecretStr | None = None
+    """`postgresql://…` for several hosts, or `sqlite:///path`. By default, `replylane.db` in `state_dir`."""
+
+
+class HttpSettings(Settings):
+    host: str = "127.0.0.1"
+    """The address on which the console, health checks, metrics and webhooks are served."""
+    port: Port = 8790
+    """0 takes any free port, and so does the default when 8790 is in use."""
+    token: SecretStr | None = None
+    """Opens the console and the metrics. By default the host makes one and keeps it in `state_dir`."""
+    allowed_hosts: tuple[str, ...] = ()
+    """Host names, beside loopback's, under which the console may be reached."""
+
+
+class LogSettings(Settings):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["text", "json"] = "text"
+
+
+class AgentSettings(Settings):
+    system_prompt: str = (
+        "You are a helpful assistant in a chat app. Be clear and brief. You may use Markdown."
+    )
+    name: str | None = None
+    """What `{identity.name}` in a response prefix stands for."""
+    model: str = DEFAULT
+    """A name under `[models]`. `default` is the one in `[model]`."""
+    tools: tuple[str, ...] = ("*",)
+    """The tools that this agent may use, with `*` as a wildcard. It only narrows a sender's rights."""
+    max_steps: Count = 20
+    """The most model calls in one turn."""
+    serves: tuple[str, ...] = ()
+    """Routes chats here: `telegram`, `telegram:ACCOUNT` or `telegram:ACCOUNT:CHAT_ID`. The longest match wins."""
+
+
+class ResetSettings(Settings):
+    mode: Literal["none", "daily", "idle"] = "none"
+    at_hour: Annotated[int, Field(ge=0, le=23)] = 4
+    """With `daily`: the hour, in `timezone`, after which a message starts a new session."""
+    idle_minutes: Annotated[float, Field(ge=0)] = 0
+    """With `idle` or `daily`: the silence after which a message starts a new session. 0 is never."""
+
+
+class SessionSettings(Settings):
+    dm_scope: Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"] = (
+        "per-account-channel-peer"
+    )
+    """Which direct chats share a history. With `main`, all senders do."""
+    identity_links: dict[Name, tuple[Annotated[str, Field(pattern=r"^[^:]+:.+$")], ...]] = {}
+    """Gives one person one history and memory: `ada = ["telegram:123", "discord:456"]`."""
+    reset: ResetSettings = Field(default_factory=ResetSettings)
+    reset_by_type: dict[Literal["direct", "group", "thread"], ResetSettings] = {}
+    """Replaces `reset` for one type of chat."""
+    queue_mode: QueueMode = "collect"
+    """What happens to messages that arrive during a turn."""
+
+
+class LimitSettings(Settings):
+    turns: Count = 200
+    """Turns that run at once on one host."""
+    sender_turns: Count = 4
+    """Turns that one sender runs at once, across conversations."""
+    sender_per_minute: Count = 120
+    """Messages taken from one sender in a minute, which may come in one burst."""
+    backlog: Count = 100
+    """Messages of one sender that wait in one conversation. All senders together get four times that."""
+    intake_seconds: Seconds = 60
+    """The time for a message's claim hooks."""
+    turn_seconds: Seconds = 600
+    """The time for a turn, tools and approvals included."""
+    shutdown_seconds: Seconds = 10
+    """How long running turns and sends may finish at shutdown. The rest resume at the next start."""
+    media_bytes: Count = 20 * 2**20
+    """The largest attachment that is downloaded."""
+    daily_tokens: Count | None = None
+    """Stops model calls for the rest of the UTC day, for everyone together."""
+    daily_tokens_per_sender: Count | None = None
+    """The same for each sender. Owners are exempt from this one."""
+
+
+class ToolSettings(Settings):
+    everyone: tuple[str, ...] = ()
+    """Owner tools that every admitted sender may use, with `*` as a wildcard."""
+    private_in_groups: bool = False
+    """Lets owner tools and private memory work in groups, where others can read the results."""
+    max_result_chars: Count = 30_000
+    """Longer tool results are cut in the middle."""
+    exec: ExecSettings = Field(default_factory=ExecSettings)
+    web_fetch: WebFetchSettings = Field(default_factory=WebFetchSettings)
+    mcp: dict[Name, McpServerSettings] = {}
+    """MCP servers by name. They need the `mcp` extra."""
+
+
+class HookOverrides(Settings):
+    timeout_ms: Budget | None = None
+    """The budget of each of the plugin's handlers and stages."""
+    timeouts: dict[str, Budget] = {}
+    """Budgets by hook name, or under `before_deliver` for stages. They win over `timeout_ms`."""
+    fail_closed: bool | None = None
+    """Whether a failure of the plugin's send, transcript and evaluator hooks stops the operation."""
+
+
+class PluginEntry(Settings):
+    enabled: bool = True
+    config: dict[str, Any] = {}
+    """The plugin's own keys."""
+    hooks: HookOverrides = Field(default_factory=HookOverrides)
+
+
+class PluginSettings(Settings):
+    paths: tuple[Path, ...] = ()
+    """Plugin files and folders. Installed plugins load without being listed."""
+    entries: dict[str, PluginEntry] = {}
+    """Settings by plugin id. A plugin named here must load, or the host does not start."""
+
+
+class RetentionSettings(Settings):
+    session_days: Seconds = 365
+    """A session and its transcript are deleted this long after their last use."""
+    trace_days: Seconds = 7
+    traces: Annotated[int, Field(ge=0)] = 100_000
+    """The most traces kept. 0 turns tracing off."""
+
+
+class DelaySettings(Settings):
+    mode: Literal["off", "natural", "custom"] = "off"
+    """`natural` pauses 800 to 2500 ms between the pieces of a reply."""
+    min_ms: Annotated[float, Field(ge=0, le=60_000)] = 800
+    max_ms: Annotated[float, Field(ge=0, le=60_000)] = 2500
+
+
+class AccountSettings(AccessSettings):
+    """The keys that every channel takes. The channel itself checks the others."""
+
+    model_config = ConfigDict(extra="allow")
+
+    enabled: bool = True
+    streaming: bool = True
+    """Show a reply while it is being written."""
+    pacing: bool = True
+    """Stay within the platform's send limits. A 429 is obeyed either way."""
+    response_prefix: str | None = None
+    """Put before each reply. It may hold `{model}`, `{modelFull}`, `{provider}`, `{think}`, `{identity.name}`."""
+    human_delay: DelaySettings = Field(default_factory=DelaySettings)
+    queue_mode: QueueMode | None = None
+    """Replaces `session.queue_mode` here."""
+    reset: ResetSettings | None = None
+    """Replaces the `session` reset rules here."""
+
+
+class FileSettings(Settings):
+    state_dir: Path = Path("state")
+    """Holds the SQLite store and installed plugins. With no config file, it is in the user's state folder."""
+    workspace: Path | None = None
+    """The only folder that file tools reach and files are sent from. By default, `workspace` in `state_dir`."""
+    timezone: Zone = "UTC"
+    """For daily resets, and schedules that name no zone."""
+    model: ModelSettings = Field(default_factory=lambda: ModelSettings(provider="echo", name="echo"))
+    """The default model. Without it, an echo model answers."""
+    models: dict[Name, ModelSettings] = {}
+    """More models by name, for agents, fallbacks and `/model`."""
+    transcription: TranscriptionSettings | None = None
+    """Turns voice notes into text."""
+    agent: AgentSettings = Field(default_factory=AgentSettings)
+    """The main agent, which serves every chat that no other does."""
+    agents: dict[Name, AgentSettings] = {}
+    channels: dict[Name, dict[str, Any]] = {}
+    """One account a channel, and more under `[channels.NAME.accounts.ID]`, which inherit the channel's keys."""
+    session: SessionSettings = Field(default_factory=SessionSettings)
+    tools: ToolSettings = Field(default_factory=ToolSettings)
+    skills: SkillSettings = Field(default_factory=SkillSettings)
+    cron: CronSettings = Field(default_factory=CronSettings)
+    heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
+    subagents: SubagentSettings = Field(default_factory=SubagentSettings)
+    plugins: PluginSettings = Field(default_factory=PluginSettings)
+    limits: LimitSettings = Field(default_factory=LimitSettings)
+    retention: RetentionSettings = Field(default_factory=RetentionSettings)
+    store: StoreSettings = Field(default_factory=StoreSettings)
+    http: HttpSettings = Field(default_factory=HttpSettings)
+    log: LogSettings = Field(default_factory=LogSettings)
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        if DEFAULT in self.models or MAIN in self.agents:
+            raise ValueError("models.default and agents.main are written as [model] and [agent]")
+        models = {"model": self.model} | {f"models.{name}": model for name, model in self.models.items()}
+        agents = {"agent": self.agent} | {f"agents.{name}": agent for name, agent in self.agents.items()}
+        wanted = [(f"{at}.fallbacks", name) for at, model in models.items() for name in model.fallbacks]
+        for at, name in wanted + [(f"{at}.model", agent.model) for at, agent in agents.items()]:
+            if name not in (known := [DEFAULT, *self.models]):
+                raise ValueError(f'{at}: there is no model "{name}". {did_you_mean(name, known)}')
+        for at, model in models.items():
+            if not model.name and model.provider in ("openai", "anthropic"):
+                raise ValueError(f"{at}.name: this key is required")
+        return self
+
+
+def secrets_in(value: object) -> Iterator[str]:
+    """Every `SecretStr` in a settings model, at any depth."""
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, BaseModel):
+        yield from secrets_in(vars(value))
+    elif isinstance(value, Mapping | list | tuple):
+        for item in cast(Any, value.values() if isinstance(value, Mapping) else value):
+            yield from secrets_in(item)

@@ -1,0 +1,1 @@
+"""Folders of instructions that the agent reads on demand, and the workshop that changes them."""

@@ -1,0 +1,5 @@
+from ...hooks.settings import Settings
+
+
+class SkillSettings(Settings):
+    pass

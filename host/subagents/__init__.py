@@ -1,0 +1,1 @@
+"""Background runs that a turn starts, and that report back to it."""
