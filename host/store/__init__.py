@@ -1,0 +1,46 @@
+"""Everything that must survive a restart, in SQLite or PostgreSQL."""
+
+from typing import Self
+
+from ..config import Config
+from .database import Database, StoreError
+from .inbox import InboxTable
+from .outbox import OutboxTable
+from .pairing import PairingTables
+from .sessions import SessionTables
+from .sqlite import Sqlite
+from .state import StateTable
+from .traces import TraceTable
+from .usage import UsageTable
+from .values import Ids
+
+__all__ = ["Store", "StoreError", "database_for"]
+
+
+def database_for(config: Config) -> Database:
+    url = config.settings.store.url.get_secret_value() if config.settings.store.url else None
+    if url is None:
+        return Sqlite(config.state_dir / "replylane.db")
+    if url.startswith("sqlite:///"):
+        return Sqlite(config.path(url.removeprefix("sqlite:///")))
+    raise StoreError(f"{config.source}: store.url: must start with postgresql:// or sqlite:///")
+
+
+class Store:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        self.ids = Ids()
+        self.state = StateTable(db)
+        self.inbox = InboxTable(db, self.ids)
+        self.outbox = OutboxTable(db, self.ids, self.state)
+        self.pairing = PairingTables(db, self.ids)
+        self.sessions = SessionTables(db)
+        self.usage = UsageTable(db)
+        self.traces = TraceTable(db)
+
+    async def __aenter__(self) -> Self:
+        await self.db.open()
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.db.close()

@@ -1,0 +1,172 @@
+"""One ordered queue of statements in front of either database, committed in groups.
+
+Queries are written once, with `$1` parameters. A request is a fixed list of statements, never a dialogue,
+so that many can share a transaction and a failed commit can simply be tried again.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from importlib import resources
+from typing import Any
+
+log = logging.getLogger("replylane.store")
+
+Statement = tuple[str, tuple[Any, ...]]
+Rows = Sequence[Sequence[Any]]
+Written = asyncio.Future[list[Rows]]
+_Request = tuple[Sequence[Statement], Written]
+
+
+class StoreError(Exception):
+    """The store cannot be used. The message names the cause."""
+
+
+class StoreUnavailable(StoreError):
+    """Nothing was committed, and a later try may work: a full disk, a lock, a lost connection."""
+
+
+def migrations_after(version: int) -> list[tuple[int, str]]:
+    folder = resources.files(__package__ or "") / "migrations"
+    scripts = sorted((int(file.name.split("_")[0]), file) for file in folder.iterdir())
+    if version > (latest := scripts[-1][0]):
+        raise StoreError(
+            f"the store has schema version {version}, and this replylane knows only {latest}: upgrade replylane"
+        )
+    return [(number, file.read_text("utf-8")) for number, file in scripts if number > version]
+
+
+class Database(ABC):
+    """Requests take effect in the order in which they are made, whether or not they are awaited."""
+
+    def __init__(self) -> None:
+        self.patience = 5.0
+        """Seconds for which an unavailable store is tried again. A host waits for ever."""
+        self.trouble: str | None = None
+        """Why requests are waiting, if they are."""
+        self._groups: list[list[_Request]] = []
+        self._open_group: list[_Request] | None = None
+        self._pump: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Connect, and bring the schema up to date."""
+
+    @abstractmethod
+    def signal(self, topic: str, body: str = "") -> Written:
+        """Hint to running hosts that something changed. A host that starts later finds out by itself."""
+
+    @abstractmethod
+    async def listen(self, on_signal: Callable[[str, str], None]) -> None:
+        """Pass on signals until cancelled."""
+
+    @abstractmethod
+    async def _execute(self, statements: list[Statement]) -> list[Rows]:
+        """Run the statements as one transaction."""
+
+    @abstractmethod
+    async def _disconnect(self) -> None: ...
+
+    @abstractmethod
+    def claim_for_host(self) -> contextlib.AbstractContextManager[object]:
+        """Held while a host runs. Raises `StoreError` if this store cannot take another."""
+
+    def scrub_soon(self) -> None:
+        """Remove what deleted rows left behind in the database's files, where we can."""
+
+    def run(self, *statements: Statement) -> Written:
+        """Queue statements that commit together. The future gives the rows of each, once they are on disk."""
+        loop = asyncio.get_running_loop()
+        request = (statements, loop.create_future())
+        if self._open_group is not None:
+            self._open_group.append(request)
+        else:
+            self._groups.append([request])
+        if self._pump is None:
+            self._pump = loop.create_task(self._drain(), context=contextvars.Context())
+        return request[1]
+
+    def write(self, sql: str, *params: Any) -> Written:
+        return self.run((sql, params))
+
+    async def fetch(self, sql: str, *params: Any) -> Rows:
+        return (await self.run((sql, params)))[0]
+
+    @contextlib.contextmanager
+    def atomic(self) -> Generator[None]:
+        """The requests made in this block commit together or not at all. It must not await."""
+        if self._open_group is not None:
+            yield
+            return
+        group: list[_Request] = []
+        self._open_group = group
+        try:
+            yield
+        finally:
+            self._open_group = None
+            self._groups.append(group)
+
+    async def close(self) -> None:
+        if pump := self._pump:
+            await asyncio.wait([pump], timeout=0 if self.trouble else 5)
+            pump.cancel()
+        await self._disconnect()
+
+    async def _drain(self) -> None:
+        try:
+            while self._groups:
+                groups, self._groups = self._groups, []
+                await self._commit(groups)
+        finally:
+            self._pump = None
+
+    async def _commit(self, groups: list[list[_Request]]) -> None:
+        requests = [request for group in groups for request in group]
+        try:
+            results = await self._insist(
+                [statement for statements, _ in requests for statement in statements]
+            )
+        except Exception as error:
+            if len(groups) > 1 and not isinstance(error, StoreError):
+                for group in groups:  # one faulty request must not fail those that shared its commit
+                    await self._commit([group])
+            else:
+                _fail(requests, error)
+            return
+        start = 0
+        for statements, future in requests:
+            if not future.done():
+                future.set_result(results[start : start + len(statements)])
+            start += len(statements)
+
+    async def _insist(self, statements: list[Statement]) -> list[Rows]:
+        began = time.monotonic()
+        while True:
+            try:
+                results = await self._execute(statements)
+            except StoreUnavailable as error:
+                if time.monotonic() - began > self.patience:
+                    raise
+                if self.trouble is None:
+                    log.error("%s; nothing is acknowledged until the store works again", error)
+                self.trouble = str(error)
+                await asyncio.sleep(0.25)
+            else:
+                if self.trouble is not None:
+                    log.info("the store works again")
+                    self.trouble = None
+                return results
+
+
+def _fail(requests: list[_Request], error: Exception) -> None:
+    if not isinstance(error, StoreError):
+        error = StoreError(f"the store refused a request: {type(error).__name__}: {error}")
+        log.error("%s", error)
+    for _, future in requests:
+        if not future.done():
+            future.set_exception(error)
+            future.exception()  # reported already; asyncio need not repeat it for a request that nobody awaits

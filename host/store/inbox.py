@@ -1,0 +1,157 @@
+"""Accepted messages, from the commit that lets us acknowledge them to the commit that answers them."""
+
+import time
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.json import Decoder
+
+from ...dispatcher.outbox import Row
+from ...hooks.messages import Conversation, InboundMessage
+from ...hooks.models import ChatMessage
+from ..flow.errand import Errand
+from .database import Database, Statement, Written
+from .outbox import row_from
+from .values import Ids, to_json
+
+Phase = Literal["intake", "turn", "command", "held"]
+
+CONVERSATION_SCOPE = "conversation"
+"""The state scope of what a queue needs for every message. Keys are `<queue> <name>`."""
+
+
+class Job(Struct, omit_defaults=True):
+    """A message on its way. `id` is its trace's id too."""
+
+    id: int
+    queue: str
+    message: InboundMessage
+    is_owner: bool = False
+    errand: Errand | None = None
+    has_steps: bool = False
+    phase: Phase = "intake"
+    starts: int = 0
+    """How often work on its phase has begun. A start that is not followed by an end means a crash."""
+
+
+class Backlog(NamedTuple):
+    """What the store holds for one queue, left encoded, since most of it is often known already."""
+
+    jobs: dict[int, tuple[Phase, int, str]]
+    rows: dict[int, tuple[str, float, str, str]]
+    state: dict[str, str]
+
+    def job(self, id: int) -> Job:
+        phase, starts, body = self.jobs[id]
+        job = _job(body)
+        job.phase, job.starts = phase, starts
+        return job
+
+    def row(self, id: int, queue: str) -> Row:
+        return row_from((id, queue, *self.rows[id]))
+
+
+_job = Decoder(Job).decode
+_step = Decoder(ChatMessage).decode
+_conversation = Decoder(Conversation).decode
+
+_BACKLOG = f"""SELECT 'job', id, phase, starts, job, '' FROM inbox
+WHERE queue = $1 AND job IS NOT NULL AND phase <> 'held'
+UNION ALL SELECT 'row', id, state, since, progress, letter FROM outbox WHERE queue = $1 AND state <> 'held'
+UNION ALL SELECT 'state', 0, key, 0, value, '' FROM state
+WHERE scope = '{CONVERSATION_SCOPE}' AND key >= $1 || ' ' AND key < $1 || '!'"""
+
+
+class InboxTable:
+    def __init__(self, db: Database, ids: Ids) -> None:
+        self._db = db
+        self._ids = ids
+
+    def add(self, job: Job) -> Written:
+        """Gives no row, and does nothing, if the job's event has been seen."""
+        to = job.message.conversation
+        sql = "INSERT INTO inbox VALUES ($1, $2, $3, $4, 0, $5) ON CONFLICT DO NOTHING RETURNING 1"
+        event = f"{to.channel}:{to.account_id}:{job.message.event_id}"
+        return self._db.write(sql, job.id, event, job.queue, job.phase, to_json(job))
+
+    async def busy_queues(self) -> list[str]:
+        sql = """SELECT queue FROM inbox WHERE job IS NOT NULL AND phase <> 'held'
+        UNION SELECT queue FROM outbox WHERE state <> 'held'"""
+        return [queue for (queue,) in await self._db.fetch(sql)]
+
+    def load(self, queue: str) -> Written:
+        """Pass the result to `backlog`."""
+        return self._db.run((_BACKLOG, (queue,)))
+
+    def backlog(self, loaded: Written) -> Backlog:
+        backlog = Backlog({}, {}, {})
+        for kind, id, name, number, first, second in loaded.result()[0]:
+            self._ids.saw(id)
+            if kind == "job":
+                backlog.jobs[id] = (name, int(number), first)
+            elif kind == "row":
+                backlog.rows[id] = (name, number, first, second)
+            else:
+                backlog.state[name.rpartition(" ")[2]] = first
+        return backlog
+
+    def mark(self, job: Job, phase: Phase, starts: int) -> Written:
+        job.phase, job.starts = phase, starts
+        return self._db.write(
+            "UPDATE inbox SET phase = $2, starts = $3 WHERE id = $1 AND job IS NOT NULL",
+            job.id,
+            phase,
+            starts,
+        )
+
+    def rewrite(self, job: Job) -> Written:
+        return self._db.write(
+            "UPDATE inbox SET job = $2 WHERE id = $1 AND job IS NOT NULL", job.id, to_json(job)
+        )
+
+    def finish(self, job: Job) -> Written:
+        """Forget all of the message but that it was seen."""
+        statements: list[Statement] = [
+            ("UPDATE inbox SET phase = 'done', job = NULL WHERE id = $1", (job.id,))
+        ]
+        if job.has_steps:
+            statements.append(("DELETE FROM steps WHERE job_id = $1", (job.id,)))
+        return self._db.run(*statements)
+
+    def add_step(self, job: Job, seq: int, message: ChatMessage) -> Written:
+        if not job.has_steps:
+            job.has_steps = True
+            self.rewrite(job)
+        return self._db.write("INSERT INTO steps VALUES ($1, $2, $3)", job.id, seq, to_json(message))
+
+    async def steps(self, job: Job) -> list[ChatMessage]:
+        rows = await self._db.fetch("SELECT message FROM steps WHERE job_id = $1 ORDER BY seq", job.id)
+        return [_step(message) for (message,) in rows]
+
+    async def held(self, limit: int) -> list[Job]:
+        sql = "SELECT job FROM inbox WHERE job IS NOT NULL AND phase = 'held' ORDER BY id DESC LIMIT $1"
+        return [_job(body) for (body,) in await self._db.fetch(sql, limit)]
+
+    async def release(self, id: int) -> str | None:
+        """Give a message that was set aside another go, and return its queue. Its recorded steps still count."""
+        sql = "UPDATE inbox SET phase = 'intake', starts = 0 WHERE id = $1 AND phase = 'held' RETURNING queue"
+        rows = await self._db.fetch(sql, id)
+        return rows[0][0] if rows else None
+
+    async def drop(self, id: int) -> bool:
+        sql = "UPDATE inbox SET phase = 'done', job = NULL WHERE id = $1 AND phase = 'held' RETURNING 1"
+        return bool(await self._db.fetch(sql, id))
+
+    async def counts(self) -> dict[str, int]:
+        rows = await self._db.fetch("SELECT phase, count(*) FROM inbox WHERE job IS NOT NULL GROUP BY phase")
+        return {row[0]: row[1] for row in rows}
+
+    def advance_cursor(self, conversation: Conversation, position: int) -> Written:
+        sql = """INSERT INTO cursors VALUES ($1, $2, $3, $4) ON CONFLICT (account, conversation)
+        DO UPDATE SET position = excluded.position, at = excluded.at WHERE excluded.position > cursors.position"""
+        account = f"{conversation.channel}:{conversation.account_id}"
+        return self._db.write(sql, account, to_json(conversation), position, time.time())
+
+    async def cursors(self, account: str) -> dict[Conversation, int]:
+        sql = "SELECT conversation, position FROM cursors WHERE account = $1 ORDER BY at DESC"
+        return {_conversation(body): position for body, position in await self._db.fetch(sql, account)}

@@ -1,0 +1,80 @@
+"""The lane's storage, and the operator's view of it."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.json import Decoder
+from msgspec.structs import replace
+
+from ...dispatcher.outbox import Letter, Progress, Row
+from ...hooks.messages import Conversation
+from .database import Database, Written
+from .state import StateTable
+from .values import Ids, to_json
+
+_progress = Decoder(Progress).decode
+_letter = Decoder(Letter).decode
+
+COLUMNS = "id, queue, state, since, progress, letter"
+PRIVATE_SECONDS = 30 * 86400
+
+
+def row_from(columns: Sequence[Any]) -> Row:
+    id, queue, state, since, progress, letter = columns
+    return Row(id, queue, state, since, _progress(progress), _letter(letter))
+
+
+class OutboxTable:
+    def __init__(self, db: Database, ids: Ids, state: StateTable) -> None:
+        self._db = db
+        self._ids = ids
+        self._state = state
+
+    def new_row(self, queue: str, letter: Letter) -> Row:
+        return Row(self._ids.next(), queue, "queued", time.time(), Progress(), letter)
+
+    def save(self, row: Row) -> Written:
+        sql = """INSERT INTO outbox VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) DO UPDATE
+        SET state = excluded.state, since = excluded.since, progress = excluded.progress, letter = excluded.letter"""
+        return self._db.write(
+            sql, row.id, row.queue, row.state, row.since, to_json(row.progress), to_json(row.letter)
+        )
+
+    def save_progress(self, row: Row) -> Written:
+        return self._db.write("UPDATE outbox SET progress = $2 WHERE id = $1", row.id, to_json(row.progress))
+
+    def remove(self, row: Row) -> Written:
+        return self._db.write("DELETE FROM outbox WHERE id = $1", row.id)
+
+    def mark_private(self, to: Conversation, message_id: str) -> Written:
+        return self._state.set("private", f"{to.key}:{message_id}", True, PRIVATE_SECONDS)
+
+    async def is_private(self, conversation: Conversation, message_id: str) -> bool:
+        return bool(await self._state.get("private", f"{conversation.key}:{message_id}", bool))
+
+    async def rows(self, state: str, limit: int) -> list[Row]:
+        """Newest first."""
+        sql = f"SELECT {COLUMNS} FROM outbox WHERE state = $1 ORDER BY id DESC LIMIT $2"
+        return [row_from(columns) for columns in await self._db.fetch(sql, state, limit)]
+
+    async def counts(self) -> dict[str, int]:
+        rows = await self._db.fetch("SELECT state, count(*) FROM outbox GROUP BY state")
+        return {row[0]: row[1] for row in rows}
+
+    async def release(self, id: int, *, forgive_missing: bool = False) -> str | None:
+        """Put a held row back in its lane, and give that lane's queue. `None` if no such row is held."""
+        rows = await self._db.fetch(f"SELECT {COLUMNS} FROM outbox WHERE id = $1 AND state = 'held'", id)
+        if not rows:
+            return None
+        row = row_from(rows[0])
+        letter = replace(row.letter, owes=()) if forgive_missing else row.letter
+        sql = """UPDATE outbox SET state = 'queued', since = $2, letter = $3
+        WHERE id = $1 AND state = 'held' RETURNING queue"""
+        released = await self._db.fetch(sql, id, time.time(), to_json(letter))
+        return released[0][0] if released else None
+
+    async def drop(self, id: int) -> bool:
+        return bool(
+            await self._db.fetch("DELETE FROM outbox WHERE id = $1 AND state = 'held' RETURNING 1", id)
+        )

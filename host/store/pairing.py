@@ -1,0 +1,104 @@
+"""Pairing's storage."""
+
+from collections.abc import Awaitable
+
+from msgspec.json import Decoder
+
+from ...hooks.pairing import Member, PairingRequest, Person, Standing
+from ...pairing import AuditEntry, Ticket
+from .database import Database, Statement, Written
+from .values import Ids, to_json
+
+_member = Decoder(Member).decode
+_request = Decoder(PairingRequest).decode
+_ticket = Decoder(Ticket).decode
+_entry = Decoder(AuditEntry).decode
+
+_PERSON = "channel = $1 AND account_id = $2 AND sender_id = $3"
+
+
+def _key(person: Person) -> tuple[str, str, str]:
+    return person.channel, person.account_id, person.sender_id
+
+
+class PairingTables:
+    def __init__(self, db: Database, ids: Ids) -> None:
+        self._db = db
+        self._ids = ids
+
+    async def member(self, person: Person) -> Member | None:
+        rows = await self._db.fetch(f"SELECT body FROM people WHERE {_PERSON}", *_key(person))
+        return _member(rows[0][0]) if rows else None
+
+    def standings(self, people: list[Person]) -> Awaitable[dict[Person, Standing]]:
+        """The read is queued now, not when the result is awaited."""
+        people = list(set(people))
+        reading = self._db.run(*((f"SELECT standing FROM people WHERE {_PERSON}", _key(p)) for p in people))
+
+        async def result() -> dict[Person, Standing]:
+            return {person: rows[0][0] for person, rows in zip(people, await reading, strict=True) if rows}
+
+        return result()
+
+    async def members(self) -> list[Member]:
+        rows = await self._db.fetch("SELECT body FROM people")
+        return sorted((_member(body) for (body,) in rows), key=lambda member: member.at)
+
+    async def pending(self, now: float) -> list[PairingRequest]:
+        sql = "SELECT body FROM pairing_requests WHERE state <> 'denied' AND expires > $1 ORDER BY expires"
+        return [_request(body) for (body,) in await self._db.fetch(sql, now)]
+
+    async def open_request(self, request: PairingRequest, limit: int, now: float) -> PairingRequest | str:
+        key = _key(request.person)
+        *_, rows = await self._db.run(
+            (f"DELETE FROM pairing_requests WHERE {_PERSON} AND expires <= $4", (*key, now)),
+            (
+                """INSERT INTO pairing_requests SELECT $1, $2, $3, $4, 'new', $5, $6
+                WHERE (SELECT count(*) FROM pairing_requests
+                       WHERE channel = $1 AND account_id = $2 AND state <> 'denied' AND expires > $7) < $8
+                ON CONFLICT DO NOTHING""",
+                (*key, request.code, request.expires, to_json(request), now, limit),
+            ),
+            (f"SELECT state, body FROM pairing_requests WHERE {_PERSON}", key),
+        )
+        state, body = rows[0] if rows else ("full", "")
+        return _request(body) if state == "new" else state
+
+    def mark_told(self, person: Person) -> Written:
+        sql = f"UPDATE pairing_requests SET state = 'pending' WHERE {_PERSON} AND state = 'new'"
+        return self._db.write(sql, *_key(person))
+
+    async def decide(self, person: Person, member: Member | None, entry: AuditEntry) -> None:
+        key = _key(person)
+        change: Statement = (f"DELETE FROM people WHERE {_PERSON}", key)
+        if member:
+            change = (
+                """INSERT INTO people VALUES ($1, $2, $3, $4, $5) ON CONFLICT (channel, account_id, sender_id)
+                DO UPDATE SET standing = excluded.standing, body = excluded.body""",
+                (*key, member.standing, to_json(member)),
+            )
+        await self._db.run(change, (f"DELETE FROM pairing_requests WHERE {_PERSON}", key), self._audit(entry))
+
+    async def deny(self, person: Person, entry: AuditEntry) -> None:
+        sql = f"UPDATE pairing_requests SET state = 'denied' WHERE {_PERSON}"
+        await self._db.run((sql, _key(person)), self._audit(entry))
+
+    async def add_ticket(self, digest: str, ticket: Ticket, entry: AuditEntry) -> None:
+        sql = "INSERT INTO tickets VALUES ($1, $2, NULL, $3)"
+        await self._db.run((sql, (digest, ticket.expires, to_json(ticket))), self._audit(entry))
+
+    async def ticket(self, digest: str) -> Ticket | None:
+        rows = await self._db.fetch("SELECT body FROM tickets WHERE digest = $1", digest)
+        return _ticket(rows[0][0]) if rows else None
+
+    async def use_ticket(self, digest: str, person: Person) -> bool:
+        sql = "UPDATE tickets SET used_by = $2 WHERE digest = $1 AND used_by IS NULL RETURNING 1"
+        return bool(await self._db.fetch(sql, digest, person.key))
+
+    async def audit_log(self, limit: int) -> list[AuditEntry]:
+        """The latest decisions, newest first."""
+        rows = await self._db.fetch("SELECT body FROM audit ORDER BY id DESC LIMIT $1", limit)
+        return [_entry(body) for (body,) in rows]
+
+    def _audit(self, entry: AuditEntry) -> Statement:
+        return "INSERT INTO audit VALUES ($1, $2)", (self._ids.next(), to_json(entry))

@@ -1,0 +1,54 @@
+"""Deletes what has outlived its use, so that the store stays bounded."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from ..config.schema import RetentionSettings
+from .database import Database
+from .usage import day_of
+from .values import id_at
+
+EVERY_SECONDS = 300
+DAY = 86400
+DEDUPE_DAYS = 7
+HELD_DAYS = 30
+CURSOR_DAYS = 365
+HISTORY_DAYS = 400  # usage and the audit log
+BATCH = 1000  # small enough that replies do not wait behind it
+
+
+async def prune_regularly(db: Database, settings: Callable[[], RetentionSettings]) -> None:
+    while True:
+        await asyncio.sleep(EVERY_SECONDS)
+        await prune(db, settings(), time.time())
+
+
+async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
+    async def delete(table: str, key: str, condition: str, *params: object) -> None:
+        oldest = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH}"
+        while (
+            len(await db.fetch(f"DELETE FROM {table} WHERE ({key}) IN ({oldest}) RETURNING 1", *params))
+            == BATCH
+        ):
+            pass
+
+    def ago(days: float) -> float:
+        return now - days * DAY
+
+    await delete("inbox", "id", "id < $1 AND phase = 'done'", id_at(ago(DEDUPE_DAYS)))
+    await delete("inbox", "id", "id < $1 AND phase = 'held'", id_at(ago(HELD_DAYS)))
+    await delete("steps", "job_id, seq", "job_id NOT IN (SELECT id FROM inbox WHERE job IS NOT NULL)")
+    await delete("outbox", "id", "state <> 'queued' AND since < $1", ago(HELD_DAYS))
+    stale = "SELECT id FROM sessions WHERE updated < $1"
+    await delete("transcript", "session_id, seq", f"session_id IN ({stale})", ago(settings.session_days))
+    await delete("sessions", "id", "updated < $1", ago(settings.session_days))
+    await delete("traces", "id", "id < $1", id_at(ago(settings.trace_days)))
+    if surplus := await db.fetch("SELECT id FROM traces ORDER BY id DESC LIMIT 1 OFFSET $1", settings.traces):
+        await delete("traces", "id", "id <= $1", surplus[0][0])
+    await delete("state", "scope, key", "expires < $1", now)
+    await delete("pairing_requests", "code", "expires < $1", now)
+    await delete("tickets", "digest", "expires < $1", now)
+    await delete("cursors", "account, conversation", "at < $1", ago(CURSOR_DAYS))
+    await delete("usage", "sender, day, model", "day < $1", day_of(ago(HISTORY_DAYS)))
+    await delete("audit", "id", "id < $1", id_at(ago(HISTORY_DAYS)))

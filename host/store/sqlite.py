@@ -1,0 +1,133 @@
+"""SQLite on a thread of its own: WAL, and every commit synced."""
+
+import asyncio
+import contextlib
+import functools
+import sqlite3
+from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .database import Database, Rows, Statement, StoreError, StoreUnavailable, Written, migrations_after
+
+T = TypeVar("T")
+
+SIGNAL_POLL_SECONDS = 0.2
+SCRUB_AFTER_SECONDS = 0.05
+PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+
+
+@functools.cache
+def _translate(sql: str) -> str:
+    return sql.replace("$", "?")
+
+
+def _connect_privately(path: Path, timeout: float) -> sqlite3.Connection:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.exists():
+        path.touch(mode=0o600)  # SQLite gives its side files the same mode
+    return sqlite3.connect(path, isolation_level=None, timeout=timeout)
+
+
+class Sqlite(Database):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path = path
+        self._scrub: asyncio.TimerHandle | None = None
+        self._thread = ThreadPoolExecutor(1, "replylane-store")
+
+    async def open(self) -> None:
+        try:
+            self._connection = await self._on_thread(self._connect)
+        except (OSError, sqlite3.Error) as error:
+            self._thread.shutdown()
+            raise StoreError(f"cannot open the store {self.path}: {error}") from None
+
+    def signal(self, topic: str, body: str = "") -> Written:
+        return self.write("INSERT INTO signals VALUES ($1, $2)", topic, body)
+
+    async def listen(self, on_signal: Callable[[str, str], None]) -> None:
+        while True:
+            if await self.fetch("SELECT 1 FROM signals LIMIT 1"):
+                for topic, body in await self.fetch("DELETE FROM signals RETURNING topic, body"):
+                    on_signal(topic, body)
+            await asyncio.sleep(SIGNAL_POLL_SECONDS)
+
+    @contextlib.contextmanager
+    def claim_for_host(self) -> Generator[None]:
+        """SQLite's own file lock, on a file beside the store. The system frees it when a host is killed."""
+        try:
+            lock = _connect_privately(self.path.with_suffix(".lock"), timeout=0)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(f"cannot open the store {self.path}: {error}") from None
+        with contextlib.closing(lock):
+            try:
+                lock.execute("BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError:
+                raise StoreError(
+                    f"another replylane host is running on {self.path}. "
+                    "Stop it, give this one its own state_dir, or use PostgreSQL to run several."
+                ) from None
+            yield
+
+    def scrub_soon(self) -> None:
+        """Deleted rows are zeroed in the database itself, but their old pages stay in the log until it is cut."""
+        self._scrub = self._scrub or asyncio.get_running_loop().call_later(
+            SCRUB_AFTER_SECONDS, self._scrub_now
+        )
+
+    def _scrub_now(self) -> asyncio.Future[None]:
+        def cut_log() -> None:
+            with contextlib.suppress(sqlite3.OperationalError):  # a full disk is reported by the next commit
+                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+        self._scrub = None
+        return self._on_thread(cut_log)
+
+    async def backup(self, target: Path) -> None:
+        """Write a consistent copy, while a host may be running."""
+        await self._on_thread(lambda: self._connection.execute("VACUUM INTO ?", (str(target),)).fetchall())
+
+    def _on_thread(self, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
+
+    async def _execute(self, statements: list[Statement]) -> list[Rows]:
+        return await self._on_thread(self._transact, statements)
+
+    async def _disconnect(self) -> None:
+        if self._scrub:
+            self._scrub.cancel()
+            await self._scrub_now()
+        await self._on_thread(self._connection.close)
+        self._thread.shutdown()
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = _connect_privately(self.path, timeout=5)
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+            connection.execute(f"PRAGMA {pragma}").fetchall()
+
+        def due() -> list[tuple[int, str]]:
+            return migrations_after(connection.execute("PRAGMA user_version").fetchone()[0])
+
+        if due():
+            connection.execute("BEGIN IMMEDIATE")  # another process may be migrating too
+            for version, script in due():
+                for statement in script.split(";\n"):
+                    connection.execute(statement)
+                connection.execute(f"PRAGMA user_version = {version}")
+            connection.execute("COMMIT")
+        return connection
+
+    def _transact(self, statements: list[Statement]) -> list[Rows]:
+        execute = self._connection.execute
+        try:
+            execute("BEGIN" if all(sql.startswith("SELECT") for sql, _ in statements) else "BEGIN IMMEDIATE")
+            results: list[Rows] = [execute(_translate(sql), params).fetchall() for sql, params in statements]
+            execute("COMMIT")
+        except Exception as error:
+            self._connection.rollback()
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in PASSING_FAULTS:
+                raise StoreUnavailable(f"cannot write to {self.path}: {error}") from None
+            raise
+        return results

@@ -1,0 +1,65 @@
+"""Each message's way, as steps with times. No message text is ever in them."""
+
+from typing import NamedTuple
+
+from msgspec.json import Decoder, Encoder
+
+from .database import Database, Written
+from .values import time_of
+
+
+class Step(NamedTuple):
+    at: float
+    step: str
+    who: str
+    outcome: str
+    ms: float | None
+
+
+class StoredTrace(NamedTuple):
+    id: int
+    conversation: str
+    sender: str
+    steps: list[Step]
+
+    @property
+    def at(self) -> float:
+        return time_of(self.id)
+
+
+_decode = Decoder(Step).decode_lines
+_encode = Encoder().encode_lines
+
+
+class TraceTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def append(self, id: int, conversation: str, sender: str, steps: list[tuple[object, ...]]) -> Written:
+        sql = """INSERT INTO traces VALUES ($1, $2, $3, $4)
+        ON CONFLICT (id) DO UPDATE SET steps = traces.steps || excluded.steps WHERE length(traces.steps) < 100000"""
+        return self._db.write(sql, id, conversation, sender, _encode(steps).decode())
+
+    async def find(
+        self,
+        limit: int,
+        *,
+        id: int | None = None,
+        before: int | None = None,
+        chat: str = "",
+        sender: str = "",
+    ) -> list[StoredTrace]:
+        """Newest first. `chat` is a chat id or a conversation's key."""
+        sql = """SELECT id, conversation, sender, steps FROM traces
+        WHERE id >= $1 AND id <= $2 AND ($3 = '' OR sender = $3)
+        AND ($4 = '' OR replace(':' || conversation || ':', ':' || $4 || ':', '') <> ':' || conversation || ':')
+        ORDER BY id DESC LIMIT $5"""
+        low, high = (id, id) if id is not None else (0, (before or 2**63) - 1)
+        rows = await self._db.fetch(sql, low, high, sender, chat, limit)
+        return [
+            StoredTrace(id, key, sender, sorted(_decode(steps), key=_time)) for id, key, sender, steps in rows
+        ]
+
+
+def _time(step: Step) -> float:
+    return step.at

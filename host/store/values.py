@@ -1,0 +1,40 @@
+"""How values are written into the store: ids that grow with time, and JSON."""
+
+import random
+import time
+
+import msgspec
+
+_EPOCH_US = 1_735_689_600_000_000  # 2025, which keeps ids short
+_SALTS = 1000
+
+_encode = msgspec.json.Encoder().encode
+
+
+def to_json(value: object) -> str:
+    return _encode(value).decode()
+
+
+def id_at(seconds: float) -> int:
+    """The lowest id that could be made at this time."""
+    return (int(seconds * 1e6) - _EPOCH_US) * _SALTS
+
+
+def time_of(id: int) -> float:
+    return (id // _SALTS + _EPOCH_US) / 1e6
+
+
+class Ids:
+    """Microseconds, then a salt that keeps processes apart."""
+
+    def __init__(self) -> None:
+        self._salt = random.randrange(_SALTS)
+        self._last = 0
+
+    def next(self) -> int:
+        self._last = max(id_at(time.time()), self._last + _SALTS)
+        return self._last + self._salt
+
+    def saw(self, id: int) -> None:
+        """Stay above a stored id, so that order holds when a clock is set back."""
+        self._last = max(self._last, id - id % _SALTS)
