@@ -38,14 +38,18 @@ class Step:
 
     def __init__(self, spec: StageSpec, hooks: HookRunner, plugin_id: str | None) -> None:
         if type(spec.timeout_ms) not in (int, float) or not 0 < spec.timeout_ms < math.inf:
-            raise ValueError(f"a stage's timeout_ms must be a positive, finite number, not {spec.timeout_ms!r}")
+            raise ValueError(
+                f"a stage's timeout_ms must be a positive, finite number, not {spec.timeout_ms!r}"
+            )
         if spec.previews not in (None, "filter", "ignore"):
             raise ValueError(f'previews must be "filter" or "ignore", not {spec.previews!r}')
         if not callable(spec.run):
             raise TypeError("a stage must be a function of (payload, info)")
         self.name = spec.name
         self.previews: Previews | None = spec.previews
-        self.guarded = Budgeted(spec.run, f"stage {spec.name}", spec.timeout_ms, owner=hooks.budgets, plugin_id=plugin_id)
+        self.guarded = Budgeted(
+            spec.run, f"stage {spec.name}", spec.timeout_ms, owner=hooks.budgets, plugin_id=plugin_id
+        )
 
     async def apply(self, payload: ReplyPayload, info: ReplyInfo) -> ReplyPayload | None:
         began, outcome = time.perf_counter(), "interrupted"
@@ -82,7 +86,9 @@ class Checkpoint:
         choices = {each.previews for each in (*stages, *self._send_handlers())}
         return "off" if None in choices else "filtered" if "filter" in choices else "plain"
 
-    async def clear(self, letter: Letter, stages: Sequence[Step], *, is_preview: bool = False) -> ReplyPayload | None:
+    async def clear(
+        self, letter: Letter, stages: Sequence[Step], *, is_preview: bool = False
+    ) -> ReplyPayload | None:
         """The payload as it may be sent, or `None` if it was cancelled or emptied. Raises `Withheld`."""
         if not stages and not self._send_handlers():
             return letter.payload
@@ -99,7 +105,12 @@ class Checkpoint:
         return payload and self.secrets.mask_payload(payload)
 
     def report(
-        self, letter: Letter, payload: ReplyPayload, *, error: str | None = None, message_id: str | None = None
+        self,
+        letter: Letter,
+        payload: ReplyPayload,
+        *,
+        error: str | None = None,
+        message_id: str | None = None,
     ) -> None:
         if self._hooks.has(catalog.MESSAGE_SENT):
             sending_plugins.set(letter.origin.plugins)
@@ -118,7 +129,9 @@ class Checkpoint:
             return []
         return hooks.handlers(catalog.REPLY_PAYLOAD_SENDING) + hooks.handlers(catalog.MESSAGE_SENDING)
 
-    async def _run_payload_hook(self, letter: Letter, payload: ReplyPayload, is_preview: bool) -> ReplyPayload | None:
+    async def _run_payload_hook(
+        self, letter: Letter, payload: ReplyPayload, is_preview: bool
+    ) -> ReplyPayload | None:
         if not self._hooks.has(catalog.REPLY_PAYLOAD_SENDING):
             return payload
         event = events.ReplyPayloadSendingEvent(
@@ -134,7 +147,9 @@ class Checkpoint:
         result = await self._hooks.run(catalog.REPLY_PAYLOAD_SENDING, event, _context(letter), where=where)
         return payload if result is None else None if result.cancel else result.payload or payload
 
-    async def _run_text_hook(self, letter: Letter, payload: ReplyPayload, is_preview: bool) -> ReplyPayload | None:
+    async def _run_text_hook(
+        self, letter: Letter, payload: ReplyPayload, is_preview: bool
+    ) -> ReplyPayload | None:
         if not self._hooks.has(catalog.MESSAGE_SENDING):
             return payload
         event = events.MessageSendingEvent(

@@ -37,7 +37,10 @@ class Courier:
 
     async def deliver(self, chunk: Chunk) -> str:
         """Send the row's next chunk, and give its message id. Raises `Refused` or `Doubtful`."""
-        progress, label = self._progress, f"chunk {self._progress.sent + 1} of {len(self._row.letter.chunks or ())}"
+        progress, label = (
+            self._progress,
+            f"chunk {self._progress.sent + 1} of {len(self._row.letter.chunks or ())}",
+        )
         while True:
             to = self._route.address(self._row.letter.to)
             if (seconds := progress.not_before - time.time()) > 0:
@@ -54,7 +57,12 @@ class Courier:
                 note("send", label, progress.reason, (time.perf_counter() - began) * 1000)
                 await self._recover(to, error)
             else:
-                note("send", label, "sent again" if progress.doubts else "sent", (time.perf_counter() - began) * 1000)
+                note(
+                    "send",
+                    label,
+                    "sent again" if progress.doubts else "sent",
+                    (time.perf_counter() - began) * 1000,
+                )
                 return message_id
 
     async def _recover(self, to: Conversation, error: Exception) -> None:

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from ..hooks.budget import Expired
-from ..hooks.runner import HookFailed
 from ..hooks.dispatch import Outcome, ReplyInfo
 from ..hooks.messages import Conversation, ReplyPayload
+from ..hooks.runner import HookFailed
+from ..hooks.tracing import Trace, current_trace
 from .checkpoint import Checkpoint, Step, Withheld
 from .outbox import Letter, Origin
 
@@ -29,6 +30,7 @@ class Delivery:
     stages: list[Step] = field(default_factory=list[Step])
     delay: float = 0
     on_settled: Callable[["Delivery", Outcome, Exception | None], None] | None = None
+    trace: Trace | None = field(default_factory=current_trace.get)
 
     @property
     def info(self) -> ReplyInfo:

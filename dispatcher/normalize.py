@@ -31,7 +31,9 @@ class Cleaned(NamedTuple):
 def clean(payload: ReplyPayload) -> Cleaned:
     """Remove what must stay hidden. A payload with media or buttons goes on without its text."""
     visible = visible_text(payload.text or "")
-    has_more = payload.media or payload.channel_data or (payload.presentation and payload.presentation.buttons)
+    has_more = (
+        payload.media or payload.channel_data or (payload.presentation and payload.presentation.buttons)
+    )
     if payload.text and visible.text != payload.text:
         payload = replace(payload, text=visible.text)
     return Cleaned(payload, None if has_more else visible.skip, visible.had_heartbeat)

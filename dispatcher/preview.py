@@ -24,7 +24,12 @@ REMOVAL_TRIES = 5
 
 class Preview:
     def __init__(
-        self, queue: str, route: Route, outbox: Outbox, checkpoint: Checkpoint, lane_is_busy: Callable[[], bool]
+        self,
+        queue: str,
+        route: Route,
+        outbox: Outbox,
+        checkpoint: Checkpoint,
+        lane_is_busy: Callable[[], bool],
     ) -> None:
         self.stream: Stream | None = None
         self.row: Row | None = None
@@ -75,7 +80,9 @@ class Preview:
                 heir.progress.replaces = row.progress.message_id
                 self._outbox.save_progress(heir)
                 await self._outbox.remove(row)
-                self.row = None  # only now, or a read still under way would find the row and take it for a stray
+                self.row = (
+                    None  # only now, or a read still under way would find the row and take it for a stray
+                )
 
     async def remove(self) -> None:
         await self.pause()
@@ -109,7 +116,9 @@ class Preview:
         if row.progress.message_id is None and row.letter.chunks:
             to = self._route.address(row.letter.to)
             async with asyncio.timeout(REQUEST_SECONDS):
-                row.progress.message_id = await self._route.channel.find(to, row.letter.chunks[0], row.key, row.since)
+                row.progress.message_id = await self._route.channel.find(
+                    to, row.letter.chunks[0], row.key, row.since
+                )
         return row.progress.message_id
 
     def _start(self, stream: Stream) -> None:
@@ -123,7 +132,9 @@ class Preview:
             has_shown = False
             if not self._lane_is_busy() and (chunk := await self._next_chunk(stream, to)):
                 self._request = request = asyncio.create_task(self._show(stream, to, chunk))
-                await asyncio.wait([request])  # unlike `await request`, this lets it finish if we are cancelled
+                await asyncio.wait(
+                    [request]
+                )  # unlike `await request`, this lets it finish if we are cancelled
                 has_shown = True
             await asyncio.sleep(interval if has_shown else interval * random.uniform(0.3, 0.7))
 
@@ -143,7 +154,9 @@ class Preview:
         with contextlib.suppress(Withheld):
             letter = payload and Letter(stream.to, payload, "block", stream.origin)
             if letter and (payload := await self._checkpoint.clear(letter, stages, is_preview=True)):
-                chunks = self._route.channel.render(ReplyPayload(payload.text, reply_to_id=payload.reply_to_id))
+                chunks = self._route.channel.render(
+                    ReplyPayload(payload.text, reply_to_id=payload.reply_to_id)
+                )
                 return chunks[-1] if chunks else None
         note("preview", "", "ended by a filter")
         stream.has_ended = True

@@ -100,7 +100,9 @@ class ReplyDispatcher:
         propagate = self._options.get("propagate_retryable_no_send_failure")
         if propagate and self._unsent and not (is_visible or is_pending):
             raise self._unsent
-        return Receipt({kind: dict(counts) for kind, counts in self._outcomes.items()}, is_visible, is_pending)
+        return Receipt(
+            {kind: dict(counts) for kind, counts in self._outcomes.items()}, is_visible, is_pending
+        )
 
     def _count(self, *outcomes: Outcome) -> dict[ReplyKind, int]:
         return {kind: sum(self._outcomes.get(kind, {}).get(o, 0) for o in outcomes) for kind in KINDS}
@@ -112,9 +114,13 @@ class ReplyDispatcher:
         payload = None if skip else self._decorate(cleaned)
         if payload is None:
             note("reply", kind, f"skipped: {skip or 'channel_transform'}")
-            self.run_callback(self._options.get("on_skip"), given, SkipInfo(kind, skip or "channel_transform"))
+            self.run_callback(
+                self._options.get("on_skip"), given, SkipInfo(kind, skip or "channel_transform")
+            )
         else:
-            delay = seconds_of(self._options.get("human_delay")) if kind == "block" and self._queued[kind] else 0
+            delay = (
+                seconds_of(self._options.get("human_delay")) if kind == "block" and self._queued[kind] else 0
+            )
             self._queued[kind] += 1
             self._pending += 1
             self._reply_to_id = None
@@ -154,9 +160,13 @@ class ReplyDispatcher:
         counts = self._outcomes.setdefault(kind, {})
         counts[outcome] = counts.get(outcome, 0) + 1
         if outcome == "cancelled" or isinstance(error, Withheld):
-            self.run_callback(options.get("on_before_deliver_cancelled"), delivery.letter.payload, delivery.info)
+            self.run_callback(
+                options.get("on_before_deliver_cancelled"), delivery.letter.payload, delivery.info
+            )
         if error:
-            self.run_callback(options.get("on_error"), error.cause if isinstance(error, Withheld) else error, delivery.info)
+            self.run_callback(
+                options.get("on_error"), error.cause if isinstance(error, Withheld) else error, delivery.info
+            )
             if isinstance(error, NotSent) and self._unsent is None:
                 self._unsent = error
         if on_settled := options.get("on_delivery_settled"):

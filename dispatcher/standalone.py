@@ -71,7 +71,9 @@ class _DirectLane(Lane[Delivery]):
             delivery.settle("failed_after_send")
         else:
             self._checkpoint.report(delivery.letter, payload, message_id=result.get("message_id"))
-            delivery.settle("delivered" if result.get("visible_reply_sent", True) else "delivered_not_visible")
+            delivery.settle(
+                "delivered" if result.get("visible_reply_sent", True) else "delivered_not_visible"
+            )
 
 
 def create_reply_dispatcher(

@@ -28,7 +28,6 @@ IN_DOUBT = "Part of a reply may not have reached you. The bot's operator can sen
 class _Item(NamedTuple):
     delivery: Delivery
     row: Row
-    trace: Trace | None
 
 
 class StoredLane(Lane[_Item]):
@@ -52,7 +51,9 @@ class StoredLane(Lane[_Item]):
     def submit(self, delivery: Delivery) -> Awaitable[object]:
         """Await the result to know that the reply is on disk."""
         masked = self._checkpoint.secrets.mask_payload(delivery.letter.payload)
-        row = self._outbox.new_row(self._name, replace(delivery.letter, payload=masked, owes=self._owed(delivery)))
+        row = self._outbox.new_row(
+            self._name, replace(delivery.letter, payload=masked, owes=self._owed(delivery))
+        )
         if len(self._queue) >= MAX_QUEUED:
             delivery.settle("failed_before_send", Refused("the lane is full"))
             return self._hold(row, f"{MAX_QUEUED} replies were already waiting in this conversation")
@@ -60,16 +61,16 @@ class StoredLane(Lane[_Item]):
         self._enqueue(delivery, row)
         return self._outbox.save(row)
 
-    def adopt(self, row: Row) -> None:
+    def adopt(self, row: Row, trace: Trace) -> None:
         """Take on a row from the store: left by a crash, posted by another process, or retried."""
         if row.state == "queued":
-            self._enqueue(Delivery(row.letter), row)
+            self._enqueue(Delivery(row.letter, trace=trace), row)
         elif not self._preview.stands:
             self._preview.row = row
             self._wake(contextvars.Context())
 
     def stages_changed(self) -> None:
-        for delivery, row, _ in list(self._queue)[self._has_started :]:
+        for delivery, row in list(self._queue)[self._has_started :]:
             if delivery.stages and (owes := self._owed(delivery)) != row.letter.owes:
                 row.letter = replace(row.letter, owes=owes)
                 self._outbox.save(row)
@@ -90,7 +91,7 @@ class StoredLane(Lane[_Item]):
             self.worker.cancel()
 
     def _enqueue(self, delivery: Delivery, row: Row) -> None:
-        self._queue.append(_Item(delivery, row, current_trace.get()))
+        self._queue.append(_Item(delivery, row))
         self._wake(contextvars.Context())
         if self.is_delayed:
             delivery.settle("deferred")
@@ -102,8 +103,8 @@ class StoredLane(Lane[_Item]):
         return (*(step.name for step in self._stages(delivery)), *self._checkpoint.guards())
 
     async def _carry(self, item: _Item) -> None:
-        delivery, row, trace = item
-        current_trace.set(trace)
+        delivery, row = item
+        current_trace.set(delivery.trace)
         self._has_started = True
         await self._preview.pause()
         try:
@@ -135,7 +136,10 @@ class StoredLane(Lane[_Item]):
         if row.letter.hidden:
             shown = replace(shown, text=reveal(shown.text or "", row.letter.hidden))
         if media := shown.media:
-            checked = (ref if ref.startswith(("http://", "https://")) else self._route.local_file(ref) for ref in media)
+            checked = (
+                ref if ref.startswith(("http://", "https://")) else self._route.local_file(ref)
+                for ref in media
+            )
             shown = replace(shown, media_url=None, media_urls=tuple(checked))
         chunks = tuple(self._route.channel.render(shown))
         row.letter = replace(row.letter, payload=payload, chunks=chunks)

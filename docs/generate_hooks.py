@@ -62,7 +62,7 @@ Handlers start by descending `priority`, then in the order in which they were re
 | `timeout_ms` | all but sync | The handler's budget. Ignored, with a warning, unless finite and positive. |
 | `cancel_on_timeout` | all but sync | Cancel the handler when its budget expires. A thread cannot be cancelled. |
 | `fail_closed` | where listed | A failure withholds the payload, skips the write or vetoes the proposal. |
-| `previews` | where listed | `"filter"`: also run on every live preview, with `event.is_preview` set. `"ignore"`: see final text only; not allowed with `fail_closed`. A handler that says neither turns previews off. |
+| `previews` | where listed | `"filter"`: also run on every live preview, with `event.is_preview` set. `"ignore"`: see final text only; not allowed with `fail_closed`. A handler that says neither turns previews off. `transform_llm_output` and `before_agent_finalize` see whole answers only, so there `"filter"` turns them off too. |
 | `matcher` | where listed | The tool names to run for, caseless and without wildcards. All tools by default. |
 | `eligible_triggers` | where listed | Any of `user`, `heartbeat`, `cron`. A bad list restricts nothing, with a warning. |
 | `eligible_dispatch_kinds` | where listed | Any of `agent`, `acp`. A bad list restricts nothing, with a warning. |

@@ -104,11 +104,12 @@ MODEL_CALL_ENDED = _observed(
     e.ModelCallEndedEvent, TurnContext)
 TRANSFORM_LLM_OUTPUT = Hook(
     "transform_llm_output", "modify", "Rewrite the text that the model gave.",
-    e.TransformLlmOutputEvent, TurnContext, e.TransformLlmOutputResult, Merge(assistant_texts=CHAINED))
+    e.TransformLlmOutputEvent, TurnContext, e.TransformLlmOutputResult, Merge(assistant_texts=CHAINED),
+    own_options=("previews",))
 BEFORE_AGENT_FINALIZE = Hook(
     "before_agent_finalize", "modify", "Accept the final answer, or have the model revise it.",
     e.BeforeAgentFinalizeEvent, TurnContext, e.BeforeAgentFinalizeResult,
-    merge.Finalize(), budget_ms=15_000)
+    merge.Finalize(), budget_ms=15_000, own_options=("previews",))
 LLM_OUTPUT = _observed(
     "llm_output", "An attempt at an answer ended.",
     e.LlmOutputEvent, TurnContext)

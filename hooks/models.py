@@ -91,6 +91,6 @@ class ModelError(Exception):
 
 
 class ModelProvider(Protocol):
-    async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+    async def complete(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         """Make one call, with no retries, passing visible text to `on_text` as it comes. Raises `ModelError`."""
         ...

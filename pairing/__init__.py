@@ -1,6 +1,6 @@
 """Who may talk to the bot: policies, pairing codes, invites and owners."""
 
-from .desk import MAX_PENDING, Desk, person_of
+from .desk import MAX_PENDING, Desk, full_accounts, person_of
 from .policy import Verdict, judge, needs_mention
 from .records import AuditEntry, PairingStore, Ticket
 from .settings import AccessSettings, GroupSettings
@@ -14,6 +14,7 @@ __all__ = [
     "PairingStore",
     "Ticket",
     "Verdict",
+    "full_accounts",
     "judge",
     "needs_mention",
     "person_of",

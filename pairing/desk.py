@@ -1,7 +1,8 @@
 """Takes requests and makes decisions. It keeps nothing itself, so every process sees a decision at once."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from ..hooks.messages import Conversation, InboundMessage
 from ..hooks.pairing import Invite, Member, PairingError, PairingRequest, Person, Standing
@@ -18,6 +19,11 @@ Accounts = Mapping[tuple[str, str], AccessSettings]
 
 def person_of(message: InboundMessage) -> Person:
     return Person(message.conversation.channel, message.conversation.account_id, message.sender.id)
+
+
+def full_accounts(pending: Iterable[PairingRequest]) -> list[str]:
+    counts = Counter(f"{request.person.channel}:{request.person.account_id}" for request in pending)
+    return [account for account, count in counts.items() if count >= MAX_PENDING]
 
 
 def _name_of(message: InboundMessage) -> str | None:
@@ -122,7 +128,9 @@ class Desk:
             await self._decide("revoke", person, None, by, member.name)
         is_listed = access and person.sender_id in (*access.owners, *access.allow_from)
         if is_listed and not (member and member.standing == "blocked"):
-            raise PairingError(f"{person.key} is named in the config: remove the id there to end their access")
+            raise PairingError(
+                f"{person.key} is named in the config: remove the id there to end their access"
+            )
         if member is None:
             raise PairingError(f"{person.key} is neither approved nor blocked")
         return person
@@ -142,7 +150,9 @@ class Desk:
 
     async def _issue(self, action: Action, subject: str, ticket: Ticket) -> Invite:
         code = new_code(TICKET_LENGTH)
-        await self._store.add_ticket(digest(code), ticket, AuditEntry(self._clock(), action, subject, ticket.by))
+        await self._store.add_ticket(
+            digest(code), ticket, AuditEntry(self._clock(), action, subject, ticket.by)
+        )
         return Invite(code, ticket.expires)
 
     async def _decide(
@@ -160,7 +170,9 @@ class Desk:
         people = [person for person, request in requests.items() if request.code == who.upper()]
         if not people:
             known = dict.fromkeys([*requests, *(member.person for member in await self.members())])
-            people = [person for person in known if who in (person.sender_id, person.key)] or self._unknown(who)
+            people = [person for person in known if who in (person.sender_id, person.key)] or self._unknown(
+                who
+            )
         if not people:
             self._throttle.failed(by, now)
             raise PairingError("no pending request has that code: it may be used, or over an hour old")

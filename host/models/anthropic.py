@@ -34,7 +34,7 @@ class AnthropicProvider(HttpProvider):
         if self.key:
             self.headers["x-api-key"] = self.key
 
-    async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+    async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         origin = self.origin(request)
         try:
             return await self.post(self._body(request, origin), AnthropicReader(on_text, origin))
@@ -162,7 +162,7 @@ _decode = msgspec.json.Decoder(_Event).decode
 
 
 class AnthropicReader(ReplyReader):
-    def __init__(self, on_text: Callable[[str], None], origin: str) -> None:
+    def __init__(self, on_text: Callable[[str], object], origin: str) -> None:
         super().__init__(on_text)
         self._origin = origin
         self._blocks: dict[int, tuple[_Block, list[str]]] = {}

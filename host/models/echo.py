@@ -8,7 +8,7 @@ LABEL = "(echo, not a real model)"
 
 
 class EchoProvider:
-    async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+    async def complete(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         said = next((message.content for message in reversed(request.messages) if message.role == "user"), "")
         text = f"{LABEL} You said: {said}"
         on_text(text)

@@ -34,10 +34,10 @@ class HttpProvider:
         self._timeout = aiohttp.ClientTimeout(connect=30, sock_read=settings.idle_timeout_ms / 1000)
         self._server = zlib.crc32(str(url).encode())
 
-    async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+    async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         raise NotImplementedError
 
-    async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+    async def complete(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         if not any(message.images for message in request.messages):
             return await self.ask(request, on_text)
         if self.settings.vision:

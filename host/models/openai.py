@@ -31,7 +31,7 @@ class OpenAIProvider(HttpProvider):
         if self.key:
             self.headers["Authorization"] = f"Bearer {self.key}"
 
-    async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> ModelReply:
+    async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         origin = self.origin(request)
         messages = [_message(message, origin) for message in alternating(request.messages)]
         if request.system_prompt.strip():
@@ -136,7 +136,7 @@ _decode = msgspec.json.Decoder(_Chunk | list[_Chunk]).decode
 
 
 class OpenAIReader(ReplyReader):
-    def __init__(self, on_text: Callable[[str], None], origin: str) -> None:
+    def __init__(self, on_text: Callable[[str], object], origin: str) -> None:
         super().__init__(on_text)
         self._origin = origin
         self._usage: _Usage | None = None

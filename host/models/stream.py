@@ -16,7 +16,7 @@ MAX_REPLY_CHARACTERS = 4 * 2**20
 class ReplyReader:
     """Does the framing and keeps the limits. A subclass knows one protocol's events."""
 
-    def __init__(self, on_text: Callable[[str], None]) -> None:
+    def __init__(self, on_text: Callable[[str], object]) -> None:
         self.text: list[str] = []
         self.size = 0
         """What a subclass keeps beside `text`, in characters."""

@@ -46,8 +46,12 @@ class FunctionTool:
         self._description = description or inspect.getdoc(function) or ""
         self._invoke = invoke or self._run
 
-    @cached_property
+    @property
     def schema(self) -> ToolSchema:
+        return self._schema
+
+    @cached_property
+    def _schema(self) -> ToolSchema:
         parameters = self._arguments[0].model_json_schema(schema_generator=_Untitled)
         del parameters["title"]
         return ToolSchema(self.name, self._description, parameters)

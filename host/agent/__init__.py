@@ -1,0 +1,1 @@
+"""The agent turn: prompt, model calls, tools, transcript."""

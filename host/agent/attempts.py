@@ -1,0 +1,119 @@
+"""Gets the model's next message: falls back along the chain, and shrinks the context on an overflow."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ...hooks import catalog, events
+from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
+from ...hooks.tracing import note
+from .model_calls import call_model
+from .prompt import Prompt
+from .state import Notice, TurnState
+from .window import Window
+
+OVERFLOW_TRIES = 3
+_APOLOGIES: dict[FailureKind, str] = {
+    "auth": "I cannot sign in to my model. The bot's operator has to check its key.",
+    "quota": "My model's account is out of credit. The bot's operator has to top it up.",
+    "rate_limit": "My model is too busy right now. Please try again in a minute.",
+    "overflow": "That is too much for my model at once. Please send less, or start afresh with /new.",
+    "rejected": "My model refused that request. If it happens again, try /new.",
+    "unavailable": "I cannot reach my model right now. Please try again soon.",
+    "broken_stream": "My model's answer broke off. Please try again.",
+}
+
+
+class Attempts:
+    """An attempt is one model's go at the prompt, tool calls included. `llm_input` and `llm_output` frame it."""
+
+    def __init__(self, turn: TurnState, prompt: Prompt, window: Window) -> None:
+        self._turn = turn
+        self._prompt = prompt
+        self._window = window
+        self._fallbacks = turn.host.models.fallbacks_of(turn.model)
+        self._answers: list[ChatMessage] | None = None
+        """What the model has said in the open attempt, if there is one."""
+        self._calls_before = 0
+        rewriters = [
+            *turn.host.hooks.handlers(catalog.TRANSFORM_LLM_OUTPUT),
+            *turn.host.hooks.handlers(catalog.BEFORE_AGENT_FINALIZE),
+        ]
+        self._streams = turn.exchange.may_stream and all(each.previews == "ignore" for each in rewriters)
+
+    async def next_reply(self, after_prompt: Sequence[ChatMessage]) -> ModelReply:
+        """`after_prompt` is what this turn has added since the user's message. Raises `Notice`."""
+        turn, overflows = self._turn, 0
+        while True:
+            current = [self._prompt.message, *after_prompt]
+            tools = tuple(tool.schema for tool in turn.tools.values())
+            messages = await self._window.messages(current)
+            request = ModelRequest(turn.model.settings.name, self._prompt.system, messages, tools)
+            if self._answers is None:
+                self._begin(request, len(current))
+            try:
+                return await self._transformed(await call_model(turn, request, streams=self._streams))
+            except ModelError as error:
+                if error.kind == "overflow" and (overflows := overflows + 1) < OVERFLOW_TRIES:
+                    await self._window.shrink(current)
+                    continue
+                self.end()
+                if not self._fallbacks:
+                    raise Notice(_APOLOGIES[error.kind], f"the model failed: {error.kind}") from None
+                turn.use(self._fallbacks.pop(0))
+                note("model", turn.model.settings.name, "falling back to this one")
+
+    def end(self) -> None:
+        turn, answers, settings = self._turn, self._answers, self._turn.model.settings
+        if answers is None:
+            return
+        self._answers = None
+        turn.tell(
+            catalog.LLM_OUTPUT,
+            lambda: events.LlmOutputEvent(
+                **self._ids(),
+                assistant_texts=tuple(answer.content for answer in answers if answer.content),
+                last_assistant=answers[-1] if answers else None,
+                context_token_budget=settings.context_window,
+                usage=sum((usage for _, usage in turn.spent[self._calls_before :]), Usage()),
+            ),
+        )
+
+    def _begin(self, request: ModelRequest, own: int) -> None:
+        self._answers, self._calls_before = [], len(self._turn.spent)
+        self._turn.tell(
+            catalog.LLM_INPUT,
+            lambda: events.LlmInputEvent(
+                **self._ids(),
+                system_prompt=request.system_prompt,
+                prompt=self._prompt.message.content,
+                history_messages=request.messages[:-own],
+                images_count=len(self._prompt.user.images),
+                tools=request.tools,
+            ),
+        )
+
+    async def _transformed(self, reply: ModelReply) -> ModelReply:
+        settings, message = self._turn.model.settings, reply.message
+        result = await self._turn.ask(
+            catalog.TRANSFORM_LLM_OUTPUT,
+            lambda: events.TransformLlmOutputEvent(
+                assistant_texts=(message.content,) if message.content else (),
+                last_assistant=message,
+                provider=settings.provider,
+                model=settings.name,
+            ),
+        )
+        if result and result.assistant_texts is not None:
+            reply = replace(reply, message=replace(message, content="\n\n".join(result.assistant_texts)))
+        self._answers = [*(self._answers or ()), reply.message]
+        return reply
+
+    def _ids(self) -> dict[str, str]:
+        turn, settings = self._turn, self._turn.model.settings
+        return {
+            "run_id": turn.exchange.run_id,
+            "session_id": turn.session.id,
+            "provider": settings.provider,
+            "model": settings.name,
+        }

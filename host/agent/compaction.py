@@ -1,0 +1,116 @@
+"""Replaces old history with a summary. The stored entries stay as they are."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...dispatcher.visible import without_reasoning
+from ...hooks import catalog, events
+from ...hooks.models import ChatMessage, ModelError, ModelRequest, Usage
+from ...hooks.tracing import note
+from .history import shorten, size_of, start_of_count, start_of_last, tokens_in
+from .model_calls import call_model
+from .state import TurnState
+
+log = logging.getLogger("replylane.agent")
+
+TRIES = 2
+INSTRUCTIONS = (
+    "Summarize this conversation for the assistant that will continue it. Keep facts, names, decisions, "
+    "preferences and open tasks. Be brief. Reply with the summary alone."
+)
+TRIMMED = "I could not summarize our earlier conversation, so I have left its oldest part out."
+
+
+class Compaction(NamedTuple):
+    removed: int = 0
+    """How many messages left the window."""
+    is_summarized: bool = False
+    shown: Sequence[ChatMessage] | None = None
+    """A plugin's own choice of history for this turn."""
+    contributions: tuple[events.Contribution, ...] = ()
+
+
+def with_summary(turn: TurnState) -> list[ChatMessage]:
+    if not turn.session.summary:
+        return turn.history
+    return [
+        ChatMessage("user", f"[A summary of the earlier conversation]\n{turn.session.summary}"),
+        *turn.history,
+    ]
+
+
+async def compact(
+    turn: TurnState, budget: int, *, keep_tokens: int, instructions: str = "", may_trim: bool = True
+) -> Compaction:
+    """If no good summary comes, the old messages are left out all the same, unless `may_trim` is false."""
+    session, history, size = turn.session, turn.history, size_of(with_summary(turn))
+    planned = await turn.ask(
+        catalog.COMPACTION_PLAN,
+        lambda: events.CompactionPlanEvent(
+            messages=tuple(history),
+            token_window=budget,
+            usage=Usage(size),
+            storage_cursor=session.message_count,
+        ),
+    )
+    plan = (planned and planned.plan) or events.CompactionPlan()
+    result = Compaction(
+        shown=planned and planned.messages, contributions=planned.contributions if planned else ()
+    )
+    cut = (
+        start_of_last(history, keep_tokens)
+        if plan.keep_last is None
+        else start_of_count(history, plan.keep_last)
+    )
+    hooks = turn.host.hooks
+    event = events.BeforeCompactionEvent(
+        message_count=len(history), compacting_count=cut, token_count=size, messages=tuple(history)
+    )
+    await hooks.observe(catalog.BEFORE_COMPACTION, event, turn.context)
+    summary = session.summary
+    if cut:
+        old = with_summary(turn)[: cut + bool(session.summary)]
+        wishes = " ".join(filter(None, [INSTRUCTIONS, plan.instructions, instructions]))
+        summary = plan.summary or await _summarize(turn, old, wishes, budget)
+    is_summarized = not cut or summary is not None
+    if is_summarized:
+        session.summary = summary and turn.host.secrets.mask(summary)
+    elif not may_trim:
+        return result
+    elif turn.exchange.may_stream:
+        turn.exchange.dispatcher.send_tool_result(TRIMMED)
+    session.window_start, turn.history = session.window_start + cut, history[cut:]
+    await turn.host.store.sessions.save(session)
+    note("compaction", "", f"{'summarized' if is_summarized else 'trimmed'} {cut} messages")
+    if is_summarized:
+        done = events.AfterCompactionEvent(
+            message_count=len(turn.history), compacted_count=cut, token_count=size_of(with_summary(turn))
+        )
+        await hooks.observe(catalog.AFTER_COMPACTION, done, turn.context)
+    return result._replace(removed=cut, is_summarized=is_summarized)
+
+
+async def _summarize(
+    turn: TurnState, old: Sequence[ChatMessage], instructions: str, budget: int
+) -> str | None:
+    text = "\n\n".join(_as_line(message) for message in old)
+    room = budget
+    for _ in range(TRIES):
+        shown = shorten(text, len(text) * room // max(1, tokens_in(text)))
+        request = ModelRequest(turn.model.settings.name, instructions, (ChatMessage("user", shown),))
+        try:
+            reply = await call_model(turn, request)
+        except ModelError as error:
+            log.warning("a summary failed: %s", error)
+            room = room // 2 if error.kind == "overflow" else room
+            continue
+        summary = without_reasoning(reply.message.content).strip()
+        if summary and tokens_in(summary) < min(size_of(old), budget // 2):
+            return summary
+    return None
+
+
+def _as_line(message: ChatMessage) -> str:
+    calls = "".join(f"\n(called {call.name} {shorten(call.arguments, 300)})" for call in message.tool_calls)
+    return f"{message.role}: {shorten(message.content, 2000) if message.role == 'tool' else message.content}{calls}"

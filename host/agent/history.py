@@ -1,0 +1,86 @@
+"""Pure operations on a list of messages: measure it, mend it, make it fit."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from ...hooks.models import ChatMessage
+
+BYTES_PER_TOKEN = 3  # on the safe side for English, about right for code and CJK
+IMAGE_TOKENS = 1000
+NO_RESULT = "This call was cut off before it gave a result. It may or may not have taken effect."
+
+
+def tokens_in(text: str) -> int:
+    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // BYTES_PER_TOKEN
+
+
+def size_of(messages: Iterable[ChatMessage]) -> int:
+    total = 0
+    for message in messages:
+        total += 4 + tokens_in(message.content) + IMAGE_TOKENS * len(message.images)
+        for call in message.tool_calls:
+            total += 10 + tokens_in(call.arguments)
+    return total
+
+
+def stand_in(call_id: str, text: str = NO_RESULT) -> ChatMessage:
+    return ChatMessage("tool", text, tool_call_id=call_id, is_error=True)
+
+
+def mend(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
+    """Give each tool call exactly one result, right after it. Providers refuse anything else."""
+    mended: list[ChatMessage] = []
+    owed: list[str] = []
+    for message in messages:
+        if message.role == "tool":
+            if message.tool_call_id in owed:
+                owed.remove(message.tool_call_id)
+                mended.append(message)
+            continue
+        if owed or message.tool_calls:
+            mended += map(stand_in, owed)
+            owed = [call.id for call in message.tool_calls]
+        mended.append(message)
+    return mended + [stand_in(call_id) for call_id in owed]
+
+
+def start_of_last(messages: Sequence[ChatMessage], tokens: float) -> int:
+    """Where the longest tail of whole turns that fits in `tokens` begins."""
+    start = len(messages)
+    for index in reversed(range(len(messages))):
+        if (tokens := tokens - size_of([messages[index]])) < 0:
+            break
+        if messages[index].role == "user":
+            start = index
+    return start
+
+
+def start_of_count(messages: Sequence[ChatMessage], count: int) -> int:
+    """Where the last `count` messages begin, moved back so that no result loses its call."""
+    start = max(0, len(messages) - count)
+    while 0 < start < len(messages) and messages[start].role == "tool":
+        start -= 1
+    return start
+
+
+def shorten(text: str, characters: int) -> str:
+    if len(text) <= characters:
+        return text
+    half = max(1, characters // 2)
+    return f"{text[:half]}\n[… {len(text) - 2 * half} characters left out …]\n{text[-half:]}"
+
+
+def fit(history: Sequence[ChatMessage], turn: Sequence[ChatMessage], tokens: int) -> list[ChatMessage]:
+    """The last resort: leave out old turns, then shorten this turn's tool results, oldest first."""
+    excess = size_of(turn) - tokens
+    if size_of(history) + excess <= 0:
+        return [*history, *turn]
+    fitted = list(history[start_of_last(history, -excess) :])
+    for message in turn:
+        if excess > 0 and message.role == "tool" and (size := tokens_in(message.content)) > 100:
+            kept = max(50, size - excess - 20)
+            excess -= size - kept - 20
+            message = replace(message, content=shorten(message.content, len(message.content) * kept // size))
+        fitted.append(message)
+    return fitted

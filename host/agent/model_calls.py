@@ -1,0 +1,118 @@
+"""One request to the turn's model: the token caps, the retries, and the hooks around each call."""
+
+import asyncio
+import hashlib
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from typing import Literal
+
+import tenacity
+
+from ...hooks import catalog, events
+from ...hooks.models import FailureKind, ModelError, ModelReply, ModelRequest, Usage
+from ...hooks.tracing import note
+from ..store.usage import EVERYONE
+from .history import size_of, tokens_in
+from .state import Notice, TurnState
+
+log = logging.getLogger("replylane.agent")
+
+LONGEST_WAIT_SECONDS = 30
+CAPPED = "{whose} daily allowance is used up. It starts again at midnight UTC."
+
+_backoff = tenacity.wait_random_exponential(multiplier=0.5, max=8)
+
+
+def _is_worth_retrying(error: BaseException) -> bool:
+    return (
+        isinstance(error, ModelError) and error.retryable and (error.retry_after or 0) <= LONGEST_WAIT_SECONDS
+    )
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    return getattr(state.outcome and state.outcome.exception(), "retry_after", None) or _backoff(state)
+
+
+_RETRY = tenacity.retry_if_exception(_is_worth_retrying)
+
+
+async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = False) -> ModelReply:
+    """Raises `ModelError` once the retries are used up."""
+    await _check_caps(turn)
+    dispatcher = turn.exchange.dispatcher
+    stop = tenacity.stop_after_attempt(turn.model.settings.retries + 1)
+    async for attempt in tenacity.AsyncRetrying(retry=_RETRY, wait=_wait, stop=stop, reraise=True):
+        with attempt:
+            if streams:
+                dispatcher.restart_stream()
+            return await _call_once(turn, request, dispatcher.stream if streams else len)
+    raise AssertionError("tenacity returns or raises")
+
+
+async def _check_caps(turn: TurnState) -> None:
+    exchange, limits = turn.exchange, turn.host.config.settings.limits
+    own_cap = None if exchange.job.is_owner else limits.daily_tokens_per_sender
+    for cap, sender, whose in (
+        (limits.daily_tokens, EVERYONE, "This bot's"),
+        (own_cap, exchange.identity, "Your"),
+    ):
+        if cap and await turn.host.store.usage.tokens_today(sender) + turn.usage.total >= cap:
+            raise Notice(CAPPED.format(whose=whose), "the daily token cap is reached")
+
+
+async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
+    model, began = turn.model, time.perf_counter()
+    hooks = turn.host.hooks
+    is_watched = hooks.has(catalog.MODEL_CALL_STARTED) or hooks.has(catalog.MODEL_CALL_ENDED)
+    ids = {
+        "run_id": turn.exchange.run_id,
+        "call_id": uuid.uuid4().hex if is_watched else "",
+        "provider": model.settings.provider,
+        "model": request.model,
+    }
+
+    def ended(reply: ModelReply | None, failure: FailureKind | Literal["aborted"] | None) -> None:
+        ms = (time.perf_counter() - began) * 1000
+        usage = reply and reply.usage
+        note(
+            "model",
+            request.model,
+            failure or f"answered ({usage.total if usage else 'uncounted'} tokens)",
+            ms,
+        )
+        request_id = reply and reply.request_id
+        turn.tell(
+            catalog.MODEL_CALL_ENDED,
+            lambda: events.ModelCallEndedEvent(
+                **ids,
+                duration_ms=ms,
+                outcome="error" if failure else "completed",
+                failure_kind=failure,
+                time_to_first_byte_ms=reply and reply.time_to_first_byte_ms,
+                upstream_request_id_hash=request_id and hashlib.sha256(request_id.encode()).hexdigest()[:16],
+                usage=usage,
+            ),
+        )
+
+    turn.tell(catalog.MODEL_CALL_STARTED, lambda: events.ModelCallStartedEvent(**ids))
+    try:
+        reply = await model.provider.complete(request, on_text)
+    except asyncio.CancelledError:
+        ended(None, "aborted")
+        raise
+    except ModelError as error:
+        log.warning("model %s failed: %s", model.id, error)
+        ended(None, error.kind)
+        raise
+    except Exception as error:  # a plugin's provider
+        log.exception("model %s failed", model.id)
+        ended(None, "rejected")
+        raise ModelError("rejected", type(error).__name__) from None
+    estimate = reply.usage or Usage(
+        tokens_in(request.system_prompt) + size_of(request.messages), size_of([reply.message])
+    )
+    turn.spent.append((request.model, estimate))
+    ended(reply, None)
+    return reply

@@ -1,0 +1,146 @@
+"""Builds a turn's prompt: the model, the system prompt, the tools and the context that plugins add."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ...hooks import catalog, events
+from ...hooks.merge import allows_tool
+from ...hooks.models import ChatMessage
+from ...hooks.runner import HookFailed
+from .state import Notice, TurnState
+
+_PLACEMENTS: tuple[events.Placement, ...] = (
+    "prepend_system_context",
+    "append_system_context",
+    "prepend_context",
+    "append_context",
+)
+
+
+class Blocked(Notice):
+    """`before_agent_run` refused the prompt, which is therefore never stored."""
+
+
+@dataclass
+class Prompt:
+    """Added context lasts for this turn only, so the stored history stays a stable prefix for caching."""
+
+    base_system: str
+    user: ChatMessage
+    pieces: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
+
+    def take(self, result: object) -> None:
+        """Add whichever context fields a hook's result has."""
+        if result is not None:
+            self.pieces += ((at, text) for at in _PLACEMENTS if (text := getattr(result, at, None)))
+
+    def contribute(self, contributions: Iterable[events.Contribution | events.Injection]) -> None:
+        self.pieces += [(each.placement, each.text) for each in contributions if each.text]
+
+    @property
+    def system(self) -> str:
+        return self._around("prepend_system_context", self.base_system, "append_system_context")
+
+    @property
+    def message(self) -> ChatMessage:
+        if not self.pieces:
+            return self.user
+        return replace(
+            self.user, content=self._around("prepend_context", self.user.content, "append_context")
+        )
+
+    def _around(self, before: events.Placement, text: str, after: events.Placement) -> str:
+        first, last = ([piece for place, piece in self.pieces if place == side] for side in (before, after))
+        return "\n\n".join(filter(None, [*first, text, *last]))
+
+
+async def resolve_model(turn: TurnState) -> events.BeforeAgentStartResult | None:
+    """Gives `before_agent_start`'s result, whose prompt fields apply later."""
+    message = turn.exchange.message
+    resolved = await turn.ask(
+        catalog.BEFORE_MODEL_RESOLVE,
+        lambda: events.BeforeModelResolveEvent(
+            prompt=message.text,
+            attachments=tuple(
+                events.AttachmentInfo(each.kind, each.mime_type) for each in message.attachments
+            ),
+        ),
+    )
+    started = await turn.ask(
+        catalog.BEFORE_AGENT_START,
+        lambda: events.BeforeAgentStartEvent(prompt=message.text, messages=tuple(turn.history)),
+    )
+    name = (resolved and resolved.model_override) or (started and started.model_override)
+    provider = (resolved and resolved.provider_override) or (started and started.provider_override)
+    if name or provider:
+        turn.use(turn.host.models.overridden(turn.model, name, provider))
+    return started
+
+
+async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult | None) -> Prompt:
+    """Also settles `turn.tools`."""
+    host, exchange = turn.host, turn.exchange
+    prompt, text = Prompt(exchange.agent.system_prompt, turn.steps[0]), turn.steps[0].content
+
+    def build_event() -> events.BeforePromptBuildEvent:
+        return events.BeforePromptBuildEvent(
+            prompt=text,
+            messages=tuple(turn.history),
+            system_prompt=prompt.base_system,
+            current_user_message=exchange.message.text,
+        )
+
+    prompt.contribute(queued := tuple(turn.injections.values()))
+    prompt.take(
+        await turn.ask(
+            catalog.AGENT_TURN_PREPARE,
+            lambda: events.AgentTurnPrepareEvent(
+                prompt=text, messages=tuple(turn.history), queued_injections=queued
+            ),
+        )
+    )
+    if (errand := exchange.job.errand) and errand.kind == "heartbeat":
+        event = events.HeartbeatPromptContributionEvent(
+            session_key=exchange.session_key, agent_id=exchange.agent_id, heartbeat_name=errand.id
+        )
+        prompt.take(await turn.ask(catalog.HEARTBEAT_PROMPT_CONTRIBUTION, lambda: event))
+    built = await turn.ask(catalog.BEFORE_PROMPT_BUILD, build_event)
+    turn.tools = host.tools.available_to(exchange)
+    prompt.take(built)
+    prompt.take(started)
+    for result in filter(None, (started, built)):
+        prompt.base_system = prompt.base_system if result.system_prompt is None else result.system_prompt
+        if (allowed := result.tools_allow) is not None:
+            turn.tools = {name: tool for name, tool in turn.tools.items() if allows_tool(allowed, name)}
+    if skills := host.skills.prompt_section(turn):
+        prompt.base_system += f"\n\n{skills}"
+    if host.hooks.has(catalog.BEFORE_PROMPT_BUILD):
+        prompt.take(await host.hooks.run_authorized(build_event(), turn.context, turn.tools))
+    return prompt
+
+
+async def pass_gate(turn: TurnState, system: str, text: str) -> None:
+    """Raises `Blocked` unless `before_agent_run` lets this text go to the model."""
+    exchange = turn.exchange
+    try:
+        decision = await turn.ask(
+            catalog.BEFORE_AGENT_RUN,
+            lambda: events.BeforeAgentRunEvent(
+                prompt=text,
+                messages=tuple(turn.history),
+                system_prompt=system,
+                channel_id=exchange.person.channel,
+                account_id=exchange.person.account_id,
+                sender_id=exchange.person.sender_id,
+                sender_is_owner=exchange.job.is_owner,
+            ),
+        )
+    except HookFailed as failure:
+        raise Blocked(
+            f"I could not check that message, so I did not answer it. ({failure.plugin_id})", str(failure)
+        ) from None
+    if decision and decision.outcome == "block":
+        words = decision.message or "I cannot answer that message."
+        raise Blocked(f"{words} (blocked by {decision.plugin_id})", f"blocked by {decision.plugin_id}")

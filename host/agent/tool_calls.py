@@ -1,0 +1,176 @@
+"""Runs one tool call: its gate, its approval, the tool itself. Whatever goes wrong becomes its result."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ...hooks import catalog, events
+from ...hooks.budget import Expired
+from ...hooks.models import ChatMessage, ToolCall
+from ...hooks.runner import HookFailed
+from ...hooks.tools import Requester, ToolContext, ToolError
+from ...hooks.tracing import note
+from .history import shorten
+from .state import TurnState, current_turn
+
+log = logging.getLogger("replylane.agent")
+
+READ_ONLY_TOOLS = ("read", "web_fetch")
+ALWAYS_SCOPE = "allowed"
+ALWAYS_SECONDS = 30 * 86400
+
+_ASK_FOR_EXEC = events.ApprovalRequest(
+    title="Run a command?",
+    description="It runs on the bot's machine, as the bot's user.",
+    severity="critical",
+    allowed_decisions=("allow-once", "deny"),
+)
+_NOT_APPROVED = {
+    "deny": "An owner denied this call. Do not try it again unless you are asked to.",
+    "timeout": "No owner approved this call in time, so it did not run.",
+    "cancelled": "This call needs an owner's approval, and none could be asked.",
+}
+
+
+class _Stopped(ToolError):
+    """The call did not reach its tool. `outcome` is for the trace."""
+
+    def __init__(self, text: str, outcome: str) -> None:
+        super().__init__(text)
+        self.outcome = outcome
+
+
+def unanswered(steps: Sequence[ChatMessage]) -> Sequence[ToolCall]:
+    """The latest calls that have no result yet. Calls run in order, so these are the last of their message."""
+    for answered, step in enumerate(reversed(steps)):
+        if step.role != "tool":
+            return step.tool_calls[answered:]
+    return ()
+
+
+def hook_context(turn: TurnState, ctx: ToolContext) -> events.ToolHookContext:
+    return events.ToolHookContext(
+        **turn.exchange.context_fields(turn.session.id, turn.session.turns + 1),
+        tool_name=ctx.tool_name,
+        tool_call_id=ctx.tool_call_id,
+        agent_id=ctx.agent_id,
+        session_id=ctx.session_id,
+        requester=ctx.requester,
+        abort_signal=ctx.abort_signal,
+    )
+
+
+async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
+    host, began, ctx = turn.host, time.perf_counter(), _tool_context(turn, call)
+    params: dict[str, Any] = {}
+    current_turn.set(turn)
+    try:
+        if (tool := turn.tools.get(call.name)) is None:
+            choices = ", ".join(turn.tools) or "none"
+            raise _Stopped(
+                f"There is no tool {call.name[:64]!r} here. The tools are: {choices}.", "unknown tool"
+            )
+        params = _parse(call.arguments)
+        params = await _pass_gate(turn, ctx, params)
+        text, outcome = await tool.call(params, ctx), "ok"
+    except ToolError as error:
+        text, outcome = str(error), error.outcome if isinstance(error, _Stopped) else "error"
+    except Expired as error:
+        text, outcome = f"The tool {error}.", "timed out"
+    except Exception as error:
+        log.exception("the tool %s failed", call.name)
+        text, outcome = (
+            f"The tool failed: {type(error).__name__}: {error}",
+            f"failed ({type(error).__name__})",
+        )
+    ms = (time.perf_counter() - began) * 1000
+    note("tool", call.name if call.name in turn.tools else "", outcome, ms)
+    text = shorten(host.secrets.mask(text), host.config.settings.tools.max_result_chars)
+    text = text.encode(errors="replace").decode()
+    if host.hooks.has(catalog.AFTER_TOOL_CALL):
+        event = events.AfterToolCallEvent(
+            tool_name=call.name,
+            params=params,
+            run_id=ctx.run_id,
+            tool_call_id=call.id,
+            result=text if outcome == "ok" else None,
+            error=None if outcome == "ok" else text,
+            duration_ms=ms,
+        )
+        host.hooks.emit(catalog.AFTER_TOOL_CALL, event, hook_context(turn, ctx))
+    return ChatMessage("tool", text, tool_call_id=call.id, is_error=outcome != "ok")
+
+
+def _tool_context(turn: TurnState, call: ToolCall) -> ToolContext:
+    exchange, person = turn.exchange, turn.exchange.person
+    roles = exchange.message.sender.role_ids
+    return ToolContext(
+        tool_name=call.name,
+        tool_call_id=call.id,
+        agent_id=exchange.agent_id,
+        session_key=exchange.session_key,
+        session_id=turn.session.id,
+        run_id=exchange.run_id,
+        requester=Requester(
+            person.channel, person.account_id, person.sender_id, exchange.job.is_owner, roles
+        ),
+        conversation=exchange.message.conversation,
+        is_private=exchange.is_private,
+        identity=exchange.identity,
+        abort_signal=exchange.abort_signal,
+    )
+
+
+def _parse(arguments: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _Stopped(f"The arguments must be one JSON object: {error}.", "broken arguments") from None
+
+
+async def _pass_gate(turn: TurnState, ctx: ToolContext, params: dict[str, Any]) -> dict[str, Any]:
+    """The parameters that may run."""
+    hooks, decision = turn.host.hooks, None
+    if hooks.has(catalog.BEFORE_TOOL_CALL):
+        event = events.BeforeToolCallEvent(
+            tool_name=ctx.tool_name, params=params, run_id=ctx.run_id, tool_call_id=ctx.tool_call_id
+        )
+        try:
+            decision = await hooks.run(catalog.BEFORE_TOOL_CALL, event, hook_context(turn, ctx))
+        except HookFailed as failure:
+            raise _Stopped(f"This call was blocked, because {failure}.", "blocked") from None
+    if decision and decision.block:
+        raise _Stopped(f"This call was blocked. {decision.block_reason or ''}".strip(), "blocked")
+    params = decision.params if decision and decision.params is not None else params
+    request = decision and decision.require_approval
+    if ctx.tool_name == "exec":  # it asks each time, whatever a plugin offers
+        request = replace(request or _ASK_FOR_EXEC, allowed_decisions=_ASK_FOR_EXEC.allowed_decisions)
+    if request:
+        await _get_approval(turn, ctx, params, request)
+    return params
+
+
+async def _get_approval(
+    turn: TurnState, ctx: ToolContext, params: dict[str, Any], request: events.ApprovalRequest
+) -> None:
+    host, exchange = turn.host, turn.exchange
+    standing_key = (
+        f"{ctx.session_id} {exchange.person.key} {request.plugin_id} {ctx.tool_name} {request.title[:200]!r}"
+    )
+    may_stand = "allow-always" in (request.allowed_decisions or ("allow-always",))
+    if may_stand and await host.store.state.get(ALWAYS_SCOPE, standing_key):
+        return
+    shown = msgspec.json.format(msgspec.json.encode(params).decode())
+    details = f"{request.description}\n\nAsked for by {exchange.person.key}\n{ctx.tool_name} {shown}"
+    resolution = await host.approvals.ask(
+        await host.approvals.places_for(exchange), replace(request, description=details)
+    )
+    if resolution == "allow-always":
+        await host.store.state.set(ALWAYS_SCOPE, standing_key, True, ALWAYS_SECONDS)
+    if resolution in _NOT_APPROVED:
+        raise _Stopped(_NOT_APPROVED[resolution], f"not approved ({resolution})")
+    exchange.show_typing()

@@ -1,0 +1,201 @@
+"""One agent turn, from the user's message to the commit that stores the answer."""
+
+import time
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from ...dispatcher.visible import visible_text
+from ...hooks import catalog, events
+from ...hooks.dispatch import PayloadLike
+from ...hooks.messages import Presentation, ReplyPayload
+from ...hooks.models import ChatMessage, ModelReply
+from ...hooks.tracing import note
+from ..tools.message import texts_sent_here
+from . import transcript
+from .attempts import Attempts
+from .history import stand_in
+from .prompt import Blocked, Prompt, build_prompt, pass_gate, resolve_model
+from .state import Notice, TurnState
+from .tool_calls import READ_ONLY_TOOLS, run_tool, unanswered
+from .user_message import user_message
+from .window import Window
+
+if TYPE_CHECKING:
+    from ..flow.exchange import Exchange
+
+MAX_REVISIONS = 3
+CUT_OFF = "That answer was cut off at the model's length limit."
+NO_ANSWER = "The model gave no answer. Please try again."
+OUT_OF_STEPS = "I stopped after {} steps without finishing. Tell me to go on if you want me to."
+STEERED = "Not run: the user sent a new message first."
+
+
+class Turn:
+    def __init__(self, exchange: "Exchange") -> None:
+        self.error: str | None = None
+        self._exchange = exchange
+        self._state: TurnState | None = None
+        self._attempts: Attempts | None = None
+        self._added: list[ChatMessage] = []
+        """What the model is shown after the prompt: the later steps, and drafts that were sent back."""
+        self._revisions = Counter[str]()
+        self._is_cleared = False
+        self._began = time.perf_counter()
+
+    async def run(self) -> PayloadLike | None:
+        """The final reply. Pass it to `conclude`, as after any other ending."""
+        turn = self._state = TurnState(
+            self._exchange, await self._exchange.host.sessions.open(self._exchange)
+        )
+        await turn.resume()
+        self._is_cleared = bool(turn.steps)
+        try:
+            return await self._reply(turn)
+        except Notice as ending:
+            self.error = str(ending)
+            note("turn", "", self.error)
+            if isinstance(ending, Blocked):
+                turn.steps, turn.must_scrub, self._is_cleared = (
+                    [ChatMessage("assistant", ending.text)],
+                    True,
+                    True,
+                )
+            return ReplyPayload(ending.text, is_error=True, presentation=Presentation(plain=True))
+
+    async def conclude(self, reply: PayloadLike | None) -> None:
+        """Store the transcript, queue the reply and finish the message, all in one commit."""
+        exchange, turn = self._exchange, self._state
+        exchange.error = self.error
+        if turn is None:
+            await exchange.conclude(reply)
+            return
+        if not self._is_cleared:  # a prompt that the gate has not passed must not reach the model as history
+            turn.steps, turn.must_scrub = [], exchange.host.hooks.has(catalog.BEFORE_AGENT_RUN)
+        if self._attempts or self.error:
+            turn.tell(catalog.AGENT_END, lambda: self._end_event(turn))
+        if self._attempts:
+            self._attempts.end()
+        await transcript.commit(turn, reply, used_injections=self._attempts is not None)
+
+    async def _reply(self, turn: TurnState) -> PayloadLike | None:
+        text = self._exchange.message.text
+        if not turn.steps:
+            claim = await turn.ask(catalog.BEFORE_AGENT_REPLY, lambda: events.BeforeAgentReplyEvent(text))
+            if claim:
+                return claim.reply
+        started = await resolve_model(turn)
+        turn.steps = turn.steps or [await user_message(self._exchange)]
+        prompt = await build_prompt(turn, started)
+        window = Window(turn, prompt)
+        await window.prepare()
+        await pass_gate(turn, prompt.system, prompt.message.content)
+        self._is_cleared, self._added = True, turn.steps[1:]
+        self._attempts = Attempts(turn, prompt, window)
+        if cut_off := unanswered(turn.steps):  # it may have begun before the restart, and must not run twice
+            self._add(turn, stand_in(cut_off[0].id))
+            await turn.record()
+        return await self._loop(turn, prompt, self._attempts)
+
+    async def _loop(self, turn: TurnState, prompt: Prompt, attempts: Attempts) -> PayloadLike | None:
+        dispatcher, limit = self._exchange.dispatcher, self._exchange.agent.max_steps
+        while True:
+            await self._run_tools(turn, prompt)
+            if sum(step.role == "assistant" for step in turn.steps) >= limit:
+                raise Notice(OUT_OF_STEPS.format(limit), f"reached max_steps ({limit})")
+            reply = await attempts.next_reply(self._added)
+            if reply.message.tool_calls:
+                self._add(turn, reply.message)
+                said = self._exchange.may_stream and reply.message.content.strip()
+                await turn.record(lambda said=said: said and dispatcher.send_block_reply(said))
+                self._exchange.show_typing()
+            elif instruction := await self._revision(turn, reply.message):
+                self._added += [reply.message, ChatMessage("user", instruction)]
+                attempts.end()
+            else:
+                return self._final(turn, reply)
+
+    async def _run_tools(self, turn: TurnState, prompt: Prompt) -> None:
+        while calls := unanswered(turn.steps):
+            self._add(turn, await run_tool(turn, calls[0]))
+            await turn.record()
+            if steering := await self._steering(turn, prompt):
+                for call in calls[1:]:
+                    self._add(turn, stand_in(call.id, STEERED))
+                self._add(turn, steering[1])
+                await turn.record(
+                    lambda joiner=steering[0]: joiner.drop("queue", f"steered into {turn.exchange.run_id}")
+                )
+
+    async def _steering(self, turn: TurnState, prompt: Prompt) -> tuple["Exchange", ChatMessage] | None:
+        """In `steer` mode, the sender's next message joins this turn, if it passes the gate."""
+        turns = self._exchange.queue.turns
+        joiner = (
+            next(iter(turns.joiners(self._exchange)), None) if turns.mode(self._exchange) == "steer" else None
+        )
+        if joiner is None or joiner.message.attachments:
+            return None
+        try:
+            asked = joiner.message
+            message = await user_message(joiner)
+            await pass_gate(turn, prompt.system, message.content)
+        except Notice:
+            return None  # it gets its own turn, and its own notice
+        if joiner not in turns.waiting or joiner.message is not asked:
+            return None
+        turns.waiting.remove(joiner)
+        return joiner, message
+
+    async def _revision(self, turn: TurnState, answer: ChatMessage) -> str | None:
+        """What `before_agent_finalize` wants changed, if it may still ask."""
+        result = await turn.ask(
+            catalog.BEFORE_AGENT_FINALIZE,
+            lambda: events.BeforeAgentFinalizeEvent(
+                run_id=turn.exchange.run_id,
+                session_id=turn.session.id,
+                provider=turn.model.settings.provider,
+                model=turn.model.settings.name,
+                last_assistant_message=answer.content,
+                messages=(*turn.history, *turn.steps, answer),
+            ),
+        )
+        if not result or result.action != "revise" or self._revisions.total() >= MAX_REVISIONS:
+            return None
+        if any(call.name not in READ_ONLY_TOOLS for step in turn.steps for call in step.tool_calls):
+            return None
+        for retry in result.retries or (events.Retry("", max_attempts=MAX_REVISIONS),):
+            if self._revisions[key := retry.idempotency_key or retry.instruction] < (retry.max_attempts or 1):
+                self._revisions[key] += 1
+                return "\n\n".join(filter(None, [(result.reason or "").strip(), retry.instruction])) or None
+        return None
+
+    def _final(self, turn: TurnState, reply: ModelReply) -> PayloadLike | None:
+        text, visible = reply.message.content, visible_text(reply.message.content)
+        already_sent = texts_sent_here(turn.steps)
+        if visible.skip == "empty":
+            if already_sent:
+                return None
+            raise Notice(CUT_OFF if reply.stop == "length" else NO_ANSWER, "the model's answer was empty")
+        turn.steps.append(reply.message)
+        dispatcher = self._exchange.dispatcher
+        dispatcher.origin = replace(dispatcher.origin, usage=turn.usage)
+        if visible.text.strip() in already_sent:
+            note("reply", "final", "skipped: a tool has sent it already")
+            return None
+        if reply.stop == "length":
+            self._exchange.postscript = CUT_OFF
+        return text
+
+    def _add(self, turn: TurnState, message: ChatMessage) -> None:
+        turn.steps.append(message)
+        self._added.append(message)
+
+    def _end_event(self, turn: TurnState) -> events.AgentEndEvent:
+        return events.AgentEndEvent(
+            run_id=self._exchange.run_id,
+            messages=(*turn.history, *turn.steps),
+            success=self.error is None,
+            error=self.error,
+            duration_ms=(time.perf_counter() - self._began) * 1000,
+        )

@@ -1,0 +1,162 @@
+"""Decides what the model is shown of the history, within the token budget."""
+
+import logging
+from collections.abc import Sequence
+
+from ...hooks import catalog, events
+from ...hooks.models import ChatMessage, Usage
+from ...hooks.tracing import note
+from ..store.sessions import SessionTables
+from .compaction import compact, with_summary
+from .history import fit, mend, size_of, start_of_count, start_of_last, tokens_in
+from .prompt import Prompt
+from .state import Notice, TurnState
+
+log = logging.getLogger("replylane.agent")
+
+PRESSURE = 0.9
+"""The part of the budget past which the history is compacted. The rest is for this turn's tool calls."""
+TOO_LARGE = "That message is too long for the model. Please send a shorter one."
+
+
+class _Storage:
+    """Implements `ContextStorage`. A cursor is an entry's number, counting from 1."""
+
+    def __init__(self, tables: SessionTables, session_id: str) -> None:
+        self._tables = tables
+        self._session_id = session_id
+
+    async def read(self, after: int = 0, limit: int = 100) -> Sequence[tuple[int, ChatMessage]]:
+        entries = await self._tables.entries(self._session_id, after, max(0, min(limit, 1000)))
+        return [(seq + 1, message) for seq, _, message in entries]
+
+
+class Window:
+    def __init__(self, turn: TurnState, prompt: Prompt) -> None:
+        self._turn = turn
+        self._prompt = prompt
+        self._storage = _Storage(turn.host.store.sessions, turn.session.id)
+        self._collected: tuple[events.Contribution, ...] = ()
+        self._shown: Sequence[ChatMessage] = ()
+        self._proven_limit: int | None = None
+
+    @property
+    def budget(self) -> int:
+        """The tokens left for messages, once the answer, the system prompt and the tools have theirs."""
+        turn, settings = self._turn, self._turn.model.settings
+        fixed = tokens_in(self._prompt.system) + turn.host.tools.tokens_of(turn.tools)
+        if (budget := settings.context_window - settings.answer_tokens - fixed) <= 0:
+            reason = (
+                f"the system prompt and tools take about {fixed} tokens and the answer {settings.answer_tokens}, "
+                f"more than the context_window of model {turn.model.id}: raise that, or give the agent fewer tools"
+            )
+            log.error("%s", reason)
+            raise Notice("I am not set up right: my instructions do not fit my model.", reason)
+        return min(budget, self._proven_limit or budget)
+
+    async def prepare(self) -> None:
+        turn, prompt = self._turn, self._prompt
+        self._shown = with_summary(turn)
+        collected = await turn.ask(
+            catalog.CONTEXT_COLLECT,
+            lambda: events.ContextCollectEvent(
+                prompt=prompt.user.content,
+                clean_user_message=turn.exchange.message.text,
+                messages=tuple(self._shown),
+                envelope=self._envelope(),
+                storage=self._storage,
+            ),
+        )
+        self._collected = collected.contributions if collected else ()
+        added = await self._project()
+        if size_of([prompt.user]) > (budget := self.budget):
+            raise Notice(TOO_LARGE, "the message alone is larger than the model's window")
+        if (size := size_of([*self._shown, prompt.message])) > budget * PRESSURE:
+            added += await self._relieve(size, budget)
+        elif turn.host.hooks.has(catalog.CONTEXT_PROJECT):
+            self._slide(budget)
+        by_priority = sorted(self._collected + added, key=lambda each: -each.priority)
+        prompt.contribute(by_priority)
+
+    async def shrink(self, current: Sequence[ChatMessage]) -> None:
+        """The provider says that the request is too large, whatever our estimate was."""
+        self._proven_limit = max(1, size_of(fit(self._shown, current, self.budget)) // 2)
+        note("context", "", "the provider reported an overflow")
+        self._prompt.contribute(await self._compact(self._proven_limit))
+
+    async def messages(self, current: Sequence[ChatMessage]) -> tuple[ChatMessage, ...]:
+        """The messages of the next request, which end with `current`, this turn's own."""
+        turn, settings = self._turn, self._turn.model.settings
+        messages = tuple(fit(self._shown, current, self.budget))
+        sent = await turn.ask(
+            catalog.BEFORE_CONTEXT_SEND,
+            lambda: events.BeforeContextSendEvent(
+                messages=messages,
+                model_id=settings.name,
+                provider=settings.provider,
+                context_window_tokens=settings.context_window,
+            ),
+        )
+        messages = sent.messages if sent and sent.messages is not None else messages
+        transformed = await turn.ask(
+            catalog.TRANSFORM_LLM_INPUT,
+            lambda: events.TransformLlmInputEvent(
+                messages=messages, provider=settings.provider, model=settings.name
+            ),
+        )
+        return tuple(
+            mend(transformed.messages if transformed and transformed.messages is not None else messages)
+        )
+
+    async def _project(self) -> tuple[events.Contribution, ...]:
+        result = await self._turn.ask(
+            catalog.CONTEXT_PROJECT,
+            lambda: events.ContextProjectEvent(
+                messages=tuple(self._shown),
+                contributions=self._collected,
+                envelope=self._envelope(),
+                storage=self._storage,
+            ),
+        )
+        if result is None:
+            return ()
+        self._shown = self._shown if result.messages is None else result.messages
+        if result.projection:
+            self._shown = self._shown[start_of_count(self._shown, result.projection.keep_last) :]
+        return result.contributions
+
+    async def _relieve(self, size: int, budget: int) -> tuple[events.Contribution, ...]:
+        pruned = await self._turn.ask(
+            catalog.CONTEXT_PRUNE,
+            lambda: events.ContextPruneEvent(
+                messages=tuple(self._shown), token_window=budget, usage=Usage(size), storage=self._storage
+            ),
+        )
+        if pruned is None:
+            return await self._compact(budget)
+        self._shown = self._shown if pruned.messages is None else pruned.messages
+        note("context", "", f"pruned {pruned.dropped} messages")
+        if pruned.compaction_handled or size_of([*self._shown, self._prompt.message]) <= budget * PRESSURE:
+            self._slide(budget)
+            return pruned.contributions
+        return pruned.contributions + await self._compact(budget)
+
+    async def _compact(self, budget: int) -> tuple[events.Contribution, ...]:
+        compaction = await compact(self._turn, budget, keep_tokens=budget // 4)
+        self._shown = with_summary(self._turn) if compaction.shown is None else compaction.shown
+        await self._project()
+        return compaction.contributions
+
+    def _slide(self, budget: int) -> None:
+        """Where plugins keep the request small, nothing compacts, yet a turn must not load ever more history."""
+        turn = self._turn
+        if size_of(turn.history) > 4 * budget:
+            start = start_of_last(turn.history, 2 * budget)
+            turn.session.window_start += start
+            turn.history = turn.history[start:]
+
+    def _envelope(self) -> events.Envelope:
+        message = self._turn.exchange.message
+        return events.Envelope(
+            message.conversation, message.sender, message.message_id, message.timestamp, message.is_group
+        )

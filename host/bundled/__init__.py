@@ -1,0 +1,1 @@
+"""Plugins that ship with replylane. They use the public API alone."""

@@ -1,0 +1,7 @@
+"""Lets owners decide on pairing requests from their own chat."""
+
+from ...hooks import PluginApi
+
+
+def register(api: PluginApi) -> None:
+    pass

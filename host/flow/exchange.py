@@ -1,0 +1,256 @@
+"""One message being handled: who sent it, where it belongs, and the dispatcher for its replies."""
+
+import asyncio
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+from ...dispatcher import HumanDelay, Options, ReplyDispatcher
+from ...dispatcher.outbox import Origin
+from ...dispatcher.typing_indicator import TypingIndicator
+from ...hooks import events
+from ...hooks.api import Invocation
+from ...hooks.dispatch import PayloadLike
+from ...hooks.messages import InboundMessage, ReplyPayload
+from ...pairing import person_of
+from ..config.schema import MAIN
+from ..models.settings import ModelSettings
+from ..sessions.keys import identity_of, session_key
+from ..store.database import Written
+from ..store.inbox import Job
+
+if TYPE_CHECKING:
+    from ..account import Account
+    from .queue import Queue
+
+log = logging.getLogger("replylane.flow")
+
+MAX_STARTS = 3
+TYPING_AFTER_SECONDS = 0.25
+SET_ASIDE = "I could not process that message, and have set it aside for the bot's operator."
+
+_COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL)
+
+
+def notice(text: str) -> ReplyPayload:
+    return ReplyPayload(text, is_error=True)
+
+
+class Exchange:
+    def __init__(self, queue: "Queue", account: "Account", job: Job) -> None:
+        self.queue = queue
+        self.host = host = queue.host
+        self.account = account
+        self.job = job
+        self.run_id = str(job.id)
+        self.person = person_of(job.message)
+        self.trace = host.tracer.trace(job.id, job.message.conversation, job.message.sender.id)
+        home, errand, settings = account.home(job.message.conversation), job.errand, host.config.settings
+        agent_id = (errand and errand.agent_id) or host.config.agent_for(job.message.conversation, home)
+        self.agent_id = agent_id if agent_id in settings.agents else MAIN
+        self.agent = settings.agents.get(agent_id, settings.agent)
+        self.identity = identity_of(self.person, settings.session)
+        self.session_key = (errand and errand.session_key) or session_key(
+            self.agent_id, home, job.message, settings.session
+        )
+        self.is_private = not job.message.is_group or settings.tools.private_in_groups
+        self.model: ModelSettings | None = None
+        """The model that is answering, for the response prefix."""
+        self.may_stream = job.errand is None
+        """Whether the chat sees the work in progress, or only a final reply."""
+        self.postscript: str | None = None
+        """A notice that follows the final reply."""
+        self.error: str | None = None
+        """Why its turn failed, if it did."""
+        self.stopped_because: str | None = None
+        self.deadline: asyncio.Timeout | None = None
+        self._typing: TypingIndicator | None = None
+
+    @property
+    def message(self) -> InboundMessage:
+        return self.job.message
+
+    @property
+    def command(self) -> str | None:
+        """The name of the known command that this message is. Any other `/word` is text for the model."""
+        if self.job.errand or not (match := _COMMAND.fullmatch(self.message.text.strip())):
+            return None
+        name = match[1].lower()
+        return name if name in self.host.reserved_commands or name in self.host.plugins.commands else None
+
+    @property
+    def is_urgent(self) -> bool:
+        """Answered at intake, without waiting for a turn."""
+        return self.message.button is not None or self.command in ("stop", "approve")
+
+    @cached_property
+    def abort_signal(self) -> asyncio.Event:
+        return asyncio.Event()
+
+    @cached_property
+    def dispatcher(self) -> ReplyDispatcher:
+        message, settings = self.message, self.account.config.settings
+        options: Options = {"on_idle": self._stop_typing}
+        if settings.response_prefix:
+            options |= {
+                "response_prefix": settings.response_prefix,
+                "response_prefix_context": self._prefix_context,
+            }
+        if settings.human_delay.mode != "off":
+            options["human_delay"] = cast(HumanDelay, settings.human_delay.model_dump())
+        origin = Origin(self.job.id, self.session_key, self.run_id, message.message_id, message.sender.id)
+        quotes = message.is_group and not self.job.errand and message.button is None
+        lane, to = self.queue.lane(self.account), message.conversation
+        dispatcher = ReplyDispatcher(
+            lane, self.host.checkpoint, to, options, origin, message.message_id if quotes else None
+        )
+        self.account.channel.prepare_dispatch(dispatcher, message)
+        return dispatcher
+
+    async def begin(self) -> bool:
+        """Count a start before running anything that could crash the host. False if the message is set aside."""
+        if self.job.starts >= MAX_STARTS:
+            log.error(
+                "message %d was running at each of %d crashes, and is set aside", self.job.id, MAX_STARTS
+            )
+            self.trace.note("queue", "", f"held: it was running at each of {MAX_STARTS} crashes")
+            self.job.phase = "held"
+            await self.conclude(notice(SET_ASIDE))
+            return False
+        await self.host.store.inbox.mark(self.job, self.job.phase, self.job.starts + 1)
+        return True
+
+    def uncount_start(self) -> None:
+        """An orderly shutdown is no crash."""
+        if self.job.starts and self.job.phase != "held":
+            self.host.store.inbox.mark(self.job, self.job.phase, self.job.starts - 1)
+
+    def conclude(self, reply: PayloadLike | None, also: Callable[[], object] | None = None) -> Written:
+        """The reply, whatever `also` writes, and the end of the message share one commit."""
+        with self.host.store.db.atomic():
+            if also:
+                also()
+            try:
+                if reply is not None:
+                    self.dispatcher.send_final_reply(reply)
+                if self.postscript:
+                    self.dispatcher.send_final_reply(notice(self.postscript))
+            except Exception as error:  # a plugin's malformed reply, or a channel's `prepare_dispatch`
+                log.exception("the reply to message %d cannot be queued", self.job.id)
+                self.trace.note("reply", "final", f"failed ({type(error).__name__})")
+                self.host.conversations.post(
+                    self.message.conversation, notice("Something went wrong with my reply.")
+                )
+            written = self.queue.finish(self.job)
+        self.release()
+        return written
+
+    def drop(self, step: str, why: str) -> Written:
+        self.trace.note(step, "", why)
+        return self.conclude(None)
+
+    def release(self) -> None:
+        if "dispatcher" in vars(self):
+            self.dispatcher.mark_complete()
+        else:
+            self._stop_typing()
+
+    def stop(self, because: str) -> None:
+        """End the running turn by bringing its deadline forward."""
+        if self.stopped_because is None:
+            self.stopped_because = because
+            self.abort_signal.set()
+            if self.deadline and not self.deadline.expired():
+                self.deadline.reschedule(0)
+
+    def show_typing(self) -> None:
+        account, to = self.account, self.account.address(self.message.conversation)
+
+        async def show() -> None:
+            if not account.pacer.is_paused(to.chat_id):
+                await account.ready()
+                await account.channel.typing(to)
+
+        if account.channel.typing_lasts and not self.job.errand:
+            self._typing = self._typing or TypingIndicator(show, every=account.channel.typing_lasts * 0.6)
+            self._typing.start(TYPING_AFTER_SECONDS)
+
+    def invocation(self) -> Invocation:
+        match = _COMMAND.fullmatch(self.message.text.strip())
+        args = self.message.button.partition(":")[2] if self.message.button else (match and match[2]) or ""
+        return Invocation(
+            args, self.message, self.session_key, self.job.is_owner, self.is_private, self.identity
+        )
+
+    def context_fields(self, session_id: str | None = None, sequence: int | None = None) -> dict[str, Any]:
+        """What every hook's context says about this message."""
+        message, errand = self.message, self.job.errand
+        sender, to = message.sender, message.conversation
+        identity = events.RuntimeIdentity(
+            agent_id=self.agent_id,
+            session_key=self.session_key,
+            session_id=session_id,
+            conversation_id=to.key,
+            sender_id=sender.id,
+            sender_name=sender.name,
+            sender_username=sender.username,
+            hashed_user_id=hashlib.sha256(self.identity.encode()).hexdigest()[:16],
+            canonical_identity=self.identity,
+            identity_source="sender"
+            if errand is None
+            else "job"
+            if errand.trigger != "user"
+            else "parent_session",
+            sender_is_owner=self.job.is_owner,
+        )
+        return {
+            "conversation": to,
+            "session_key": self.session_key,
+            "run_id": self.run_id,
+            "runtime_identity": identity,
+            "turn": events.TurnInfo(self.run_id, sequence, sequence),
+            "channel_context": events.ChannelContext(sender.id, to.chat_id, message.channel_data),
+        }
+
+    def message_fields(self) -> dict[str, Any]:
+        to = self.message.conversation
+        return self.context_fields() | {
+            "channel_id": to.channel,
+            "account_id": to.account_id,
+            "conversation_id": to.key,
+            "message_id": self.message.message_id,
+            "sender_id": self.message.sender.id,
+        }
+
+    def turn_context(self, session_id: str | None, sequence: int | None = None) -> events.TurnContext:
+        to, errand = self.message.conversation, self.job.errand
+        return events.TurnContext(
+            **self.context_fields(session_id, sequence),
+            agent_id=self.agent_id,
+            session_id=session_id,
+            job_id=errand.id if errand and errand.kind == "cron" else None,
+            trigger=errand.trigger if errand else "user",
+            workspace_dir=str(self.host.config.workspace),
+            channel=to.channel,
+            account_id=to.account_id,
+            chat_id=to.chat_id,
+            sender_id=self.message.sender.id,
+            model_id=self.model and self.model.name,
+        )
+
+    def _stop_typing(self) -> None:
+        if self._typing:
+            self._typing.stop()
+
+    def _prefix_context(self) -> dict[str, str | None]:
+        model = self.model or self.host.config.models.get(self.agent.model) or self.host.config.settings.model
+        return {
+            "model": model.name.rpartition("/")[2],
+            "model_full": f"{model.provider}/{model.name}",
+            "provider": model.provider,
+            "thinking_level": str(model.thinking or model.extra_body.get("reasoning_effort") or "off"),
+            "identity_name": self.agent.name,
+        }

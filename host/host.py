@@ -1,0 +1,232 @@
+"""The host: builds the parts, starts them in order, reloads them, and stops them in the opposite order."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Self
+
+import aiohttp
+import msgspec
+
+from ..dispatcher.checkpoint import Checkpoint
+from ..dispatcher.secrets import Secrets
+from ..hooks import catalog, events
+from ..hooks.budget import Budgeted
+from ..hooks.messages import Conversation
+from ..hooks.runner import HookRunner
+from ..pairing import Desk
+from .accounts import Accounts, Plan, plan_accounts
+from .agent.approvals import Approvals
+from .config import Config, ConfigError
+from .flow import commands
+from .flow.conversations import Conversations
+from .models.catalog import Models
+from .monitor import Monitor
+from .plugins.loading import load_plugins
+from .plugins.registry import Registry
+from .schedules.scheduler import Scheduler
+from .sessions.lifecycle import Sessions
+from .skills.library import Skills
+from .store import Store, database_for
+from .store.retention import prune_regularly
+from .store.sessions import Session
+from .subagents.runs import Subagents
+from .tasks import Tasks
+from .tools.toolbox import Toolbox
+from .tracing import Tracer
+from .web.server import Server
+
+log = logging.getLogger("replylane.host")
+
+NEEDS_RESTART = ("state_dir", "store", "http")
+
+
+class HostFailed(Exception):
+    """The host stopped because none of its channels can work. The message names the fixes."""
+
+
+class Host:
+    """`async with Host(config) as host:` runs it on your loop. It installs no signal or log handler.
+
+    `plugins` maps ids to `register` functions or modules, beside those that the config finds.
+    """
+
+    http: aiohttp.ClientSession
+    models: Models
+    tools: Toolbox
+
+    def __init__(self, config: Config, *, plugins: Mapping[str, object] | None = None) -> None:
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
+        self.config = config
+        self.inline_plugins = dict(plugins or {})
+        self.reserved_commands = frozenset(commands.BUILT_IN)
+        self.secrets = Secrets(config.secrets())
+        self.store = Store(database_for(config))
+        self.tasks = Tasks()
+        self.tracer = Tracer(self)
+        self.hooks = HookRunner()
+        self.plugins = Registry()
+        self.checkpoint = Checkpoint(self.hooks, self.secrets)
+        self.pairing = Desk(self.store.pairing, lambda: self.config.access, self._tell)
+        self.accounts = Accounts(self)
+        self.conversations = Conversations(self)
+        self.sessions = Sessions(self)
+        self.approvals = Approvals(self)
+        self.scheduler = Scheduler(self)
+        self.subagents = Subagents(self)
+        self.skills = Skills(self)
+        self.monitor = Monitor(self)
+        self.server = Server(self)
+        self.stopping = asyncio.Event()
+        self.signals: dict[str, Callable[[str], object]] = {
+            "wake": self.conversations.wake,
+            "moved": lambda _: [self.tasks.spawn(each.load_moves(), "moves") for each in self.accounts],
+            "deleted": lambda body: self.sessions.was_deleted(msgspec.json.decode(body, type=Session)),
+        }
+        self._services = Tasks()
+        self._reloading = asyncio.Lock()
+        self._exits = contextlib.AsyncExitStack()
+        self._stop_reason: events.SessionEndReason = "shutdown"
+        self._failure: str | None = None
+        self._drains = False
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._start()
+        except BaseException:
+            await self._exits.aclose()
+            raise
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        self.stopping.set()
+        await self._exits.aclose()
+
+    @contextlib.asynccontextmanager
+    async def inspected(self) -> AsyncGenerator[list[Plan]]:
+        """The store and the plugins, with nothing running: for commands, which may run beside a live host."""
+        async with self._exits:
+            yield await self._prepare()
+
+    async def wait(self) -> None:
+        """Until `stop` is called, or no channel is left. Raises `HostFailed`."""
+        await self.stopping.wait()
+        if self._drains:
+            await self.conversations.settle(self.config.settings.limits.turn_seconds)
+        if self._failure:
+            raise HostFailed(self._failure)
+
+    def stop(self, *, restart: bool = False, failure: str | None = None, drain: bool = False) -> None:
+        """Make `wait` return; with `drain`, once the waiting messages are answered."""
+        self._stop_reason, self._failure, self._drains = "restart" if restart else "shutdown", failure, drain
+        self.stopping.set()
+
+    async def reload(self, config: Config) -> None:
+        """Swap in a config and its plugins. On `ConfigError`, nothing has changed."""
+        async with self._reloading:
+            for key in NEEDS_RESTART:
+                if getattr(config.settings, key) != getattr(self.config.settings, key):
+                    raise ConfigError(f"{config.source}: {key}: a change here needs a restart")
+            servers = self.tools.mcp
+            plans = await self._adopt(config)
+            await self._services.cancel()
+            await self._activate(plans, is_mcp_new=self.tools.mcp is not servers)
+            if self.tools.mcp is not servers:
+                await servers.close()
+            log.info("reloaded")
+
+    def command_menu(self) -> dict[str, str]:
+        return commands.menu(self)
+
+    def takes_turns(self, binding: events.PluginBinding) -> bool:
+        """Whether the bound plugin runs an outside agent, which answers in `reply_dispatch`."""
+        handlers = self.hooks.handlers(catalog.REPLY_DISPATCH)
+        return any(
+            h.plugin_id == binding.plugin_id and "acp" in (h.eligible_dispatch_kinds or ()) for h in handlers
+        )
+
+    def gateway_context(self) -> events.GatewayContext:
+        shown = msgspec.json.decode(self.secrets.mask(self.config.settings.model_dump_json()))
+        return events.GatewayContext(config=shown, get_cron=self.scheduler.jobs, abort_signal=self.stopping)
+
+    async def _prepare(self) -> list[Plan]:
+        await self._exits.enter_async_context(self.store)
+        self._exits.callback(self.tracer.flush)
+        connector = aiohttp.TCPConnector(limit=0)  # `limits.turns` bounds the requests
+        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+        self.http = await self._exits.enter_async_context(session)
+        self._exits.push_async_callback(self.hooks.close)
+        self._exits.push_async_callback(self.tasks.cancel)
+        return await self._adopt(self.config)
+
+    async def _start(self) -> None:
+        exits, db = self._exits, self.store.db
+        exits.enter_context(db.claim_for_host())
+        plans = await self._prepare()
+        db.patience = float("inf")
+        db.scrub_soon()
+        self.config.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+        exits.push_async_callback(lambda: self.tools.mcp.close())
+        exits.push_async_callback(self.accounts.close)
+        exits.push_async_callback(self.server.close)
+        await self.server.start()
+        exits.push_async_callback(self._wind_down)
+        await self._activate(plans, is_mcp_new=True)
+        self.tasks.spawn(self.conversations.sweep(), "the sweep")
+        self.tasks.spawn(db.listen(self._on_signal), "listening for signals")
+        self.tasks.spawn(prune_regularly(db, lambda: self.config.settings.retention), "retention")
+        if self.hooks.has(catalog.GATEWAY_START):
+            self.hooks.emit(
+                catalog.GATEWAY_START, events.GatewayStartEvent(self.server.port), self.gateway_context()
+            )
+
+    async def _adopt(self, config: Config) -> list[Plan]:
+        """Build all that can fail, and only then put it in place, in one step."""
+        self.secrets.add(config.secrets())
+        plugins = await load_plugins(self, config)
+        plans = plan_accounts(config, plugins)
+        self.secrets.add(secret for plan in plans for secret in plan.secrets())
+        models = Models(config, plugins.providers, self.http)
+        own_tools = [
+            tool for part in (self.scheduler, self.subagents, self.skills) for tool in part.tools(config)
+        ]
+        tools = Toolbox(config, plugins, own_tools, getattr(self, "tools", None))
+        self.config, self.plugins, self.models, self.tools = config, plugins, models, tools
+        self.hooks.replace(plugins.handlers)
+        return plans
+
+    async def _activate(self, plans: list[Plan], *, is_mcp_new: bool) -> None:
+        if is_mcp_new:
+            await self.tools.mcp.start()
+        await self.accounts.apply(plans)
+        self.conversations.is_working = True
+        for part in (self.scheduler, self.subagents, self.skills, self.monitor):
+            self._services.spawn(part.run(), type(part).__name__)
+        for plugin in self.plugins.plugins.values():
+            for run in plugin.services:
+                label = f"plugin {plugin.id}: service {getattr(run, '__name__', '')}"
+                service = Budgeted(run, label, None, owner=self.hooks.budgets, plugin_id=plugin.id)
+                self._services.spawn(service.call(), label)
+
+    async def _wind_down(self) -> None:
+        await self.accounts.stop_receiving()
+        await self.conversations.stop(self.config.settings.limits.shutdown_seconds)
+        await self._services.cancel()
+        await asyncio.gather(self.hooks.drain(2), self.sessions.close(self._stop_reason))
+        if self.hooks.has(catalog.GATEWAY_STOP):
+            await self.hooks.observe(
+                catalog.GATEWAY_STOP, events.GatewayStopEvent(self._stop_reason), self.gateway_context()
+            )
+
+    def _on_signal(self, topic: str, body: str) -> None:
+        try:
+            self.signals.get(topic, len)(body)
+        except Exception:
+            log.exception("the signal %s could not be handled", topic)
+
+    async def _tell(self, to: Conversation, text: str) -> None:
+        if stored := self.conversations.post(to, text):
+            await stored

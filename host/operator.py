@@ -1,0 +1,105 @@
+"""What an operator does to the store, the same from a command and from the console."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from ..dispatcher.outbox import Letter
+from ..hooks.messages import Conversation, ReplyPayload
+from ..pairing import Desk
+from .config import Config
+from .store import Store
+from .store.sessions import Session
+from .store.values import time_of, to_json
+
+
+class OperatorError(Exception):
+    """The message says what is wrong with the request."""
+
+
+class Waiting(NamedTuple):
+    """A reply that has not gone out, or a message that was set aside."""
+
+    id: int
+    what: Literal["reply", "message"]
+    state: str
+    conversation: str
+    since: float
+    reason: str
+    text: str
+    trace_id: int | None
+
+
+class Operator:
+    def __init__(self, config: Callable[[], Config], store: Store) -> None:
+        self.store = store
+        self.pairing = Desk(store.pairing, lambda: config().access, self._tell)
+        self._config = config
+
+    @property
+    def config(self) -> Config:
+        return self._config()
+
+    async def outbox(self, limit: int) -> list[Waiting]:
+        """What is held comes first, then what is still being tried."""
+        messages = [
+            Waiting(
+                job.id,
+                "message",
+                "held",
+                job.message.conversation.key,
+                time_of(job.id),
+                "it was running at each of three crashes",
+                job.message.text,
+                job.id,
+            )
+            for job in await self.store.inbox.held(limit)
+        ]
+        replies = [
+            Waiting(
+                row.id,
+                "reply",
+                row.state,
+                row.letter.to.key,
+                row.since,
+                row.progress.reason or "",
+                row.letter.payload.text or "",
+                row.letter.origin.trace_id,
+            )
+            for state in ("held", "queued")
+            for row in await self.store.outbox.rows(state, limit)
+        ]
+        return (messages + replies)[:limit]
+
+    async def retry(self, id: int, *, forgive_missing: bool = False) -> None:
+        """A withheld reply goes through the stages again. It arrives late, out of order."""
+        queue = await self.store.outbox.release(
+            id, forgive_missing=forgive_missing
+        ) or await self.store.inbox.release(id)
+        if queue is None:
+            raise OperatorError(f"nothing is held under the id {id}")
+        await self.store.db.signal("wake", queue)
+
+    async def drop(self, id: int) -> None:
+        if not (await self.store.outbox.drop(id) or await self.store.inbox.drop(id)):
+            raise OperatorError(f"nothing is held under the id {id}")
+        self.store.db.scrub_soon()
+
+    async def sessions(self, id_or_key: str) -> list[Session]:
+        if not (found := await self.store.sessions.find(id_or_key)):
+            raise OperatorError(f"there is no session with the id or key {id_or_key}")
+        return found
+
+    async def delete_sessions(self, id_or_key: str) -> int:
+        """A key deletes every session that had it."""
+        sessions = await self.sessions(id_or_key)
+        for session in sessions:
+            session.summary = None
+            self.store.sessions.delete(session)
+            await self.store.db.signal("deleted", to_json(session))
+        self.store.db.scrub_soon()
+        return len(sessions)
+
+    async def _tell(self, to: Conversation, text: str) -> None:
+        """A running host sends it at once, through its stages. Otherwise the next one to start does."""
+        self.store.outbox.save(self.store.outbox.new_row(to.key, Letter(to, ReplyPayload(text))))
+        await self.store.db.signal("wake", to.key)

@@ -1,0 +1,1 @@
+"""Finding and loading plugins, and the API that they get."""

@@ -1,0 +1,176 @@
+"""The acting half of `replylane.hooks.PluginApi`, which documents it."""
+
+import asyncio
+import functools
+import logging
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
+
+from msgspec.structs import replace
+
+from ...dispatcher.checkpoint import sending_plugins
+from ...dispatcher.outbox import Origin
+from ...hooks.budget import on_loop
+from ...hooks.dispatch import PayloadLike
+from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
+from ...hooks.messages import Conversation
+from ...hooks.pairing import PairingDesk, Person
+from ..store.sessions import INJECTION_SCOPE
+from ..store.values import to_json
+
+if TYPE_CHECKING:
+    from ..host import Host
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MAX_VALUE_BYTES = 2**20
+MAX_KEY_LENGTH = 500
+MAX_INJECTIONS = 100
+
+
+def from_any_thread(method: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """On the loop the call starts at once, awaited or not. On a handler's thread it blocks, and gives the result."""
+
+    @functools.wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Any:
+        try:
+            return asyncio.get_running_loop().create_task(method(*args, **kwargs))
+        except RuntimeError:
+            pass
+
+        def start() -> Future[T]:
+            return asyncio.run_coroutine_threadsafe(method(*args, **kwargs), asyncio.get_running_loop())
+
+        return on_loop(start).result()
+
+    return call
+
+
+class _ThreadSafe:
+    """The same for each method of an object."""
+
+    def __init__(self, target: object) -> None:
+        self._target = target
+
+    def __getattr__(self, name: str) -> Any:
+        return from_any_thread(getattr(self._target, name))
+
+
+class _State:
+    def __init__(self, host: "Host", plugin_id: str) -> None:
+        self._table = host.store.state
+        self._scope = f"plugin:{plugin_id}"
+
+    @from_any_thread
+    async def get(self, key: str) -> Any:
+        return await self._table.get(self._scope, _checked(key))
+
+    @from_any_thread
+    async def set(self, key: str, value: object, *, seconds: float | None = None) -> None:
+        if len(to_json(value).encode()) > MAX_VALUE_BYTES:
+            raise ValueError(f"a state value holds at most {MAX_VALUE_BYTES // 2**20} MiB of JSON")
+        await self._table.set(self._scope, _checked(key), value, seconds)
+
+    @from_any_thread
+    async def delete(self, key: str) -> None:
+        await self._table.delete(self._scope, _checked(key))
+
+    @from_any_thread
+    async def items(self, prefix: str = "") -> dict[str, Any]:
+        return await self._table.items(self._scope, prefix=_checked(prefix))
+
+
+def _checked(key: object) -> str:
+    if not isinstance(key, str) or len(key) > MAX_KEY_LENGTH or "\0" in key:
+        raise ValueError(f"a state key is a string of at most {MAX_KEY_LENGTH} characters, with no NUL")
+    return key
+
+
+class Abilities:
+    def __init__(self, host: "Host", plugin_id: str) -> None:
+        self.id = plugin_id
+        self.log = logging.getLogger(f"replylane.plugins.{plugin_id}")
+        self.state = _State(host, plugin_id)
+        self.pairing = cast(PairingDesk, _ThreadSafe(host.pairing))
+        self._host = host
+
+    @from_any_thread
+    async def send(self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = ()) -> bool:
+        self._host.accounts.of(to)
+        if self.id in (ancestors := sending_plugins.get()):
+            self.log.debug("a send was dropped: this plugin's own send led to it")
+            return False
+        origin = Origin(plugins=(*ancestors, self.id))
+        stored = self._host.conversations.post(to, payload, origin=origin, hidden=tuple(hidden))
+        return stored is not None and await stored is not None
+
+    @from_any_thread
+    async def direct_chat(self, person: Person) -> Conversation:
+        return await self._host.accounts.direct_chat(person)
+
+    def invite_link(self, channel: str, account_id: str, code: str) -> str | None:
+        return self._host.accounts.of(Conversation(channel, account_id, "")).channel.invite_link(code)
+
+    @from_any_thread
+    async def bind(self, conversation: Conversation, data: dict[str, Any] | None = None) -> bool:
+        binding = await self._host.conversations.binding(conversation)
+        if binding and binding.plugin_id != self.id and binding.plugin_id in self._host.plugins.plugins:
+            return False
+        await self._host.conversations.remember(
+            conversation, "binding", PluginBinding(self.id, data, time.time())
+        )
+        return True
+
+    @from_any_thread
+    async def unbind(self, conversation: Conversation) -> None:
+        if await self._own_binding(conversation):
+            await self._host.conversations.remember(conversation, "binding", None)
+
+    @from_any_thread
+    async def binding(self, conversation: Conversation) -> PluginBinding | None:
+        return await self._own_binding(conversation)
+
+    @from_any_thread
+    async def inject(
+        self,
+        session_key: str,
+        text: str,
+        *,
+        placement: Literal["prepend_context", "append_context"] = "prepend_context",
+        seconds: float = 7 * 86400,
+    ) -> None:
+        store = self._host.store
+        if placement not in ("prepend_context", "append_context") or len(text.encode()) > MAX_VALUE_BYTES:
+            raise ValueError("an injection is up to 1 MiB of text, for prepend_context or append_context")
+        key = f"{_checked(session_key)} {store.ids.next()}"
+        if len(await store.state.items(INJECTION_SCOPE, Injection, f"{session_key} ")) >= MAX_INJECTIONS:
+            raise ValueError(f"{MAX_INJECTIONS} injections are already waiting for this session")
+        await store.state.set(INJECTION_SCOPE, key, Injection(self.id, text, placement), seconds)
+
+    @from_any_thread
+    async def ask_owner(self, conversation: Conversation, request: ApprovalRequest) -> ApprovalResolution:
+        return await self._host.approvals.ask([conversation], replace(request, plugin_id=self.id))
+
+    @from_any_thread
+    async def create_session(
+        self,
+        session_key: str,
+        *,
+        parent_session_key: str,
+        emit_command_hooks: bool = True,
+        succeeds_parent: bool = True,
+    ) -> str:
+        child = await self._host.sessions.create_child(
+            _checked(session_key),
+            parent_session_key,
+            announce=emit_command_hooks,
+            succeeds_parent=succeeds_parent,
+        )
+        return child.id
+
+    async def _own_binding(self, conversation: Conversation) -> PluginBinding | None:
+        binding = await self._host.conversations.binding(conversation)
+        return binding if binding and binding.plugin_id == self.id else None

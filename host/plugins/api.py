@@ -1,0 +1,203 @@
+"""The registering half of `replylane.hooks.PluginApi`, which documents it."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic.alias_generators import to_snake
+
+from ...hooks.budget import Budgeted
+from ...hooks.catalog import HOOKS
+from ...hooks.channel import Channel
+from ...hooks.dispatch import STAGE_BUDGET_MS, Previews, StageSpec
+from ...hooks.messages import Button
+from ...hooks.models import ModelProvider
+from ...hooks.registration import PluginError, build_registration
+from ...hooks.tools import Audience
+from ..config import Config, ConfigError, did_you_mean, validate
+from ..config.schema import PluginEntry, secrets_in
+from ..tools.function import FunctionTool
+from .abilities import Abilities
+from .registry import Action, Plugin
+
+if TYPE_CHECKING:
+    from ..host import Host
+
+T = TypeVar("T")
+Model = TypeVar("Model", bound=BaseModel)
+
+STAGES = "before_deliver"
+ACTION_BUDGET_MS = 60_000
+MAX_BUTTON_BYTES = 64
+
+
+class Api(Abilities):
+    def __init__(self, host: "Host", config: Config, plugin: Plugin) -> None:
+        super().__init__(host, plugin.id)
+        self.is_registering = True
+        self._plugin = plugin
+        self._source = config.source
+        self._at = f"plugins.entries.{plugin.id}"
+        self._entry = config.settings.plugins.entries.get(plugin.id) or PluginEntry()
+        self._has_read_config = False
+        self._timeouts = {self._hook_name(name): ms for name, ms in self._entry.hooks.timeouts.items()}
+
+    def config(self, model: type[Model]) -> Model:
+        self._has_read_config = True
+        known = {name for key, field in model.model_fields.items() for name in (key, field.alias) if name}
+        # A plain pydantic model would pass over a misspelt key, and over camelCase.
+        keys = {key if key in known else to_snake(key): value for key, value in self._entry.config.items()}
+        if model.model_config.get("extra") is None and (unknown := keys.keys() - known):
+            key = min(unknown)
+            raise ConfigError(
+                f"{self._source}: {self._at}.config.{key}: unknown key. {did_you_mean(key, known)}"
+            )
+        settings = validate(model, keys, self._source, f"{self._at}.config")
+        self._host.secrets.add(secrets_in(settings))
+        return settings
+
+    def check_config_was_read(self) -> None:
+        if self._entry.config and not self._has_read_config:
+            raise ConfigError(f"{self._source}: {self._at}.config: this plugin takes no config")
+
+    def on(self, name: str, handler: Callable[..., Any] | None = None, **options: Any) -> Any:
+        def add(handler: Callable[..., Any]) -> None:
+            overrides = self._entry.hooks
+            registration = build_registration(
+                self.id,
+                name,
+                handler,
+                options,
+                timeouts={hook: ms for hook, ms in self._timeouts.items() if hook != STAGES},
+                timeout_ms=overrides.timeout_ms,
+                fail_closed=bool(overrides.fail_closed),
+                plugin_version=self._plugin.version,
+            )
+            self._plugin.handlers.append(registration)
+
+        return self._register(add, handler)
+
+    def command(self, name: str, description: str = "", *, owners_only: bool = False) -> Any:
+        if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9_]{1,32}", name):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise PluginError(f"{name!r} is no command name: use up to 32 of a-z, 0-9 and _, with no slash")
+        if name in self._host.reserved_commands:
+            raise PluginError(f"/{name} is a built-in command. Choose another name")
+        return self._action(self._plugin.commands, name, f"command /{name}", description, owners_only)
+
+    def on_button(self, name: str, *, owners_only: bool = False) -> Any:
+        return self._action(
+            self._plugin.buttons, self._button_prefix(name), f"button {name}", "", owners_only
+        )
+
+    def button(self, label: str, name: str, value: str = "") -> Button:
+        data = f"{self._button_prefix(name)}:{value}"
+        if len(data.encode()) > MAX_BUTTON_BYTES:
+            raise ValueError(f"a button holds {MAX_BUTTON_BYTES} bytes: keep long values in api.state")
+        return Button(label, data)
+
+    def tool(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        audience: Audience = "everyone",
+        timeout_ms: float = ACTION_BUDGET_MS,
+    ) -> Any:
+        def add(function: Callable[..., Any]) -> None:
+            guarded = self._guard(function, f"tool {name or function.__name__}", timeout_ms, cancel=True)
+            tool = FunctionTool(function, name=name, audience=audience, invoke=guarded.call)
+            _put(self._plugin.tools, tool.schema.name, tool)
+
+        if audience not in ("everyone", "owners"):
+            raise PluginError(f'audience must be "everyone" or "owners", not {audience!r}')
+        return self._register(add, function)
+
+    def before_deliver(
+        self,
+        stage: Callable[..., Any] | None = None,
+        /,
+        *,
+        timeout_ms: float = STAGE_BUDGET_MS,
+        previews: Previews | None = None,
+    ) -> Any:
+        def add(stage: Callable[..., Any]) -> None:
+            _check_arguments(stage, "(payload, info)", 2)
+            budget = self._timeouts.get(STAGES) or self._entry.hooks.timeout_ms or timeout_ms
+            spec = StageSpec(f"{self.id}.{getattr(stage, '__name__', 'stage')}", stage, budget, previews)
+            self._plugin.stages.append(self._host.checkpoint.step(spec, self.id))
+
+        return self._register(add, stage)
+
+    def channel(self, channel: Any) -> Any:
+        def add(channel: type[Channel]) -> None:
+            if not isinstance(getattr(channel, "name", None), str):
+                raise PluginError("a channel class needs a `name`, under which the config finds it")
+            if missing := getattr(channel, "__abstractmethods__", None):
+                raise PluginError(f"the channel {channel.name} must define {' and '.join(sorted(missing))}")
+            _put(self._plugin.channels, channel.name, channel)
+
+        return self._register(add, channel)
+
+    def model_provider(self, name: str, provider: ModelProvider) -> None:
+        self._register(lambda provider: _put(self._plugin.providers, name, provider), provider)
+
+    def service(self, run: Any) -> Any:
+        if not inspect.iscoroutinefunction(run):
+            raise PluginError("a service must be an `async def` that takes no arguments")
+        return self._register(self._plugin.services.append, run)
+
+    def _register(self, add: Callable[[T], None], given: T | None) -> T | Callable[[T], T]:
+        """Serves both `api.thing(function)` and `@api.thing(...)`."""
+
+        def decorate(function: T) -> T:
+            if not self.is_registering:
+                raise PluginError(f"plugin {self.id} can register things only inside `register`")
+            add(function)
+            return function
+
+        return decorate if given is None else decorate(given)
+
+    def _action(
+        self, actions: dict[str, Action], key: str, label: str, description: str, owners_only: bool
+    ) -> Any:
+        def add(function: Callable[..., Any]) -> None:
+            _check_arguments(function, "(call)", 1)
+            about = description or (inspect.getdoc(function) or key).splitlines()[0]
+            _put(actions, key, Action(self._guard(function, label, ACTION_BUDGET_MS), about, owners_only))
+
+        return self._register(add, None)
+
+    def _guard(
+        self, function: Callable[..., Any], label: str, ms: float, *, cancel: bool = False
+    ) -> Budgeted:
+        budgets = self._host.hooks.budgets
+        return Budgeted(function, f"plugin {self.id}: {label}", ms, cancel, owner=budgets, plugin_id=self.id)
+
+    def _button_prefix(self, name: str) -> str:
+        if not re.fullmatch(r"\w+", name):
+            raise PluginError(f"{name!r} is no button name: use letters, digits and _")
+        return f"{self.id}.{name}"
+
+    def _hook_name(self, key: str) -> str:
+        known = [*HOOKS, STAGES]
+        if (name := key if key in known else to_snake(key)) not in known:
+            raise ConfigError(
+                f"{self._source}: {self._at}.hooks.timeouts.{key}: no such hook. {did_you_mean(key, known)}"
+            )
+        return name
+
+
+def _put(table: dict[str, T], name: str, value: T) -> None:
+    if name in table:
+        raise PluginError(f"{name!r} is registered twice")
+    table[name] = value
+
+
+def _check_arguments(function: Callable[..., Any], shape: str, count: int) -> None:
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        raise PluginError(f"{getattr(function, '__name__', 'the function')} must take {shape}") from None

@@ -1,0 +1,117 @@
+"""Finds plugins, without running any of their code."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import sys
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import CodeType
+from typing import NamedTuple
+
+from ...hooks.registration import PluginError
+from ..config import Config, did_you_mean
+
+ENTRY_POINT_GROUP = "replylane.plugins"
+BUNDLED = {"pairing_chat": True, "redact": False, "memory": False, "acp": False}
+"""Whether each is on without being named under `plugins.entries`."""
+
+
+class Candidate(NamedTuple):
+    id: str
+    source: str
+    load: Callable[[], object]
+    """Gives `register`, or a module that has it."""
+    is_required: bool = True
+    version: str | None = None
+
+
+def installed_folder(config: Config) -> Path:
+    return config.state_dir / "plugins"
+
+
+def plugin_paths(config: Config) -> list[Path]:
+    installed = sorted(installed_folder(config).glob("[!._]*"))
+    return [config.path(path) for path in config.settings.plugins.paths] + installed
+
+
+def discover(config: Config, inline: Mapping[str, object]) -> list[Candidate]:
+    """The enabled plugins, in loading order. A plugin of the operator's replaces a bundled one of its id."""
+    entries = config.settings.plugins.entries
+    own: dict[str, Candidate] = {}
+    for candidate in [*_on_paths(config), *(_given(id, plugin) for id, plugin in inline.items())]:
+        if other := own.get(candidate.id):
+            raise PluginError(
+                f"two plugins have the id {candidate.id}: {other.source} and {candidate.source}"
+            )
+        own[candidate.id] = candidate
+    offered = {id: _bundled(id) for id, is_on in BUNDLED.items() if is_on or id in entries}
+    for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
+        package, version = (point.dist.name, point.dist.version) if point.dist else (point.module, None)
+        offered[point.name] = Candidate(
+            point.name, f"package {package}", point.load, point.name in entries, version
+        )
+    found = {id: candidate for id, candidate in offered.items() if id not in own} | own
+    for id, entry in entries.items():
+        if entry.enabled and id not in found:
+            raise PluginError(
+                f"{config.source}: plugins.entries.{id}: no such plugin is installed or in plugins.paths. "
+                + did_you_mean(id, [*found, *BUNDLED])
+            )
+    return [candidate for id, candidate in found.items() if id not in entries or entries[id].enabled]
+
+
+def entry_file(path: Path) -> Path | None:
+    """The file that holds `register`: the path itself, or in a folder, or in a project's one package."""
+    if path.is_file():
+        return path if path.suffix == ".py" else None
+    package = path.name.replace("-", "_")
+    places = ["__init__.py", "plugin.py", f"{package}/__init__.py", f"src/{package}/__init__.py"]
+    return next((path / place for place in places if (path / place).is_file()), None)
+
+
+def _on_paths(config: Config) -> Iterator[Candidate]:
+    for path in plugin_paths(config):
+        if (file := entry_file(path)) is None:
+            problem = (
+                "is no .py file, and holds no __init__.py or plugin.py" if path.exists() else "does not exist"
+            )
+            raise PluginError(f"{config.source}: plugins.paths: {path} {problem}")
+        id = path.resolve().name if path.is_dir() else path.stem
+        yield Candidate(id, str(path), lambda file=file, path=path: _import(file, is_package=path.is_dir()))
+
+
+def _given(id: str, plugin: object) -> Candidate:
+    return Candidate(id, "given to Host", lambda: plugin)
+
+
+def _bundled(id: str) -> Candidate:
+    return Candidate(id, "bundled", lambda: importlib.import_module(f"..bundled.{id}", __package__))
+
+
+class _SourceLoader(importlib.machinery.SourceFileLoader):
+    """Skips cached bytecode, which cannot tell two saves within one second apart."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _import(file: Path, *, is_package: bool) -> object:
+    """Each load gets a module name of its own, so a failed reload leaves the running version untouched."""
+    name = f"replylane_plugin_{uuid.uuid4().hex[:8]}"
+    locations = [str(file.parent)] if is_package else None
+    loader = _SourceLoader(name, str(file))
+    spec = importlib.util.spec_from_file_location(
+        name, file, loader=loader, submodule_search_locations=locations
+    )
+    assert spec is not None
+    importlib.invalidate_caches()
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

@@ -1,0 +1,63 @@
+"""What the loaded plugins have registered. A reload builds a new registry and swaps it in whole."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from ...dispatcher.checkpoint import Step
+from ...hooks.budget import Budgeted
+from ...hooks.channel import Channel
+from ...hooks.models import ModelProvider
+from ...hooks.registration import PluginError, Registration
+from ...hooks.tools import Tool
+
+
+@dataclass(frozen=True)
+class Action:
+    """A plugin's command or button handler."""
+
+    guarded: Budgeted
+    description: str
+    owners_only: bool
+
+
+@dataclass
+class Contributions:
+    handlers: list[Registration] = field(default_factory=list[Registration])
+    stages: list[Step] = field(default_factory=list[Step])
+    services: list[Callable[[], Awaitable[None]]] = field(default_factory=list[Callable[[], Awaitable[None]]])
+    commands: dict[str, Action] = field(default_factory=dict[str, Action])
+    buttons: dict[str, Action] = field(default_factory=dict[str, Action])
+    tools: dict[str, Tool] = field(default_factory=dict[str, Tool])
+    channels: dict[str, type[Channel]] = field(default_factory=dict[str, type[Channel]])
+    providers: dict[str, ModelProvider] = field(default_factory=dict[str, ModelProvider])
+
+
+@dataclass(kw_only=True)
+class Plugin(Contributions):
+    id: str
+    source: str
+    """`bundled`, a path, or an installed package."""
+    version: str | None = None
+
+
+@dataclass
+class Registry(Contributions):
+    plugins: dict[str, Plugin] = field(default_factory=dict[str, Plugin])
+    failed: dict[str, str] = field(default_factory=dict[str, str])
+    """Installed plugins that the config does not name and that could not load, with the cause."""
+
+    def add(self, plugin: Plugin) -> None:
+        """All of the plugin or none of it."""
+        named = ("commands", "buttons", "tools", "channels", "providers")
+        for other in self.plugins.values():
+            for kind in named:
+                if shared := getattr(plugin, kind).keys() & getattr(other, kind).keys():
+                    raise PluginError(
+                        f"plugins {other.id} and {plugin.id} both register {min(shared)!r} among their {kind}. "
+                        "Rename one, or disable one of the plugins"
+                    )
+        self.plugins[plugin.id] = plugin
+        self.handlers += plugin.handlers
+        self.stages += plugin.stages
+        for kind in named:
+            getattr(self, kind).update(getattr(plugin, kind))

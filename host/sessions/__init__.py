@@ -1,0 +1,1 @@
+"""Which history a message belongs to, and when that history starts anew."""

@@ -1,0 +1,178 @@
+"""Starts and ends sessions, and tells the session hooks."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections import OrderedDict
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...hooks import catalog, events
+from ...hooks.models import ChatMessage
+from ...hooks.tracing import note
+from ..config.schema import ResetSettings
+from ..store.sessions import Session
+from ..tasks import KeyedSlots
+from .expiry import stale_reason
+
+if TYPE_CHECKING:
+    from ..flow.exchange import Exchange
+    from ..host import Host
+
+SHUTDOWN_DRAIN_SECONDS = 2
+MAX_REMEMBERED = 10_000
+
+
+class Opened(NamedTuple):
+    session: Session
+    history: list[ChatMessage]
+    injections: dict[str, events.Injection]
+
+
+class Sessions:
+    def __init__(self, host: "Host") -> None:
+        self._host = host
+        self._locks = KeyedSlots()
+        self._used: OrderedDict[str, Session] = OrderedDict()
+        """Those that `session_end` will hear of at shutdown."""
+
+    def exclusive(self, key: str) -> contextlib.AbstractAsyncContextManager[None]:
+        """One run a session, whichever conversations share it."""
+        return self._locks.hold(key)
+
+    async def open(self, exchange: "Exchange") -> Opened:
+        """The message's session, started anew if there is none or it is stale."""
+        session, history, injections = await self._host.store.sessions.for_turn(exchange.session_key)
+        reason = None
+        if session and not exchange.job.has_steps:
+            reason = stale_reason(
+                session, self._rules(exchange), self._host.config.settings.timezone, time.time()
+            )
+        if session is None or reason:
+            session, history = self._succeed(exchange, session, reason or "unknown"), []
+        self._remember(session)
+        return Opened(session, history, injections)
+
+    async def reset(self, exchange: "Exchange", reason: events.SessionEndReason) -> None:
+        old, history, _ = await self._host.store.sessions.for_turn(exchange.session_key)
+        self._succeed(exchange, old, reason)
+        self._announce_reset(old, history, reason)
+
+    async def create_child(
+        self, key: str, parent_key: str, *, announce: bool, succeeds_parent: bool
+    ) -> Session:
+        tables = self._host.store.sessions
+        parent, history, _ = await tables.for_turn(parent_key)
+        if parent is None:
+            raise LookupError(f"there is no session {parent_key}")
+        if await tables.current(key) and not (key == parent_key and succeeds_parent):
+            raise ValueError(f"the session {key} exists already")
+        child = _new(key, parent.agent_id)
+        child.parent_key, child.conversation = parent_key, parent.conversation
+        if succeeds_parent:
+            self._end(parent, "new", child, announce=announce)
+        written = tables.add(child)
+        if announce:
+            self._announce_start(child, parent, context_of(child))
+            self._announce_reset(parent, history, "new")
+        await written
+        return child
+
+    def was_deleted(self, session: Session) -> None:
+        """Hear of a deletion by the operator. A turn that is running in the session ends, and writes nothing."""
+        for queue in self._host.conversations.active.values():
+            if session.is_current and (running := queue.turns.running) and running.session_key == session.key:
+                running.stop("its session was deleted")
+        if session.is_current:
+            self._announce_end(session, "deleted", None)
+
+    async def close(self, reason: events.SessionEndReason) -> None:
+        """All `session_end` handlers share one short wait. The sessions go on after the restart."""
+        hooks = self._host.hooks
+        ends = [
+            hooks.observe(catalog.SESSION_END, _end_event(s, reason, None), context_of(s))
+            for s in self._used.values()
+        ]
+        self._used.clear()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*ends), SHUTDOWN_DRAIN_SECONDS)
+
+    def _succeed(self, exchange: "Exchange", old: Session | None, reason: events.SessionEndReason) -> Session:
+        session = _new(exchange.session_key, exchange.agent_id)
+        session.conversation, session.model = exchange.message.conversation, old and old.model
+        with self._host.store.db.atomic():
+            if old:
+                note("session", "", f"ended: {reason}")
+                self._end(old, reason, session)
+            self._host.store.sessions.add(session)
+        if self._host.hooks.has(catalog.SESSION_START):
+            self._announce_start(session, old, exchange.turn_context(session.id))
+        self._remember(session)
+        return session
+
+    def _end(
+        self, session: Session, reason: events.SessionEndReason, heir: Session, *, announce: bool = True
+    ) -> None:
+        self._host.store.sessions.end(session)
+        if announce:
+            self._announce_end(session, reason, heir)
+
+    def _remember(self, session: Session) -> None:
+        if self._host.hooks.has(catalog.SESSION_END):
+            self._used[session.id] = session
+            self._used.move_to_end(session.id)
+            if len(self._used) > MAX_REMEMBERED:
+                self._used.popitem(last=False)
+
+    def _announce_start(self, session: Session, before: Session | None, context: events.TurnContext) -> None:
+        event = events.SessionStartEvent(
+            session_id=session.id, session_key=session.key, resumed_from=before and before.id
+        )
+        self._host.hooks.emit(catalog.SESSION_START, event, context)
+
+    def _announce_end(self, session: Session, reason: events.SessionEndReason, heir: Session | None) -> None:
+        self._used.pop(session.id, None)
+        self._host.hooks.emit(catalog.SESSION_END, _end_event(session, reason, heir), context_of(session))
+
+    def _announce_reset(self, session: Session | None, history: list[ChatMessage], reason: str) -> None:
+        if session:
+            event = events.BeforeResetEvent(reason=reason, messages=tuple(history))
+            self._host.hooks.emit(catalog.BEFORE_RESET, event, context_of(session))
+
+    def _rules(self, exchange: "Exchange") -> ResetSettings:
+        message, settings = exchange.message, self._host.config.settings.session
+        kind = "thread" if message.conversation.thread_id else "group" if message.is_group else "direct"
+        return exchange.account.config.settings.reset or settings.reset_by_type.get(kind) or settings.reset
+
+
+def context_of(session: Session) -> events.TurnContext:
+    to = session.conversation
+    return events.TurnContext(
+        agent_id=session.agent_id,
+        session_key=session.key,
+        session_id=session.id,
+        conversation=to,
+        channel=to and to.channel,
+        account_id=to and to.account_id,
+        chat_id=to and to.chat_id,
+    )
+
+
+def _new(key: str, agent_id: str) -> Session:
+    now = time.time()
+    return Session(
+        f"{int(now * 1000):x}{uuid.uuid4().hex[:6]}", key, agent_id, started=now, updated=now, last_input=now
+    )
+
+
+def _end_event(
+    session: Session, reason: events.SessionEndReason, heir: Session | None
+) -> events.SessionEndEvent:
+    return events.SessionEndEvent(
+        session_id=session.id,
+        session_key=session.key,
+        message_count=session.message_count,
+        duration_ms=(time.time() - session.started) * 1000,
+        next_session_id=heir and heir.id,
+        reason=reason,
+    )

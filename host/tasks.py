@@ -1,0 +1,58 @@
+"""Owners for background tasks, and limits that exist only while they are in use."""
+
+import asyncio
+import contextlib
+import contextvars
+import logging
+from collections.abc import AsyncGenerator, Coroutine
+from typing import Any
+
+log = logging.getLogger("replylane.host")
+
+
+class Tasks:
+    """Unlike a task group, it logs a task's failure and lets the others go on."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, Any], name: str) -> asyncio.Task[Any]:
+        """The task starts with no context, so it belongs to no message and no plugin."""
+        task = asyncio.get_running_loop().create_task(work, name=name, context=contextvars.Context())
+        self._running.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    async def cancel(self, seconds: float = 5) -> None:
+        for task in self._running:
+            task.cancel()
+        if self._running:
+            for task in (await asyncio.wait(self._running, timeout=seconds))[1]:
+                log.warning("%s did not stop within %g s", task.get_name(), seconds)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("%s failed", task.get_name(), exc_info=error)
+
+
+class KeyedSlots:
+    """A semaphore for each key, first come first served."""
+
+    def __init__(self) -> None:
+        self._slots: dict[str, tuple[asyncio.Semaphore, list[None]]] = {}
+
+    def is_taken(self, key: str) -> bool:
+        return key in self._slots
+
+    @contextlib.asynccontextmanager
+    async def hold(self, key: str, size: int = 1) -> AsyncGenerator[None]:
+        semaphore, users = self._slots.get(key) or self._slots.setdefault(key, (asyncio.Semaphore(size), []))
+        users.append(None)
+        try:
+            async with semaphore:
+                yield
+        finally:
+            users.pop()
+            if not users:
+                del self._slots[key]

@@ -1,0 +1,1 @@
+"""The host's HTTP server: webhooks, health checks, metrics and the console."""
