@@ -1,1 +1,29 @@
-"""A real host in your tests, with simulated platforms and a simulated model."""
+"""A real host in your tests, with simulated platforms and a simulated model.
+
+For the fixtures, put `pytest_plugins = ["replylane.host.testing"]` in your `conftest.py`.
+"""
+
+from .fixtures import bot, bot_platforms, bot_store_url
+from .harness import OWNER, USER, Bot
+from .model import Answer, SimulatedModel, call
+from .platform import BotMessage, Fault, SimulatedPlatform, Upload
+from .process import HostProcess
+from .server import until
+
+__all__ = [
+    "OWNER",
+    "USER",
+    "Answer",
+    "Bot",
+    "BotMessage",
+    "Fault",
+    "HostProcess",
+    "SimulatedModel",
+    "SimulatedPlatform",
+    "Upload",
+    "bot",
+    "bot_platforms",
+    "bot_store_url",
+    "call",
+    "until",
+]

@@ -1,0 +1,49 @@
+"""The `replylane` command. Each module imports the heavy parts only inside the command that needs them."""
+
+import sys
+
+import typer
+
+from . import (
+    backup,
+    cron,
+    doctor,
+    hooks,
+    init,
+    install,
+    outbox,
+    pairing,
+    plugins,
+    run,
+    sessions,
+    skills,
+    status,
+    trace,
+)
+from .common import group, refusals
+
+app = group("A host for Telegram and Discord bots backed by a language model.")
+for command in (
+    run.run,
+    run.chat,
+    init.init,
+    doctor.doctor,
+    status.status,
+    trace.trace,
+    hooks.hooks,
+    backup.backup,
+):
+    app.command()(command)
+for module in (pairing, outbox, sessions, cron, skills, plugins):
+    app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
+plugins.app.command("install")(install.install_plugin)
+
+
+def main() -> None:
+    try:
+        app(prog_name="replylane")
+    except Exception as error:
+        if not isinstance(error, refusals()):
+            raise
+        typer.echo(f"replylane: {error}", err=True)
+        sys.exit(1)

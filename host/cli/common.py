@@ -1,0 +1,87 @@
+"""What the commands share: their options, the way to the store, and how they print."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from ..operator import Operator
+
+T = TypeVar("T")
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="By default replylane.toml, else the environment."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+LimitOption = Annotated[int, typer.Option(ge=1, le=1_000_000, help="The most entries to show.")]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class Refusal(Exception):
+    """A command cannot do what was asked. It is printed without a traceback."""
+
+
+def refusals() -> tuple[type[Exception], ...]:
+    from ...hooks.pairing import PairingError
+    from ..config import ConfigError
+    from ..operator import OperatorError
+    from ..store import StoreError
+
+    return Refusal, ConfigError, StoreError, PairingError, OperatorError
+
+
+def group(help: str) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+def operate(config: Path | None, work: Callable[["Operator"], Awaitable[T]]) -> T:
+    """Work on the store, whether or not a host is running. It loads no plugin and no chat client."""
+    from ..config import load_config
+    from ..operator import Operator
+    from ..store import Store, database_for
+
+    async def main() -> T:
+        loaded = load_config(config)
+        async with Store(database_for(loaded)) as store:
+            return await work(Operator(lambda: loaded, store))
+
+    return asyncio.run(main())
+
+
+def say(text: str = "") -> None:
+    """Print text that may hold a stranger's words, which must not steer the terminal."""
+    typer.echo(_CONTROL.sub("\ufffd", text))
+
+
+def print_json(value: object) -> None:
+    import json
+
+    import msgspec
+
+    typer.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    lines = [[" ".join(str("" if cell is None else cell).split()) for cell in row] for row in rows]
+    if not lines:
+        return say(empty)
+    lines.insert(0, [name.upper() for name in header])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))

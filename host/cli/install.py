@@ -1,0 +1,2 @@
+def install_plugin() -> None:
+    raise NotImplementedError

@@ -1,0 +1,118 @@
+"""`replylane pairing …`. A decision holds from the sender's next message, with no restart."""
+
+import getpass
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .common import (
+    ConfigOption,
+    JsonOption,
+    LimitOption,
+    Refusal,
+    group,
+    operate,
+    print_json,
+    print_table,
+    say,
+    when,
+)
+
+if TYPE_CHECKING:
+    from ...hooks.pairing import Invite, Member, PairingRequest
+    from ..operator import Operator
+
+app = group("Decide who may talk to the bot.")
+
+Who = Annotated[str, typer.Argument(help="A pairing code, a sender id, or channel:account:id.")]
+
+
+def _me() -> str:
+    try:
+        return f"shell:{getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return "shell"
+
+
+@app.command("list")
+def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Show pending requests, and who is approved or blocked."""
+    from ...pairing import full_accounts
+
+    async def read(operator: "Operator") -> "tuple[list[PairingRequest], list[Member]]":
+        return await operator.pairing.pending(), await operator.pairing.members()
+
+    pending, members = operate(config, read)
+    if as_json:
+        return print_json({"pending": pending, "members": members})
+    requests = [(each.code, each.person.key, when(each.expires), each.name) for each in pending]
+    print_table(("code", "sender", "expires", "name"), requests, "No requests are pending.")
+    for account in full_accounts(pending):
+        say(f"{account} is full, so new senders get no code. Approve their id, or send them an invite.")
+    say()
+    people = [(each.standing, each.person.key, each.by, when(each.at), each.name) for each in members]
+    print_table(("standing", "sender", "by", "since", "name"), people, "Nobody is approved or blocked.")
+
+
+@app.command()
+def approve(who: Who, config: ConfigOption = None) -> None:
+    """Let a sender in."""
+    say(f"Approved {operate(config, lambda operator: operator.pairing.approve(who, by=_me())).key}.")
+
+
+@app.command()
+def deny(who: Who, config: ConfigOption = None) -> None:
+    """Turn a request down. The sender may ask again after it would have expired."""
+    say(f"Denied {operate(config, lambda operator: operator.pairing.deny(who, by=_me())).key}.")
+
+
+@app.command()
+def revoke(who: Who, config: ConfigOption = None) -> None:
+    """Take back an approval, an ownership or a block."""
+    say(f"Revoked {operate(config, lambda operator: operator.pairing.revoke(who, by=_me())).key}.")
+
+
+@app.command()
+def block(who: Who, config: ConfigOption = None) -> None:
+    """Ignore a sender for good, in groups too."""
+    say(f"Blocked {operate(config, lambda operator: operator.pairing.block(who, by=_me())).key}.")
+
+
+@app.command()
+def invite(
+    account: Annotated[
+        str | None, typer.Argument(help="channel or channel:account, if there are several.")
+    ] = None,
+    hours: Annotated[float, typer.Option(help="How long it lasts.")] = 24,
+    config: ConfigOption = None,
+) -> None:
+    """Make a code that lets one person in."""
+
+    async def make(operator: "Operator") -> "Invite":
+        known = operator.config.accounts
+        chosen = [key for key in known if account in (None, key[0], ":".join(key))]
+        if len(chosen) != 1:
+            raise Refusal(f"name one account: {', '.join(':'.join(key) for key in known)}")
+        return await operator.pairing.invite(*chosen[0], by=_me(), hours=hours)
+
+    made = operate(config, make)
+    say(
+        f"Until {when(made.expires)}, the first person to send this to the bot is let in:\n/start {made.code}"
+    )
+
+
+@app.command()
+def claim(config: ConfigOption = None) -> None:
+    """Make a code that turns its first user into an owner."""
+    made = operate(config, lambda operator: operator.pairing.claim_code(by=_me()))
+    say(f"Within the hour, send this to the bot in a direct chat to become an owner:\n/start {made.code}")
+
+
+@app.command()
+def log(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Show who decided what, newest first."""
+    entries = operate(config, lambda operator: operator.store.pairing.audit_log(limit))
+    if as_json:
+        return print_json(entries)
+    rows = [(when(entry.at), entry.action, entry.subject, entry.by, entry.name) for entry in entries]
+    print_table(("time", "action", "subject", "by", "name"), rows, "Nothing has been decided yet.")

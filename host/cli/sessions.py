@@ -1,0 +1,77 @@
+"""`replylane sessions …`: stored conversations."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .common import ConfigOption, JsonOption, LimitOption, group, operate, print_json, print_table, say, when
+
+if TYPE_CHECKING:
+    from ..operator import Operator
+
+app = group("List, read, export or delete stored conversations.")
+
+Which = Annotated[str, typer.Argument(metavar="SESSION", help="An id or a key from `sessions list`.")]
+PAGE = 1000
+
+
+@app.command("list")
+def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Show sessions, the latest first."""
+    from msgspec.structs import asdict
+
+    sessions = operate(config, lambda operator: operator.store.sessions.latest(limit))
+    if as_json:
+        return print_json([asdict(session) for session in sessions])
+    rows = [
+        (s.id, s.key, s.message_count, s.tokens, when(s.updated), "" if s.is_current else "ended")
+        for s in sessions
+    ]
+    print_table(("id", "key", "messages", "tokens", "last used", ""), rows, "There are no sessions yet.")
+
+
+@app.command()
+def show(
+    which: Which, limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None
+) -> None:
+    """Show a session's latest messages."""
+
+    async def work(operator: "Operator") -> None:
+        session = (await operator.sessions(which))[0]
+        entries = await operator.store.sessions.entries(session.id, session.message_count - limit, limit)
+        if as_json:
+            return print_json({"session": session, "messages": [message for _, _, message in entries]})
+        say(f"{session.id}  {session.key}  {session.message_count} messages")
+        for _, at, message in entries:
+            calls = [f"→ {call.name} {call.arguments}" for call in message.tool_calls]
+            body = "\n".join(filter(None, [message.content, *calls])).replace("\n", "\n    ")
+            say(f"\n{when(at)} {message.role}\n    {body}")
+
+    operate(config, work)
+
+
+@app.command()
+def export(which: Which, config: ConfigOption = None) -> None:
+    """Print every message as a line of JSON. A key exports each session that had it."""
+    import json
+
+    import msgspec
+
+    async def work(operator: "Operator") -> None:
+        for session in reversed(await operator.sessions(which)):
+            for start in range(0, session.message_count, PAGE):
+                entries = await operator.store.sessions.entries(session.id, start, PAGE)
+                lines = (
+                    {"session": session.id, "seq": seq, "at": at} | msgspec.to_builtins(m)
+                    for seq, at, m in entries
+                )
+                typer.echo("\n".join(map(json.dumps, lines)))
+
+    operate(config, work)
+
+
+@app.command()
+def delete(which: Which, config: ConfigOption = None) -> None:
+    """Delete a session for good. A key deletes each session that had it."""
+    count = operate(config, lambda operator: operator.delete_sessions(which))
+    say(f"Deleted {count} session{'s' * (count != 1)}.")

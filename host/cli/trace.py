@@ -1,0 +1,61 @@
+"""`replylane trace`: what happened to a message."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .common import (
+    ConfigOption,
+    JsonOption,
+    LimitOption,
+    Refusal,
+    operate,
+    print_json,
+    print_table,
+    say,
+    when,
+)
+
+if TYPE_CHECKING:
+    from ..operator import Operator
+    from ..store.traces import StoredTrace
+
+
+def trace(
+    id: Annotated[int | None, typer.Argument(ge=0, le=2**63 - 1, help="A trace id.")] = None,
+    chat: Annotated[str, typer.Option(help="The latest in this chat.")] = "",
+    sender: Annotated[str, typer.Option(help="The latest from this sender id.")] = "",
+    limit: LimitOption = 1,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show a message's way, with timings. By default, the latest message."""
+
+    async def read(operator: "Operator") -> "tuple[list[StoredTrace], dict[int | None, int]]":
+        held = {entry.trace_id: entry.id for entry in await operator.outbox(1000) if entry.state == "held"}
+        return await operator.store.traces.find(limit, id=id, chat=chat, sender=sender), held
+
+    traces, held = operate(config, read)
+    if as_json:
+        return print_json(
+            [t._asdict() | {"id": str(t.id), "steps": [s._asdict() for s in t.steps]} for t in traces]
+        )
+    if not traces:
+        raise Refusal(
+            "no such message was traced. If it never reached the bot, `replylane doctor` may say why"
+        )
+    for found in reversed(traces):
+        source = f"from {found.sender} in" if found.sender else "to"
+        say(f"{found.id}  {when(found.at)}  {source} {found.conversation}")
+        rows = [
+            (
+                f"+{(step.at - found.at) * 1000:.0f} ms",
+                step.step,
+                step.who,
+                "" if step.ms is None else f"{step.ms:.1f} ms",
+                step.outcome,
+            )
+            for step in found.steps
+        ]
+        print_table(("time", "step", "who", "took", "outcome"), rows, "")
+        say(f"To try again: replylane outbox retry {held[found.id]}\n" if found.id in held else "")

@@ -1,0 +1,179 @@
+"""A real host in the test's own process, wired to simulated services."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from ..config import Config, parse_config
+from ..host import Host
+from ..operator import Operator
+from ..store.traces import Step
+from .model import SimulatedModel
+from .platform import SimulatedPlatform
+from .server import PATIENCE, until
+
+if TYPE_CHECKING:
+    from .discord import SimulatedDiscord
+    from .telegram import SimulatedTelegram
+
+USER = 5
+OWNER = 1
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key, and `None` removes a key."""
+    result = dict(base)
+    for key, value in changes.items():
+        is_table = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], cast(Mapping[str, Any], value)) if is_table else value
+    return {key: value for key, value in result.items() if value is not None}
+
+
+def _simulate(platform: str) -> SimulatedPlatform:
+    if platform == "discord":
+        from .discord import SimulatedDiscord
+
+        return SimulatedDiscord()
+    from .telegram import SimulatedTelegram
+
+    return SimulatedTelegram()
+
+
+class Bot:
+    """Everyone may write to it, user 1 is its owner, and user 5 is the default sender. Pacing is off."""
+
+    host: Host
+
+    def __init__(
+        self, folder: Path, *platforms: str | SimulatedPlatform, store_url: str | None = None
+    ) -> None:
+        self.folder = folder
+        self.model = SimulatedModel()
+        simulated = [
+            _simulate(each) if isinstance(each, str) else each for each in platforms or ("telegram",)
+        ]
+        self.platforms = {platform.channel: platform for platform in simulated}
+        self.chat = simulated[0]
+        """The platform that `say`, `ask` and `press` use."""
+        self._store_url = store_url
+        self._plugins: dict[str, object] = {}
+        self._changes: dict[str, Any] = {}
+        self._offered = 0
+        self._services = contextlib.AsyncExitStack()
+        self._running = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        for service in (self.model, *self.platforms.values()):
+            await self._services.enter_async_context(service)
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        async with self._services:
+            await self.stop()
+
+    @property
+    def telegram(self) -> "SimulatedTelegram":
+        return cast("SimulatedTelegram", self.platforms["telegram"])
+
+    @property
+    def discord(self) -> "SimulatedDiscord":
+        return cast("SimulatedDiscord", self.platforms["discord"])
+
+    @property
+    def operator(self) -> Operator:
+        """Pairing decisions, held replies and sessions, as the commands reach them."""
+        return Operator(lambda: self.host.config, self.host.store)
+
+    def tree(self, channel: Mapping[str, Any] | None = None, **config: Any) -> dict[str, Any]:
+        """The whole config, with these changes, which stay for later starts. `channel` applies to each platform."""
+        self._changes = merged(self._changes, {"channel": channel or {}} | config)
+        access = {"dm_policy": "open", "allow_from": ["*"], "owners": [str(OWNER)], "pacing": False}
+        if self._changes["channel"].get("dm_policy", "open") != "open":
+            access["allow_from"] = []
+        shared = merged(access, self._changes["channel"])
+        tree = {
+            "model": self.model.settings,
+            "channels": {name: platform.settings | shared for name, platform in self.platforms.items()},
+            "http": {"port": 0},
+            "store": {"url": self._store_url} if self._store_url else {},
+            "limits": {"shutdown_seconds": 0.1},
+        }
+        return merged(tree, self._changes | {"channel": None})
+
+    def config(self, channel: Mapping[str, Any] | None = None, **config: Any) -> Config:
+        return parse_config(self.tree(channel, **config), self.folder)
+
+    async def start(self, *unnamed: object, channel: Mapping[str, Any] | None = None, **config: Any) -> None:
+        """Give plugins as modules, `register` functions, or `{id: plugin}`. Other keywords are config tables."""
+        for plugin in unnamed:
+            self._plugins |= (
+                cast(dict[str, object], plugin) if isinstance(plugin, dict) else {_id_of(plugin): plugin}
+            )
+        self._offered = 0
+        self.host = Host(self.config(channel, **config), plugins=self._plugins)
+        await self._running.enter_async_context(self.host)
+        await until(lambda: all(account.health != "starting" for account in self.host.accounts))
+
+    async def stop(self) -> None:
+        await self._running.aclose()
+
+    async def restart(self, channel: Mapping[str, Any] | None = None, **config: Any) -> None:
+        """Turns that are running get a tenth of a second, and then resume in the new host."""
+        await self.stop()
+        await self.start(channel=channel, **config)
+
+    def say(self, text: str, user: int = USER, **details: Any) -> int:
+        """Write to the bot without waiting. `details` are those of `SimulatedPlatform.say`."""
+        self._expect()
+        return self.chat.say(user, text, **details)
+
+    async def ask(self, text: str, user: int = USER, **details: Any) -> list[str]:
+        """Write to the bot, wait until it is idle, and give the messages that it added to the chat."""
+        chat = details.get("chat") or user
+        before = set(self.chat.chats[chat])
+        self.say(text, user, **details)
+        await self.idle()
+        return [message.text for message in self.chat.messages(chat) if message.id not in before]
+
+    async def press(self, label: str, user: int = USER, *, chat: int | None = None) -> None:
+        """Wait for a button with this label, press it, and wait until the press has reached the host."""
+        await until(
+            lambda: any(b.label == label for m in self.chat.messages(chat or user) for b in m.buttons)
+        )
+        self._expect()
+        self.chat.press(user, label, chat=chat)
+        await self.received()
+
+    async def received(self) -> None:
+        """Wait until the host has stored or ignored all that was said through this object."""
+        await until(lambda: self._received() >= self._offered)
+
+    async def idle(self) -> None:
+        """Wait until all of it is answered, and the observers have run. A send that awaits a retry counts as idle."""
+        await self.received()
+        for _ in range(3):  # an observer may send, and a send has observers
+            if not (await self.host.conversations.settle(PATIENCE) and await self.host.hooks.drain(PATIENCE)):
+                raise AssertionError(f"the bot was still busy after {PATIENCE:g} s")
+            await asyncio.sleep(0)
+
+    async def expire_budgets(self) -> None:
+        """Wait until a handler or stage is running under a budget, and use that budget up at once."""
+        await until(self.host.hooks.budgets.expire)
+
+    async def trace(self, user: int | None = None) -> list[Step]:
+        """The steps of the latest message, or of this user's latest."""
+        self.host.tracer.flush()
+        return (await self.host.store.traces.find(1, sender=str(user or "")))[0].steps
+
+    def _received(self) -> int:
+        return sum(account.received for account in self.host.accounts)
+
+    def _expect(self) -> None:
+        self._offered = max(self._offered, self._received()) + 1
+
+
+def _id_of(plugin: object) -> str:
+    name: str = getattr(plugin, "__name__", "plugin")
+    return (getattr(plugin, "__module__", name) if name == "register" else name).rpartition(".")[2]
