@@ -1,3 +1,108 @@
-from .common import group
+"""`replylane cron …`: scheduled jobs."""
 
-app = group("")
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .common import ConfigOption, JsonOption, LimitOption, group, operate, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from ..operator import Operator
+    from ..schedules.timetable import Timetable
+
+app = group("Add, list, run or remove scheduled jobs.")
+
+Id = Annotated[str, typer.Argument(help="An id from `cron list`.")]
+
+
+@app.command()
+def add(
+    prompt: Annotated[str, typer.Argument(help="What the agent is asked at each run.")],
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Once: 'in 2h', 'tomorrow 09:00', '2030-01-31 09:00'.")
+    ] = None,
+    every: Annotated[str | None, typer.Option(metavar="INTERVAL", help="Such as 45m, 2h or 7d.")] = None,
+    cron: Annotated[str | None, typer.Option(metavar="EXPRESSION", help="Such as '0 9 * * 1-5'.")] = None,
+    timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="By default the config's.")] = None,
+    name: Annotated[str | None, typer.Option(help="By default the start of the prompt.")] = None,
+    fresh: Annotated[
+        bool | None,
+        typer.Option("--fresh/--main", help="The session. By default the chat's own with --at, else fresh."),
+    ] = None,
+    creator: Annotated[
+        str | None,
+        typer.Option(
+            "--for", metavar="PERSON", help="Whose job it is: channel:account:id. By default an owner's."
+        ),
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="ID", help="Answer in this group, not in the person's direct chat.")
+    ] = None,
+    thread: Annotated[str | None, typer.Option(metavar="ID", help="A topic or thread in the group.")] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Schedule a job. Give one of --at, --every and --cron."""
+    from ..schedules.timing import shown
+
+    job = operate(
+        config,
+        lambda operator: _timetable(operator).add(
+            prompt,
+            at=at,
+            every=every,
+            cron=cron,
+            timezone=timezone,
+            name=name,
+            session=None if fresh is None else "fresh" if fresh else "main",
+            creator=creator,
+            group=group,
+            thread=thread,
+        ),
+    )
+    if as_json:
+        return print_json(job.listed())
+    say(f"Added {job.id} for {job.creator.key}. It first runs on {shown(job.due or 0, job.timezone)}.")
+
+
+@app.command("list")
+def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Show the jobs, the soonest first."""
+    from ..schedules.timing import shown
+
+    jobs = operate(config, lambda operator: _timetable(operator).jobs(limit))
+    if as_json:
+        return print_json([job.listed() for job in jobs])
+    rows = [
+        (
+            job.id,
+            job.name,
+            f"{job.kind} {job.when}",
+            shown(job.next_run, job.timezone) if job.next_run else job.state,
+            job.creator.key,
+            job.conversation.key if job.conversation else "direct",
+            job.disabled_because or job.last_error or job.last_status,
+        )
+        for job in jobs
+    ]
+    print_table(("id", "name", "schedule", "next", "for", "chat", "last"), rows, "No jobs are scheduled.")
+
+
+@app.command()
+def run(id: Id, config: ConfigOption = None) -> None:
+    """Run a job now, and enable it if it was disabled."""
+    operate(config, lambda operator: _timetable(operator).run(id))
+    say(f"{id} is due now. If no host is running, the next to start runs it.")
+
+
+@app.command()
+def remove(id: Id, config: ConfigOption = None) -> None:
+    """Delete a job."""
+    operate(config, lambda operator: _timetable(operator).remove(id))
+    say(f"Removed {id}.")
+
+
+def _timetable(operator: "Operator") -> "Timetable":
+    from ..schedules.timetable import Timetable
+
+    return Timetable(operator.store, operator.config)

@@ -65,6 +65,8 @@ class Exchange:
         """A notice that follows the final reply."""
         self.error: str | None = None
         """Why its turn failed, if it did."""
+        self.is_forgettable = False
+        """It had nothing to say, so its turn need not stay in the history."""
         self.stopped_because: str | None = None
         self.deadline: asyncio.Timeout | None = None
         self._typing: TypingIndicator | None = None

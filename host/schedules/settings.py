@@ -1,9 +1,38 @@
+"""The config of scheduled jobs and of the heartbeat."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
 from ...hooks.settings import Settings
+from ..config.fields import Count, Seconds
 
 
 class CronSettings(Settings):
-    pass
+    enabled: bool = True
+    """Whether jobs run and the `cron` tool exists. The tool is for owners, unless `tools.everyone` names it."""
+    jobs_per_sender: Count = 20
+    """The most jobs that one sender may have. It does not limit the operator."""
+    min_interval_seconds: Seconds = 300
+    """The least time between two runs of a job that is made in a chat."""
+
+
+def _span_of_day(text: str) -> str:
+    clock = r"(?:[01]\d|2[0-3]):[0-5]\d"
+    if not re.fullmatch(rf"({clock})-(?!\1)(?:{clock}|24:00)", text, re.ASCII):
+        raise ValueError('must be two different times of day, such as "08:00-22:00"')
+    return text
 
 
 class HeartbeatSettings(Settings):
-    pass
+    every_minutes: Annotated[float, Field(ge=0, le=525_600)] = 0
+    """The time between heartbeats. 0 is off: each one is a model call."""
+    prompt: Annotated[str, Field(min_length=1)] = "Check whether anything needs the user's attention now."
+    """What the agent is asked at each heartbeat."""
+    active_hours: Annotated[str, AfterValidator(_span_of_day)] | None = None
+    """Such as `08:00-22:00`, in `timezone`. It may pass midnight. By default, all day."""
+    target: str = "owner"
+    """`owner`, `last`, `none`, `CHANNEL` or `CHANNEL:ACCOUNT`: which owner's direct chat hears of it."""
+    idle_minutes: Seconds = 5
+    """The time without a turn after which `agent_idle` fires. It needs no heartbeat."""
