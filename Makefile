@@ -8,7 +8,7 @@ run: .venv/run
 	@$(BIN)/replylane run
 
 test: .venv/dev
-	$(BIN)/pytest -q -rs -n auto
+	$(BIN)/pytest -q -rs -n auto --every-hook
 
 lint: .venv/dev
 	$(BIN)/ruff check

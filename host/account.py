@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
@@ -53,6 +54,7 @@ class Account:
         self._is_open = asyncio.Event()
         self._own_stages: list[Step] = []
         self._moved: dict[str, str] = {}
+        self._shards: dict[int, asyncio.Timeout] = {}
 
     # Its life
 
@@ -65,8 +67,22 @@ class Account:
     def reset_pacing(self) -> None:
         self.pacer = Pacer(self.channel.pacing if self.config.settings.pacing else Pacing())
 
+    def share_with(self, hosts: int) -> None:
+        self.pacer.hosts = hosts
+        for receiving in list(self._shards.values())[self._fair_share() :]:
+            if not receiving.expired():
+                receiving.reschedule(0)
+
+    @property
+    def shards(self) -> list[int]:
+        """Those that this host receives."""
+        return sorted(self._shards)
+
     def start(self) -> None:
         self._tasks.spawn(self._run(), f"channel {self.key}")
+
+    def interrupt(self) -> None:
+        self._tasks.interrupt()
 
     async def stop_receiving(self) -> None:
         await self._tasks.cancel()
@@ -91,7 +107,8 @@ class Account:
                 await self.channel.open(self)
 
         try:
-            await self._insist(open_channel)
+            if not self._is_open.is_set():
+                await self._insist(open_channel)
             self._is_open.set()
             self.publish_commands()
             async with asyncio.TaskGroup() as shards:
@@ -104,7 +121,29 @@ class Account:
         self._host.accounts.one_ended()
 
     async def _receive(self, shard: int) -> None:
-        await self._insist(lambda: self.channel.receive(self, shard))
+        """One host at a time receives a shard, and none keeps more than its share of them."""
+        while True:
+            self._report_standby()
+            while len(self._shards) >= self._fair_share():
+                await asyncio.sleep(0.25)
+            async with self._host.cluster.exclusive(f"receiver {self.key} {shard}"):
+                if len(self._shards) >= self._fair_share():
+                    continue
+                try:
+                    async with asyncio.timeout(None) as self._shards[shard]:
+                        self.health = "starting" if self.health == "standby" else self.health
+                        return await self._insist(lambda: self.channel.receive(self, shard))
+                except TimeoutError:
+                    log.info("%s leaves shard %d to another host", self.key, shard)
+                finally:
+                    del self._shards[shard]
+
+    def _report_standby(self) -> None:
+        if not self._shards and self._host.cluster.is_shared:
+            self.health, self.detail = "standby", "another host receives for this account"
+
+    def _fair_share(self) -> int:
+        return math.ceil(self.channel.shards / self._host.cluster.hosts)
 
     async def _insist(self, attempt: Callable[[], Awaitable[None]]) -> None:
         failures = 0
@@ -172,6 +211,8 @@ class Account:
                 await asyncio.wait_for(self._is_open.wait(), 0 if self.health == "failed" else 5)
             if not self._is_open.is_set():
                 raise NotSent(f"{self.key} is not connected")
+        if not self._host.cluster.may_send:
+            raise NotSent("this host cannot reach the store, so another may have taken over")
 
     def address(self, conversation: Conversation) -> Conversation:
         if conversation.chat_id in self._moved:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import socket
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from typing import Self
 
 import aiohttp
@@ -20,6 +20,7 @@ from ..hooks.runner import HookRunner
 from ..pairing import Desk
 from .accounts import Accounts, Plan, plan_accounts
 from .agent.approvals import Approvals
+from .cluster import cluster_for
 from .config import Config, ConfigError
 from .flow import commands
 from .flow.conversations import Conversations
@@ -65,6 +66,9 @@ class Host:
         self.reserved_commands = frozenset(commands.BUILT_IN)
         self.secrets = Secrets(config.secrets())
         self.store = Store(database_for(config))
+        self.cluster = cluster_for(self)
+        self.reload_error: str | None = None
+        """Why the config or plugins on disk are not the ones in force."""
         self.tasks = Tasks()
         self.tracer = Tracer(self)
         self.hooks = HookRunner()
@@ -83,7 +87,9 @@ class Host:
         self.stopping = asyncio.Event()
         self.signals: dict[str, Callable[[str], object]] = {
             "wake": self.conversations.wake,
-            "moved": lambda _: [self.tasks.spawn(each.load_moves(), "moves") for each in self.accounts],
+            "take": self.conversations.take,
+            "moved": lambda _: self._look_again(),
+            "reconnected": lambda _: self._look_again(),
             "deleted": lambda body: self.sessions.was_deleted(msgspec.json.decode(body, type=Session)),
         }
         self._services = Tasks()
@@ -138,6 +144,24 @@ class Host:
                 await servers.close()
             log.info("reloaded")
 
+    def abandon_work(self) -> None:
+        """Stop at once, as a crash would: other hosts have taken the work over."""
+        self.conversations.abandon()
+        self._services.interrupt()
+        for account in self.accounts:
+            account.interrupt()
+
+    async def start_over(self, rejoin: Callable[[], Awaitable[None]]) -> None:
+        async with self._reloading:
+            await asyncio.gather(
+                self.conversations.stop(0), self._services.cancel(), self.accounts.stop_receiving()
+            )
+            if not self.stopping.is_set():
+                await rejoin()
+                for account in self.accounts:
+                    account.start()
+                self._start_services()
+
     def command_menu(self) -> dict[str, str]:
         return commands.menu(self)
 
@@ -168,6 +192,9 @@ class Host:
         plans = await self._prepare()
         db.patience = float("inf")
         db.scrub_soon()
+        self.tasks.spawn(db.listen(self._on_signal), "listening for signals")
+        exits.push_async_callback(self.cluster.leave)
+        await self.cluster.join()
         self.config.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
         exits.push_async_callback(lambda: self.tools.mcp.close())
         exits.push_async_callback(self.accounts.close)
@@ -175,9 +202,6 @@ class Host:
         await self.server.start()
         exits.push_async_callback(self._wind_down)
         await self._activate(plans, is_mcp_new=True)
-        self.tasks.spawn(self.conversations.sweep(), "the sweep")
-        self.tasks.spawn(db.listen(self._on_signal), "listening for signals")
-        self.tasks.spawn(prune_regularly(db, lambda: self.config.settings.retention), "retention")
         if self.hooks.has(catalog.GATEWAY_START):
             self.hooks.emit(
                 catalog.GATEWAY_START, events.GatewayStartEvent(self.server.port), self.gateway_context()
@@ -202,7 +226,12 @@ class Host:
         if is_mcp_new:
             await self.tools.mcp.start()
         await self.accounts.apply(plans)
+        self._start_services()
+
+    def _start_services(self) -> None:
         self.conversations.is_working = True
+        self._services.spawn(self.conversations.sweep(), "the sweep")
+        self._services.spawn(prune_regularly(self.store.db, self.config.settings.retention), "retention")
         for part in (self.scheduler, self.subagents, self.skills, self.monitor):
             self._services.spawn(part.run(), type(part).__name__)
         for plugin in self.plugins.plugins.values():
@@ -212,6 +241,7 @@ class Host:
                 self._services.spawn(service.call(), label)
 
     async def _wind_down(self) -> None:
+        await self.cluster.resign()
         await self.accounts.stop_receiving()
         await self.conversations.stop(self.config.settings.limits.shutdown_seconds)
         await self._services.cancel()
@@ -220,6 +250,12 @@ class Host:
             await self.hooks.observe(
                 catalog.GATEWAY_STOP, events.GatewayStopEvent(self._stop_reason), self.gateway_context()
             )
+
+    def _look_again(self) -> None:
+        for account in self.accounts:
+            self.tasks.spawn(account.load_moves(), "reading moved chats")
+        for queue in self.conversations.active.values():
+            queue.refresh()
 
     def _on_signal(self, topic: str, body: str) -> None:
         try:

@@ -23,9 +23,12 @@ class Tasks:
         task.add_done_callback(self._ended)
         return task
 
-    async def cancel(self, seconds: float = 5) -> None:
+    def interrupt(self) -> None:
         for task in self._running:
             task.cancel()
+
+    async def cancel(self, seconds: float = 5) -> None:
+        self.interrupt()
         if self._running:
             for task in (await asyncio.wait(self._running, timeout=seconds))[1]:
                 log.warning("%s did not stop within %g s", task.get_name(), seconds)
@@ -41,9 +44,6 @@ class KeyedSlots:
 
     def __init__(self) -> None:
         self._slots: dict[str, tuple[asyncio.Semaphore, list[None]]] = {}
-
-    def is_taken(self, key: str) -> bool:
-        return key in self._slots
 
     @contextlib.asynccontextmanager
     async def hold(self, key: str, size: int = 1) -> AsyncGenerator[None]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
 from ..hooks.messages import Conversation
@@ -29,6 +30,9 @@ class MessageTrace:
 
 class Tracer:
     def __init__(self, host: "Host") -> None:
+        self.totals = Counter[tuple[str, str]]()
+        """By step and the first word of its outcome, since the host started."""
+        self.total_ms = defaultdict[tuple[str, str], float](float)
         self._host = host
         self._pending: dict[int, tuple[MessageTrace, list[tuple[object, ...]]]] = {}
         self._timer: asyncio.TimerHandle | None = None
@@ -38,6 +42,9 @@ class Tracer:
         return MessageTrace(self, id, conversation.key, sender or "")
 
     def add(self, trace: MessageTrace, step: str, who: str, outcome: str, ms: float | None) -> None:
+        kind = (step, outcome.partition(" ")[0].rstrip(":"))
+        self.totals[kind] += 1
+        self.total_ms[kind] += ms or 0
         if (entry := self._pending.get(trace.id)) is None:
             if len(self._pending) >= MAX_PENDING or not self._host.config.settings.retention.traces:
                 return
@@ -54,7 +61,7 @@ class Tracer:
         if self._timer:
             self._timer.cancel()
         pending, self._pending, self._timer = self._pending, {}, None
-        for trace, steps in pending.values():
+        for _, (trace, steps) in sorted(pending.items()):  # one order on all hosts, so they cannot deadlock
             self._host.store.traces.append(trace.id, trace.conversation, trace.sender, steps)
 
     def _tick(self) -> None:

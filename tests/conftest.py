@@ -1,8 +1,34 @@
+import os
+
 import pytest
+from postgres_server import PostgresServer, find_programs
 
 from replylane.channels.discord import gateway
 
-pytest_plugins = ["replylane.host.testing"]
+pytest_plugins = ["replylane.host.testing", "hook_coverage"]
+
+STORES = os.environ.get("TEST_STORES", "sqlite").split(",")
+
+
+def pytest_generate_tests(metafunc):
+    """Whatever uses a store runs on each."""
+    if "bot_store_url" in metafunc.fixturenames:
+        stores = ["sqlite"] if metafunc.definition.get_closest_marker("sqlite_only") else STORES
+        metafunc.parametrize("bot_store_url", stores, indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not find_programs():
+        assert not os.environ.get("CI"), "PostgreSQL is not installed"
+        pytest.skip("PostgreSQL is not installed")
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def bot_store_url(request):
+    return request.getfixturevalue("postgres").new_store() if request.param == "postgres" else None
 
 
 @pytest.fixture(params=["telegram", "discord"])

@@ -6,6 +6,7 @@ import typer
 
 from . import (
     backup,
+    copy_store,
     cron,
     doctor,
     hooks,
@@ -32,6 +33,7 @@ for command in (
     trace.trace,
     hooks.hooks,
     backup.backup,
+    copy_store.copy_store,
 ):
     app.command()(command)
 for module in (pairing, outbox, sessions, cron, skills, plugins):

@@ -24,8 +24,6 @@ from .queue import Queue
 if TYPE_CHECKING:
     from ..host import Host
 
-SWEEP_SECONDS = 30
-
 
 class Conversations:
     def __init__(self, host: "Host") -> None:
@@ -72,6 +70,13 @@ class Conversations:
         return written
 
     def wake(self, name: str) -> None:
+        """Have whichever host holds the queue, or should, look at what the store has for it."""
+        if self.is_working and (name in self.active or self._host.cluster.hosts == 1):
+            self.take(name)
+        else:
+            self._host.cluster.hand_over(name)
+
+    def take(self, name: str) -> None:
         if self.is_working:
             (self.active.get(name) or self.active.setdefault(name, Queue(self._host, name))).refresh()
 
@@ -93,14 +98,14 @@ class Conversations:
         return await self._host.store.state.get(CONVERSATION_SCOPE, f"{queue} binding", PluginBinding)
 
     async def sweep(self) -> None:
-        """Pick up whatever the store holds: at the start, and then in case a signal was missed."""
+        """Pick up whatever the store holds: at the start, after a missed signal, or from a host that died."""
         while True:
-            for count, name in enumerate(await self._host.store.inbox.busy_queues(), 1):
+            for count, name in enumerate(await self._host.cluster.unattended(), 1):
                 if name not in self.active:
                     self.wake(name)
                 if count % 200 == 0:
                     await asyncio.sleep(0.01)
-            await asyncio.sleep(SWEEP_SECONDS)
+            await asyncio.sleep(self._host.cluster.sweep_seconds)
 
     async def settle(self, seconds: float) -> bool:
         """Wait until nothing is under way but retries. False if the time ran out."""
@@ -115,7 +120,12 @@ class Conversations:
         """Begin nothing new, let what runs finish for a while, and leave the rest in the store."""
         self.is_working = False
         await self.settle(seconds)
+        self.abandon()
+        await self.tasks.cancel()
+
+    def abandon(self) -> None:
+        self.is_working = False
         queues, self.active = self.active, {}
         for queue in queues.values():
             queue.close()
-        await self.tasks.cancel()
+        self.tasks.interrupt()

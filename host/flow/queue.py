@@ -66,8 +66,9 @@ class Queue:
         return msgspec.json.decode(self._state[name], type=type) if name in self._state else None
 
     def refresh(self) -> None:
+        claim = None if self.is_loaded else self.host.cluster.claim(self.name)
         self._reads.append(read := self.host.store.inbox.load(self.name))
-        read.add_done_callback(self._absorb, context=contextvars.Context())
+        read.add_done_callback(lambda _: self._absorb(read, claim), context=contextvars.Context())
 
     def finish(self, job: Job) -> Written:
         def forget(_: Written) -> None:
@@ -102,15 +103,21 @@ class Queue:
         if not (self._is_closed or self._jobs or self.is_busy or (self._lane and self._lane.worker)):
             self._is_closed = True
             self.host.conversations.active.pop(self.name, None)
+            if self.is_loaded:
+                self.host.cluster.release(self.name)
 
     def close(self) -> None:
         self._is_closed = True
         if self._lane:
             self._lane.close()
 
-    def _absorb(self, read: Written) -> None:
+    def _absorb(self, read: Written, claim: Written | None) -> None:
         self._reads.popleft()
-        if not self._is_closed and not read.exception():
+        if self._is_closed or read.exception() or (claim and claim.exception()):
+            pass  # the sweep tries again
+        elif claim and not claim.result()[0]:
+            self.host.cluster.hand_over(self.name)
+        else:
             self._take(self.host.store.inbox.backlog(read))
         self.rest()
 

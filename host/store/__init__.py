@@ -1,5 +1,7 @@
 """Everything that must survive a restart, in SQLite or PostgreSQL."""
 
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Self
 
 from ..config import Config
@@ -14,16 +16,28 @@ from .traces import TraceTable
 from .usage import UsageTable
 from .values import Ids
 
-__all__ = ["Store", "StoreError", "database_for"]
+__all__ = ["Store", "StoreError", "database_for", "default_file"]
+
+
+def default_file(config: Config) -> Path:
+    return config.state_dir / "replylane.db"
 
 
 def database_for(config: Config) -> Database:
     url = config.settings.store.url.get_secret_value() if config.settings.store.url else None
     if url is None:
-        return Sqlite(config.state_dir / "replylane.db")
+        return Sqlite(default_file(config))
     if url.startswith("sqlite:///"):
         return Sqlite(config.path(url.removeprefix("sqlite:///")))
-    raise StoreError(f"{config.source}: store.url: must start with postgresql:// or sqlite:///")
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise StoreError(f"{config.source}: store.url: must start with postgresql:// or sqlite:///")
+    if find_spec("asyncpg") is None:
+        raise StoreError(
+            "PostgreSQL needs the `postgres` extra. In the checkout, run: pip install '.[postgres]'"
+        )
+    from .postgres import Postgres
+
+    return Postgres(url)
 
 
 class Store:
@@ -35,7 +49,7 @@ class Store:
         self.outbox = OutboxTable(db, self.ids, self.state)
         self.pairing = PairingTables(db, self.ids)
         self.sessions = SessionTables(db)
-        self.usage = UsageTable(db)
+        self.usage = UsageTable(db, self.ids.salt)
         self.traces = TraceTable(db)
 
     async def __aenter__(self) -> Self:

@@ -164,7 +164,8 @@ class Database(ABC):
 
 def _fail(requests: list[_Request], error: Exception) -> None:
     if not isinstance(error, StoreError):
-        error = StoreError(f"the store refused a request: {type(error).__name__}: {error}")
+        cause = str(error).partition("\n")[0]  # the lines after it can quote the row
+        error = StoreError(f"the store refused a request: {type(error).__name__}: {cause}")
         log.error("%s", error)
     for _, future in requests:
         if not future.done():

@@ -55,6 +55,8 @@ _job = Decoder(Job).decode
 _step = Decoder(ChatMessage).decode
 _conversation = Decoder(Conversation).decode
 
+BUSY_QUEUES = """SELECT queue FROM inbox WHERE job IS NOT NULL AND phase <> 'held'
+UNION SELECT queue FROM outbox WHERE state <> 'held'"""
 _BACKLOG = f"""SELECT 'job', id, phase, starts, job, '' FROM inbox
 WHERE queue = $1 AND job IS NOT NULL AND phase <> 'held'
 UNION ALL SELECT 'row', id, state, since, progress, letter FROM outbox WHERE queue = $1 AND state <> 'held'
@@ -75,9 +77,7 @@ class InboxTable:
         return self._db.write(sql, job.id, event, job.queue, job.phase, to_json(job))
 
     async def busy_queues(self) -> list[str]:
-        sql = """SELECT queue FROM inbox WHERE job IS NOT NULL AND phase <> 'held'
-        UNION SELECT queue FROM outbox WHERE state <> 'held'"""
-        return [queue for (queue,) in await self._db.fetch(sql)]
+        return [queue for (queue,) in await self._db.fetch(BUSY_QUEUES)]
 
     def load(self, queue: str) -> Written:
         """Pass the result to `backlog`."""

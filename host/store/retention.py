@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 
 from ..config.schema import RetentionSettings
 from .database import Database
@@ -18,10 +17,10 @@ HISTORY_DAYS = 400  # usage and the audit log
 BATCH = 1000  # small enough that replies do not wait behind it
 
 
-async def prune_regularly(db: Database, settings: Callable[[], RetentionSettings]) -> None:
+async def prune_regularly(db: Database, settings: RetentionSettings) -> None:
     while True:
         await asyncio.sleep(EVERY_SECONDS)
-        await prune(db, settings(), time.time())
+        await prune(db, settings, time.time())
 
 
 async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
@@ -50,5 +49,5 @@ async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
     await delete("pairing_requests", "code", "expires < $1", now)
     await delete("tickets", "digest", "expires < $1", now)
     await delete("cursors", "account, conversation", "at < $1", ago(CURSOR_DAYS))
-    await delete("usage", "sender, day, model", "day < $1", day_of(ago(HISTORY_DAYS)))
+    await delete("usage", "sender, day, model, writer", "day < $1", day_of(ago(HISTORY_DAYS)))
     await delete("audit", "id", "id < $1", id_at(ago(HISTORY_DAYS)))

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import sqlite3
-from collections.abc import Callable, Generator
+from collections.abc import AsyncIterator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -88,6 +88,11 @@ class Sqlite(Database):
     async def backup(self, target: Path) -> None:
         """Write a consistent copy, while a host may be running."""
         await self._on_thread(lambda: self._connection.execute("VACUUM INTO ?", (str(target),)).fetchall())
+
+    async def pages(self, sql: str, size: int) -> AsyncIterator[Rows]:
+        cursor = await self._on_thread(self._connection.execute, sql)
+        while page := await self._on_thread(cursor.fetchmany, size):
+            yield page
 
     def _on_thread(self, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, function, *args)

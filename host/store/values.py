@@ -28,13 +28,19 @@ class Ids:
     """Microseconds, then a salt that keeps processes apart."""
 
     def __init__(self) -> None:
-        self._salt = random.randrange(_SALTS)
+        self.salt = random.randrange(_SALTS)
         self._last = 0
+        self._ahead = 0.0
 
     def next(self) -> int:
-        self._last = max(id_at(time.time()), self._last + _SALTS)
-        return self._last + self._salt
+        self._last = max(id_at(time.time() + self._ahead), self._last + _SALTS)
+        return self._last + self.salt
 
     def saw(self, id: int) -> None:
         """Stay above a stored id, so that order holds when a clock is set back."""
         self._last = max(self._last, id - id % _SALTS)
+
+    def follow_clock(self, now: float) -> None:
+        """Count by the database's clock, so that the ids of hosts whose own clocks differ are still in order."""
+        if abs(now - time.time() - self._ahead) > 0.5:  # less than that is only the time that the answer took
+            self._ahead = now - time.time()

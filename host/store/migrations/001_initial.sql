@@ -51,16 +51,18 @@ CREATE TABLE transcript (
     PRIMARY KEY (session_id, seq)
 );
 
--- Each call counts twice: once for its sender, and once under the sender '' for everyone.
+-- Each call counts twice: once for its sender, and once under the sender '' for everyone. Each process
+-- has its own rows, so that hosts never wait for each other's commits.
 CREATE TABLE usage (
     sender TEXT NOT NULL,
     day TEXT NOT NULL,
     model TEXT NOT NULL,
+    writer INTEGER NOT NULL,
     calls INTEGER NOT NULL,
     input INTEGER NOT NULL,
     output INTEGER NOT NULL,
     cache_read INTEGER NOT NULL,
-    PRIMARY KEY (sender, day, model)
+    PRIMARY KEY (sender, day, model, writer)
 ) WITHOUT ROWID;
 
 CREATE TABLE people (
@@ -126,3 +128,17 @@ CREATE TABLE signals (
     topic TEXT NOT NULL,
     body TEXT NOT NULL
 );
+
+-- The running hosts, and what each holds. Only PostgreSQL uses these. `expires` is by the database's clock.
+CREATE TABLE hosts (
+    id TEXT PRIMARY KEY,
+    expires REAL NOT NULL,
+    commits INTEGER NOT NULL,
+    takes_work INTEGER NOT NULL
+);
+
+CREATE TABLE leases (
+    name TEXT PRIMARY KEY,
+    host TEXT NOT NULL REFERENCES hosts ON DELETE CASCADE
+);
+CREATE INDEX leases_host ON leases (host);

@@ -1,0 +1,126 @@
+"""Hosts on one PostgreSQL. A lease belongs to a membership, and ends when another host expels that member."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING, cast
+
+from ..store.database import Written
+from ..store.inbox import BUSY_QUEUES
+from ..store.postgres import LEASE_SECONDS, NOW, Expelled, Postgres
+from .alone import Alone
+
+if TYPE_CHECKING:
+    from ..host import Host
+
+log = logging.getLogger("replylane.cluster")
+
+BEAT_SECONDS = 0.5
+RETRY_SECONDS = 0.25
+LOCK = "lock "
+"""Starts the lease names that are not queues."""
+
+_CLAIM = """WITH taken AS (INSERT INTO leases VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING 1)
+SELECT 1 FROM taken UNION ALL SELECT 1 FROM leases WHERE name = $1 AND host = $2"""
+_HAND_OVER = f"""WITH given AS (
+    INSERT INTO leases SELECT $1, id FROM hosts WHERE takes_work = 1 AND expires > {NOW}
+    ORDER BY expires < {NOW} + {LEASE_SECONDS - 3 * BEAT_SECONDS}, (SELECT count(*) FROM leases WHERE host = id)
+    LIMIT 1 ON CONFLICT DO NOTHING RETURNING host
+), holder AS (SELECT host FROM given UNION ALL SELECT host FROM leases WHERE name = $1 LIMIT 1)
+SELECT pg_notify(md5(host), 'take ' || $1) FROM holder"""
+_EXPEL = f"""DELETE FROM hosts
+WHERE id IN (SELECT id FROM hosts WHERE expires < {NOW} AND $1 = 1 FOR UPDATE SKIP LOCKED) RETURNING id"""
+
+
+class Shared(Alone):
+    is_shared = True
+    sweep_seconds = 0.5
+
+    def __init__(self, host: "Host") -> None:
+        super().__init__(host)
+        self._db = cast(Postgres, host.store.db)
+        self._terms = itertools.count(1)
+        self._beating: asyncio.Task[None] | None = None
+
+    @property
+    def may_send(self) -> bool:
+        return time.monotonic() - self._db.confirmed_at < LEASE_SECONDS - 1
+
+    async def join(self) -> None:
+        await self._enroll()
+        self._beating = asyncio.create_task(self._keep_membership(), name="membership")
+
+    async def resign(self) -> None:
+        self._db.write("UPDATE hosts SET takes_work = 0 WHERE id = $1", self._db.member)
+
+    async def leave(self) -> None:
+        if self._beating:
+            self._beating.cancel()
+            await asyncio.wait([self._beating])
+            self._db.on_expelled = lambda: None
+            await asyncio.wait(
+                [self._db.write("DELETE FROM hosts WHERE id = $1", self._db.member)], timeout=2
+            )
+
+    @contextlib.asynccontextmanager
+    async def exclusive(self, name: str) -> AsyncGenerator[None]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        if self._db.member is None:
+            raise RuntimeError("only a running host can hold a lease")
+        async with self._locks.hold(name):
+            try:
+                while not (await self.claim(LOCK + name))[0]:
+                    await asyncio.sleep(RETRY_SECONDS)
+                yield
+            finally:
+                self.release(LOCK + name)
+
+    def claim(self, queue: str) -> Written:
+        return self._db.write(_CLAIM, queue, self._db.member)
+
+    def release(self, queue: str) -> None:
+        self._db.write("DELETE FROM leases WHERE name = $1 AND host = $2", queue, self._db.member)
+
+    def hand_over(self, queue: str) -> None:
+        self._db.write(_HAND_OVER, queue)
+
+    async def unattended(self) -> list[str]:
+        sql = f"""SELECT queue FROM ({BUSY_QUEUES}) AS busy WHERE NOT EXISTS (SELECT 1 FROM leases WHERE name = queue)
+        UNION SELECT name FROM leases WHERE host = $1 AND name NOT LIKE '{LOCK}%'"""
+        return [queue for (queue,) in await self._db.fetch(sql, self._db.member)]
+
+    async def _enroll(self) -> None:
+        self._db.enroll(f"{self._host.id}/{next(self._terms)}")
+        self._db.on_expelled = self._host.abandon_work
+        await self._beat()
+
+    async def _keep_membership(self) -> None:
+        while True:
+            await asyncio.sleep(BEAT_SECONDS)
+            try:
+                await self._beat()
+            except Expelled as error:
+                log.warning("%s; it drops that work and joins again", error)
+                await self._host.start_over(self._rejoin)
+            except Exception:
+                log.exception("the membership was not renewed")
+
+    async def _rejoin(self) -> None:
+        with contextlib.suppress(Expelled):
+            await self._db.run()  # whatever the old term still has queued fails before the new one begins
+        await self._enroll()
+
+    async def _beat(self) -> None:
+        """Any commit renews our own membership. After an outage, the others first get time to renew theirs."""
+        may_expel = time.monotonic() - self._db.connected_at > LEASE_SECONDS / 2
+        expelled, [(hosts, now)] = await self._db.run(
+            (_EXPEL, (int(may_expel),)), (f"SELECT count(*), {NOW} FROM hosts WHERE takes_work = 1", ())
+        )
+        for (member,) in expelled:
+            log.warning("host %s has been silent for %d s: its work is taken over", member, LEASE_SECONDS)
+        self._host.store.ids.follow_clock(now)
+        self.hosts = max(1, hosts)
+        for account in self._host.accounts:
+            account.share_with(self.hosts)
