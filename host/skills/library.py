@@ -1,19 +1,228 @@
-from typing import TYPE_CHECKING, Any
+"""The live skills: listed in the prompt, read on demand, and the same on every host."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...hooks import catalog, events
+from ...hooks.tools import ToolContext, ToolError
+from ..config import Config, ConfigError, did_you_mean
+from ..store.skills import SkillTables
+from ..tools.function import FunctionTool
+from .folders import Folders
+from .format import MAIN_FILE, MAX_SKILL_BYTES, files_of, main_text, plain_files, read_folder
+from .records import Proposal, Skill, SkillError
 
 if TYPE_CHECKING:
+    from ..agent.state import TurnState
     from ..host import Host
+    from .workshop import Workshop
+
+READ_TOOL = "read_skill"
+RESCAN_SECONDS = 1
+RECHECK_SECONDS = 30
+"""Signals are hints: a host that missed one catches up after this long."""
+INTRODUCTION = (
+    "# Skills\n"
+    f"Each skill below holds instructions for one kind of task. When one fits, read it with {READ_TOOL} "
+    "before you act, and follow it."
+)
 
 
 class Skills:
     def __init__(self, host: "Host") -> None:
+        self.tables = SkillTables(host.store.db)
         self._host = host
+        self._stored: list[Skill] = []
+        self._live: dict[str, Skill] = {}
+        self._section: str | None = None
+        self._folders = Folders(())
+        self._folders_of: Config | None = None
+        self._changed = asyncio.Event()
+
+    @cached_property
+    def workshop(self) -> "Workshop":
+        from .workshop import Workshop
+
+        return Workshop(self._host)
+
+    @property
+    def folders(self) -> Folders:
+        if (config := self._host.config) is not self._folders_of:
+            self._folders, self._folders_of = Folders(map(config.path, config.settings.skills.paths)), config
+        return self._folders
 
     async def run(self) -> None:
         """Runs from start to shutdown, and is cancelled and called again on each reload."""
+        self._host.signals["skills"] = lambda _: self._changed.set()
+        rescans = self._host.config.settings.skills.paths
+        rescanning = self._host.tasks.spawn(self._rescan(), "rescanning skills") if rescans else None
+        try:
+            while True:
+                self._changed.clear()
+                await self.list()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(RECHECK_SECONDS):
+                        await self._changed.wait()
+        finally:
+            if rescanning:
+                rescanning.cancel()
 
-    def tools(self, config: Any) -> list[Any]:
-        """The tools to offer under this config."""
-        return []
+    def tools(self, config: Config) -> list[FunctionTool]:
+        for path in map(config.path, config.settings.skills.paths):
+            if not path.is_dir():
+                raise ConfigError(f"{config.source}: skills.paths: {path} is not a folder")
+        tools = [FunctionTool(self._read_skill, name=READ_TOOL)]
+        if config.settings.skills.workshop:
+            tools.append(FunctionTool(self._propose_skill, name="propose_skill", audience="owners"))
+        return tools
 
-    def prompt_section(self, turn: Any) -> str | None:
-        """Appended to the system prompt, once `turn.tools` is settled."""
+    def prompt_section(self, turn: "TurnState") -> str | None:
+        """Appended to the system prompt. With no skill to read, the turn also loses the tool for reading."""
+        if READ_TOOL not in turn.tools:
+            return None
+        if self._section is None:
+            turn.tools = dict(turn.tools)
+            del turn.tools[READ_TOOL]
+        return self._section
+
+    async def list(self) -> tuple[Skill, ...]:
+        """By name, as they are now. The operator's folders win over the store."""
+        self._stored = await self.tables.live()
+        self._combine()
+        return tuple(self._live.values())
+
+    async def bundle(self, name: str) -> events.SkillBundle:
+        if skill := self.folders.skills.get(name):
+            return await asyncio.to_thread(read_folder, Path(skill.source))
+        if found := name.isprintable() and await self.tables.get(name):
+            return found[1]
+        raise SkillError(f"there is no skill named {name!r}. {did_you_mean(name, self._live)}".strip())
+
+    def check_is_writable(self, name: str) -> None:
+        if skill := self.folders.skills.get(name):
+            raise SkillError(
+                f"the skill {name} is in {skill.source}, which the host only reads. Change it there"
+            )
+
+    async def put(self, skill: Skill, bundle: events.SkillBundle, before: Skill | None) -> None:
+        """Make a skill live in place of `before`."""
+
+        async def commit() -> None:
+            replaces = before.version.tree_sha256 if before and before.version else ""
+            if not await self.tables.put(skill, bundle, replaces):
+                raise SkillError(f"the skill {skill.name} was changed meanwhile. Try again")
+            await self.announce(skill.source, before, skill)
+
+        await self.finish(commit)
+
+    async def remove(self, name: str) -> None:
+        async def commit() -> None:
+            if (before := await self.tables.remove(name)) is None:
+                self.check_is_writable(name)
+                raise SkillError(f"there is no skill named {name!r}")
+            await self.announce("remove", before, None)
+
+        await self.finish(commit)
+
+    async def finish(self, commit: Callable[[], Awaitable[None]]) -> None:
+        """Run a change to its end even if the caller is stopped, so that observers hear of every commit."""
+
+        async def run() -> SkillError | None:
+            try:
+                await commit()
+            except SkillError as refusal:
+                return refusal
+
+        if refusal := await asyncio.shield(self._host.tasks.spawn(run(), "changing a skill")):
+            raise refusal
+
+    async def announce(
+        self, source: str, before: Skill | None, after: Skill | None, proposal: Proposal | None = None
+    ) -> None:
+        """Observers run where the change was made; other hosts only read the list again."""
+        event = events.SkillChangedEvent(
+            "created" if before is None else "removed" if after is None else "updated",
+            source,
+            time.time(),
+            before and before.version,
+            after and after.version,
+            proposal and proposal.for_hooks(),
+        )
+        self._host.hooks.emit(catalog.SKILL_CHANGED, event, events.HookContext())
+        await asyncio.gather(self._host.store.db.signal("skills"), self.list(), self.workshop.mark_stale())
+
+    async def _rescan(self) -> None:
+        while True:
+            await asyncio.sleep(RESCAN_SECONDS)
+            await asyncio.to_thread(self.folders.scan)
+            self._combine()
+
+    def _combine(self) -> None:
+        self._live = dict(
+            sorted(({skill.name: skill for skill in self._stored} | self.folders.skills).items())
+        )
+        lines = [f"- {skill.name}: {skill.description}" for skill in self._live.values()]
+        self._section = "\n".join([INTRODUCTION, *lines]) if lines else None
+
+    async def _read_skill(self, name: str, path: str = MAIN_FILE, offset: int = 0) -> str:
+        """Read a skill's instructions, or another of its files by its path within the skill."""
+        path = path.removeprefix("./")
+        try:
+            if skill := self.folders.skills.get(name):
+                paths, data = await asyncio.to_thread(_read_in_folder, Path(skill.source), path)
+            else:
+                files = files_of(await self.bundle(name))
+                paths, data = [*files], files.get(path)
+            others = ", ".join([each for each in paths if each != MAIN_FILE][:200])
+            if data is None:
+                raise SkillError(f"{name} has no such file. Beside {MAIN_FILE} it has: {others or 'nothing'}")
+            text = main_text(data) if path == MAIN_FILE else data.decode("utf-8-sig")
+        except SkillError as error:
+            raise ToolError(str(error)) from None
+        except (OSError, UnicodeDecodeError):
+            raise ToolError(f"{path} cannot be read as text.") from None
+        text += f"\n\n[Other files: {others}]" if others and path == MAIN_FILE else ""
+        start = max(offset, 0)
+        end = start + max(self._host.config.settings.tools.max_result_chars - 100, 100)
+        return text[start:end] + (
+            f"\n\n[It goes on: read again with offset={end}.]" if end < len(text) else ""
+        )
+
+    async def _propose_skill(
+        self,
+        ctx: ToolContext,
+        skill_md: str,
+        files: dict[str, str | None] | None = None,
+        revises: str | None = None,
+    ) -> str:
+        """Propose a new skill, or a change to the skill of the same name. Only an owner can make it live.
+
+        skill_md is the whole SKILL.md: a line ---, name (a-z, 0-9, hyphens) and description (what it does and when
+        to use it) in YAML, a line ---, then instructions. files maps other paths to their text, or to null to delete
+        one. revises is the id of a pending proposal of yours to replace.
+        """
+        from .report import for_the_agent
+
+        changes = {path: text if text is None else text.encode() for path, text in (files or {}).items()}
+        changes[MAIN_FILE] = skill_md.encode()
+        try:
+            if revises:
+                review = await self.workshop.revise(revises, changes, ctx.identity, correlation_id=ctx.run_id)
+            else:
+                review = await self.workshop.propose(changes, ctx.identity, correlation_id=ctx.run_id)
+        except SkillError as error:
+            raise ToolError(str(error)) from None
+        return for_the_agent(review)
+
+
+def _read_in_folder(folder: Path, path: str) -> tuple[list[str], bytes | None]:
+    """Only what the listing names can be read, so no path and no link leads out."""
+    files = plain_files(folder)
+    if (file := files.get(path)) and file.stat().st_size > MAX_SKILL_BYTES:
+        raise SkillError(f"{path} is larger than {MAX_SKILL_BYTES >> 20} MiB")
+    return [*files], file and file.read_bytes()

@@ -1,0 +1,43 @@
+"""`/skills`: an owner reads and decides proposals from a chat."""
+
+import re
+from typing import TYPE_CHECKING
+
+from . import report
+from .records import SkillError
+
+if TYPE_CHECKING:
+    from ..host import Host
+
+MAX_DIFF = 12_000
+USAGE = "/skills diff ID, /skills apply ID REVISION, /skills reject ID REASON, /skills quarantine ID REASON"
+
+
+async def answer(host: "Host", args: str) -> str:
+    """The caller has checked that the sender has an owner's rights here."""
+    workshop = host.skills.workshop
+    try:
+        match args.split():
+            case []:
+                names = ", ".join(skill.name for skill in await host.skills.list()) or "none"
+                pending = [report.headline(each) for each in await workshop.proposals("pending")]
+                return "\n".join(
+                    [f"Skills: {names}", *pending, USAGE if pending else "No proposal is pending."]
+                )
+            case ["diff", id]:
+                review = await workshop.review(id)
+                text = f"{report.summary(review)}\n\n{report.diff(review.contents)}"
+                if len(text) > MAX_DIFF:
+                    return f"That is too long for a chat. Read it in the console, or with: replylane skills diff {id}"
+                return text
+            case ["apply", id, *revision] if re.fullmatch(r"[0-9]{1,9}", number := " ".join(revision) or "1"):
+                return report.summary(await workshop.apply(id, int(number)))
+            case ["reject" | "quarantine" as verb, id, *reason]:
+                await (workshop.reject if verb == "reject" else workshop.quarantine)(
+                    id, " ".join(reason) or None
+                )
+                return report.headline((await workshop.review(id)).proposal)
+            case _:
+                return f"Use one of: {USAGE}"
+    except SkillError as refusal:
+        return f"Not done: {refusal}."

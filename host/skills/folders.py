@@ -1,0 +1,59 @@
+"""The skills in the operator's folders, which the host reads and never writes."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from .format import MAIN_FILE, MAX_SKILL_BYTES, front_matter, is_left_out, main_text
+from .records import Skill, SkillError
+
+log = logging.getLogger("replylane.skills")
+
+_Stamp = tuple[Path, int, int]
+
+
+class Folders:
+    """A broken skill is left out and named in `problems`: saving a typo must not stop a running bot."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self.skills: dict[str, Skill] = {}
+        self.problems: list[str] = []
+        self._paths = list(paths)
+        self._seen: dict[_Stamp, Skill | str] = {}
+        self.scan()
+
+    def scan(self) -> None:
+        """Parses only the files that changed."""
+        self._seen = {stamp: self._seen.get(stamp) or _read(stamp[0]) for stamp in self._stamps()}
+        skills: dict[str, Skill] = {}
+        problems: list[str] = []
+        for found in self._seen.values():
+            if isinstance(found, str):
+                problems.append(found)
+            elif (first := skills.setdefault(found.name, found)) is not found:
+                problems.append(f"{found.source}: {first.source} already has the name {found.name}")
+        for problem in set(problems).difference(self.problems):
+            log.error("a skill is left out: %s", problem)
+        self.skills, self.problems = skills, problems
+
+    def _stamps(self) -> Iterator[_Stamp]:
+        for path in self._paths:
+            inside = (file for file in path.glob(f"*/{MAIN_FILE}") if not is_left_out(file.parent.name))
+            for file in list(path.glob(MAIN_FILE)) or sorted(inside):
+                try:
+                    status = file.lstat()
+                except OSError:
+                    continue  # removed just now
+                yield file, status.st_ctime_ns, status.st_size
+
+
+def _read(file: Path) -> Skill | str:
+    try:
+        if file.is_symlink() or not file.is_file() or file.stat().st_size > MAX_SKILL_BYTES:
+            raise SkillError(
+                f"{MAIN_FILE} must be a plain file of up to {MAX_SKILL_BYTES >> 20} MiB, not a link"
+            )
+        name, description, _ = front_matter(main_text(file.read_bytes()))
+    except (SkillError, OSError) as error:
+        return f"{file.parent}: {error}"
+    return Skill(name, description, str(file.parent))
