@@ -1,33 +1,69 @@
-"""Listens for HTTP, and hands webhooks to their accounts."""
+"""Listens for HTTP: webhooks and health checks for anyone, metrics and the console behind the token."""
 
+import asyncio
 import errno
+import importlib
 import logging
 from typing import TYPE_CHECKING
 
 from aiohttp import web
+from yarl import URL
 
 from ..config import ConfigError
+from .access import Access, load_token
 
 if TYPE_CHECKING:
     from ..host import Host
+    from .console import Console
 
 log = logging.getLogger("replylane.web")
 
 MAX_BODY_BYTES = 2**20
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+EVERY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
+FOREIGN_HOST = "The console is not served under this host name. Add the name to http.allowed_hosts.\n"
+
+
+def _host_name(authority: str) -> str | None:
+    """`Bot.example:8790` and `https://bot.example/` both give `bot.example`."""
+    try:
+        return URL(authority if "://" in authority else f"//{authority}").raw_host
+    except ValueError:
+        return None
 
 
 class Server:
+    access: Access
+
     def __init__(self, host: "Host") -> None:
         self.port: int | None = None
         self._host = host
         self._runner: web.AppRunner | None = None
+        self._console: Console | None = None
+
+    @property
+    def url(self) -> str:
+        """Where the console is, from this machine."""
+        address = self._host.config.settings.http.host
+        return str(
+            URL.build(scheme="http", host=EVERY_ADDRESS.get(address, address), port=self.port, path="/")
+        )
 
     async def start(self) -> None:
+        config, settings = self._host.config, self._host.config.settings.http
+        token = load_token(config)
+        self._host.secrets.add([token])
+        self.access = Access(token)
+        named = (_host_name(self.url), *map(_host_name, settings.allowed_hosts))
+        self._names = {*LOOPBACK, *filter(None, named)}
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_post("/webhooks/{channel}/{account}", self._webhook)
+        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/readyz", self._readiness)
+        app.router.add_get("/metrics", self._metrics)
+        app.router.add_route("*", "/{page:[^/]*}", self._page)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
-        config, settings = self._host.config, self._host.config.settings.http
         for port in (settings.port,) if "port" in settings.model_fields_set else (settings.port, 0):
             try:
                 await web.TCPSite(self._runner, settings.host, port).start()
@@ -37,13 +73,50 @@ class Server:
                     problem = f"cannot listen on {settings.host} port {port}: {error.strerror}"
                     raise ConfigError(f"{config.source}: http: {problem}") from None
         self.port = self._runner.addresses[0][1]
+        log.info("the console is at %s; `replylane status` says how to sign in", self.url)
 
     async def close(self) -> None:
         if self._runner:
             await self._runner.cleanup()
+
+    def obstacles(self) -> list[str]:
+        """Why this host should get no traffic. Anyone may read it, so it gives no detail."""
+        host = self._host
+        found = {
+            "the host is stopping": host.stopping.is_set(),
+            "the store is away": host.monitor.is_store_away,
+            "no channel is up": not any(account.health in ("ok", "standby") for account in host.accounts),
+        }
+        return [obstacle for obstacle, applies in found.items() if applies]
 
     async def _webhook(self, request: web.Request) -> web.Response:
         account = self._host.accounts.get(request.match_info["channel"], request.match_info["account"])
         if account is None or account.webhook_handler is None:
             return web.Response(status=404 if account is None else 503)
         return web.Response(status=await account.webhook_handler(request.headers, await request.read()))
+
+    async def _health(self, request: web.Request) -> web.Response:
+        """A restart would cure neither a store nor a platform that is away, so they do not count here."""
+        return web.Response(text="ok\n")
+
+    async def _readiness(self, request: web.Request) -> web.Response:
+        obstacles = self.obstacles()
+        return web.Response(status=503 if obstacles else 200, text="\n".join(obstacles or ["ready"]) + "\n")
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        """A browser never adds this header by itself, so a scraper may use any host name."""
+        if not self.access.is_bearer(request.headers.get("Authorization", "")):
+            text = "Send the console's token as `Authorization: Bearer TOKEN`.\n"
+            return web.Response(status=401, text=text, headers={"WWW-Authenticate": "Bearer"})
+        metrics = await asyncio.to_thread(importlib.import_module, ".metrics", __package__)
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=await metrics.scrape(self._host), headers=headers)
+
+    async def _page(self, request: web.Request) -> web.Response:
+        if _host_name(request.headers.get("Host", "")) not in self._names:
+            return web.Response(status=421, text=FOREIGN_HOST)
+        if self._console is None:  # imported late to keep an unwatched host small, and off the loop
+            module = await asyncio.to_thread(importlib.import_module, ".console", __package__)
+            self._console = self._console or module.Console(self._host)
+        assert self._console
+        return await self._console.handle(request)

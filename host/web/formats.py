@@ -1,0 +1,73 @@
+"""How the console words numbers, times and outcomes."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from itertools import groupby
+from zoneinfo import ZoneInfo
+
+_TONES = {
+    "good": "delivered|sent|answered|admitted|approved?|owner|applied|pass|ran|join|claim|used",
+    "bad": "failed|error|timed|held|refused|block|blocked|withheld|quarantined|critical|unknown|"
+    "auth|quota|rate_limit|overflow|rejected|unavailable|broken_stream",
+    "warn": "trouble|not|uncertain|doubtful|ignored|cancelled|interrupted|aborted|stopped|resumed|falling|"
+    "warn|disabled|queued|pending|stale|revise|revoke|deny|denied",
+    "info": "changed|claimed|handled|standby|starting|merged|invite|running",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split("|")}
+
+
+def tone(outcome: str) -> str:
+    """A colour for an outcome, by its first word."""
+    return _TONE_OF.get(re.split(r"\W", outcome, maxsplit=1)[0], "plain")
+
+
+def span(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if abs(seconds) >= size * (1 if unit == "min" else 2):
+            return f"{round(abs(seconds) / size)} {unit}"
+    return f"{abs(seconds):.0f} s"
+
+
+def took(ms: float | None) -> str:
+    if ms is None:
+        return ""
+    return (
+        span(ms / 1000)
+        if ms >= 120_000
+        else f"{ms / 1000:.3g} s"
+        if ms >= 999.5
+        else f"{round(ms, 2):.3g} ms"
+    )
+
+
+def count(number: float) -> str:
+    for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if number >= max(size * 0.9995, 10_000):
+            return f"{number / size:.3g}{unit}"
+    return f"{number:,.0f}"
+
+
+def clock(seconds: float, zone: str, pattern: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
+    return datetime.fromtimestamp(seconds, ZoneInfo(zone)).strftime(pattern)
+
+
+def diff_runs(diff: str) -> list[tuple[str, str]]:
+    """Runs of lines with their tone. What a model would read and a reviewer could not see is spelled out."""
+    tones = {"+": "good", "-": "bad", "@": "info"}
+    lines = (
+        line
+        if line.isprintable()
+        else "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
+        for line in diff.replace("\r\n", "\n").split("\n")
+    )
+    return [(name, "\n".join(run)) for name, run in groupby(lines, lambda line: tones.get(line[:1], "plain"))]
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    "tone": tone,
+    "span": span,
+    "took": took,
+    "figure": count,
+    "clock": clock,
+}
