@@ -1,0 +1,159 @@
+"""Simulated services in this process, hosts in processes of their own, and people who wait for each answer."""
+
+import asyncio
+import contextlib
+import itertools
+import re
+import socket
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from replylane.host.testing import Answer, Bot, HostProcess, SimulatedModel, until
+
+PARAGRAPH = "The **quick** answer names `a_function`, links [a page](https://example.org) and goes on in plain words. "
+MEMORY_CAP_MB = 2000
+ANSWER_SECONDS = 120
+
+_QUESTION = re.compile(r"question (\d+)")
+_ANSWER = re.compile(r"answered (\d+) fully")
+
+
+class Baseline(HostProcess):
+    async def start(self):
+        script = Path(__file__).with_name("baseline.py")
+        with self.log_file.open("ab") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                sys.executable, script, self.config_file, stdout=log, stderr=log
+            )
+
+
+class Load(NamedTuple):
+    turns_per_second: float
+    cpu_ms_per_turn: float
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Stage:
+    """The model streams `reply_bytes` of Markdown in `pieces`, and ends by naming the question."""
+
+    def __init__(self, platform="telegram", *, reply_bytes=320, pieces=20, gap=0.0, delay=0.0):
+        self.reply_bytes, self.pieces, self.gap, self.delay = reply_bytes, pieces, gap, delay
+        self.hosts = []
+        self._platform = platform
+        self._numbers, self._chats = itertools.count(1), itertools.count(1000)
+        self._waiting = {}
+        self._exits = contextlib.AsyncExitStack()
+
+    async def __aenter__(self):
+        self.folder = Path(self._exits.enter_context(tempfile.TemporaryDirectory(prefix="replylane-bench-")))
+        kit = Bot(self.folder, self._platform)
+        kit.model = SimulatedModel(record=False, context_window=10**9)
+        self.kit = await self._exits.enter_async_context(kit)
+        kit.model.respond, kit.chat.on_text = self.answer, self._saw
+        self._exits.callback(asyncio.create_task(self._cap_memory()).cancel)
+        return self
+
+    async def __aexit__(self, *error):
+        await self._exits.aclose()
+
+    async def start(self, kind=HostProcess, plugins=(), **config):
+        """Start a host, and give the seconds until it has answered a first message."""
+        paths = [self.folder / f"plugin{number}.py" for number in range(len(plugins))]
+        for path, source in zip(paths, plugins, strict=True):
+            path.write_text(source)
+        self.kit.tree(channel={"streaming": False}, plugins={"paths": [str(path) for path in paths]})
+        host = kind(self.folder, self.kit.tree(**config), f"host{len(self.hosts)}")
+        began = time.perf_counter()
+        self.hosts.append(await self._exits.enter_async_context(host))
+        await until(lambda: self.kit.chat.connected or not host.is_running)
+        assert host.is_running, host.log
+        await self.ask(self.new_chat())
+        return time.perf_counter() - began
+
+    def answer(self, request):
+        words = (PARAGRAPH + "\n\n") * (self.reply_bytes // (len(PARAGRAPH) + 2) + 1)
+        text = words[: self.reply_bytes].rpartition(" ")[0]
+        size = len(text) // self.pieces + 1
+        ending = "".join(f" answered {number} fully" for number in _QUESTION.findall(request.prompt))
+        deltas = [text[at : at + size] for at in range(0, len(text), size)]
+        return Answer(deltas=[*deltas, ending], gap=self.gap, delay=self.delay)
+
+    def new_chat(self):
+        return next(self._chats)
+
+    async def ask(self, chat):
+        """The seconds until the answer shows. A lost answer ends the benchmark."""
+        number, began = next(self._numbers), time.perf_counter()
+        self._waiting[number] = answered = asyncio.get_running_loop().create_future()
+        self.kit.chat.say(chat, f"Here is question {number}, please.")
+        async with asyncio.timeout(ANSWER_SECONDS):
+            return await answered - began
+
+    async def waits(self, count):
+        """One message at a time, to an otherwise idle bot."""
+        seconds = []
+        for chat in [self.new_chat() for _ in range(count // 5)]:
+            for _ in range(5):
+                seconds.append(await self.ask(chat))
+                await asyncio.sleep(0.02)
+        return seconds
+
+    async def load(self, people, seconds, turns_a_chat=5):
+        """Each person writes again as soon as they are answered."""
+        cpu, began, turns = self.cpu_seconds(), time.perf_counter(), 0
+
+        async def talk():
+            nonlocal turns
+            while True:
+                chat = self.new_chat()
+                for _ in range(turns_a_chat):
+                    if time.perf_counter() - began > seconds:
+                        return
+                    await self.ask(chat)
+                    turns += 1
+
+        await asyncio.gather(*(talk() for _ in range(people)))
+        return Load(turns / (time.perf_counter() - began), (self.cpu_seconds() - cpu) / turns * 1000)
+
+    def processes(self):
+        return [psutil.Process(host.process.pid) for host in self.hosts if host.is_running]
+
+    def cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes())
+
+    def memory_mb(self):
+        return sum(process.memory_info().rss for process in self.processes()) / 2**20
+
+    def _saw(self, chat, text):
+        for number in _ANSWER.findall(text):
+            if (answered := self._waiting.pop(int(number), None)) and not answered.done():
+                answered.set_result(time.perf_counter())
+
+    async def _cap_memory(self):
+        while True:
+            await asyncio.sleep(0.5)
+            with contextlib.suppress(psutil.Error):
+                if self.memory_mb() > MEMORY_CAP_MB:
+                    print(f"the hosts passed {MEMORY_CAP_MB} MB, and are killed")
+                    await asyncio.gather(*(host.kill() for host in self.hosts))
+
+
+def header(*names):
+    print("\n| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|", flush=True)
+
+
+def row(*cells):
+    shown = (
+        f"{cell:,.{0 if cell >= 100 else 2}f}" if isinstance(cell, float) else str(cell) for cell in cells
+    )
+    print("| " + " | ".join(shown) + " |", flush=True)
