@@ -164,7 +164,9 @@ class Account:
             async with asyncio.timeout(OPEN_SECONDS):
                 await self.channel.set_commands(self._host.command_menu())
         except Exception as error:
-            log.warning("%s: the command menu was not updated: %s", self.key, error or type(error).__name__)
+            log.warning(
+                "%s: the command menu was not updated: %s", self.key, str(error) or type(error).__name__
+            )
 
     # As the channel's `Inbox`
 

@@ -10,7 +10,7 @@ from ...hooks.settings import Settings
 from ...pairing.settings import AccessSettings
 from ..models.settings import ModelSettings, TranscriptionSettings
 from ..schedules.settings import CronSettings, HeartbeatSettings
-from ..skills.settings import SkillSettings
+from ..skills.settings import InstallSettings, SkillSettings
 from ..subagents.settings import SubagentSettings
 from ..tools.settings import ExecSettings, McpServerSettings, WebFetchSettings
 from .errors import did_you_mean
@@ -196,6 +196,7 @@ class FileSettings(Settings):
     session: SessionSettings = Field(default_factory=SessionSettings)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     skills: SkillSettings = Field(default_factory=SkillSettings)
+    install: InstallSettings = Field(default_factory=InstallSettings)
     cron: CronSettings = Field(default_factory=CronSettings)
     heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
     subagents: SubagentSettings = Field(default_factory=SubagentSettings)
@@ -219,6 +220,9 @@ class FileSettings(Settings):
         for at, model in models.items():
             if not model.name and model.provider in ("openai", "anthropic"):
                 raise ValueError(f"{at}.name: this key is required")
+        target, targets = self.heartbeat.target.partition(":")[0], ["owner", "last", "none", *self.channels]
+        if target not in targets:
+            raise ValueError(f'heartbeat.target: there is no "{target}". {did_you_mean(target, targets)}')
         return self
 
 

@@ -61,12 +61,14 @@ class Conversations:
         letter = Letter(to, shown, kind, replace(origin, trace_id=trace.id), hidden=hidden)
         account = host.accounts.get(to.channel, to.account_id)
         name = (account.home(to) if account else to).key
-        if account and (queue := self.active.get(name)) and queue.is_loaded:
+        if account and (queue := self.active.get(name)) and queue.takes_posts:
             return queue.lane(account).submit(Delivery(letter, trace=trace))
         owes = (*(step.name for step in (account.stages() if account else ())), *host.checkpoint.guards())
         letter = replace(letter, payload=host.secrets.mask_payload(shown), owes=owes)
         written = host.store.outbox.save(host.store.outbox.new_row(name, letter))
         self.wake(name)
+        if queue := self.active.get(name):
+            queue.expect_post()
         return written
 
     def wake(self, name: str) -> None:

@@ -42,7 +42,16 @@ class Queue:
         self._jobs: set[int] = set()
         """Known from their first read until their last write is on disk, so that no read revives one."""
         self._reads: deque[Written] = deque()
+        self._reads_with_posts = 0
         self._is_closed = False
+
+    @property
+    def takes_posts(self) -> bool:
+        """Whether a payload can go straight into the lane without overtaking one that a read will bring."""
+        return self.is_loaded and not self._reads_with_posts
+
+    def expect_post(self) -> None:
+        self._reads_with_posts = len(self._reads)
 
     @property
     def is_busy(self) -> bool:
@@ -113,6 +122,7 @@ class Queue:
 
     def _absorb(self, read: Written, claim: Written | None) -> None:
         self._reads.popleft()
+        self._reads_with_posts = max(0, self._reads_with_posts - 1)
         if self._is_closed or read.exception() or (claim and claim.exception()):
             pass  # the sweep tries again
         elif claim and not claim.result()[0]:
