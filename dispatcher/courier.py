@@ -13,11 +13,13 @@ from ..hooks.messages import Conversation
 from ..hooks.tracing import note
 from .lane import DELIVER_SECONDS
 from .outbox import Outbox, Row
+from .payloads import is_url
 from .route import Route
 
 log = logging.getLogger("replylane.lane")
 
 RETRY_FOR_SECONDS = 24 * 3600
+FIRST_BACKOFF_SECONDS = 0.25
 LONGEST_BACKOFF_SECONDS = 30
 EDIT_TRIES = 3
 
@@ -37,67 +39,76 @@ class Courier:
 
     async def deliver(self, chunk: Chunk) -> str:
         """Send the row's next chunk, and give its message id. Raises `Refused` or `Doubtful`."""
-        progress, label = (
-            self._progress,
-            f"chunk {self._progress.sent + 1} of {len(self._row.letter.chunks or ())}",
-        )
+        route, progress = self._route, self._progress
+        label = f"chunk {progress.sent + 1} of {len(self._row.letter.chunks or ())}"
         while True:
-            to = self._route.address(self._row.letter.to)
-            if (seconds := progress.not_before - time.time()) > 0:
-                self._route.pacer.pause(to.chat_id, self._route.channel.is_group(to), seconds)
-                self._on_delay()
-            began = time.perf_counter()
+            if progress.in_flight:
+                progress.in_flight, progress.doubts = False, progress.doubts + 1
+            if progress.doubts > 1 and not route.channel.idempotent_for:
+                raise Doubtful
+            to = route.address(self._row.letter.to)
+            turn, began = await self._wait_turn(to), time.perf_counter()
             try:
                 message_id = await self._attempt(to, chunk)
-            except (Refused, Doubtful):
+            except Refused:
                 raise
             except Exception as error:
                 verdict = "uncertain" if progress.in_flight else "not sent"
-                progress.reason = f"{verdict}: {error or type(error).__name__}"
+                progress.reason = f"{verdict}: {str(error) or type(error).__name__}"
                 note("send", label, progress.reason, (time.perf_counter() - began) * 1000)
                 await self._recover(to, error)
             else:
-                note(
-                    "send",
-                    label,
-                    "sent again" if progress.doubts else "sent",
-                    (time.perf_counter() - began) * 1000,
-                )
+                route.pacer.landed(turn)
+                outcome = "sent again" if progress.doubts else "sent"
+                note("send", label, outcome, (time.perf_counter() - began) * 1000)
                 return message_id
 
+    async def _wait_turn(self, to: Conversation) -> float:
+        pacer, is_group = self._route.pacer, self._route.channel.is_group(to)
+        if (seconds := self._progress.not_before - time.time()) > 0:  # a 429 from before a restart
+            pacer.pause(to.chat_id, is_group, seconds)
+        if pacer.is_paused(to.chat_id):
+            self._on_delay()
+        return await pacer.wait_turn(to.chat_id, is_group)
+
     async def _recover(self, to: Conversation, error: Exception) -> None:
-        progress = self._progress
-        if isinstance(error, ChatMoved) and error.chat_id != to.chat_id:
-            return await self._route.chat_moved(to.chat_id, error.chat_id)
+        route, progress = self._route, self._progress
+        if isinstance(error, ChatMoved):
+            await route.chat_moved(to.chat_id, error.chat_id)
+            if route.address(to) != to:
+                return
         if time.time() - self._row.since > RETRY_FOR_SECONDS:
             raise Refused(f"still failing after 24 hours; {progress.reason}")
         if not self._failures:
             log.warning("a reply to %s is %s; trying again", to.key, progress.reason)
-        retry_after = error.retry_after if isinstance(error, NotSent) else None
-        progress.not_before = time.time() + retry_after if retry_after else 0
+        if retry_after := error.retry_after if isinstance(error, NotSent) else None:
+            route.pacer.pause(to.chat_id, route.channel.is_group(to), retry_after)
+            progress.not_before = time.time() + retry_after
         await self._outbox.save_progress(self._row)
         self._on_delay()
         if not retry_after:
-            backoff = min(LONGEST_BACKOFF_SECONDS, 0.25 * 2 ** min(self._failures, 10))
+            backoff = min(LONGEST_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2 ** min(self._failures, 10))
             self._failures += 1
             await asyncio.sleep(backoff * random.uniform(0.7, 1))
 
     async def _attempt(self, to: Conversation, chunk: Chunk) -> str:
         route, progress = self._route, self._progress
-        if progress.in_flight:
-            progress.in_flight, progress.doubts = False, progress.doubts + 1
-        if progress.doubts > 1 and not route.channel.idempotent_for:
-            raise Doubtful
-        await route.pacer.wait_turn(to.chat_id, route.channel.is_group(to))
         await route.ready()
-        if progress.replaces and (edited := await self._replace_preview(to, chunk, progress.replaces)):
-            return edited
+        # A chat that has moved numbers its messages anew, so the old numbers would name other messages.
+        if to.chat_id != self._row.letter.to.chat_id:
+            chunk = replace(chunk, reply_to_id=None)
+        chat_id, preview_id = progress.replaces or (None, "")
+        if chat_id == to.chat_id and await self._replace_preview(to, chunk, preview_id):
+            return preview_id
+        if chunk.media and not is_url(chunk.media):  # it may have become a link to elsewhere while it waited
+            chunk = replace(chunk, media=route.local_file(chunk.media))
         if progress.doubts and not route.channel.idempotent_for:
             chunk = replace(chunk, text=chunk.text + REPEAT_MARK)
         elif progress.doubts and time.time() - progress.first_tried > route.channel.idempotent_for:
             async with asyncio.timeout(DELIVER_SECONDS):
-                if found := await route.channel.find(to, chunk, self._row.key, progress.first_tried):
-                    return found
+                found = await route.channel.find(to, chunk, self._row.key, progress.first_tried)
+            if found and found != progress.message_id:  # the chunk before may read the same
+                return found
             progress.doubts = 0
         return await self._post(to, chunk)
 
@@ -114,8 +125,8 @@ class Courier:
             progress.in_flight = False
             raise
 
-    async def _replace_preview(self, to: Conversation, chunk: Chunk, preview_id: str) -> str | None:
-        """Edit the preview into the chunk. Failing that, delete it and give `None`. Both are safe to repeat."""
+    async def _replace_preview(self, to: Conversation, chunk: Chunk, preview_id: str) -> bool:
+        """Edit the preview into the chunk. Failing that, delete it. Both are safe to repeat."""
         channel = self._route.channel
         async with asyncio.timeout(DELIVER_SECONDS):
             if chunk.media is None and self._failures < EDIT_TRIES:
@@ -124,10 +135,10 @@ class Courier:
                 except Refused as refusal:
                     note("send", "final edit", f"refused: {refusal}")
                 else:
-                    return preview_id
+                    return True
             try:
                 await channel.delete(to, preview_id)
             except Refused as refusal:
                 log.warning("a preview in %s cannot be deleted: %s", to.key, refusal)
         self._progress.replaces = None
-        return None
+        return False

@@ -47,8 +47,8 @@ class Progress(Struct, omit_defaults=True):
     doubts: int = 0
     """How many earlier sends of the next chunk may have worked."""
     first_tried: float = 0
-    replaces: str | None = None
-    """The preview message that the first chunk is edited into."""
+    replaces: tuple[str, str] | None = None
+    """The chat id and message id of the preview that the first chunk is edited into."""
     not_before: float = 0
     reason: str | None = None
     """Why it is waiting or held."""

@@ -8,7 +8,7 @@ from ..hooks.channel import Pacing, Rate
 
 
 class _Window:
-    """The times of the latest sends. Times in the future are reservations."""
+    """The times of the latest sends, oldest first."""
 
     def __init__(self, rate: Rate) -> None:
         self.seconds = rate.seconds
@@ -20,6 +20,11 @@ class _Window:
 
     def take(self, at: float) -> None:
         self._times.append(at)
+
+    def postpone(self, taken_at: float, to: float) -> None:
+        if taken_at in self._times:
+            self._times.remove(taken_at)
+            self._times.append(to)
 
 
 class _Chat:
@@ -47,29 +52,49 @@ class Pacer:
         """How many hosts send for this bot. Each takes an equal part of its limit."""
         self._pacing = pacing
         self._bot = _Window(pacing.bot) if pacing.bot else None
+        self._line = asyncio.Lock()
+        """Replies that wait for the bot's limit, first come first served."""
+        self._typing = (
+            _Window(Rate(max(1, pacing.bot.count // 5), pacing.bot.seconds)) if pacing.bot else None
+        )
         self._chats: OrderedDict[str, _Chat] = OrderedDict()
 
-    async def wait_turn(self, chat_id: str, is_group: bool) -> None:
+    async def wait_turn(self, chat_id: str, is_group: bool) -> float:
+        """Pass the result to `landed` once the request has ended."""
         if self._bot is None and chat_id not in self._chats and not self._rates(is_group):
-            return
-        reserved = False
+            return 0
         while True:
+            while (seconds := self._chat(chat_id, is_group).opens_at() - time.monotonic()) > 0:
+                await asyncio.sleep(seconds)
+            if self._bot:
+                async with self._line:
+                    while (seconds := self._bot.opens_at(1 / self.hosts) - time.monotonic()) > 0:
+                        await asyncio.sleep(seconds)
             chat, now = self._chat(chat_id, is_group), time.monotonic()
-            opens_at = chat.opens_at()
-            if opens_at <= now and not reserved:
-                opens_at, reserved = self._reserve_bot(now), True
-            if opens_at <= now:
-                return chat.take(now)
-            await asyncio.sleep(opens_at - now)
+            if chat.opens_at() <= now:  # else another of its threads came first, or a 429
+                return self._take(chat, now)
 
-    def try_preview(self, chat_id: str, is_group: bool) -> bool:
+    def try_preview(self, chat_id: str, is_group: bool) -> float | None:
+        """As `wait_turn`, but `None` if there is no room to spare."""
         chat, now = self._chat(chat_id, is_group), time.monotonic()
-        if chat.opens_at(self.PREVIEW_SHARE) > now:
-            return False
+        if chat.opens_at(self.PREVIEW_SHARE) > now or self._line.locked():
+            return None
         if self._bot and self._bot.opens_at(self.PREVIEW_SHARE / self.hosts) > now:
+            return None
+        return self._take(chat, now)
+
+    def landed(self, turn: float) -> None:
+        """The platform counts a request when it arrives. Counted from its start, a slow burst would meet the next."""
+        if self._bot:
+            self._bot.postpone(turn, time.monotonic())
+
+    def try_typing(self, chat_id: str) -> bool:
+        """Typing signs get what the bot's send limit leaves of the platform's limit on all requests."""
+        now = time.monotonic()
+        if self.is_paused(chat_id) or (self._typing and self._typing.opens_at(1 / self.hosts) > now):
             return False
-        self._reserve_bot(now)
-        chat.take(now)
+        if self._typing:
+            self._typing.take(now)
         return True
 
     def pause(self, chat_id: str, is_group: bool, seconds: float) -> None:
@@ -82,12 +107,11 @@ class Pacer:
         chat = self._chats.get(chat_id)
         return chat is not None and chat.paused_until > time.monotonic()
 
-    def _reserve_bot(self, now: float) -> float:
-        if self._bot is None:
-            return now
-        at = max(now, self._bot.opens_at(1 / self.hosts))
-        self._bot.take(at)
-        return at
+    def _take(self, chat: _Chat, now: float) -> float:
+        chat.take(now)
+        if self._bot:
+            self._bot.take(now)
+        return now
 
     def _rates(self, is_group: bool) -> list[Rate]:
         return [rate for rate in (self._pacing.chat, self._pacing.group if is_group else None) if rate]

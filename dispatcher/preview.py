@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import logging
 import random
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 
-from ..hooks.channel import Chunk, NotSent, Refused
+from ..hooks.channel import ChatMoved, Chunk, NotSent, Refused
 from ..hooks.messages import Conversation, ReplyPayload
 from ..hooks.tracing import note
-from .checkpoint import Checkpoint, Withheld
+from .checkpoint import Checkpoint, Step, Withheld
 from .lane import Stream
 from .outbox import Letter, Outbox, Row
 from .route import Route
@@ -18,8 +18,10 @@ from .visible import preview_text
 log = logging.getLogger("replylane.lane")
 
 FIRST_AFTER_SECONDS = 0.4  # a quicker answer is better sent once
+EVERY_SECONDS = 1.0
 REQUEST_SECONDS = 10
 REMOVAL_TRIES = 5
+FIRST_BACKOFF_SECONDS = 0.25
 
 
 class Preview:
@@ -34,6 +36,8 @@ class Preview:
         self.stream: Stream | None = None
         self.row: Row | None = None
         """The posted message. It is stored, so that it can be removed after a crash."""
+        self.is_stray = False
+        """The message was found in the store. Others may have followed it, so no reply may take its place."""
         self._queue = queue
         self._route = route
         self._outbox = outbox
@@ -55,13 +59,12 @@ class Preview:
             self._ticker = asyncio.get_running_loop().call_later(delay, self._start, stream)
 
     def stop(self) -> None:
-        if self._ticker:
-            self._ticker.cancel()
-        self._ticker = self.stream = None
+        self._stop_ticking()
+        self.stream = None
 
     async def pause(self) -> None:
         """Make way for a reply. A request under way is awaited, or its message could not be found again."""
-        self.stop()
+        self._stop_ticking()
         if self._request:
             await asyncio.wait([self._request])
 
@@ -71,54 +74,80 @@ class Preview:
             self._request.cancel()
 
     async def hand_over(self, heir: Row) -> None:
-        """Let a reply's first chunk replace the preview. A draft goes by itself when a message arrives."""
+        """Let a reply's first chunk replace the preview, or else remove it. A message makes a draft go by itself."""
         self._draft = self._shown = None
-        if row := self.row:
-            with contextlib.suppress(Exception):
-                await self._identify(row)
-            if row.progress.message_id and not heir.progress.sent and not heir.progress.replaces:
-                heir.progress.replaces = row.progress.message_id
-                self._outbox.save_progress(heir)
-                await self._outbox.remove(row)
-                self.row = (
-                    None  # only now, or a read still under way would find the row and take it for a stray
-                )
+        if (row := self.row) is None:
+            return
+        progress = heir.progress
+        has_begun = progress.sent or progress.replaces or progress.in_flight or progress.doubts
+        if self.is_stray or has_begun or row.progress.message_id is None:
+            return await self.remove()
+        progress.replaces = (row.letter.to.chat_id, row.progress.message_id)
+        self._outbox.save_progress(heir)
+        await self._forget(row)
 
     async def remove(self) -> None:
         await self.pause()
+        is_gone = not self.stands or await self._insist_on_withdrawing()
+        self._draft = self._shown = None
+        # A later search for an unknown message could find a reply that reads the same, and delete that.
+        if self.row and (is_gone or self.row.progress.message_id is None):
+            await self._forget(self.row)
+        self.row, self.is_stray = None, False  # what is still stored comes back with the next sweep
+
+    def _stop_ticking(self) -> None:
+        if self._ticker:
+            self._ticker.cancel()
+        self._ticker = None
+
+    async def _forget(self, row: Row) -> None:
+        await self._outbox.remove(row)
+        self.row = None  # only now, or a read still under way would take the row for a stray
+
+    async def _insist_on_withdrawing(self) -> bool:
+        """False if a later try may do better."""
         for tries in range(REMOVAL_TRIES):
             try:
                 await self._withdraw()
-                break
-            except Refused:
-                break
-            except Exception as error:
-                await asyncio.sleep(getattr(error, "retry_after", None) or 0.25 * 2**tries)
-        else:
-            log.warning("a preview in %s cannot be deleted yet", self._queue)
-            self.row = None  # it stays in the store, and is tried again with the conversation's next message
-        self._draft = self._shown = None
-        if row := self.row:
-            await self._outbox.remove(row)
-            self.row = None
+            except (Refused, ChatMoved):
+                return True
+            except Exception:
+                await asyncio.sleep(FIRST_BACKOFF_SECONDS * 2**tries)
+            else:
+                return True
+        log.warning("a preview in %s cannot be deleted yet", self._queue)
+        return False
 
     async def _withdraw(self) -> None:
+        channel = self._route.channel
+        if draft := self._draft:
+            async with self._paced(draft[0]):
+                await channel.draft(*draft, Chunk())
+        if row := self.row:
+            async with self._paced(row.letter.to):
+                if message_id := await self._identify(row):
+                    await channel.delete(row.letter.to, message_id)
+
+    @contextlib.asynccontextmanager
+    async def _paced(self, to: Conversation, turn: float | None = None) -> AsyncGenerator[None]:
+        pacer, is_group = self._route.pacer, self._route.channel.is_group(to)
+        if turn is None:
+            turn = await pacer.wait_turn(to.chat_id, is_group)
         await self._route.ready()
-        async with asyncio.timeout(REQUEST_SECONDS):
-            if self._draft:
-                await self._route.channel.draft(*self._draft, Chunk())
-        if (row := self.row) and (message_id := await self._identify(row)):
+        try:
             async with asyncio.timeout(REQUEST_SECONDS):
-                await self._route.channel.delete(self._route.address(row.letter.to), message_id)
+                yield
+        except NotSent as error:
+            if error.retry_after:
+                pacer.pause(to.chat_id, is_group, error.retry_after)
+            raise
+        pacer.landed(turn)
 
     async def _identify(self, row: Row) -> str | None:
         """The preview's message id. If its send got no response, only a channel with history can tell."""
         if row.progress.message_id is None and row.letter.chunks:
-            to = self._route.address(row.letter.to)
-            async with asyncio.timeout(REQUEST_SECONDS):
-                row.progress.message_id = await self._route.channel.find(
-                    to, row.letter.chunks[0], row.key, row.since
-                )
+            find = self._route.channel.find
+            row.progress.message_id = await find(row.letter.to, row.letter.chunks[0], row.key, row.since)
         return row.progress.message_id
 
     def _start(self, stream: Stream) -> None:
@@ -126,31 +155,30 @@ class Preview:
 
     async def _keep_showing(self, stream: Stream) -> None:
         channel, to = self._route.channel, self._route.address(stream.to)
-        interval = (3 if channel.is_group(to) else 1) if channel.pacing.chat else 0.05
+        interval = EVERY_SECONDS * (3 if channel.is_group(to) else 1) if channel.pacing.chat else 0.05
         stream.has_ended = not (channel.can_edit or channel.can_draft(to))
         while not stream.has_ended:
-            has_shown = False
-            if not self._lane_is_busy() and (chunk := await self._next_chunk(stream, to)):
-                self._request = request = asyncio.create_task(self._show(stream, to, chunk))
-                await asyncio.wait(
-                    [request]
-                )  # unlike `await request`, this lets it finish if we are cancelled
-                has_shown = True
-            await asyncio.sleep(interval if has_shown else interval * random.uniform(0.3, 0.7))
+            text = None if self._lane_is_busy() else self._new_text(stream)
+            turn = self._route.pacer.try_preview(to.chat_id, channel.is_group(to)) if text else None
+            if text and turn and (chunk := await self._next_chunk(stream, text)):
+                self._request = request = asyncio.create_task(self._show(stream, to, chunk, turn))
+                await asyncio.wait([request])  # unlike `await`, this lets it finish if we are cancelled
+            await asyncio.sleep(interval if turn else interval * random.uniform(0.3, 0.7))
 
-    async def _next_chunk(self, stream: Stream, to: Conversation) -> Chunk | None:
-        stages = [*self._route.stages(), *stream.stages]
-        rule = self._checkpoint.preview_rule(stages)
+    def _stages(self, stream: Stream) -> list[Step]:
+        return [*self._route.stages(), *stream.stages]
+
+    def _new_text(self, stream: Stream) -> str | None:
+        rule = self._checkpoint.preview_rule(self._stages(stream))
         if rule == "off":
             stream.has_ended = True
             return None
         text = preview_text("".join(stream.parts), filtered=rule == "filtered")
         text = self._checkpoint.secrets.mask_unfinished(text)
-        if not text.strip() or text == self._shown:
-            return None
-        if not self._route.pacer.try_preview(to.chat_id, self._route.channel.is_group(to)):
-            return None
-        self._shown, payload = text, stream.decorate(ReplyPayload(text))
+        return text if text.strip() and text != self._shown else None
+
+    async def _next_chunk(self, stream: Stream, text: str) -> Chunk | None:
+        self._shown, payload, stages = text, stream.decorate(ReplyPayload(text)), self._stages(stream)
         with contextlib.suppress(Withheld):
             letter = payload and Letter(stream.to, payload, "block", stream.origin)
             if letter and (payload := await self._checkpoint.clear(letter, stages, is_preview=True)):
@@ -162,39 +190,36 @@ class Preview:
         stream.has_ended = True
         return None
 
-    async def _show(self, stream: Stream, to: Conversation, chunk: Chunk) -> None:
+    async def _show(self, stream: Stream, to: Conversation, chunk: Chunk, turn: float) -> None:
         channel = self._route.channel
         try:
-            await self._route.ready()
-            async with asyncio.timeout(REQUEST_SECONDS):
+            async with self._paced(to, turn):
                 if channel.can_draft(to):
                     self._draft = self._draft or (to, random.randrange(1, 2**31))
                     await channel.draft(*self._draft, chunk)
                 elif self.row is None:
-                    await self._post(stream, to, chunk)
+                    await self._post(to, chunk)
                 elif message_id := await self._identify(self.row):
-                    await channel.edit(to, message_id, chunk)
+                    await channel.edit(self.row.letter.to, message_id, chunk)
                 else:
                     stream.has_ended = True
-        except NotSent as error:
-            self._shown = None
-            if error.retry_after:
-                self._route.pacer.pause(to.chat_id, channel.is_group(to), error.retry_after)
-                stream.has_ended = True  # what the platform still allows belongs to the reply
         except Exception as error:
-            note("preview", "", f"failed: {error or type(error).__name__}")
-            stream.has_ended = isinstance(error, Refused)
+            note("preview", "", f"failed: {str(error) or type(error).__name__}")
+            self._shown = None
+            # After a 429, what the platform still allows belongs to the reply.
+            stream.has_ended = isinstance(error, Refused | ChatMoved) or self._route.pacer.is_paused(
+                to.chat_id
+            )
         finally:
             self._request = None
 
-    async def _post(self, stream: Stream, to: Conversation, chunk: Chunk) -> None:
-        row = self._outbox.new_row(self._queue, Letter(stream.to, ReplyPayload(), chunks=(chunk,)))
+    async def _post(self, to: Conversation, chunk: Chunk) -> None:
+        row = self._outbox.new_row(self._queue, Letter(to, ReplyPayload(), chunks=(chunk,)))
         self.row, row.state = row, "preview"
         await self._outbox.save(row)
         try:
             row.progress.message_id = await self._route.channel.send(to, chunk, row.key)
         except (NotSent, Refused):
-            await self._outbox.remove(row)
-            self.row = None
+            await self._forget(row)
             raise
         await self._outbox.save_progress(row)

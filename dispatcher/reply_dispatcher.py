@@ -3,12 +3,13 @@
 import asyncio
 import inspect
 import logging
+import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ..hooks.budget import on_loop
+from ..hooks.budget import ON_LOOP_SECONDS
 from ..hooks.channel import NotSent
 from ..hooks.dispatch import STAGE_BUDGET_MS, Outcome, PayloadLike, Previews, Receipt, Stage, StageSpec
 from ..hooks.messages import Conversation, ReplyKind, ReplyPayload
@@ -22,11 +23,13 @@ from .payloads import as_payload
 
 log = logging.getLogger("replylane.lane")
 
+T = TypeVar("T")
+
 KINDS: tuple[ReplyKind, ...] = ("tool", "block", "final")
 
 
 class ReplyDispatcher:
-    """Implements `replylane.hooks.Dispatcher`."""
+    """Implements `replylane.hooks.Dispatcher`. Make it on an event loop; any thread may then send through it."""
 
     def __init__(
         self,
@@ -38,6 +41,7 @@ class ReplyDispatcher:
         reply_to_id: str | None = None,
     ) -> None:
         self.origin = origin
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._lane = lane
         self._checkpoint = checkpoint
         self._to = to
@@ -56,16 +60,16 @@ class ReplyDispatcher:
             self.append_before_deliver(stage, **options.get("before_deliver_options") or {})
 
     def send_tool_result(self, payload: PayloadLike) -> bool:
-        return on_loop(self._send, "tool", as_payload(payload))
+        return self._on_loop(self._send, "tool", as_payload(payload))
 
     def send_block_reply(self, payload: PayloadLike) -> bool:
-        return on_loop(self._send, "block", as_payload(payload))
+        return self._on_loop(self._send, "block", as_payload(payload))
 
     def send_final_reply(self, payload: PayloadLike) -> bool:
-        return on_loop(self._send, "final", as_payload(payload))
+        return self._on_loop(self._send, "final", as_payload(payload))
 
     def stream(self, delta: str) -> None:
-        on_loop(self._extend_stream, delta)
+        self._on_loop(self._extend_stream, delta)
 
     def restart_stream(self) -> None:
         """Forget the text streamed so far, as when a model call is tried again."""
@@ -77,7 +81,7 @@ class ReplyDispatcher:
     ) -> None:
         name = f"dispatch:{getattr(stage, '__name__', type(stage).__name__)}"
         self._stages.append(self._checkpoint.step(StageSpec(name, stage, timeout_ms, previews)))
-        on_loop(self._lane.stages_changed)
+        self._on_loop(self._lane.stages_changed)
 
     def get_queued_counts(self) -> dict[ReplyKind, int]:
         return dict(self._queued)
@@ -89,7 +93,7 @@ class ReplyDispatcher:
         return self._count("failed_before_send", "failed_after_send")
 
     def mark_complete(self) -> None:
-        on_loop(self._complete)
+        self._on_loop(self._complete)
 
     async def wait_for_idle(self) -> Receipt:
         while self._pending:
@@ -103,6 +107,15 @@ class ReplyDispatcher:
         return Receipt(
             {kind: dict(counts) for kind, counts in self._outcomes.items()}, is_visible, is_pending
         )
+
+    def _on_loop(self, function: Callable[..., T], *args: object) -> T:
+        if threading.get_ident() == self._thread:
+            return function(*args)
+
+        async def call() -> T:
+            return function(*args)
+
+        return asyncio.run_coroutine_threadsafe(call(), self._loop).result(ON_LOOP_SECONDS)
 
     def _count(self, *outcomes: Outcome) -> dict[ReplyKind, int]:
         return {kind: sum(self._outcomes.get(kind, {}).get(o, 0) for o in outcomes) for kind in KINDS}

@@ -15,6 +15,7 @@ from .checkpoint import Checkpoint, Step, Withheld
 from .courier import Courier, Doubtful
 from .lane import Delivery, Lane, Stream
 from .outbox import Letter, Outbox, Progress, Row, reveal
+from .payloads import is_url
 from .preview import Preview
 from .route import Route
 
@@ -43,6 +44,7 @@ class StoredLane(Lane[_Item]):
         self._on_rest = on_rest
         self._preview = Preview(queue, route, outbox, checkpoint, lambda: self.worker is not None)
         self._has_started = False
+        self._is_closed = False
 
     def row_ids(self) -> set[int]:
         preview = self._preview.row
@@ -66,8 +68,8 @@ class StoredLane(Lane[_Item]):
         if row.state == "queued":
             self._enqueue(Delivery(row.letter, trace=trace), row)
         elif not self._preview.stands:
-            self._preview.row = row
-            self._wake(contextvars.Context())
+            self._preview.row, self._preview.is_stray = row, True
+            self._wake()
 
     def stages_changed(self) -> None:
         for delivery, row in list(self._queue)[self._has_started :]:
@@ -76,23 +78,29 @@ class StoredLane(Lane[_Item]):
                 self._outbox.save(row)
 
     def stream_grew(self, stream: Stream) -> None:
-        if self._route.streaming:
+        if self._route.streaming and not self._is_closed:
             self._preview.follow(stream)
 
     def stream_ended(self, stream: Stream) -> None:
-        self._preview.stop()
+        if self._preview.stream is stream:
+            self._preview.stop()
         if self._preview.stands:
-            self._wake(contextvars.Context())
+            self._wake()
 
     def close(self) -> None:
-        """Stop at once. What is unfinished stays in the store."""
+        """Stop at once and for good. What is unfinished, or submitted later, stays in the store."""
+        self._is_closed = True
         self._preview.close()
         if self.worker:
             self.worker.cancel()
 
+    def _wake(self, context: contextvars.Context | None = None) -> None:
+        if self.worker is None and not self._is_closed:
+            super()._wake(contextvars.Context())  # the worker outlives the message that woke it
+
     def _enqueue(self, delivery: Delivery, row: Row) -> None:
         self._queue.append(_Item(delivery, row))
-        self._wake(contextvars.Context())
+        self._wake()
         if self.is_delayed:
             delivery.settle("deferred")
 
@@ -109,10 +117,10 @@ class StoredLane(Lane[_Item]):
         await self._preview.pause()
         try:
             if row.letter.chunks is None and not await self._prepare(delivery, row):
-                await self._preview.remove()
                 await self._outbox.remove(row)
                 note("reply", row.letter.kind, "cancelled")
-                return delivery.settle("cancelled")
+                delivery.settle("cancelled")
+                return await self._preview.remove()
             await self._preview.hand_over(row)
             await self._send(delivery, row)
         except Exception as error:
@@ -120,9 +128,10 @@ class StoredLane(Lane[_Item]):
                 log.exception("a reply to %s failed", self._name)
             if row.letter.chunks is not None:
                 self._checkpoint.report(row.letter, row.letter.payload, error=str(error))
-            await self._preview.remove()
             await self._hold(row, str(error), None if isinstance(error, Unreachable) else UNDELIVERED)
-            delivery.settle("failed_after_send" if row.progress.sent else "failed_before_send", error)
+            may_show = row.progress.sent or row.progress.doubts or row.progress.in_flight
+            delivery.settle("failed_after_send" if may_show else "failed_before_send", error)
+            await self._preview.remove()
         finally:
             self.is_delayed = self._has_started = False
 
@@ -136,10 +145,7 @@ class StoredLane(Lane[_Item]):
         if row.letter.hidden:
             shown = replace(shown, text=reveal(shown.text or "", row.letter.hidden))
         if media := shown.media:
-            checked = (
-                ref if ref.startswith(("http://", "https://")) else self._route.local_file(ref)
-                for ref in media
-            )
+            checked = (ref if is_url(ref) else self._route.local_file(ref) for ref in media)
             shown = replace(shown, media_url=None, media_urls=tuple(checked))
         chunks = tuple(self._route.channel.render(shown))
         row.letter = replace(row.letter, payload=payload, chunks=chunks)
@@ -184,8 +190,11 @@ class StoredLane(Lane[_Item]):
         return self._outbox.save(row)
 
     async def _tidy(self) -> None:
-        if self._preview.stands and self._preview.stream is None:
-            await self._preview.remove()
+        preview = self._preview
+        while preview.stands and (preview.is_stray or preview.stream is None) and not self._queue:
+            await preview.remove()
+        if preview.stream:
+            preview.follow(preview.stream)
 
     def _rest(self) -> None:
         self._on_rest()

@@ -120,22 +120,23 @@ class DiscordChannel(BaseChannel):
         return message_id
 
     async def find(self, to: Conversation, chunk: Chunk, key: str, since: float) -> str | None:
-        keys = dict(self._sent)
+        """The last match, since without a nonce an earlier message may read the same."""
+        keys, found = dict(self._sent), None
         after = wire.snowflake_at(since - _CLOCK_SKEW)
         for _ in range(_PAGES_TO_SEARCH):
             try:
                 page, after = await self._rest.history(_channel_id(to), after)
             except Refused:
-                return None
+                break
             for message in page:
                 nonce = message.nonce or keys.get(message.id)
                 if message.author.id == self._parser.bot_id and (
                     str(nonce) == key if nonce else _looks_like(message, chunk)
                 ):
-                    return message.id
+                    found = message.id
             if after is None:
                 break
-        return None
+        return found
 
     async def edit(self, to: Conversation, message_id: str, chunk: Chunk) -> None:
         params = MultipartParameters(outgoing.message_body(chunk), None, None)
@@ -155,7 +156,7 @@ class DiscordChannel(BaseChannel):
         channel_id, message_id, file_id, url = attachment.ref.split(" ", 3)
         data = await self._rest.read_file(url, max_bytes)
         if data is None:  # links expire, and the message has fresh ones
-            with suppress(MessageGone, errors.Rejected):
+            with suppress(Refused):
                 message = msgspec.convert(await self._rest.get_message(channel_id, message_id), wire.Message)
                 if fresh := next((file.url for file in message.attachments if file.id == file_id), None):
                     data = await self._rest.read_file(fresh, max_bytes)

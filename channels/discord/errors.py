@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import aiohttp
 import msgspec
 
-from ...hooks.channel import ChannelFailed, MessageGone, NotSent, Refused
+from ...hooks.channel import ChannelFailed, MessageGone, NotSent, Refused, Unreachable
 
 PORTAL = "https://discord.com/developers/applications"
 TOKEN_FIX = f"Reset the token on the Bot page at {PORTAL}, and set `token` under [channels.discord]."
@@ -14,6 +14,9 @@ BAD_TOKEN = "Discord rejected the bot token"
 
 _UNKNOWN_MESSAGE = 10008
 _PASSING = {20016, 40004, 40333}  # slowmode, sending disabled for now, blocked by Cloudflare
+# Unknown channel, no access, direct messages closed, locked thread, no shared server. Missing Permissions is not
+# among them: it may be about a file or an embed alone, and then a notice passes.
+_UNREACHABLE = {10003, 50001, 50007, 160005, 50278}
 _FATAL_CLOSES = {
     4004: f"{BAD_TOKEN}. {TOKEN_FIX}",
     4010: "Discord rejected the shard number. Give every host the same `shards` under [channels.discord].",
@@ -57,6 +60,8 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Excep
     # Without a code, the answer came from a proxy on the way, and says nothing about this message.
     if status >= 500 or problem.code in _PASSING or (problem.code is None and status != 413):
         return NotSent(reason, retry_after=problem.retry_after)
+    if problem.code in _UNREACHABLE:
+        return Unreachable(reason)
     if problem.code == _UNKNOWN_MESSAGE:
         return MessageGone(reason)
     return Rejected(reason, problem.code or 0)

@@ -23,6 +23,12 @@ _WEB_URL = re.compile(
     r"https?://(?:[\w-]+\.)+(?:[^\W\d_][\w-]+|\d{1,3})(?::[1-9]\d{0,3})?(?:[/?#]\S*)?", re.I
 )
 _NO_TEXT = "…"
+# The lowest of the platforms' limits.
+_MAX_LABEL = 80
+_MAX_BUTTON_URL = 512
+_MAX_BUTTON_DATA = 64
+_DEAD_BUTTON = "-"
+"""No handler has this name, so a press is told that the button does not work."""
 
 Rows = tuple[tuple[Button, ...], ...]
 
@@ -97,12 +103,24 @@ def _button_rows(rows: Rows, formatting: Formatting, lines: list[str]) -> Rows:
     for row in rows:
         kept: list[Button] = []
         for button in row:
-            if button.url and not (size and _WEB_URL.fullmatch(button.url)):
+            if button.url and not (
+                size and len(button.url) <= _MAX_BUTTON_URL and _WEB_URL.fullmatch(button.url)
+            ):
                 lines.append(f"{button.label}: {button.url}")
             elif size:
-                kept.append(button)
+                kept.append(_fitted(button))
         result += [tuple(kept[at : at + size]) for at in range(0, len(kept), size or 1)]
     return tuple(result)
+
+
+def _fitted(button: Button) -> Button:
+    """A platform refuses the whole message over one bad button."""
+    label = printable(button.label).strip() or _NO_TEXT
+    label = label if len(label) <= _MAX_LABEL else label[: _MAX_LABEL - 1] + "…"
+    data = None if button.url else button.data or label
+    if data and len(data.encode()) > _MAX_BUTTON_DATA:
+        data = _DEAD_BUTTON  # cut short, it could name another action
+    return Button(label, data, button.url)
 
 
 def _platform_spans(text: str, spans: list[Span], formatting: Formatting) -> list[Span]:

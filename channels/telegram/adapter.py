@@ -25,7 +25,7 @@ class TelegramChannel(BaseChannel):
         markup="spans",
         max_length=sending.MAX_TEXT,
         unit="utf16",
-        max_spans=100,
+        max_spans=sending.MAX_ENTITIES,
         max_caption=sending.MAX_CAPTION,
         buttons_per_row=8,
         max_button_rows=12,  # 96 buttons, of the 100 that a message may have

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ...hooks.channel import Chunk, Refused
 from ...hooks.messages import Button, Conversation
+from ..formatting.styled import mention_spans
 from .api import Api
 from .errors import BadRequest
 from .updates import PHOTO_TYPES
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 MAX_TEXT = 4096
 MAX_CAPTION = 1024
+MAX_ENTITIES = 100
 MAX_PHOTO = 10 * 2**20
 MAX_UPLOAD = 50 * 2**20
 
@@ -108,7 +110,7 @@ def _read_file(path: Path) -> bytes:
 
 
 async def _styled(attempt: Callable[[dict[str, Any]], Awaitable[T]], chunk: Chunk, *, caption: bool) -> T:
-    """Try the chunk with its styles and, if Telegram refuses those, without."""
+    """Try the chunk with its styles and, if Telegram refuses those, as plain text that still pings nobody."""
     text_key, entities_key = ("caption", "caption_entities") if caption else ("text", "entities")
     body: dict[str, Any] = {text_key: chunk.text}
     if chunk.buttons:
@@ -119,7 +121,10 @@ async def _styled(attempt: Callable[[dict[str, Any]], Awaitable[T]], chunk: Chun
         except BadRequest as error:
             if not error.says("entit"):  # "entity" and "entities" both occur
                 raise
-        body[text_key] = _with_links_written_out(chunk, MAX_CAPTION if caption else MAX_TEXT)
+        plain = _with_links_written_out(chunk, MAX_CAPTION if caption else MAX_TEXT)
+        body[text_key] = plain.text
+        if plain.spans:
+            body[entities_key] = _entities(plain)
     return await attempt(body)
 
 
@@ -149,7 +154,7 @@ def _entities(chunk: Chunk) -> list[dict[str, Any]]:
     return entities
 
 
-def _with_links_written_out(chunk: Chunk, limit: int) -> str:
+def _with_links_written_out(chunk: Chunk, limit: int) -> Chunk:
     """Plain text would lose each link's address, so those that fit follow their labels."""
     text = chunk.text
     room = limit - _utf16_length(text)
@@ -159,7 +164,7 @@ def _with_links_written_out(chunk: Chunk, limit: int) -> str:
             if (length := _utf16_length(written)) <= room:
                 text = text[: span.end] + written + text[span.end :]
                 room -= length
-    return text
+    return Chunk(text, tuple(mention_spans(text, [])[:MAX_ENTITIES]))
 
 
 def _utf16_length(text: str) -> int:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from ...hooks import catalog, events
+from ...hooks.messages import ReplyPayload
 from ...hooks.tracing import current_trace, note
 from ...pairing import needs_mention
 from ..tools.message import CHOICE
@@ -185,9 +186,6 @@ class Intake:
             text = f"This chat is bound to the plugin {binding.plugin_id}, which {problem}. I will answer instead."
             host.conversations.post(message.conversation, notice(text))
             await host.conversations.remember(message.conversation, "excused", binding)
-        if message.is_group and not message.was_mentioned:
-            exchange.drop("access", NO_MENTION)
-            return True
         return False
 
     def _needs_mention(self, exchange: Exchange) -> bool:
@@ -195,7 +193,7 @@ class Intake:
         return needs_mention(exchange.account.config.settings, exchange.message, chat_ids)
 
 
-def _bound_notice(binding: events.PluginBinding, verb: str) -> Any:
+def _bound_notice(binding: events.PluginBinding, verb: str) -> ReplyPayload:
     return notice(f"The plugin {binding.plugin_id} {verb} on that message. This chat stays bound to it.")
 
 
