@@ -1,0 +1,261 @@
+"""Kills real hosts at random moments while the platforms misbehave, then reads what the chats show.
+
+Run `python -m bench.crash_drill`; it exits 1 if a promise in docs/delivery.md is broken. The seed fixes the
+messages and the mishaps, but not what a host is doing when one strikes.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import random
+import re
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from functools import partial
+from pathlib import Path
+
+from replylane.hooks.channel import REPEAT_MARK
+from replylane.host.testing import Answer, Bot, Fault, HostProcess, until
+
+DIRECT_CHATS, GROUPS = 30, 10
+FAULTS = {None: 92, Fault("rate_limit", 0.2): 2, Fault("unavailable"): 3, Fault("cut_before"): 1.5}
+FAULTS |= {Fault("cut_after"): 1.5}
+SHAPES = {"short": 80, "long": 10, "streamed": 7, "long streamed": 3}
+STALL_SECONDS = 90
+
+# Previews skip this hook, so what a preview left behind cannot pass for a reply.
+PLUGIN = """
+def register(api):
+    @api.on("message_sending", previews="ignore")
+    async def stamp(event):
+        return {"content": event.content.replace("draft", "final")}
+"""
+_PIECE = re.compile(r"final-(\d+)-(\d)")
+_ASKED = re.compile(r"ask-(\d+)")
+
+
+async def kill(drill, host):
+    await host.kill()
+    drill.say(drill.random.randrange(8))
+    await host.start()
+
+
+MISHAPS = {"kill": kill}
+"""Each takes the drill and one of its hosts, and leaves everything running or starting."""
+
+
+class Drill:
+    def __init__(self, bot, options):
+        self.bot, self.options = bot, options
+        self.random = random.Random(options.seed)
+        self.shapes = self.random.choices(list(SHAPES), list(SHAPES.values()), k=options.messages)
+        self.chats = [
+            (platform, chat)
+            for platform in bot.platforms.values()
+            for chat in (*range(100, 100 + DIRECT_CHATS), *(platform.group() for _ in range(GROUPS)))
+        ]
+        self.hosts = []
+        self.asked = []
+        """The chat of each message so far."""
+        self.shown_at = defaultdict(list)
+        """For each piece of an answer, as (message, part)."""
+        self.cuts, self.mishaps = defaultdict(list), []
+        self.figures, self.broken = Counter(), Counter()
+        self.is_stormy = False
+        self._weather = random.Random(options.seed)
+        bot.model.respond = self._answer
+        for platform in bot.platforms.values():
+            platform.fault_for, platform.on_text = partial(self._fault, platform), self._saw
+
+    async def run(self, folder):
+        (folder / "stamp.py").write_text(PLUGIN)
+        tree = self.bot.tree(
+            {"group_policy": "open"},
+            plugins={"paths": ["stamp.py"]},
+            limits={"sender_per_minute": 100_000, "backlog": 10_000},
+        )
+        async with contextlib.AsyncExitStack() as running:
+            for number in range(self.options.hosts):
+                self.hosts.append(
+                    await running.enter_async_context(HostProcess(folder, tree, f"host{number}"))
+                )
+            await self._greet()
+            await self._storm()
+            held = await self._settle()
+            self.figures.update(f"held for the operator: {entry['reason']}" for entry in held)
+            self._check_order_and_repeats()
+            if held:
+                await self.hosts[0].command("outbox", "retry", "--all")
+                self.broken["still held after a retry"] = len(await self._settle())
+            self._check_what_stands()
+
+    def say(self, count):
+        for _ in range(min(count, self.options.messages - len(self.asked))):
+            self.asked.append(chat := self.random.choice(self.chats))
+            self._write(chat, f"ask-{len(self.asked) - 1}")
+
+    def _write(self, where, text):
+        platform, chat = where
+        is_direct = 0 < chat < 1000
+        platform.say(chat if is_direct else 1000 + chat % 997, text, chat=chat, mention=not is_direct)
+
+    def _pieces(self, number):
+        return [(number, part) for part in range(3 if "long" in self.shapes[number] else 1)]
+
+    def _answer(self, request):
+        numbers = [int(number) for number in _ASKED.findall(request.prompt)]
+        paragraphs = [
+            f"draft-{number}-{part} " + "word " * (300 if "long" in self.shapes[number] else 3)
+            for number in numbers
+            for _, part in self._pieces(number)
+        ]
+        text = "\n\n".join(paragraphs) or "Nothing was asked."
+        if not any("streamed" in self.shapes[number] for number in numbers):
+            return text
+        size = len(text) // 4 + 1
+        return Answer(deltas=[text[at : at + size] for at in range(0, len(text), size)], gap=0.15)
+
+    def _fault(self, platform, chat):
+        [fault] = self._weather.choices(list(FAULTS), list(FAULTS.values())) if self.is_stormy else [None]
+        if fault:
+            self.figures[f"faults: {fault.kind}"] += 1
+            if fault.kind == "cut_after":
+                self.cuts[platform, chat].append(time.monotonic())
+        return fault
+
+    def _saw(self, chat, text):
+        for piece in _pieces_in(text):
+            self.shown_at[piece].append(time.monotonic())
+
+    def _is_connected(self):
+        return all(platform.connected for platform in self.bot.platforms.values())
+
+    async def _greet(self):
+        """Discord's catch-up needs a stored message in each chat. Half of the chats get a turn for each message."""
+        await until(self._is_connected, STALL_SECONDS)
+        for number, chat in enumerate(self.chats):
+            self._write(chat, "/queue followup" if number % 2 else "hello")
+        await until(lambda: all(platform.shown(chat) for platform, chat in self.chats), STALL_SECONDS)
+
+    async def _storm(self):
+        self.is_stormy = True
+        for done in range(self.options.mishaps):
+            due = self.options.messages * (done + 1) // self.options.mishaps - len(self.asked)
+            if self.random.random() < 0.1:
+                self.figures["mishaps at any moment of a start"] += 1
+                await asyncio.sleep(self.random.uniform(0, 1.5))
+            else:
+                await asyncio.sleep(0.05)  # for the platforms to notice that a host has gone
+                await until(self._is_connected, STALL_SECONDS)
+                seconds = self.random.uniform(0, 1)
+                for left in range(due, 0, -1):  # faster and faster, so that the mishap meets work
+                    await asyncio.sleep(seconds * 2 * left / (due * (due + 1)))
+                    self.say(1)
+                await asyncio.sleep(self.random.uniform(0, 0.02))
+            name = self.random.choice(list(MISHAPS))
+            self.figures[f"mishaps: {name}"] += 1
+            self.mishaps.append(time.monotonic())
+            self.bot.discord.gateway.sessions_left = 1000  # or the host would ration its last sessions
+            await MISHAPS[name](self, self.random.choice(self.hosts))
+        self.say(self.options.messages)
+        self.is_stormy = False
+
+    async def _settle(self):
+        """Wait until each answer is shown or held, or nothing happens any more. Gives what is held."""
+        wanted = {piece for number in range(len(self.asked)) for piece in self._pieces(number)}
+        seen, deadline = -1, 0
+        while True:
+            missing = wanted - self.shown_at.keys()
+            listing = await self.hosts[0].command("outbox", "list", "--limit", "100000", "--json")
+            entries = json.loads(listing.out)
+            held = [entry for entry in entries if entry["state"] == "held"]
+            texts = " ".join(entry["text"] for entry in held)
+            explained = {int(number) for number in re.findall(r"(?:ask|final)-(\d+)", texts)}
+            if len(self.shown_at) > seen:
+                seen, deadline = len(self.shown_at), time.monotonic() + STALL_SECONDS
+            is_done = held == entries and all(number in explained for number, _ in missing)
+            if is_done or time.monotonic() > deadline:
+                return held
+            await asyncio.sleep(0.5)
+
+    def _check_order_and_repeats(self):
+        """Before any retry, since what the operator sends again arrives late."""
+        for platform, chat in self.chats:
+            copies = Counter(piece for text in platform.shown(chat) for piece in _pieces_in(text))
+            self.broken["chats out of order"] += list(copies) != sorted(copies)
+            self.broken["repeated more than once"] += sum(count > 2 for count in copies.values())
+
+    def _check_what_stands(self):
+        standing = set()
+        for where in self.chats:
+            platform, chat = where
+            for text in platform.shown(chat):
+                pieces = _pieces_in(text)
+                self.broken["in the wrong chat"] += any(self.asked[number] != where for number, _ in pieces)
+                self.figures["messages marked as a possible repeat"] += text.endswith(REPEAT_MARK)
+                if repeated := standing.intersection(pieces):
+                    self._judge_repeat(where, text, min(repeated))
+                if "draft" in text and platform.channel == "discord":
+                    self.broken["previews left on Discord"] += 1
+                elif "draft" in text:
+                    self.figures["previews left in Telegram groups"] += 1
+                standing.update(pieces)
+        self.figures["messages"] = len(self.asked)
+        self.figures["pieces of answers delivered"] = len(standing)
+        self.broken["lost"] = sum(not standing.issuperset(self._pieces(n)) for n in range(len(self.asked)))
+
+    def _judge_repeat(self, where, text, piece):
+        first, last = self.shown_at[piece][0], self.shown_at[piece][-1]
+        was_cut = any(first - 0.1 < at < last for at in self.cuts[where])
+        was_struck = any(first - 1 < at < last for at in self.mishaps)  # a request can outlive its sender
+        if where[0].channel == "discord":
+            self.broken["repeats on Discord"] += 1
+        elif not text.endswith(REPEAT_MARK):
+            self.broken["unmarked repeats on Telegram"] += 1
+        elif not (was_cut or was_struck):
+            self.broken["repeats with no uncertain send"] += 1
+        else:
+            self.figures["marked repeats on Telegram"] += 1
+
+
+def _pieces_in(text):
+    return [(int(number), int(part)) for number, part in _PIECE.findall(text)]
+
+
+async def _drill(folder, options):
+    async with Bot(folder, "telegram", "discord", store_url=options.store_url) as bot:
+        drill = Drill(bot, options)
+        await drill.run(folder)
+    return drill
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--messages", type=int, default=5000)
+    parser.add_argument("--mishaps", type=int, default=200)
+    parser.add_argument("--hosts", type=int, default=1)
+    parser.add_argument("--store-url", help="an empty PostgreSQL database, which several hosts need")
+    parser.add_argument("--folder", type=Path, help="keep the hosts' state and logs in this new folder")
+    options, began = parser.parse_args(), time.monotonic()
+    if options.hosts > 1 and not options.store_url:
+        parser.error("several hosts need --store-url")
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.folder:
+            options.folder.mkdir(parents=True)
+        drill = asyncio.run(_drill((options.folder or Path(scratch)).resolve(), options))
+    for name, count in sorted(drill.figures.items()):
+        print(f"{count:7}  {name}")
+    print(f"{time.monotonic() - began:7.0f}  seconds")
+    print(
+        "\n".join(f"BROKEN: {count} {name}" for name, count in (+drill.broken).items())
+        or "Every promise held."
+    )
+    sys.exit(bool(+drill.broken))
+
+
+if __name__ == "__main__":
+    main()
