@@ -64,7 +64,7 @@ class PluginState(Protocol):
 class PluginApi(Subscriber, Protocol):
     """Register things inside `register`. Call the async methods at any time.
 
-    In a plain `def` handler, which runs on a thread, call them without `await`: they block and give the result.
+    On a thread, as in a plain `def` handler, call them without `await`: they block and give the result.
     """
 
     @property

@@ -91,10 +91,13 @@ class Budgets:
         self.calls: set[_Call] = set()
         self.loads = WeakValueDictionary[tuple[str, int], _Load]()
 
+    def running(self) -> "list[_Call]":
+        """The calls whose budget is running down now. To `wake` one uses its budget up."""
+        return [call for call in self.calls if call.waiting and call.guarded.timeout_ms is not None]
+
     def expire(self) -> int:
         """Use up every budget that is running now, and say how many there were. For tests."""
-        waiting = [call for call in self.calls if call.waiting and call.guarded.timeout_ms is not None]
-        for call in waiting:
+        for call in (waiting := self.running()):
             call.wake()
         return len(waiting)
 

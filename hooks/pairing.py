@@ -57,6 +57,10 @@ class PairingDesk(Protocol):
         """Those named in the config, and those who used a claim code."""
         ...
 
+    async def full_accounts(self) -> list[str]:
+        """Each `channel:account` with so many requests pending that new senders get no code."""
+        ...
+
     async def approve(self, who: str, *, by: str) -> Person: ...
 
     async def deny(self, who: str, *, by: str) -> Person:

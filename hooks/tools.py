@@ -6,7 +6,8 @@ from typing import Any, Literal, Protocol
 from .messages import Conversation, Record
 from .models import ToolSchema
 
-Audience = Literal["everyone", "owners"]
+Audience = Literal["everyone", "private", "owners"]
+"""`private`: any sender, but only where their private data may be shown."""
 
 
 class ToolError(Exception):

@@ -1,68 +1,46 @@
 """The acting half of `replylane.hooks.PluginApi`, which documents it."""
 
-import asyncio
 import functools
 import logging
 import time
-from collections.abc import Callable, Coroutine, Sequence
-from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from msgspec.structs import replace
 
 from ...dispatcher.checkpoint import sending_plugins
 from ...dispatcher.outbox import Origin
-from ...hooks.budget import on_loop
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
 from ...hooks.messages import Conversation
 from ...hooks.pairing import PairingDesk, Person
 from ..store.sessions import INJECTION_SCOPE
 from ..store.values import to_json
+from .calling import Caller, from_any_thread
 
 if TYPE_CHECKING:
     from ..host import Host
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 MAX_VALUE_BYTES = 2**20
 MAX_KEY_LENGTH = 500
 MAX_INJECTIONS = 100
 
 
-def from_any_thread(method: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """On the loop the call starts at once, awaited or not. On a handler's thread it blocks, and gives the result."""
+class _Desk:
+    """The part of the host's desk that `PairingDesk` declares."""
 
-    @functools.wraps(method)
-    def call(*args: P.args, **kwargs: P.kwargs) -> Any:
-        try:
-            return asyncio.get_running_loop().create_task(method(*args, **kwargs))
-        except RuntimeError:
-            pass
-
-        def start() -> Future[T]:
-            return asyncio.run_coroutine_threadsafe(method(*args, **kwargs), asyncio.get_running_loop())
-
-        return on_loop(start).result()
-
-    return call
-
-
-class _ThreadSafe:
-    """The same for each method of an object."""
-
-    def __init__(self, target: object) -> None:
-        self._target = target
-
-    def __getattr__(self, name: str) -> Any:
-        return from_any_thread(getattr(self._target, name))
+    def __init__(self, desk: PairingDesk, caller: Caller) -> None:
+        for name in vars(PairingDesk):
+            if not name.startswith("_"):
+                setattr(self, name, functools.partial(caller.call, getattr(desk, name)))
 
 
 class _State:
-    def __init__(self, host: "Host", plugin_id: str) -> None:
+    def __init__(self, host: "Host", plugin_id: str, caller: Caller) -> None:
         self._table = host.store.state
         self._scope = f"plugin:{plugin_id}"
+        self._caller = caller
 
     @from_any_thread
     async def get(self, key: str) -> Any:
@@ -93,12 +71,15 @@ class Abilities:
     def __init__(self, host: "Host", plugin_id: str) -> None:
         self.id = plugin_id
         self.log = logging.getLogger(f"replylane.plugins.{plugin_id}")
-        self.state = _State(host, plugin_id)
-        self.pairing = cast(PairingDesk, _ThreadSafe(host.pairing))
+        self._caller = Caller(host.hooks.budgets)
+        self.state = _State(host, plugin_id, self._caller)
+        self.pairing = cast(PairingDesk, _Desk(host.pairing, self._caller))
         self._host = host
 
     @from_any_thread
     async def send(self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = ()) -> bool:
+        if isinstance(hidden, str):
+            raise TypeError("hidden takes a list of strings")
         self._host.accounts.of(to)
         if self.id in (ancestors := sending_plugins.get()):
             self.log.debug("a send was dropped: this plugin's own send led to it")
@@ -116,18 +97,21 @@ class Abilities:
 
     @from_any_thread
     async def bind(self, conversation: Conversation, data: dict[str, Any] | None = None) -> bool:
-        binding = await self._host.conversations.binding(conversation)
-        if binding and binding.plugin_id != self.id and binding.plugin_id in self._host.plugins.plugins:
-            return False
-        await self._host.conversations.remember(
-            conversation, "binding", PluginBinding(self.id, data, time.time())
-        )
-        return True
+        host = self._host
+        async with self._sole_binder(conversation):
+            binding = await host.conversations.binding(conversation)
+            if binding and binding.plugin_id != self.id and binding.plugin_id in host.plugins.plugins:
+                return False
+            await host.conversations.remember(
+                conversation, "binding", PluginBinding(self.id, data, time.time())
+            )
+            return True
 
     @from_any_thread
     async def unbind(self, conversation: Conversation) -> None:
-        if await self._own_binding(conversation):
-            await self._host.conversations.remember(conversation, "binding", None)
+        async with self._sole_binder(conversation):
+            if await self._own_binding(conversation):
+                await self._host.conversations.remember(conversation, "binding", None)
 
     @from_any_thread
     async def binding(self, conversation: Conversation) -> PluginBinding | None:
@@ -170,6 +154,11 @@ class Abilities:
             succeeds_parent=succeeds_parent,
         )
         return child.id
+
+    def _sole_binder(self, conversation: Conversation) -> AbstractAsyncContextManager[None]:
+        return self._host.cluster.exclusive(
+            f"binding {self._host.accounts.of(conversation).home(conversation).key}"
+        )
 
     async def _own_binding(self, conversation: Conversation) -> PluginBinding | None:
         binding = await self._host.conversations.binding(conversation)

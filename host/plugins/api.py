@@ -1,9 +1,10 @@
 """The registering half of `replylane.hooks.PluginApi`, which documents it."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from pydantic import BaseModel
 from pydantic.alias_generators import to_snake
@@ -14,7 +15,7 @@ from ...hooks.channel import Channel
 from ...hooks.dispatch import STAGE_BUDGET_MS, Previews, StageSpec
 from ...hooks.messages import Button
 from ...hooks.models import ModelProvider
-from ...hooks.registration import PluginError, build_registration
+from ...hooks.registration import BudgetSource, PluginError, build_registration
 from ...hooks.tools import Audience
 from ..config import Config, ConfigError, did_you_mean, validate
 from ..config.schema import PluginEntry, secrets_in
@@ -47,22 +48,29 @@ class Api(Abilities):
     def config(self, model: type[Model]) -> Model:
         self._has_read_config = True
         known = {name for key, field in model.model_fields.items() for name in (key, field.alias) if name}
+        given, at = self._entry.config, f"{self._source}: {self._at}.config"
         # A plain pydantic model would pass over a misspelt key, and over camelCase.
-        keys = {key if key in known else to_snake(key): value for key, value in self._entry.config.items()}
-        if model.model_config.get("extra") is None and (unknown := keys.keys() - known):
-            key = min(unknown)
-            raise ConfigError(
-                f"{self._source}: {self._at}.config.{key}: unknown key. {did_you_mean(key, known)}"
-            )
-        settings = validate(model, keys, self._source, f"{self._at}.config")
+        spelt: dict[str, str] = {}
+        for key in given:
+            name = key if key in known or to_snake(key) not in known else to_snake(key)
+            if spelt.setdefault(name, key) != key:
+                raise ConfigError(f"{at}.{key}: given in two spellings")
+            if name not in known and model.model_config.get("extra") is None:
+                raise ConfigError(f"{at}.{key}: unknown key. {did_you_mean(to_snake(key), known)}")
+        try:
+            keys = {name: given[key] for name, key in spelt.items()}
+            settings = validate(model, keys, self._source, f"{self._at}.config")
+        except ConfigError as error:
+            named = re.compile(rf"(?<={re.escape(at)}\.)\w+")
+            raise ConfigError(named.sub(lambda name: spelt.get(name[0], name[0]), str(error))) from None
         self._host.secrets.add(secrets_in(settings))
         return settings
 
     def check_config_was_read(self) -> None:
         if self._entry.config and not self._has_read_config:
-            raise ConfigError(f"{self._source}: {self._at}.config: this plugin takes no config")
+            raise ConfigError(f"{self._source}: {self._at}.config: this plugin reads no config in `register`")
 
-    def on(self, name: str, handler: Callable[..., Any] | None = None, **options: Any) -> Any:
+    def on(self, name: str, handler: Any = None, **options: Any) -> Any:
         def add(handler: Callable[..., Any]) -> None:
             overrides = self._entry.hooks
             registration = build_registration(
@@ -111,8 +119,9 @@ class Api(Abilities):
             tool = FunctionTool(function, name=name, audience=audience, invoke=guarded.call)
             _put(self._plugin.tools, tool.schema.name, tool)
 
-        if audience not in ("everyone", "owners"):
-            raise PluginError(f'audience must be "everyone" or "owners", not {audience!r}')
+        if audience not in get_args(Audience):
+            raise PluginError(f"audience must be one of {', '.join(get_args(Audience))}, not {audience!r}")
+        _check_budget(timeout_ms)
         return self._register(add, function)
 
     def before_deliver(
@@ -125,10 +134,17 @@ class Api(Abilities):
     ) -> Any:
         def add(stage: Callable[..., Any]) -> None:
             _check_arguments(stage, "(payload, info)", 2)
-            budget = self._timeouts.get(STAGES) or self._entry.hooks.timeout_ms or timeout_ms
+            budgets: list[tuple[float, BudgetSource]] = [
+                (self._timeouts.get(STAGES, 0), "hooks.timeouts"),
+                (self._entry.hooks.timeout_ms or 0, "hooks.timeout_ms"),
+                (timeout_ms, "default" if timeout_ms is STAGE_BUDGET_MS else "plugin"),
+            ]
+            budget, source = next(pair for pair in budgets if pair[0])
             spec = StageSpec(f"{self.id}.{getattr(stage, '__name__', 'stage')}", stage, budget, previews)
-            self._plugin.stages.append(self._host.checkpoint.step(spec, self.id))
+            self._plugin.stages.append(step := self._host.checkpoint.step(spec, self.id))
+            self._plugin.budget_sources[step] = source
 
+        _check_budget(timeout_ms)
         return self._register(add, stage)
 
     def channel(self, channel: Any) -> Any:
@@ -142,11 +158,14 @@ class Api(Abilities):
         return self._register(add, channel)
 
     def model_provider(self, name: str, provider: ModelProvider) -> None:
+        if not inspect.iscoroutinefunction(getattr(provider, "complete", None)) or inspect.isclass(provider):
+            raise PluginError("a model provider is an object with `async def complete(request, on_text)`")
         self._register(lambda provider: _put(self._plugin.providers, name, provider), provider)
 
     def service(self, run: Any) -> Any:
         if not inspect.iscoroutinefunction(run):
-            raise PluginError("a service must be an `async def` that takes no arguments")
+            raise PluginError("a service must be an `async def`")
+        _check_arguments(run, "no arguments", 0)
         return self._register(self._plugin.services.append, run)
 
     def _register(self, add: Callable[[T], None], given: T | None) -> T | Callable[[T], T]:
@@ -177,7 +196,7 @@ class Api(Abilities):
         return Budgeted(function, f"plugin {self.id}: {label}", ms, cancel, owner=budgets, plugin_id=self.id)
 
     def _button_prefix(self, name: str) -> str:
-        if not re.fullmatch(r"\w+", name):
+        if not isinstance(name, str) or not re.fullmatch(r"\w+", name):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise PluginError(f"{name!r} is no button name: use letters, digits and _")
         return f"{self.id}.{name}"
 
@@ -194,6 +213,11 @@ def _put(table: dict[str, T], name: str, value: T) -> None:
     if name in table:
         raise PluginError(f"{name!r} is registered twice")
     table[name] = value
+
+
+def _check_budget(ms: float) -> None:
+    if type(ms) not in (int, float) or not 0 < ms < math.inf:
+        raise PluginError(f"timeout_ms must be a positive, finite number, not {ms!r}")
 
 
 def _check_arguments(function: Callable[..., Any], shape: str, count: int) -> None:

@@ -1,18 +1,16 @@
 """Finds plugins, without running any of their code."""
 
 import importlib
-import importlib.machinery
-import importlib.util
-import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import CodeType
 from typing import NamedTuple
 
 from ...hooks.registration import PluginError
 from ..config import Config, did_you_mean
+from .modules import PREFIX, import_file
 
 ENTRY_POINT_GROUP = "replylane.plugins"
 BUNDLED = {"pairing_chat": True, "redact": False, "memory": False, "acp": False}
@@ -26,6 +24,8 @@ class Candidate(NamedTuple):
     """Gives `register`, or a module that has it."""
     is_required: bool = True
     version: str | None = None
+    module: str | None = None
+    """The name under which a plugin on a path is imported."""
 
 
 def installed_folder(config: Config) -> Path:
@@ -37,22 +37,21 @@ def plugin_paths(config: Config) -> list[Path]:
     return [config.path(path) for path in config.settings.plugins.paths] + installed
 
 
-def discover(config: Config, inline: Mapping[str, object]) -> list[Candidate]:
+def discover(config: Config, inline: Mapping[str, object], prefix: str = PREFIX) -> list[Candidate]:
     """The enabled plugins, in loading order. A plugin of the operator's replaces a bundled one of its id."""
     entries = config.settings.plugins.entries
     own: dict[str, Candidate] = {}
-    for candidate in [*_on_paths(config), *(_given(id, plugin) for id, plugin in inline.items())]:
-        if other := own.get(candidate.id):
-            raise PluginError(
-                f"two plugins have the id {candidate.id}: {other.source} and {candidate.source}"
-            )
-        own[candidate.id] = candidate
-    offered = {id: _bundled(id) for id, is_on in BUNDLED.items() if is_on or id in entries}
+    for candidate in [*_on_paths(config, prefix), *(_given(id, plugin) for id, plugin in inline.items())]:
+        _add(own, candidate)
+    installed: dict[str, Candidate] = {}
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
         package, version = (point.dist.name, point.dist.version) if point.dist else (point.module, None)
-        offered[point.name] = Candidate(
-            point.name, f"package {package}", point.load, point.name in entries, version
-        )
+        if point.name not in own and (point.name not in entries or entries[point.name].enabled):
+            _add(
+                installed,
+                Candidate(point.name, f"package {package}", point.load, point.name in entries, version),
+            )
+    offered = {id: _bundled(id) for id, is_on in BUNDLED.items() if is_on or id in entries} | installed
     found = {id: candidate for id, candidate in offered.items() if id not in own} | own
     for id, entry in entries.items():
         if entry.enabled and id not in found:
@@ -72,7 +71,13 @@ def entry_file(path: Path) -> Path | None:
     return next((path / place for place in places if (path / place).is_file()), None)
 
 
-def _on_paths(config: Config) -> Iterator[Candidate]:
+def _add(found: dict[str, Candidate], candidate: Candidate) -> None:
+    if other := found.get(candidate.id):
+        raise PluginError(f"two plugins have the id {candidate.id}: {other.source} and {candidate.source}")
+    found[candidate.id] = candidate
+
+
+def _on_paths(config: Config, prefix: str) -> Iterator[Candidate]:
     for path in plugin_paths(config):
         if (file := entry_file(path)) is None:
             problem = (
@@ -80,7 +85,9 @@ def _on_paths(config: Config) -> Iterator[Candidate]:
             )
             raise PluginError(f"{config.source}: plugins.paths: {path} {problem}")
         id = path.resolve().name if path.is_dir() else path.stem
-        yield Candidate(id, str(path), lambda file=file, path=path: _import(file, is_package=path.is_dir()))
+        module = prefix + uuid.uuid4().hex[:8]
+        load = partial(import_file, module, file, is_package=path.is_dir())
+        yield Candidate(id, str(path), load, module=module)
 
 
 def _given(id: str, plugin: object) -> Candidate:
@@ -89,29 +96,3 @@ def _given(id: str, plugin: object) -> Candidate:
 
 def _bundled(id: str) -> Candidate:
     return Candidate(id, "bundled", lambda: importlib.import_module(f"..bundled.{id}", __package__))
-
-
-class _SourceLoader(importlib.machinery.SourceFileLoader):
-    """Skips cached bytecode, which cannot tell two saves within one second apart."""
-
-    def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
-
-
-def _import(file: Path, *, is_package: bool) -> object:
-    """Each load gets a module name of its own, so a failed reload leaves the running version untouched."""
-    name = f"replylane_plugin_{uuid.uuid4().hex[:8]}"
-    locations = [str(file.parent)] if is_package else None
-    loader = _SourceLoader(name, str(file))
-    spec = importlib.util.spec_from_file_location(
-        name, file, loader=loader, submodule_search_locations=locations
-    )
-    assert spec is not None
-    importlib.invalidate_caches()
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module

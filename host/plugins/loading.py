@@ -4,14 +4,16 @@ import inspect
 import logging
 import time
 import traceback
-from pathlib import Path
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ...hooks.budget import Budgeted, Expired
+from ...hooks.api import PluginApi
+from ...hooks.budget import Budgeted, Exited, Expired
 from ...hooks.registration import PluginError
 from ..config import Config, ConfigError
 from .api import Api
 from .discovery import Candidate, discover
+from .modules import PREFIX, forget
 from .registry import Plugin, Registry
 
 if TYPE_CHECKING:
@@ -22,15 +24,14 @@ log = logging.getLogger("replylane.plugins")
 LOAD_SECONDS = 30
 SLOW_SECONDS = 2
 
-_PACKAGES = ("hooks", "pairing", "dispatcher", "channels", "host")
-_OWN_CODE = tuple(f"{Path(__file__).parents[2] / package}" for package in _PACKAGES)
-
 
 async def load_plugins(host: "Host", config: Config) -> Registry:
     """Raises `ConfigError` if a plugin that the operator asked for cannot load: it may be a guard."""
-    registry = Registry()
+    registry, prefix = Registry(), f"{PREFIX}{id(host):x}_"
+    # A replaced version stays until the next load, as its unfinished handlers may still import from it.
+    forget(prefix, keep={plugin.module for plugin in host.plugins.plugins.values()})
     try:
-        candidates = discover(config, host.inline_plugins)
+        candidates = discover(config, host.inline_plugins, prefix)
     except PluginError as error:
         raise ConfigError(str(error)) from None
     for candidate in candidates:
@@ -46,18 +47,21 @@ async def load_plugins(host: "Host", config: Config) -> Registry:
 
 
 async def _load(host: "Host", config: Config, candidate: Candidate) -> Plugin:
-    plugin = Plugin(id=candidate.id, source=candidate.source, version=candidate.version)
+    plugin = Plugin(
+        id=candidate.id, source=candidate.source, version=candidate.version, module=candidate.module
+    )
     api = Api(host, config, plugin)
 
     def run() -> None:
         loaded: Any = candidate.load()
-        register = getattr(loaded, "register", loaded)
+        register: Callable[[PluginApi], object] = getattr(loaded, "register", loaded)
         if not callable(register):
             raise PluginError("it has no `def register(api)`")
         if inspect.iscoroutinefunction(register):
             raise PluginError("`register` must be a plain `def`. Start async work with api.service")
         plugin.version = plugin.version or getattr(loaded, "__version__", None)
-        register(api)
+        if inspect.isgenerator(register(api)):
+            raise PluginError("`register` holds a `yield`, so its body never ran")
 
     began = time.monotonic()
     try:
@@ -75,20 +79,30 @@ async def _load(host: "Host", config: Config, candidate: Candidate) -> Plugin:
 def _explain(candidate: Candidate, error: Exception) -> str:
     if isinstance(error, Expired):
         return f"plugin {candidate.id} did not load within {LOAD_SECONDS} s"
-    frames = [
-        frame
-        for frame in traceback.extract_tb((error.__cause__ or error).__traceback__)
-        if not frame.filename.startswith((*_OWN_CODE, "<"))
-    ]
-    frames = [frame for frame in frames if frame.filename.startswith(candidate.source)][-1:] or frames
     if isinstance(error, SyntaxError):
         place, cause = f" at {error.filename}:{error.lineno}", f"SyntaxError: {error.msg}"
+    elif isinstance(error, PluginError | ConfigError):
+        place, cause = _place(error), str(error).removeprefix(f"plugin {candidate.id}: ")
     else:
-        place = f" at {frames[0].filename}:{frames[0].lineno}" if frames else ""
-        is_ours = isinstance(error, PluginError | ConfigError)
-        cause = (
-            str(error).removeprefix(f"plugin {candidate.id}: ")
-            if is_ours
-            else f"{type(error).__name__}: {error}"
-        )
+        raised = error.__cause__ if isinstance(error, Exited) and error.__cause__ else error
+        place, cause = _place(raised), f"{type(raised).__name__}: {raised}"
+    if candidate.module and isinstance(error, ModuleNotFoundError):
+        cause += ". A plugin on a path imports its own modules with `from . import name`"
     return f"plugin {candidate.id} cannot load{place}: {cause}"
+
+
+def _place(error: BaseException) -> str:
+    """The last line that ran in the plugin's own package, which is the first one that the loader entered."""
+    place, home = "", None
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if home is None and package not in (
+            "replylane",
+            "importlib",
+            "_frozen_importlib",
+            "_frozen_importlib_external",
+        ):
+            home = package
+        if package == home:
+            place = f" at {frame.f_code.co_filename}:{line}"
+    return place

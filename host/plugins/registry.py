@@ -7,7 +7,7 @@ from ...dispatcher.checkpoint import Step
 from ...hooks.budget import Budgeted
 from ...hooks.channel import Channel
 from ...hooks.models import ModelProvider
-from ...hooks.registration import PluginError, Registration
+from ...hooks.registration import BudgetSource, PluginError, Registration
 from ...hooks.tools import Tool
 
 
@@ -38,6 +38,9 @@ class Plugin(Contributions):
     source: str
     """`bundled`, a path, or an installed package."""
     version: str | None = None
+    module: str | None = None
+    budget_sources: dict[Step, BudgetSource] = field(default_factory=dict[Step, BudgetSource])
+    """Who set each stage's budget."""
 
 
 @dataclass

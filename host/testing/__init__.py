@@ -3,9 +3,11 @@
 For the fixtures, put `pytest_plugins = ["replylane.host.testing"]` in your `conftest.py`.
 """
 
+from .contract import ChannelContract
+from .custom import CustomPlatform
 from .fixtures import bot, bot_platforms, bot_store_url
 from .harness import OWNER, USER, Bot
-from .model import Answer, SimulatedModel, call
+from .model import Answer, SeenRequest, SimulatedModel, call
 from .platform import BotMessage, Fault, SimulatedPlatform, Upload
 from .process import HostProcess
 from .server import until
@@ -16,8 +18,11 @@ __all__ = [
     "Answer",
     "Bot",
     "BotMessage",
+    "ChannelContract",
+    "CustomPlatform",
     "Fault",
     "HostProcess",
+    "SeenRequest",
     "SimulatedModel",
     "SimulatedPlatform",
     "Upload",

@@ -7,10 +7,11 @@ import pytest
 import pytest_asyncio
 
 from .harness import Bot
+from .platform import SimulatedPlatform
 
 
 @pytest.fixture
-def bot_platforms() -> tuple[str, ...]:
+def bot_platforms() -> tuple[str | SimulatedPlatform, ...]:
     return ("telegram",)
 
 
@@ -21,7 +22,7 @@ def bot_store_url() -> str | None:
 
 @pytest_asyncio.fixture
 async def bot(
-    tmp_path: Path, bot_platforms: tuple[str, ...], bot_store_url: str | None
+    tmp_path: Path, bot_platforms: tuple[str | SimulatedPlatform, ...], bot_store_url: str | None
 ) -> AsyncIterator[Bot]:
     """Not yet started: call `await bot.start(your_plugin)`."""
     async with Bot(tmp_path, *bot_platforms, store_url=bot_store_url) as running:

@@ -3,13 +3,16 @@
 import asyncio
 import contextlib
 from collections.abc import Mapping
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from ..config import Config, parse_config
 from ..host import Host
 from ..operator import Operator
+from ..plugins.discovery import ENTRY_POINT_GROUP
 from ..store.traces import Step
+from .custom import CustomPlatform
 from .model import SimulatedModel
 from .platform import SimulatedPlatform
 from .server import PATIENCE, until
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 USER = 5
 OWNER = 1
+STUCK_SECONDS = 0.05
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,6 +40,8 @@ def _simulate(platform: str) -> SimulatedPlatform:
         from .discord import SimulatedDiscord
 
         return SimulatedDiscord()
+    if platform != "telegram":
+        raise ValueError(f"{platform!r} has no simulator here: pass a CustomPlatform in place of its name")
     from .telegram import SimulatedTelegram
 
     return SimulatedTelegram()
@@ -58,7 +64,8 @@ class Bot:
         self.chat = simulated[0]
         """The platform that `say`, `ask` and `press` use."""
         self._store_url = store_url
-        self._plugins: dict[str, object] = {}
+        self._custom = [platform for platform in simulated if isinstance(platform, CustomPlatform)]
+        self._plugins = {id: plugin for each in self._custom for id, plugin in each.plugins.items()}
         self._changes: dict[str, Any] = {}
         self._offered = 0
         self._services = contextlib.AsyncExitStack()
@@ -93,14 +100,17 @@ class Bot:
         if self._changes["channel"].get("dm_policy", "open") != "open":
             access["allow_from"] = []
         shared = merged(access, self._changes["channel"])
+        channels = {name: platform.settings | shared for name, platform in self.platforms.items()}
+        for platform in self._custom if "owners" not in self._changes["channel"] else ():
+            channels[platform.channel]["owners"] = [platform.sender_id(OWNER)]
         tree = {
             "model": self.model.settings,
-            "channels": {name: platform.settings | shared for name, platform in self.platforms.items()},
+            "channels": channels,
             "http": {"port": 0},
             "store": {"url": self._store_url} if self._store_url else {},
             "limits": {"shutdown_seconds": 0.1},
         }
-        return merged(tree, self._changes | {"channel": None})
+        return merged(tree | self._without_installed_plugins(), self._changes | {"channel": None})
 
     def config(self, channel: Mapping[str, Any] | None = None, **config: Any) -> Config:
         return parse_config(self.tree(channel, **config), self.folder)
@@ -148,7 +158,13 @@ class Bot:
 
     async def received(self) -> None:
         """Wait until the host has stored or ignored all that was said through this object."""
-        await until(lambda: self._received() >= self._offered)
+        try:
+            await until(lambda: self._received() >= self._offered)
+        except AssertionError:
+            states = ", ".join(
+                f"{each.key} is {each.health} {each.detail}".strip() for each in self.host.accounts
+            )
+            raise AssertionError(f"a message never reached the host: {states}") from None
 
     async def idle(self) -> None:
         """Wait until all of it is answered, and the observers have run. A send that awaits a retry counts as idle."""
@@ -157,17 +173,40 @@ class Bot:
             if not (await self.host.conversations.settle(PATIENCE) and await self.host.hooks.drain(PATIENCE)):
                 raise AssertionError(f"the bot was still busy after {PATIENCE:g} s")
             await asyncio.sleep(0)
+        for platform in self._custom:
+            await platform.catch_up()
 
-    async def expire_budgets(self) -> None:
-        """Wait until a handler or stage is running under a budget, and use that budget up at once."""
-        await until(self.host.hooks.budgets.expire)
+    async def expire_budgets(self, plugin: str | None = None) -> list[float | None]:
+        """Wait until a handler or stage is stuck, use its budget up at once, and give the budgets so ended, in ms.
+
+        Name the plugin where others have plain `def` handlers, which can look stuck on a busy machine.
+        """
+        budgets = self.host.hooks.budgets
+        while True:
+            seen = await until(
+                lambda: [c for c in budgets.running() if plugin in (None, c.guarded.plugin_id)]
+            )
+            await asyncio.sleep(STUCK_SECONDS)
+            if stuck := [call for call in seen if call.waiting]:
+                for call in stuck:
+                    call.wake()
+                return [call.guarded.timeout_ms for call in stuck]
 
     async def trace(self, user: int | None = None) -> list[Step]:
         """The steps of the latest message, or of this user's latest."""
         self.host.tracer.flush()
         return (await self.host.store.traces.find(1, sender=str(user or "")))[0].steps
 
+    def _without_installed_plugins(self) -> dict[str, Any]:
+        """What else is installed must not change a test. Naming a plugin under `plugins.entries` lets it in."""
+        table = self._changes.get("plugins", {})
+        asked = {*self._plugins, *table.get("entries", ())}
+        asked |= {Path(path).name.removesuffix(".py") for path in table.get("paths", ())}
+        others = entry_points(group=ENTRY_POINT_GROUP).names - asked
+        return {"plugins": {"entries": {id: {"enabled": False} for id in others}}} if others else {}
+
     def _received(self) -> int:
+        assert hasattr(self, "host"), "call `await bot.start(...)` first"
         return sum(account.received for account in self.host.accounts)
 
     def _expect(self) -> None:
