@@ -7,7 +7,7 @@ import sys
 
 from ..dispatcher.secrets import Secrets
 from ..hooks.tracing import current_trace
-from .config.schema import LogSettings
+from .config import Config
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -29,11 +29,14 @@ class _Formatter(logging.Formatter):
         return f"{at} {record.levelname:7} {record.name.removeprefix('replylane.')}: {text}"
 
 
-def configure_logging(settings: LogSettings, secrets: Secrets, *, is_chatting: bool = False) -> None:
+def configure_logging(config: Config, secrets: Secrets) -> None:
     """Other libraries stay at `warning`, since their debug output holds tokens and message bodies."""
+    settings = config.settings.log
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(secrets, settings.format == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    is_quiet = is_chatting and "level" not in settings.model_fields_set  # the log would draw over the chat
+    is_quiet = (
+        config.has_terminal and "level" not in settings.model_fields_set
+    )  # the log would draw over the chat
     logging.getLogger("replylane").setLevel("WARNING" if is_quiet else settings.level.upper())

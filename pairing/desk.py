@@ -64,15 +64,19 @@ class Desk:
         if (code := ticket_in(message.text)) is None or not self._throttle.allows(person.key, now):
             return None
         ticket = await self._store.ticket(digest(code))
-        if (
-            ticket is None
-            or ticket.expires < now
-            or ticket.account not in (None, (person.channel, person.account_id))
-        ):
+        account = person.channel, person.account_id
+        if ticket is None or ticket.expires < now or ticket.account not in (None, account):
             self._throttle.failed(person.key, now)
             return None
-        if standing in ("owner", ticket.grants):
-            return standing  # an owner who tries their own invite does not use it up
+        access = self._accounts().get(account) or AccessSettings()
+        if standing == "owner" or person.sender_id in access.owners:
+            return "owner"  # an owner who tries their own invite does not use it up
+        if standing == ticket.grants:
+            return standing
+        if ticket.grants == "approved" and access.dm_policy != "pairing":
+            return None
+        if ticket.is_for_first_owner and await self.has_owner():
+            return None
         if not await self._store.use_ticket(digest(code), person):
             return None
         self._throttle.succeeded(person.key)
@@ -83,6 +87,9 @@ class Desk:
     async def pending(self) -> list[PairingRequest]:
         return await self._store.pending(self._clock())
 
+    async def full_accounts(self) -> list[str]:
+        return full_accounts(await self.pending())
+
     async def members(self) -> list[Member]:
         return await self._store.members()
 
@@ -91,6 +98,10 @@ class Desk:
         named = [Person(*account, id) for account, access in accounts.items() for id in access.owners]
         claimed = [member.person for member in await self.members() if member.standing == "owner"]
         return [p for p in dict.fromkeys(named + claimed) if (p.channel, p.account_id) in accounts]
+
+    async def has_owner(self) -> bool:
+        """Whoever sits at the terminal chat does not count: nothing reaches their phone."""
+        return any(owner.channel != "terminal" for owner in await self.owners())
 
     async def approve(self, who: str, *, by: str) -> Person:
         person, request = await self._find(who, by)
@@ -144,9 +155,10 @@ class Desk:
         ticket = Ticket("approved", by, self._clock() + hours * 3600, (channel, account_id))
         return await self._issue("invite", f"{channel}:{account_id}", ticket)
 
-    async def claim_code(self, *, by: str) -> Invite:
+    async def claim_code(self, *, by: str, is_for_first_owner: bool = False) -> Invite:
         """A code that makes the first person to send it an owner. Show it on a terminal only."""
-        return await self._issue("claim code", "owner", Ticket("owner", by, self._clock() + REQUEST_SECONDS))
+        ticket = Ticket("owner", by, self._clock() + REQUEST_SECONDS, None, is_for_first_owner)
+        return await self._issue("claim code", "owner", ticket)
 
     async def _issue(self, action: Action, subject: str, ticket: Ticket) -> Invite:
         code = new_code(TICKET_LENGTH)

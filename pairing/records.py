@@ -23,6 +23,8 @@ class Ticket(Record, frozen=True):
     by: str
     expires: float
     account: tuple[str, str] | None = None
+    is_for_first_owner: bool = False
+    """Each start without an owner shows a new code. All of them end when there is one."""
 
 
 class PairingStore(Protocol):

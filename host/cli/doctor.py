@@ -1,2 +1,37 @@
-def doctor() -> None:
-    raise NotImplementedError
+"""`replylane doctor`."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import typer
+
+from .common import ConfigOption, JsonOption, print_json, say
+
+if TYPE_CHECKING:
+    from ...hooks.channel import Finding
+
+
+def doctor(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Check the config, channels, models, store and plugins. Exits 1 on an error."""
+    from ..config import ConfigError, load_config
+    from ..diagnosis import diagnose, unusable
+
+    logging.disable()  # the findings say it all, with secrets masked
+    try:
+        findings = asyncio.run(diagnose(load_config(config)))
+    except ConfigError as error:
+        findings = [unusable(error)]
+    if as_json:
+        print_json(findings)
+    else:
+        print_findings(findings)
+    if any(finding.level == "error" for finding in findings):
+        raise typer.Exit(1)
+
+
+def print_findings(findings: "Iterable[Finding]") -> None:
+    for finding in findings:
+        text = f"{finding.level:8} {finding.subject}: {finding.detail}"
+        say((f"{text}\nfix: {finding.fix}" if finding.fix else text).replace("\n", "\n" + " " * 9))

@@ -1,19 +1,22 @@
 """`replylane run` and `replylane chat`."""
 
 import asyncio
-import contextlib
+import errno
 import gc
 import logging
 import signal
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
-from .common import ConfigOption, Refusal
+from .common import ConfigOption
 
 if TYPE_CHECKING:
     from ..config import Config
+    from ..host import Host
+    from ..reload import Sources
 
 log = logging.getLogger("replylane.host")
 
@@ -25,45 +28,56 @@ NO_MODEL = (
     "No model is set, so an echo model answers. Set REPLYLANE_MODEL, with OPENAI_API_KEY, OPENAI_BASE_URL "
     "or ANTHROPIC_API_KEY."
 )
+EXIT_NEEDS_FIX = 78  # EX_CONFIG. The systemd unit does not restart on it.
 
 
 def run(config: ConfigOption = None) -> None:
     """Run the bot. With no channel set up, chat in this terminal."""
-    from ..config import load_config
-
-    loaded = load_config(config)
-    if not loaded.settings.channels:
-        typer.echo(NO_CHANNEL, err=True)
-    _run(loaded)
+    _run(config, is_chat=False)
 
 
 def chat(config: ConfigOption = None) -> None:
     """Chat with the configured agent and plugins in this terminal, beside a running bot too."""
-    from ..config import load_config
-
-    _run(load_config(config).for_terminal())
+    _run(config, is_chat=True)
 
 
-def _run(config: "Config") -> None:
-    if "model" not in config.settings.model_fields_set:
-        typer.echo(NO_MODEL, err=True)
-    if sys.platform == "win32":
-        asyncio.run(_serve(config))
-    else:
-        import uvloop
+def _run(file: Path | None, *, is_chat: bool) -> None:
+    from ..config import ConfigError
+    from ..host import HostFailed
+    from ..reload import Sources
 
-        uvloop.run(_serve(config))
+    try:
+        sources = Sources(file, is_chat=is_chat)
+        config = sources.load()
+        if not config.settings.channels:
+            typer.echo(NO_CHANNEL, err=True)
+        if "model" not in config.settings.model_fields_set:
+            typer.echo(NO_MODEL, err=True)
+        if sys.platform == "win32":
+            asyncio.run(_serve(config, sources))
+        else:
+            import uvloop
+
+            uvloop.run(_serve(config, sources))
+    except (ConfigError, HostFailed) as error:
+        typer.echo(f"replylane: {error}", err=True)
+        may_pass = getattr(error.__context__, "errno", None) in (errno.EADDRINUSE, errno.EADDRNOTAVAIL)
+        raise typer.Exit(1 if may_pass else EXIT_NEEDS_FIX) from None
 
 
-async def _serve(config: "Config") -> None:
-    from ..config.resolved import TERMINAL
-    from ..host import Host, HostFailed
+async def _serve(config: "Config", sources: "Sources") -> None:
+    from ..config import ConfigError
+    from ..host import Host
     from ..logs import configure_logging
+    from ..reload import Reloader
+    from ..store import StoreError
 
-    host = Host(config)
-    configure_logging(
-        config.settings.log, host.secrets, is_chatting=any(c == TERMINAL for c, _ in config.accounts)
-    )
+    try:
+        host = Host(config)
+    except StoreError as error:  # nothing is open yet, so `store.url` itself is wrong
+        raise ConfigError(str(error)) from None
+    configure_logging(config, host.secrets)
+    reloader = Reloader(host, sources)
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
 
     def stop() -> None:
@@ -71,14 +85,45 @@ async def _serve(config: "Config") -> None:
             main.cancel()  # during start-up, or on a second signal: do not wait for anything
         host.stop()
 
-    with contextlib.suppress(NotImplementedError):  # Windows has KeyboardInterrupt instead
+    if sys.platform != "win32":  # which has KeyboardInterrupt instead
+        loop.add_signal_handler(signal.SIGHUP, reloader.request)
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, stop)
     try:
         async with host:
             gc.freeze()  # what is loaded by now stays, so no later collection need look at it
-            await host.wait()
-    except HostFailed as failure:
-        raise Refusal(str(failure)) from None
+            host.tasks.spawn(_offer_ownership(host), "the claim code")
+            watching = host.tasks.spawn(reloader.run(), "reloading")
+            try:
+                await host.wait()
+            finally:
+                watching.cancel()
     except asyncio.CancelledError:
         log.warning("stopped without waiting; what was unfinished resumes at the next start")
+
+
+async def _offer_ownership(host: "Host") -> None:
+    from ..config.resolved import TERMINAL
+
+    accounts = [
+        account
+        for account in host.accounts
+        if account.config.channel != TERMINAL and account.config.settings.dm_policy != "disabled"
+    ]
+    if not accounts or await host.pairing.has_owner():
+        return
+    if not sys.stdout.isatty():  # whatever collects this output is no place for a credential
+        return log.warning("the bot has no owner yet: run `replylane pairing claim` to become one")
+    ready = await asyncio.gather(*(account.ready() for account in accounts), return_exceptions=True)
+    if all(account.health == "failed" for account in accounts):
+        return
+    code = (await host.pairing.claim_code(by="terminal", is_for_first_owner=True)).code
+    host.secrets.add_code(code)
+    links = (
+        account.channel.invite_link(code) for account, error in zip(accounts, ready, strict=True) if not error
+    )
+    typer.echo(
+        f"\nThe bot has no owner yet. To become it, send it this code in a direct chat:\n\n    {code}\n"
+        + "".join(f"    or open {link}\n" for link in links if link)
+        + "\nIt works once, within the hour. `replylane pairing claim` makes another.\n"
+    )

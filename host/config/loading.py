@@ -20,19 +20,43 @@ _REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
 
 def load_config(file: Path | str | None = None, environ: Mapping[str, str] = os.environ) -> Config:
     """With no `file`, look for one in the current folder. A `.env` beside it adds to the environment."""
-    file = Path(file) if file else next((Path(name) for name in FILE_NAMES if Path(name).exists()), None)
-    folder = file.parent if file else Path()
-    variables = _dotenv(folder / ".env") | {name: value for name, value in environ.items() if value}
+    file = find_file(file)
+    variables = read_dotenv(dotenv_beside(file)) | {name: value for name, value in environ.items() if value}
     if file is None:
         return parse_config(_tree_from(variables), source="the environment")
+    return config_from(read_text(file), file, variables)
+
+
+def find_file(given: Path | str | None) -> Path | None:
+    if given:
+        return Path(given)
+    found = [Path(name) for name in FILE_NAMES if Path(name).exists()]
+    if found[1:]:
+        raise ConfigError(f"both {' and '.join(FILE_NAMES)} are here: remove one, or name one with --config")
+    return found[0] if found else None
+
+
+def dotenv_beside(file: Path | None) -> Path:
+    return (file.parent if file else Path()) / ".env"
+
+
+def default_state_dir() -> Path:
+    """Where a host with no config file keeps its state."""
+    from platformdirs import user_state_path
+
+    return user_state_path("replylane")
+
+
+def config_from(text: str, file: Path, variables: Mapping[str, str]) -> Config:
+    """The config that `file` would give if it held `text`."""
     try:
-        tree = _expand(_parse(file), variables, str(file), "")
+        tree = _expand(_parse(text, file), variables, str(file), "")
     except RecursionError:
         raise ConfigError(f"{file}: nested too deeply") from None
-    return parse_config(tree, folder, str(file), file.absolute())
+    return parse_config(tree, file.parent, str(file), file.absolute())
 
 
-def _read(file: Path) -> str:
+def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{file}: larger than {MAX_FILE_BYTES // 2**20} MiB")
@@ -46,11 +70,11 @@ def _read(file: Path) -> str:
     return text
 
 
-def _parse(file: Path) -> Any:
+def _parse(text: str, file: Path) -> Any:
     try:
         if file.suffix.lower() == ".json":
-            return json.loads(_read(file), object_pairs_hook=_without_repeats)
-        return tomllib.loads(_read(file))
+            return json.loads(text, object_pairs_hook=_without_repeats)
+        return tomllib.loads(text)
     except ValueError as error:
         raise ConfigError(f"{file}: {error}") from None
 
@@ -64,16 +88,18 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _dotenv(file: Path) -> dict[str, str]:
+def read_dotenv(file: Path) -> dict[str, str]:
     if not file.is_file():
         return {}
     from dotenv.parser import parse_stream
 
     variables: dict[str, str] = {}
-    for line in parse_stream(io.StringIO(_read(file))):
+    for line in parse_stream(io.StringIO(read_text(file))):
         if line.error or (line.key and line.value is None):
             raise ConfigError(f"{file}: line {line.original.line} is not of the form NAME=value")
         if line.key and line.value:
+            if variables.get(line.key, line.value) != line.value:
+                raise ConfigError(f"{file}: {line.key} is given two values. Remove one.")
             variables[line.key] = line.value
     return variables
 
@@ -98,11 +124,9 @@ def _expand(value: Any, variables: Mapping[str, str], source: str, at: str) -> A
 
 
 def _tree_from(variables: Mapping[str, str]) -> dict[str, Any]:
-    from platformdirs import user_state_dir
-
     tokens = {channel: variables.get(f"{channel.upper()}_BOT_TOKEN") for channel in ("telegram", "discord")}
     tree: dict[str, Any] = {
-        "state_dir": user_state_dir("replylane"),
+        "state_dir": default_state_dir(),
         "channels": {channel: {"token": token} for channel, token in tokens.items() if token},
     }
     if name := variables.get("REPLYLANE_MODEL"):

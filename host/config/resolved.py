@@ -71,6 +71,10 @@ class Config:
     def access(self) -> dict[tuple[str, str], AccountSettings]:
         return {key: account.settings for key, account in self.accounts.items()}
 
+    @property
+    def has_terminal(self) -> bool:
+        return any(channel == TERMINAL for channel, _ in self.accounts)
+
     def agent_for(self, *conversations: Conversation) -> str:
         """Give a chat under each of its ids."""
         matches = [

@@ -24,7 +24,7 @@ log = logging.getLogger("replylane.pairing")
 
 NO_MENTION = "ignored: the bot was not mentioned"
 WELCOME = {
-    "owner": "You are now an owner of this bot. Pairing requests will come to this chat.",
+    "owner": "You are an owner of this bot. Pairing requests come to this chat, and /pairing lists them.",
     "approved": "Welcome! You can talk to this bot now.",
 }
 NOT_TOLD = {

@@ -1,0 +1,196 @@
+"""What `replylane doctor` and `replylane init` check. Nothing here disturbs a running host."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from msgspec import convert
+
+from ..dispatcher.secrets import Secrets
+from ..hooks import catalog
+from ..hooks.channel import Finding
+from ..hooks.events import PluginBinding
+from ..hooks.models import ChatMessage, ModelError, ModelRequest
+from .accounts import Plan
+from .agent.history import tokens_in
+from .backups import damage_in
+from .config import Config, ConfigError
+from .config.loading import dotenv_beside
+from .config.resolved import TERMINAL
+from .config.schema import DEFAULT
+from .host import Host
+from .models.catalog import Model
+from .operator import Operator
+from .store import StoreError
+from .store.inbox import CONVERSATION_SCOPE
+from .store.sqlite import Sqlite
+
+CHECK_SECONDS = 60
+
+MODEL_FIXES = {
+    "auth": "Check {at}.api_key.",
+    "quota": "Add credit to the provider's account.",
+    "rate_limit": "Try again in a minute.",
+    "unavailable": "Check that the server runs, and that {at}.base_url reaches it.",
+}
+
+
+async def diagnose(config: Config) -> list[Finding]:
+    host, findings = None, [Finding("ok", "config", f"read from {config.source}")]
+    try:
+        host = Host(config)
+        async with host.inspected() as plans:
+            for found in await asyncio.gather(
+                *(check_channel(plan) for plan in plans),
+                *(check_model(model) for model in host.models.by_id.values()),
+                _check_tools(host),
+                _check_store(host),
+                _check_plugins(host),
+            ):
+                findings += found
+    except ConfigError as error:
+        findings = [unusable(error)]
+    except StoreError as error:
+        fix = "Run as the user that owns state_dir, check store.url, or restore a backup."
+        findings.append(Finding("error", "store", str(error), fix))
+    return masked(findings, host.secrets) if host else findings
+
+
+def masked(findings: list[Finding], secrets: Secrets) -> list[Finding]:
+    mask = secrets.mask
+    return [Finding(f.level, f.subject, mask(f.detail), f.fix and mask(f.fix)) for f in findings]
+
+
+def unusable(error: ConfigError) -> Finding:
+    return Finding("error", "config", str(error), "The host cannot start until this is corrected.")
+
+
+async def check_channel(plan: Plan) -> list[Finding]:
+    groups = plan.config.settings.groups.values()
+    try:
+        checking = plan.build().check(hears_all_in_groups=any(not each.require_mention for each in groups))
+        findings = await asyncio.wait_for(checking, CHECK_SECONDS)
+    except Exception as error:
+        return [Finding("error", plan.config.at, repr(error), "Check the network and this channel's keys.")]
+    at = plan.config.at
+    return [
+        Finding(
+            f.level,
+            at,
+            f.detail if f.subject in at or ":" in f.subject else f"{f.subject}: {f.detail}",
+            f.fix,
+        )
+        for f in findings
+    ]
+
+
+async def check_model(model: Model) -> list[Finding]:
+    """One real call, since a list of models proves neither the key's rights nor its credit."""
+    at, name = "model" if model.id == DEFAULT else f"models.{model.id}", model.settings.name
+    if model.settings.provider == "echo":
+        return [Finding("warning", at, "no real model is set, so an echo answers", "Run `replylane init`.")]
+    request = ModelRequest(name, "This is a connection test.", (ChatMessage("user", "Reply with OK."),))
+    try:
+        await asyncio.wait_for(model.provider.complete(request, len), CHECK_SECONDS)
+    except ModelError as error:
+        fix = MODEL_FIXES.get(error.kind, "Check {at}.name and {at}.base_url, which often ends in /v1.")
+        return [
+            Finding("warning" if error.kind == "rate_limit" else "error", at, str(error), fix.format(at=at))
+        ]
+    except Exception as error:
+        return [Finding("error", at, f"no answer: {error!r}", MODEL_FIXES["unavailable"].format(at=at))]
+    return [Finding("ok", at, f"{name} answers")]
+
+
+async def _check_tools(host: Host) -> list[Finding]:
+    try:
+        await host.tools.mcp.start()
+        return [*_mcp_findings(await host.tools.mcp.check()), *_window_findings(host)]
+    finally:
+        await host.tools.mcp.close()
+
+
+def _mcp_findings(servers: Mapping[str, int | str]) -> Iterator[Finding]:
+    for name, result in servers.items():
+        if isinstance(result, int):
+            yield Finding("ok", f"tools.mcp.{name}", f"{result} tools")
+        else:
+            yield Finding("error", f"tools.mcp.{name}", result, "Check its command or url, or remove it.")
+
+
+def _window_findings(host: Host) -> Iterator[Finding]:
+    for name, agent in host.config.agents.items():
+        fixed = tokens_in(agent.system_prompt) + host.tools.tokens_of(host.tools.most_for(agent))
+        first = host.models.named(agent.model)
+        for model in (first, *host.models.fallbacks_of(first)):
+            if (needed := fixed + model.settings.answer_tokens) >= model.settings.context_window:
+                detail = (
+                    f"its prompt, tools and answer need about {needed} tokens, "
+                    f"and the model {model.id} takes {model.settings.context_window}"
+                )
+                fix = "Raise context_window, or shorten system_prompt, tools or max_output_tokens."
+                yield Finding("error", f"agent {name}", detail, fix)
+
+
+async def _check_store(host: Host) -> list[Finding]:
+    config, db = host.config, host.store.db
+    findings = [Finding("ok", "store", str(db.path) if isinstance(db, Sqlite) else "PostgreSQL answers")]
+    private = [dotenv_beside(config.file), config.state_dir]
+    if isinstance(db, Sqlite):
+        private.append(db.path)
+        if damage := await asyncio.to_thread(damage_in, db.path):
+            return [Finding("error", "store", damage, "Restore a backup: `replylane backup FILE --restore`.")]
+        if not os.access(db.path, os.W_OK):
+            findings = [Finding("error", "store", f"{db.path} is read-only", "Give it to the host's user.")]
+    if config.file and _holds_a_secret(config.file, host):
+        private.append(config.file)
+    for path in private:
+        if sys.platform != "win32" and path.exists() and path.stat().st_mode & 0o007:
+            findings.append(
+                Finding("warning", "file modes", f"other users can read {path}", f"chmod go= {path}")
+            )
+    if held := sum(
+        entry.state == "held" for entry in await Operator(lambda: config, host.store).outbox(1000)
+    ):
+        findings.append(Finding("warning", "outbox", f"{held} held", "See `replylane outbox list`."))
+    if any(channel != TERMINAL for channel, _ in config.accounts) and not await host.pairing.has_owner():
+        findings.append(
+            Finding("warning", "pairing", "the bot has no owner", "Run `replylane pairing claim`.")
+        )
+    return findings
+
+
+def _holds_a_secret(file: Path, host: Host) -> bool:
+    return host.secrets.mask(text := file.read_text("utf-8")) != text
+
+
+async def _check_plugins(host: Host) -> list[Finding]:
+    plugins, hooks = host.plugins, host.hooks
+    findings = [Finding("ok", "plugins", ", ".join(plugins.plugins) or "none")]
+    for id, problem in plugins.failed.items():
+        fix = f"Repair or uninstall it, or set plugins.entries.{id}.enabled = false."
+        findings.append(Finding("error", f"plugin {id}", problem, fix))
+    for problem in host.skills.folders.problems:
+        findings.append(
+            Finding("warning", "skills", problem, "Correct that skill, or take it out of skills.paths.")
+        )
+    senders = [*hooks.handlers(catalog.REPLY_PAYLOAD_SENDING), *hooks.handlers(catalog.MESSAGE_SENDING)]
+    for id, plugin in plugins.plugins.items():
+        silent = [
+            f"{each.hook.name} handler" for each in senders if each.plugin_id == id and not each.previews
+        ]
+        for name in silent + [f"stage {step.name}" for step in plugin.stages if not step.previews]:
+            fix = 'Give it previews="filter" to run on previews too, or "ignore" if it hides nothing.'
+            findings.append(Finding("warning", f"plugin {id}", f"its {name} turns live previews off", fix))
+    if claimers := {handler.plugin_id for handler in hooks.handlers(catalog.INBOUND_CLAIM)}:
+        values = await host.store.state.items(CONVERSATION_SCOPE, object)
+        bindings = (
+            convert(value, PluginBinding) for key, value in values.items() if key.endswith(" binding")
+        )
+        for id in sorted(claimers - {binding.plugin_id for binding in bindings}):
+            detail = "its inbound_claim handler never runs, since no conversation is bound to it"
+            fix = "Call api.bind(conversation), or use before_dispatch to see every message."
+            findings.append(Finding("warning", f"plugin {id}", detail, fix))
+    return findings
