@@ -10,6 +10,7 @@ from ...hooks.messages import Presentation, ReplyPayload
 from ...hooks.tracing import note
 from ..agent import approvals
 from ..agent.compaction import compact, with_summary
+from ..agent.exposure import is_shared
 from ..agent.history import size_of
 from ..agent.state import Notice, TurnState
 from ..config.schema import QueueMode
@@ -98,9 +99,9 @@ async def _new(exchange: Exchange, args: str) -> str:
 
 async def _stop(exchange: Exchange, args: str) -> str:
     turns, is_owner = exchange.queue.turns, exchange.job.is_owner
-    waiting = [
-        each for each in turns.waiting if each.person == exchange.person and each.job.id < exchange.job.id
-    ]
+    earlier = (each for each in turns.waiting if each.job.id < exchange.job.id)
+    # A reminder that waits its turn is none of what the sender sees, and so none of what they mean.
+    waiting = [each for each in earlier if each.person == exchange.person and not each.job.errand]
     for each in waiting:
         turns.remove(each, "dropped by /stop")
     running = (
@@ -108,11 +109,20 @@ async def _stop(exchange: Exchange, args: str) -> str:
     )
     if running:
         running.stop("stopped by /stop")
-    return "Stopped." if running or waiting else "Nothing of yours is running."
+    children = await exchange.host.subagents.stop_for(exchange)
+    return "Stopped." if running or waiting or children else "Nothing of yours is running."
 
 
 async def _approve(exchange: Exchange, args: str) -> str:
     return await exchange.host.approvals.answer(args) if exchange.job.is_owner else OWNERS_ONLY
+
+
+async def _skills(exchange: Exchange, args: str) -> str:
+    from ..skills.chat import answer
+
+    if not (exchange.job.is_owner and exchange.is_private):
+        return "Only an owner can do that, in a direct chat."
+    return await answer(exchange.host, args)
 
 
 async def _opened(exchange: Exchange) -> TurnState:
@@ -141,7 +151,7 @@ async def _model(exchange: Exchange, args: str) -> str:
         return "\n".join(
             [("There is no such model. " if args else "") + "Choose one with /model NAME:", *lines]
         )
-    if exchange.message.is_group and not exchange.job.is_owner:
+    if is_shared(exchange) and not exchange.job.is_owner:
         return OWNERS_ONLY
     turn.session.model = chosen.id
     await exchange.host.store.sessions.save(turn.session)
@@ -168,8 +178,8 @@ async def _compact(exchange: Exchange, args: str) -> str:
     except Notice as ending:
         return ending.text
     finally:
-        for model, usage in turn.spent:
-            exchange.host.store.usage.add(exchange.identity, model, usage)
+        turn.save_usage()
+        exchange.host.store.sessions.save(turn.session)
     if not result.is_summarized:
         return "I could not make a shorter summary, so nothing has changed."
     return (
@@ -191,7 +201,7 @@ async def _queue(exchange: Exchange, args: str) -> str:
 
 BUILT_IN = {
     "new": BuiltIn("Start a new conversation", _new),
-    "reset": BuiltIn("Forget this conversation", _new),
+    "reset": BuiltIn("Start a new conversation, like /new", _new),
     "stop": BuiltIn("Stop the answer in progress", _stop),
     "status": BuiltIn("Show the model, session and queue", _status),
     "model": BuiltIn("Show or choose the model", _model),
@@ -200,5 +210,6 @@ BUILT_IN = {
     "queue": BuiltIn("Choose what a message does during an answer", _queue),
     "help": BuiltIn("List the commands", _help),
     "start": BuiltIn("Begin", _help, is_listed=False),
+    "skills": BuiltIn("Read and decide proposed skills", _skills, is_listed=False),
     "approve": BuiltIn("Answer a request for approval", _approve, is_listed=False),
 }

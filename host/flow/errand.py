@@ -3,7 +3,7 @@
 from typing import Literal
 
 from ...hooks.events import Trigger
-from ...hooks.messages import Record
+from ...hooks.messages import Conversation, Record
 
 
 class Errand(Record, frozen=True):
@@ -17,6 +17,10 @@ class Errand(Record, frozen=True):
     """By default, the conversation's own session."""
     tools: tuple[str, ...] | None = None
     """The most that it may use: the tools of the turn that set it going."""
+    hears: str | None = None
+    """The child run whose report it brings."""
+    reply_to: Conversation | None = None
+    """Where its answer goes, if not to its own chat."""
 
     @property
     def trigger(self) -> Trigger:

@@ -24,11 +24,14 @@ from ..store.inbox import Job
 
 if TYPE_CHECKING:
     from ..account import Account
+    from .duty import Duty
     from .queue import Queue
 
 log = logging.getLogger("replylane.flow")
 
 MAX_STARTS = 3
+CRASHED = f"it was running at each of {MAX_STARTS} crashes"
+TIMED_OUT = "timed out"
 TYPING_AFTER_SECONDS = 0.25
 SET_ASIDE = "I could not process that message, and have set it aside for the bot's operator."
 
@@ -67,6 +70,7 @@ class Exchange:
         """Why its turn failed, if it did."""
         self.is_forgettable = False
         """It had nothing to say, so its turn need not stay in the history."""
+        self.duty: Duty | None = None
         self.stopped_because: str | None = None
         self.deadline: asyncio.Timeout | None = None
         self._typing: TypingIndicator | None = None
@@ -88,6 +92,13 @@ class Exchange:
         """Answered at intake, without waiting for a turn."""
         return self.message.button is not None or self.command in ("stop", "approve")
 
+    @property
+    def origin(self) -> Origin:
+        message = self.message
+        return Origin(
+            self.job.id, self.session_key, self.run_id, message.message_id or None, message.sender.id
+        )
+
     @cached_property
     def abort_signal(self) -> asyncio.Event:
         return asyncio.Event()
@@ -103,11 +114,10 @@ class Exchange:
             }
         if settings.human_delay.mode != "off":
             options["human_delay"] = cast(HumanDelay, settings.human_delay.model_dump())
-        origin = Origin(self.job.id, self.session_key, self.run_id, message.message_id, message.sender.id)
         quotes = message.is_group and not self.job.errand and message.button is None
         lane, to = self.queue.lane(self.account), message.conversation
         dispatcher = ReplyDispatcher(
-            lane, self.host.checkpoint, to, options, origin, message.message_id if quotes else None
+            lane, self.host.checkpoint, to, options, self.origin, message.message_id if quotes else None
         )
         self.account.channel.prepare_dispatch(dispatcher, message)
         return dispatcher
@@ -118,7 +128,7 @@ class Exchange:
             log.error(
                 "message %d was running at each of %d crashes, and is set aside", self.job.id, MAX_STARTS
             )
-            self.trace.note("queue", "", f"held: it was running at each of {MAX_STARTS} crashes")
+            self.trace.note("queue", "", f"held: {CRASHED}")
             self.job.phase = "held"
             await self.conclude(notice(SET_ASIDE))
             return False
@@ -135,6 +145,8 @@ class Exchange:
         with self.host.store.db.atomic():
             if also:
                 also()
+            if self.duty:
+                self.duty.write()
             try:
                 if reply is not None:
                     self.dispatcher.send_final_reply(reply)
@@ -172,7 +184,7 @@ class Exchange:
         account, to = self.account, self.account.address(self.message.conversation)
 
         async def show() -> None:
-            if not account.pacer.is_paused(to.chat_id):
+            if account.pacer.try_typing(to.chat_id):
                 await account.ready()
                 await account.channel.typing(to)
 

@@ -15,8 +15,12 @@ from ...hooks.dispatch import PayloadLike
 from ...hooks.tracing import current_trace, note
 from ..agent.turn import Turn
 from ..config.schema import QueueMode
+from ..schedules.heartbeat import HeartbeatRun, note_last_chat
+from ..schedules.job_run import JobRun
+from ..subagents.child_run import Announcement, ChildRun
 from . import commands
-from .exchange import MAX_STARTS, Exchange, notice
+from .errand import Errand
+from .exchange import CRASHED, MAX_STARTS, TIMED_OUT, Exchange, notice
 
 if TYPE_CHECKING:
     from .queue import Queue
@@ -25,6 +29,8 @@ log = logging.getLogger("replylane.flow")
 
 SUSPECT_ALONE_SECONDS = 30
 TOO_LONG = "That took too long, so I stopped. Please try again, perhaps in smaller steps."
+
+_DUTIES = {"cron": JobRun, "heartbeat": HeartbeatRun, "subagent": ChildRun, "announce": Announcement}
 
 
 class Turns:
@@ -95,10 +101,12 @@ class Turns:
 
     @contextlib.asynccontextmanager
     async def _room_for(self, exchange: Exchange) -> AsyncGenerator[None]:
-        slots, limits = self._host.conversations.slots, self._host.config.settings.limits
-        errand = exchange.job.errand
+        slots, settings = self._host.conversations.slots, self._host.config.settings
+        limits, kind = settings.limits, exchange.job.errand and exchange.job.errand.kind
         async with (
-            slots.hold(f"sender {errand and errand.kind} {exchange.person.key}", limits.sender_turns),
+            slots.hold("subagents", settings.subagents.max_concurrent)
+            if kind == "subagent"
+            else slots.hold(f"sender {kind} {exchange.person.key}", limits.sender_turns),
             self._host.sessions.exclusive(exchange.session_key),
             slots.hold("turns", limits.turns),
         ):
@@ -131,21 +139,49 @@ class Turns:
                 self.waiting.popleft()
             if joiners:
                 self._queue.merge(exchange, joiners)
-        self.running = exchange
+        self.running, errand, idleness = exchange, exchange.job.errand, self._host.scheduler.idleness
+        if is_work := not (errand and errand.kind == "heartbeat"):
+            idleness.turn_began(exchange.agent_id)
         try:
-            if exchange.job.phase == "command":
+            if errand:
+                await self._run_errand(exchange, errand)
+            elif exchange.job.phase == "command":
                 await commands.answer(exchange)
             elif await exchange.begin():
-                await self._answer(exchange)
+                note_last_chat(exchange)
+                turn = Turn(exchange)
+                await turn.conclude(await self._answer(exchange, turn))
         except asyncio.CancelledError:
             exchange.uncount_start()
             exchange.release()
             raise
         finally:
             self.running = None
+            if is_work:
+                idleness.turn_ended(exchange.agent_id)
 
-    async def _answer(self, exchange: Exchange) -> None:
-        turn = Turn(exchange)
+    async def _run_errand(self, exchange: Exchange, errand: Errand) -> None:
+        duty, turn, reply = _DUTIES[errand.kind](exchange, errand), Turn(exchange), None
+        if not await duty.begin():
+            await exchange.drop(errand.kind, "dropped: it is no longer wanted")
+            return
+        note(
+            errand.kind,
+            errand.id,
+            f"not run: {exchange.stopped_because}" if exchange.stopped_because else "began",
+        )
+        if (
+            exchange.job.starts >= MAX_STARTS
+        ):  # it is not set aside: whoever waits for it hears that it failed
+            turn.error = CRASHED
+            note("turn", "", CRASHED)
+        elif await exchange.begin():
+            reply = await self._answer(exchange, turn)
+        exchange.error, exchange.duty = turn.error, duty
+        await turn.conclude(await duty.decide(reply))
+        await duty.report()
+
+    async def _answer(self, exchange: Exchange, turn: Turn) -> PayloadLike | None:
         reply: PayloadLike | None = None
         try:
             async with asyncio.timeout(self._host.config.settings.limits.turn_seconds) as exchange.deadline:
@@ -155,7 +191,7 @@ class Turns:
         except Exception as error:
             exchange.abort_signal.set()
             if exchange.deadline and exchange.deadline.expired():
-                turn.error = exchange.stopped_because or "timed out"
+                turn.error = exchange.stopped_because or TIMED_OUT
                 reply = None if exchange.stopped_because else notice(TOO_LONG)
             else:
                 log.exception("the turn for message %d failed", exchange.job.id)
@@ -163,7 +199,7 @@ class Turns:
             note("turn", "", turn.error)
         finally:
             exchange.deadline = None
-        await turn.conclude(reply)
+        return reply
 
     async def _is_taken_over(self, exchange: Exchange) -> bool:
         host = self._host

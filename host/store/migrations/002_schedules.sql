@@ -19,6 +19,5 @@ CREATE TABLE subagents (
     requester_session TEXT NOT NULL,
     chat TEXT NOT NULL,
     sender TEXT NOT NULL,
-    has_ended INTEGER NOT NULL,
     body TEXT NOT NULL
 ) WITHOUT ROWID;

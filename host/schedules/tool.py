@@ -1,0 +1,75 @@
+"""The `cron` tool. Each of its results tells the time, which the prompt does not hold."""
+
+import time
+from typing import Literal
+
+from ...hooks.tools import ToolError
+from ..agent.history import shorten
+from ..agent.state import TurnState, current_turn
+from ..store.schedules import Schedule, ScheduleTable
+from .timetable import Timetable
+from .timing import ScheduleError, shown, zone_named
+
+
+async def cron(
+    action: Literal["add", "list", "remove"],
+    prompt: str = "",
+    at: str = "",
+    every: str = "",
+    cron: str = "",
+    timezone: str = "",
+    session: Literal["", "main", "fresh"] = "",
+    id: str = "",
+) -> str:
+    """The user's reminders and recurring jobs. `list` also tells the date and time.
+
+    add: you get `prompt` when it is due, and your answer goes to this chat. Give one of at ("in 2h",
+    "tomorrow 09:00", "friday 17:30", "YYYY-MM-DD HH:MM"), every ("45m") and cron ("0 9 * * 1-5").
+    timezone: IANA name, if known. session: main sees this chat's history. remove: by id.
+    """
+    turn = current_turn.get()
+    host, exchange = turn.host, turn.exchange
+    timetable, errand = Timetable(host.store, host.config), exchange.job.errand
+    if errand and action != "list" and (action == "add" or errand.kind != "cron"):
+        raise ToolError(f"Only a message from the user can {action} a job.")
+    try:
+        zone = zone_named(timezone or host.config.settings.timezone).key
+        if action == "add":
+            job = timetable.draft(
+                exchange.person,
+                host.secrets.mask(prompt),
+                {"at": at, "every": every, "cron": cron},
+                zone,
+                None,
+                session or None,
+            )
+            job.conversation, job.chat_type = exchange.message.conversation, exchange.message.chat_type
+            job.tools = tuple(turn.tools)
+            await timetable.add_for_sender(job)
+            done = f"Added {_line(job)}"
+        elif action == "list":
+            done = "\n".join(map(_line, await _own_jobs(turn))) or "The user has no jobs here."
+        elif any(job.id == id for job in await _own_jobs(turn)):
+            await timetable.remove(id)
+            done = f"Removed {id}."
+        else:
+            raise ScheduleError("the user has no job with that id here; `list` gives the ids")
+    except ScheduleError as error:
+        raise ToolError(f"Nothing has changed: {error}.") from None
+    return f"{done}\nIt is now {shown(time.time(), zone)}."
+
+
+async def _own_jobs(turn: TurnState) -> list[Schedule]:
+    """A group is not shown what its members have scheduled elsewhere."""
+    exchange, home = turn.exchange, turn.exchange.account.home
+    here = home(exchange.message.conversation)
+    jobs = await ScheduleTable(turn.host.store.db).of(exchange.person)
+    return [
+        job for job in jobs if exchange.is_private or (job.conversation and home(job.conversation) == here)
+    ]
+
+
+def _line(job: Schedule) -> str:
+    state = f"next on {shown(job.next_run, job.timezone)}" if job.next_run else job.state
+    why = f" ({job.disabled_because})" if job.disabled_because else ""
+    return f"{job.id}: {job.kind} {job.when}, {state}{why}: {shorten(job.prompt, 300)!r}"

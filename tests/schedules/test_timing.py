@@ -1,0 +1,125 @@
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from replylane.hooks.pairing import Person
+from replylane.host.config import parse_config
+from replylane.host.schedules import timing
+from replylane.host.schedules.timetable import ScheduleError, Timetable
+from replylane.host.store import Store, database_for
+
+BERLIN = ZoneInfo("Europe/Berlin")  # in 2027, 02:00 is skipped on 28 March and repeated on 31 October
+
+
+def at(text):
+    return datetime.fromisoformat(text).timestamp()
+
+
+def local(seconds):
+    return datetime.fromtimestamp(seconds, BERLIN).isoformat(timespec="minutes")
+
+
+@pytest.fixture
+def draft(tmp_path):
+    config = parse_config({}, tmp_path)
+    timetable = Timetable(Store(database_for(config)), config)
+
+    def make(prompt="hello", timezone="Europe/Berlin", **times):
+        return timetable.draft(Person("telegram", "default", "1"), prompt, times, timezone, None, None)
+
+    return make
+
+
+def runs(job, after, count):
+    moments = [at(after)]
+    for _ in range(count):
+        moments.append(timing.next_run(job, moments[-1]))
+    return [local(moment) for moment in moments[1:]]
+
+
+@pytest.mark.parametrize("host_zone", ["UTC", "America/Los_Angeles"])
+def test_a_daily_job_stays_at_nine_across_a_clock_change_whatever_the_hosts_zone(draft, host_zone):
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("TZ", host_zone)
+            time.tzset()
+            found = runs(draft(cron="0 9 * * *"), "2027-03-27T08:00+01:00", 2)
+    finally:
+        time.tzset()
+    assert found == ["2027-03-27T09:00+01:00", "2027-03-28T09:00+02:00"]
+
+
+def test_a_job_in_the_skipped_hour_runs_once(draft):
+    found = runs(draft(cron="0,30 2 * * *"), "2027-03-27T12:00+01:00", 2)
+    assert found == ["2027-03-28T03:00+02:00", "2027-03-29T02:00+02:00"]
+
+
+def test_a_job_in_the_repeated_hour_runs_once_even_if_its_run_ends_in_the_second_pass(draft):
+    job = draft(cron="30 2 * * *")
+    assert runs(job, "2027-10-30T12:00+02:00", 2) == ["2027-10-31T02:30+02:00", "2027-11-01T02:30+01:00"]
+    assert runs(job, "2027-10-31T02:10+01:00", 1) == ["2027-11-01T02:30+01:00"]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("in 2 hours", "2027-03-28T04:30+02:00"),
+        ("in 1h30m", "2027-03-28T04:00+02:00"),
+        ("9:00", "2027-03-28T09:00+02:00"),
+        ("01:00", "2027-03-29T01:00+02:00"),
+        ("Tomorrow at 09:00", "2027-03-29T09:00+02:00"),
+        ("friday 17:30", "2027-04-02T17:30+02:00"),
+        ("sunday 01:00", "2027-04-04T01:00+02:00"),
+        ("2027-12-24 18:00", "2027-12-24T18:00+01:00"),
+        ("2027-12-24T18:00:00Z", "2027-12-24T19:00+01:00"),
+    ],
+)
+def test_times_are_read_on_the_zones_clock_and_delays_as_elapsed_time(words, expected):
+    assert local(timing.moment_of(words, BERLIN, at("2027-03-28T01:30+01:00"))) == expected
+
+
+def test_an_interval_neither_drifts_nor_repeats_a_run(draft):
+    job = draft(every="1.1s")
+    due = job.due
+    for _ in range(1000):
+        due = timing.next_run(job, due)
+    assert due == pytest.approx(job.created + 1001 * 1.1, abs=0.001)
+
+
+@pytest.mark.parametrize(("cron", "gap"), [("0,1 9 1 1 *", 60), ("0 0,23 * * *", 3600), ("0 0 * * 1", 86400)])
+def test_the_least_gap_of_an_expression_is_found(draft, cron, gap):
+    assert timing.least_gap(draft(cron=cron)) == gap
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({}, "exactly one of"),
+        ({"at": "in 1h", "every": "1h"}, "exactly one of"),
+        ({"cron": "61 * * * *"}, "bad minute"),
+        ({"cron": "* * * * * *"}, "five fields"),
+        ({"cron": "0 0 30 2 *"}, "bad day-of-month"),
+        ({"cron": "0 0 * * ²L"}, "bad day-of-week"),
+        ({"cron": "0 0 */31 2 MON#5"}, "no day that will ever come"),
+        ({"cron": "1," * 5000 + "1 * * * *"}, "1 to 200 characters"),
+        ({"cron": "0 9 * * *", "timezone": "Mars/Olympus"}, "no time zone"),
+        ({"cron": "0 9 * * *", "timezone": "../UTC"}, "no time zone"),
+        ({"cron": "0 9 * * *", "timezone": "Europe"}, "no time zone"),
+        ({"every": "0s"}, "between 1 second"),
+        ({"every": "1 month"}, "no length of time"),
+        ({"every": "-5m"}, "no length of time"),
+        ({"at": "in 99999999w"}, "between 1 second"),
+        ({"at": "2020-01-01 09:00"}, "in the past; it is now"),
+        ({"at": "9999-12-31 23:59"}, "years away"),
+        ({"at": "2030-02-30 09:00"}, "no time"),
+        ({"at": "soon"}, "no time"),
+        ({"at": "in 1h", "prompt": " "}, "the prompt must have"),
+        ({"at": "in 1h", "prompt": "x" * 4001}, "the prompt must have"),
+        ({"at": "in 1h", "prompt": "caf\udce9"}, "not valid text"),
+    ],
+)
+def test_a_wrong_job_is_refused_with_its_cause(draft, given, cause):
+    with pytest.raises(ScheduleError, match=cause):
+        draft(**given)
