@@ -13,6 +13,7 @@ from ...hooks.events import ApprovalDecision, ApprovalRequest, ApprovalResolutio
 from ...hooks.merge import MAX_APPROVAL_MS
 from ...hooks.messages import Button, Conversation, Presentation, Record, ReplyPayload
 from ...hooks.tracing import note
+from ..store.values import to_json
 
 if TYPE_CHECKING:
     from ..flow.exchange import Exchange
@@ -23,12 +24,16 @@ log = logging.getLogger("replylane.agent")
 SCOPE = "approval"
 BUTTON = "approval"
 POLL_SECONDS = 0.1
+CLOSED = "That request is no longer open."
 LABELS: dict[ApprovalDecision, str] = {
     "allow-once": "Allow once",
     "allow-always": "Always allow",
     "deny": "Deny",
 }
 _MARKS = {"warning": "⚠️ ", "critical": "🛑 "}
+
+
+_ANSWER = f"UPDATE state SET value = $3 WHERE scope = '{SCOPE}' AND key = $1 AND value = $2 RETURNING 1"
 
 
 class _Question(Record, frozen=True):
@@ -76,13 +81,16 @@ class Approvals:
     async def answer(self, words: str) -> str:
         """Take an owner's `<id> <decision>`, and give the reply."""
         id, _, word = words.strip().lower().partition(" ")
-        state = self._host.store.state
-        question = await state.get(SCOPE, id[:20], _Question)
+        store = self._host.store
+        question = await store.state.get(SCOPE, id, _Question) if id.isalnum() else None
         if question is None or question.answer:
-            return "That request is no longer open."
+            return CLOSED
         if (decision := word.strip() or "allow-once") not in question.choices:
             return f"Answer with one of: {', '.join(question.choices)}."
-        await state.set(SCOPE, id, _Question(question.choices, decision), 60)
+        if not await store.db.fetch(
+            _ANSWER, id, to_json(question), to_json(_Question(question.choices, decision))
+        ):
+            return CLOSED  # another owner was first
         return "Denied." if decision == "deny" else "Approved."
 
     async def _wait_for_answer(

@@ -9,7 +9,7 @@ from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, Mo
 from ...hooks.tracing import note
 from .model_calls import call_model
 from .prompt import Prompt
-from .state import Notice, TurnState
+from .state import Notice, TurnState, Unacceptable
 from .window import Window
 
 OVERFLOW_TRIES = 3
@@ -59,7 +59,8 @@ class Attempts:
                     continue
                 self.end()
                 if not self._fallbacks:
-                    raise Notice(_APOLOGIES[error.kind], f"the model failed: {error.kind}") from None
+                    ending = Unacceptable if error.kind in ("rejected", "overflow") else Notice
+                    raise ending(_APOLOGIES[error.kind], f"the model failed: {error.kind}") from None
                 turn.use(self._fallbacks.pop(0))
                 note("model", turn.model.settings.name, "falling back to this one")
 

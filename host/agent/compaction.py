@@ -9,7 +9,7 @@ from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, ModelError, ModelRequest, Usage
 from ...hooks.tracing import note
 from .history import shorten, size_of, start_of_count, start_of_last, tokens_in
-from .model_calls import call_model
+from .model_calls import call_model, transform_input
 from .state import TurnState
 
 log = logging.getLogger("replylane.agent")
@@ -94,7 +94,7 @@ async def compact(
 async def _summarize(
     turn: TurnState, old: Sequence[ChatMessage], instructions: str, budget: int
 ) -> str | None:
-    text = "\n\n".join(_as_line(message) for message in old)
+    text = "\n\n".join(_as_line(message) for message in await transform_input(turn, tuple(old)))
     room = budget
     for _ in range(TRIES):
         shown = shorten(text, len(text) * room // max(1, tokens_in(text)))

@@ -1,14 +1,17 @@
 """Pure operations on a list of messages: measure it, mend it, make it fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ...hooks.models import ChatMessage
+from ...hooks.models import ChatMessage, ToolCall
 
 BYTES_PER_TOKEN = 3  # on the safe side for English, about right for code and CJK
 IMAGE_TOKENS = 1000
 NO_RESULT = "This call was cut off before it gave a result. It may or may not have taken effect."
+NOT_RUN = "Not run: the user sent a new message first."
+WITHDRAWN = "This call ran, but its result is left out: the model's provider refused it."
+STAND_INS = (NO_RESULT, NOT_RUN, WITHDRAWN)
 
 
 def tokens_in(text: str) -> int:
@@ -26,6 +29,21 @@ def size_of(messages: Iterable[ChatMessage]) -> int:
 
 def stand_in(call_id: str, text: str = NO_RESULT) -> ChatMessage:
     return ChatMessage("tool", text, tool_call_id=call_id, is_error=True)
+
+
+def with_calls(messages: Iterable[ChatMessage]) -> Iterator[tuple[ChatMessage, ToolCall | None]]:
+    """Each message, with the call that it answers. Some providers use the same ids at every step."""
+    calls: dict[str | None, ToolCall] = {}
+    for message in messages:
+        calls |= {call.id: call for call in message.tool_calls}
+        yield message, calls.get(message.tool_call_id)
+
+
+def without_unanswered(steps: Sequence[ChatMessage]) -> list[ChatMessage]:
+    """Take back what came after the model's last message."""
+    end = max((at + 1 for at, step in enumerate(steps) if step.role == "assistant"), default=0)
+    results = (step for step in steps[end:] if step.role == "tool")
+    return [*steps[:end], *(stand_in(step.tool_call_id or "", WITHDRAWN) for step in results)]
 
 
 def mend(messages: Iterable[ChatMessage]) -> list[ChatMessage]:

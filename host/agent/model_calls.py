@@ -11,7 +11,7 @@ from typing import Literal
 import tenacity
 
 from ...hooks import catalog, events
-from ...hooks.models import FailureKind, ModelError, ModelReply, ModelRequest, Usage
+from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
 from ..store.usage import EVERYONE
 from .history import size_of, tokens_in
@@ -38,6 +38,18 @@ def _wait(state: tenacity.RetryCallState) -> float:
 _RETRY = tenacity.retry_if_exception(_is_worth_retrying)
 
 
+async def transform_input(turn: TurnState, messages: tuple[ChatMessage, ...]) -> tuple[ChatMessage, ...]:
+    """For all history that leaves the host, to be summarized too: the hook may be hiding something."""
+    settings = turn.model.settings
+    result = await turn.ask(
+        catalog.TRANSFORM_LLM_INPUT,
+        lambda: events.TransformLlmInputEvent(
+            messages=messages, provider=settings.provider, model=settings.name
+        ),
+    )
+    return messages if result is None or result.messages is None else result.messages
+
+
 async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = False) -> ModelReply:
     """Raises `ModelError` once the retries are used up."""
     await _check_caps(turn)
@@ -58,7 +70,7 @@ async def _check_caps(turn: TurnState) -> None:
         (limits.daily_tokens, EVERYONE, "This bot's"),
         (own_cap, exchange.identity, "Your"),
     ):
-        if cap and await turn.host.store.usage.tokens_today(sender) + turn.usage.total >= cap:
+        if cap and await turn.host.store.usage.tokens_today(sender) + turn.unsaved_tokens >= cap:
             raise Notice(CAPPED.format(whose=whose), "the daily token cap is reached")
 
 
@@ -100,6 +112,7 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
     try:
         reply = await model.provider.complete(request, on_text)
     except asyncio.CancelledError:
+        turn.spent.append((request.model, _estimate(request)))  # or /stop would get round the caps
         ended(None, "aborted")
         raise
     except ModelError as error:
@@ -110,9 +123,10 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         log.exception("model %s failed", model.id)
         ended(None, "rejected")
         raise ModelError("rejected", type(error).__name__) from None
-    estimate = reply.usage or Usage(
-        tokens_in(request.system_prompt) + size_of(request.messages), size_of([reply.message])
-    )
-    turn.spent.append((request.model, estimate))
+    turn.spent.append((request.model, reply.usage or _estimate(request, reply.message)))
     ended(reply, None)
     return reply
+
+
+def _estimate(request: ModelRequest, *answers: ChatMessage) -> Usage:
+    return Usage(tokens_in(request.system_prompt) + size_of(request.messages), size_of(answers))

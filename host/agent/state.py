@@ -23,6 +23,10 @@ class Notice(Exception):
         self.text = text
 
 
+class Unacceptable(Notice):
+    """The provider refused what it was sent. Kept as history, that would fail every later turn too."""
+
+
 class TurnState:
     def __init__(self, exchange: "Exchange", opened: Opened) -> None:
         self.exchange = exchange
@@ -36,7 +40,7 @@ class TurnState:
         """Each model call's tokens, by model."""
         self.must_scrub = False
         """Text was redacted or blocked, and must not linger in the store's files."""
-        self._recorded = 0
+        self._recorded = self._billed = 0
         self._sequence = self.session.turns + 1
         self._context: events.TurnContext | None = None
         self.use(self.host.models.named(self.session.model, exchange.agent.model))
@@ -52,6 +56,16 @@ class TurnState:
     @property
     def usage(self) -> Usage:
         return sum((usage for _, usage in self.spent), Usage())
+
+    @property
+    def unsaved_tokens(self) -> int:
+        return sum(usage.total for _, usage in self.spent[self._billed :])
+
+    def save_usage(self) -> None:
+        self.session.tokens += self.unsaved_tokens
+        for model, usage in self.spent[self._billed :]:
+            self.host.store.usage.add(self.exchange.identity, model, usage)
+        self._billed = len(self.spent)
 
     async def ask(
         self, hook: Hook[Event, events.TurnContext, Result], event: Callable[[], Event]
@@ -77,6 +91,7 @@ class TurnState:
             for seq in range(self._recorded, len(self.steps)):
                 written = store.inbox.add_step(self.exchange.job, seq, self.steps[seq])
             self._recorded = len(self.steps)
+            self.save_usage()
             if also:
                 also()
         if written:

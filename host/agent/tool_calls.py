@@ -1,5 +1,8 @@
 """Runs one tool call: its gate, its approval, the tool itself. Whatever goes wrong becomes its result."""
 
+import asyncio
+import hashlib
+import json
 import logging
 import time
 from collections.abc import Sequence
@@ -8,18 +11,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from ...dispatcher.visible import visible_text
 from ...hooks import catalog, events
 from ...hooks.budget import Expired
 from ...hooks.models import ChatMessage, ToolCall
 from ...hooks.runner import HookFailed
-from ...hooks.tools import Requester, ToolContext, ToolError
+from ...hooks.tools import Requester, Tool, ToolContext, ToolError
 from ...hooks.tracing import note
-from .history import shorten
+from . import exposure
+from .history import NO_RESULT, shorten
 from .state import TurnState, current_turn
 
 log = logging.getLogger("replylane.agent")
 
-READ_ONLY_TOOLS = ("read", "web_fetch")
+READ_ONLY_TOOLS = ("read", "web_fetch", "memory_search")
 ALWAYS_SCOPE = "allowed"
 ALWAYS_SECONDS = 30 * 86400
 
@@ -27,7 +32,6 @@ _ASK_FOR_EXEC = events.ApprovalRequest(
     title="Run a command?",
     description="It runs on the bot's machine, as the bot's user.",
     severity="critical",
-    allowed_decisions=("allow-once", "deny"),
 )
 _NOT_APPROVED = {
     "deny": "An owner denied this call. Do not try it again unless you are asked to.",
@@ -50,6 +54,10 @@ def unanswered(steps: Sequence[ChatMessage]) -> Sequence[ToolCall]:
         if step.role != "tool":
             return step.tool_calls[answered:]
     return ()
+
+
+def had_side_effects(steps: Sequence[ChatMessage]) -> bool:
+    return any(call.name not in READ_ONLY_TOOLS for step in steps for call in step.tool_calls)
 
 
 def hook_context(turn: TurnState, ctx: ToolContext) -> events.ToolHookContext:
@@ -75,8 +83,13 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
                 f"There is no tool {call.name[:64]!r} here. The tools are: {choices}.", "unknown tool"
             )
         params = _parse(call.arguments)
-        params = await _pass_gate(turn, ctx, params)
+        params = await _pass_gate(turn, tool, ctx, params)
+        if call.name == "web_fetch" and host.config.settings.tools.web_fetch.ask_after:
+            exposure.mark(turn.exchange, ctx.session_id)  # an error can quote the server too
         text, outcome = await tool.call(params, ctx), "ok"
+    except asyncio.CancelledError:
+        _report(turn, ctx, params, NO_RESULT, "cancelled", began)
+        raise
     except ToolError as error:
         text, outcome = str(error), error.outcome if isinstance(error, _Stopped) else "error"
     except Expired as error:
@@ -87,22 +100,28 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
             f"The tool failed: {type(error).__name__}: {error}",
             f"failed ({type(error).__name__})",
         )
-    ms = (time.perf_counter() - began) * 1000
-    note("tool", call.name if call.name in turn.tools else "", outcome, ms)
     text = shorten(host.secrets.mask(text), host.config.settings.tools.max_result_chars)
     text = text.encode(errors="replace").decode()
+    _report(turn, ctx, params, text, outcome, began)
+    return ChatMessage("tool", text, tool_call_id=call.id, is_error=outcome != "ok")
+
+
+def _report(
+    turn: TurnState, ctx: ToolContext, params: dict[str, Any], text: str, outcome: str, began: float
+) -> None:
+    host, ms = turn.host, (time.perf_counter() - began) * 1000
+    note("tool", ctx.tool_name if ctx.tool_name in turn.tools else "", outcome, ms)
     if host.hooks.has(catalog.AFTER_TOOL_CALL):
         event = events.AfterToolCallEvent(
-            tool_name=call.name,
+            tool_name=ctx.tool_name,
             params=params,
             run_id=ctx.run_id,
-            tool_call_id=call.id,
+            tool_call_id=ctx.tool_call_id,
             result=text if outcome == "ok" else None,
             error=None if outcome == "ok" else text,
             duration_ms=ms,
         )
         host.hooks.emit(catalog.AFTER_TOOL_CALL, event, hook_context(turn, ctx))
-    return ChatMessage("tool", text, tool_call_id=call.id, is_error=outcome != "ok")
 
 
 def _tool_context(turn: TurnState, call: ToolCall) -> ToolContext:
@@ -132,7 +151,7 @@ def _parse(arguments: str) -> dict[str, Any]:
         raise _Stopped(f"The arguments must be one JSON object: {error}.", "broken arguments") from None
 
 
-async def _pass_gate(turn: TurnState, ctx: ToolContext, params: dict[str, Any]) -> dict[str, Any]:
+async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict[str, Any]) -> dict[str, Any]:
     """The parameters that may run."""
     hooks, decision = turn.host.hooks, None
     if hooks.has(catalog.BEFORE_TOOL_CALL):
@@ -148,24 +167,37 @@ async def _pass_gate(turn: TurnState, ctx: ToolContext, params: dict[str, Any]) 
     params = decision.params if decision and decision.params is not None else params
     request = decision and decision.require_approval
     if ctx.tool_name == "exec":  # it asks each time, whatever a plugin offers
-        request = replace(request or _ASK_FOR_EXEC, allowed_decisions=_ASK_FOR_EXEC.allowed_decisions)
-    if request:
-        await _get_approval(turn, ctx, params, request)
+        request = request or _ASK_FOR_EXEC
+        offered = request.allowed_decisions or ("allow-once",)
+        request = replace(
+            request, allowed_decisions=("deny",) if offered == ("deny",) else ("allow-once", "deny")
+        )
+    was_asked = request and await _get_approval(turn, ctx, params, request)
+    if not was_asked and await exposure.must_ask(turn.exchange, ctx.session_id, tool, params):
+        await _get_approval(turn, ctx, params, exposure.REQUEST)
     return params
+
+
+def _spelled_out(params: dict[str, Any]) -> str:
+    """An owner must see all that will run, so escape what a screen, or the lane's own clean-up, would hide."""
+    text = json.dumps(params, ensure_ascii=False, indent=1)
+    text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    return text if visible_text(text).text == text else text.replace("<", "\\u003c")
 
 
 async def _get_approval(
     turn: TurnState, ctx: ToolContext, params: dict[str, Any], request: events.ApprovalRequest
-) -> None:
+) -> bool:
+    """False if an earlier "always" stands, so that nobody was asked. Raises unless the call may run."""
     host, exchange = turn.host, turn.exchange
-    standing_key = (
-        f"{ctx.session_id} {exchange.person.key} {request.plugin_id} {ctx.tool_name} {request.title[:200]!r}"
-    )
+    about = (ctx.session_id, exchange.person.key, request.plugin_id, ctx.tool_name, request.title)
+    standing_key = hashlib.sha256(ascii(about).encode()).hexdigest()
     may_stand = "allow-always" in (request.allowed_decisions or ("allow-always",))
     if may_stand and await host.store.state.get(ALWAYS_SCOPE, standing_key):
-        return
-    shown = msgspec.json.format(msgspec.json.encode(params).decode())
-    details = f"{request.description}\n\nAsked for by {exchange.person.key}\n{ctx.tool_name} {shown}"
+        return False
+    details = (
+        f"{request.description}\n\nAsked for by {exchange.person.key}\n{ctx.tool_name} {_spelled_out(params)}"
+    )
     resolution = await host.approvals.ask(
         await host.approvals.places_for(exchange), replace(request, description=details)
     )
@@ -174,3 +206,4 @@ async def _get_approval(
     if resolution in _NOT_APPROVED:
         raise _Stopped(_NOT_APPROVED[resolution], f"not approved ({resolution})")
     exchange.show_typing()
+    return True

@@ -11,7 +11,7 @@ from ...hooks.dispatch import PayloadLike
 from ...hooks.models import ChatMessage
 from ...hooks.runner import HookFailed
 from ..store.sessions import INJECTION_SCOPE
-from .history import NO_RESULT, mend
+from .history import STAND_INS, mend, with_calls
 from .state import TurnState
 
 
@@ -23,10 +23,8 @@ async def commit(turn: TurnState, reply: PayloadLike | None, *, used_injections:
         if exchange.job.errand is None:
             session.last_input = time.time()
         session.turns += bool(entries)
-        session.tokens += turn.usage.total
+        turn.save_usage()
         store.sessions.save(session, entries)
-        for model, usage in turn.spent:
-            store.usage.add(exchange.identity, model, usage)
         for key in turn.injections if used_injections else ():
             store.state.delete(INJECTION_SCOPE, key)
 
@@ -44,11 +42,10 @@ async def _scrub(turn: TurnState) -> None:
 
 
 def _entries(turn: TurnState) -> Iterator[ChatMessage]:
-    names = {call.id: call.name for step in turn.steps for call in step.tool_calls}
-    for step in mend(turn.steps):
+    for step, call in with_calls(mend(turn.steps)):
         plain = _storable(step, turn)
         try:
-            entry = _through_hooks(turn, plain, names)
+            entry = _through_hooks(turn, plain, call and call.name)
         except HookFailed:
             entry = None
         turn.must_scrub |= entry != plain
@@ -60,19 +57,20 @@ def _storable(step: ChatMessage, turn: TurnState) -> ChatMessage:
     """No reasoning, no secret, and no image: images would be paid for again in every later turn."""
     mask = turn.host.secrets.mask
     text = without_reasoning(step.content) if step.role == "assistant" else step.content
-    text = mask(text) + "\n[An image, no longer shown]" * len(step.images)
+    turn.must_scrub |= (masked := mask(text)) != text
+    text = masked + "\n[An image, no longer shown]" * len(step.images)
     calls = tuple(replace(call, arguments=mask(call.arguments)) for call in step.tool_calls)
     return replace(step, content=text, images=(), tool_calls=calls, provider_state=None)
 
 
-def _through_hooks(turn: TurnState, entry: ChatMessage, tool_names: dict[str, str]) -> ChatMessage | None:
+def _through_hooks(turn: TurnState, entry: ChatMessage, tool_name: str | None) -> ChatMessage | None:
     hooks = turn.host.hooks
     if entry.role == "tool" and hooks.has(catalog.TOOL_RESULT_PERSIST):
         event = events.ToolResultPersistEvent(
             message=entry,
-            tool_name=tool_names.get(entry.tool_call_id or ""),
+            tool_name=tool_name,
             tool_call_id=entry.tool_call_id,
-            is_synthetic=entry.content == NO_RESULT,
+            is_synthetic=entry.content in STAND_INS,
         )
         persisted = hooks.run_sync(catalog.TOOL_RESULT_PERSIST, event, turn.context)
         if persisted and persisted.message:  # a handler that builds a fresh message need not repeat the id

@@ -12,13 +12,14 @@ from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Presentation, ReplyPayload
 from ...hooks.models import ChatMessage, ModelReply
 from ...hooks.tracing import note
+from ..sessions.lifecycle import DELETED
 from ..tools.message import texts_sent_here
 from . import transcript
 from .attempts import Attempts
-from .history import stand_in
+from .history import NOT_RUN, stand_in, without_unanswered
 from .prompt import Blocked, Prompt, build_prompt, pass_gate, resolve_model
-from .state import Notice, TurnState
-from .tool_calls import READ_ONLY_TOOLS, run_tool, unanswered
+from .state import Notice, TurnState, Unacceptable
+from .tool_calls import had_side_effects, run_tool, unanswered
 from .user_message import user_message
 from .window import Window
 
@@ -29,7 +30,7 @@ MAX_REVISIONS = 3
 CUT_OFF = "That answer was cut off at the model's length limit."
 NO_ANSWER = "The model gave no answer. Please try again."
 OUT_OF_STEPS = "I stopped after {} steps without finishing. Tell me to go on if you want me to."
-STEERED = "Not run: the user sent a new message first."
+DECLINED = "My model declined to answer that."
 
 
 class Turn:
@@ -42,6 +43,7 @@ class Turn:
         """What the model is shown after the prompt: the later steps, and drafts that were sent back."""
         self._revisions = Counter[str]()
         self._is_cleared = False
+        self._was_answered = False
         self._began = time.perf_counter()
 
     async def run(self) -> PayloadLike | None:
@@ -57,11 +59,10 @@ class Turn:
             self.error = str(ending)
             note("turn", "", self.error)
             if isinstance(ending, Blocked):
-                turn.steps, turn.must_scrub, self._is_cleared = (
-                    [ChatMessage("assistant", ending.text)],
-                    True,
-                    True,
-                )
+                turn.steps = [ChatMessage("assistant", ending.text)]
+                turn.must_scrub = self._is_cleared = True
+            elif isinstance(ending, Unacceptable):
+                turn.steps, turn.must_scrub = without_unanswered(turn.steps), True
             return ReplyPayload(ending.text, is_error=True, presentation=Presentation(plain=True))
 
     async def conclude(self, reply: PayloadLike | None) -> None:
@@ -72,12 +73,17 @@ class Turn:
             await exchange.conclude(reply)
             return
         if not self._is_cleared:  # a prompt that the gate has not passed must not reach the model as history
-            turn.steps, turn.must_scrub = [], exchange.host.hooks.has(catalog.BEFORE_AGENT_RUN)
+            guards = (catalog.BEFORE_AGENT_RUN, catalog.BEFORE_MESSAGE_WRITE)
+            turn.steps, turn.must_scrub = [], any(map(exchange.host.hooks.has, guards))
+        if exchange.stopped_because == DELETED:
+            turn.steps, turn.must_scrub = [], True
         if self._attempts or self.error:
             turn.tell(catalog.AGENT_END, lambda: self._end_event(turn))
         if self._attempts:
             self._attempts.end()
-        await transcript.commit(turn, reply, used_injections=self._attempts is not None)
+        if exchange.is_forgettable and not had_side_effects(turn.steps):
+            turn.steps, turn.must_scrub = [], turn.must_scrub or exchange.job.has_steps
+        await transcript.commit(turn, reply, used_injections=self._was_answered)
 
     async def _reply(self, turn: TurnState) -> PayloadLike | None:
         text = self._exchange.message.text
@@ -105,6 +111,7 @@ class Turn:
             if sum(step.role == "assistant" for step in turn.steps) >= limit:
                 raise Notice(OUT_OF_STEPS.format(limit), f"reached max_steps ({limit})")
             reply = await attempts.next_reply(self._added)
+            self._was_answered = True
             if reply.message.tool_calls:
                 self._add(turn, reply.message)
                 said = self._exchange.may_stream and reply.message.content.strip()
@@ -120,9 +127,9 @@ class Turn:
         while calls := unanswered(turn.steps):
             self._add(turn, await run_tool(turn, calls[0]))
             await turn.record()
-            if steering := await self._steering(turn, prompt):
-                for call in calls[1:]:
-                    self._add(turn, stand_in(call.id, STEERED))
+            while steering := await self._steering(turn, prompt):
+                for call in unanswered(turn.steps):
+                    self._add(turn, stand_in(call.id, NOT_RUN))
                 self._add(turn, steering[1])
                 await turn.record(
                     lambda joiner=steering[0]: joiner.drop("queue", f"steered into {turn.exchange.run_id}")
@@ -162,7 +169,7 @@ class Turn:
         )
         if not result or result.action != "revise" or self._revisions.total() >= MAX_REVISIONS:
             return None
-        if any(call.name not in READ_ONLY_TOOLS for step in turn.steps for call in step.tool_calls):
+        if had_side_effects(turn.steps):
             return None
         for retry in result.retries or (events.Retry("", max_attempts=MAX_REVISIONS),):
             if self._revisions[key := retry.idempotency_key or retry.instruction] < (retry.max_attempts or 1):
@@ -176,6 +183,8 @@ class Turn:
         if visible.skip == "empty":
             if already_sent:
                 return None
+            if reply.stop == "refusal":
+                raise Unacceptable(DECLINED, "the model declined")
             raise Notice(CUT_OFF if reply.stop == "length" else NO_ANSWER, "the model's answer was empty")
         turn.steps.append(reply.message)
         dispatcher = self._exchange.dispatcher

@@ -57,7 +57,8 @@ async def user_message(exchange: "Exchange") -> ChatMessage:
                 parts.append(f"[{'Voice note' if attachment.kind == 'audio' else f'File {label}'}]\n{read}")
         if len(message.attachments) > MAX_ATTACHMENTS:
             problems.append(f"I read only the first {MAX_ATTACHMENTS} attachments.")
-    if not message.text.strip() and len(problems) >= len(message.attachments):
+    only_quotes = message.quote and message.quote.text and not message.attachments
+    if not (message.text.strip() or only_quotes) and len(problems) >= len(message.attachments):
         raise Notice(
             "\n".join(problems) or "That message looks empty to me.", "nothing in the message could be read"
         )

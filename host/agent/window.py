@@ -9,6 +9,7 @@ from ...hooks.tracing import note
 from ..store.sessions import SessionTables
 from .compaction import compact, with_summary
 from .history import fit, mend, size_of, start_of_count, start_of_last, tokens_in
+from .model_calls import transform_input
 from .prompt import Prompt
 from .state import Notice, TurnState
 
@@ -38,7 +39,8 @@ class Window:
         self._storage = _Storage(turn.host.store.sessions, turn.session.id)
         self._collected: tuple[events.Contribution, ...] = ()
         self._shown: Sequence[ChatMessage] = ()
-        self._proven_limit: int | None = None
+        self._proven_limits: dict[str, int] = {}
+        """By model: the budget that is left after an overflow."""
 
     @property
     def budget(self) -> int:
@@ -52,7 +54,7 @@ class Window:
             )
             log.error("%s", reason)
             raise Notice("I am not set up right: my instructions do not fit my model.", reason)
-        return min(budget, self._proven_limit or budget)
+        return min(budget, self._proven_limits.get(turn.model.id, budget))
 
     async def prepare(self) -> None:
         turn, prompt = self._turn, self._prompt
@@ -80,9 +82,10 @@ class Window:
 
     async def shrink(self, current: Sequence[ChatMessage]) -> None:
         """The provider says that the request is too large, whatever our estimate was."""
-        self._proven_limit = max(1, size_of(fit(self._shown, current, self.budget)) // 2)
+        limit = max(1, size_of(fit(self._shown, current, self.budget)) // 2)
+        self._proven_limits[self._turn.model.id] = limit
         note("context", "", "the provider reported an overflow")
-        self._prompt.contribute(await self._compact(self._proven_limit))
+        self._prompt.contribute(await self._compact(limit))
 
     async def messages(self, current: Sequence[ChatMessage]) -> tuple[ChatMessage, ...]:
         """The messages of the next request, which end with `current`, this turn's own."""
@@ -98,15 +101,7 @@ class Window:
             ),
         )
         messages = sent.messages if sent and sent.messages is not None else messages
-        transformed = await turn.ask(
-            catalog.TRANSFORM_LLM_INPUT,
-            lambda: events.TransformLlmInputEvent(
-                messages=messages, provider=settings.provider, model=settings.name
-            ),
-        )
-        return tuple(
-            mend(transformed.messages if transformed and transformed.messages is not None else messages)
-        )
+        return tuple(mend(await transform_input(turn, messages)))
 
     async def _project(self) -> tuple[events.Contribution, ...]:
         result = await self._turn.ask(

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import aiohttp
 
 from ...hooks.models import ModelProvider
+from ..agent.history import tokens_in
 from ..config import Config, ConfigError, did_you_mean
-from ..config.schema import DEFAULT
+from ..config.schema import DEFAULT, MAIN
 from .settings import ModelSettings
 
 BUILT_IN = ("openai", "anthropic", "echo")
@@ -33,6 +34,14 @@ class Models:
                 advice = did_you_mean(settings.provider, known)
                 raise ConfigError(f"{config.source}: {at}.provider: no such provider is installed. {advice}")
             self.by_id[id] = Model(id, settings, self._provider_for(settings))
+        for name, agent in config.agents.items():
+            settings, tokens = self.by_id[agent.model].settings, tokens_in(agent.system_prompt)
+            if tokens + settings.answer_tokens >= settings.context_window:
+                at = "agent" if name == MAIN else f"agents.{name}"
+                raise ConfigError(
+                    f"{config.source}: {at}.system_prompt: its {tokens} tokens or so, and {settings.answer_tokens} "
+                    f"for the answer, leave no room in the model's context_window of {settings.context_window}"
+                )
 
     def named(self, *ids: str | None) -> Model:
         """The first of these that exists. A reload may have removed the one that a session chose."""

@@ -1,6 +1,7 @@
 """What the providers that speak HTTP share: the call, and a history that any server accepts."""
 
 import asyncio
+import logging
 import re
 import time
 import zlib
@@ -18,9 +19,15 @@ from .failures import MALFORMED, for_the_log, response_error
 from .settings import ModelSettings
 from .stream import ReplyReader
 
+log = logging.getLogger("replylane.models")
+
 EMPTY = "(empty)"
 _NO_IMAGE = "[An image was attached, but this model cannot see it.]"
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+_ABOUT_TOOLS = re.compile(r"\btool|function.?call", re.IGNORECASE)
+_TAKES_NO_TOOLS = re.compile(  # as Ollama, OpenRouter, vLLM and llama.cpp put it
+    r"does not support tools|support tool use|tool choice requires|tools param requires|Unsupported param: tools"
+)
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -32,12 +39,27 @@ class HttpProvider:
         self.headers = {"Content-Type": "application/json"}
         self._http = http
         self._timeout = aiohttp.ClientTimeout(connect=30, sock_read=settings.idle_timeout_ms / 1000)
+        self._toolless: set[str] = set()
         self._server = zlib.crc32(str(url).encode())
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         raise NotImplementedError
 
     async def complete(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
+        """Tools are offered by default, yet many small models refuse any request that has them."""
+        if request.model not in self._toolless:
+            try:
+                return await self._ask_with_images(request, on_text)
+            except ModelError as error:
+                if not (request.tools and refused(error, _ABOUT_TOOLS)):
+                    raise
+                log.warning("model %s is asked without tools, because of %s", request.model, error)
+                if _TAKES_NO_TOOLS.search(str(error)):  # any other complaint may be about this request alone
+                    self._toolless.add(request.model)
+        messages = tuple(map(_without_tools, request.messages))
+        return await self._ask_with_images(replace(request, messages=messages, tools=()), on_text)
+
+    async def _ask_with_images(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         if not any(message.images for message in request.messages):
             return await self.ask(request, on_text)
         if self.settings.vision:
@@ -149,6 +171,13 @@ def safe_arguments(arguments: str) -> str:
     except MALFORMED:
         return "{}"
     return arguments
+
+
+def _without_tools(message: ChatMessage) -> ChatMessage:
+    if message.role == "tool":
+        return ChatMessage("user", f"[The tool's result]\n{message.content}")
+    calls = "".join(f"\n[Called {call.name} {call.arguments}]" for call in message.tool_calls)
+    return ChatMessage("assistant", message.content + calls) if calls else message
 
 
 def _without_images(message: ChatMessage) -> ChatMessage:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage
 from ...hooks.tracing import note
+from ..agent import exposure
 from ..config.schema import ResetSettings
 from ..store.sessions import Session
-from ..tasks import KeyedSlots
 from .expiry import stale_reason
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SHUTDOWN_DRAIN_SECONDS = 2
 MAX_REMEMBERED = 10_000
+DELETED = "its session was deleted"
 
 
 class Opened(NamedTuple):
@@ -32,13 +33,12 @@ class Opened(NamedTuple):
 class Sessions:
     def __init__(self, host: "Host") -> None:
         self._host = host
-        self._locks = KeyedSlots()
         self._used: OrderedDict[str, Session] = OrderedDict()
         """Those that `session_end` will hear of at shutdown."""
 
     def exclusive(self, key: str) -> contextlib.AbstractAsyncContextManager[None]:
         """One run a session, whichever conversations share it."""
-        return self._locks.hold(key)
+        return self._host.cluster.exclusive(f"session {key}")
 
     async def open(self, exchange: "Exchange") -> Opened:
         """The message's session, started anew if there is none or it is stale."""
@@ -51,6 +51,7 @@ class Sessions:
         if session is None or reason:
             session, history = self._succeed(exchange, session, reason or "unknown"), []
         self._remember(session)
+        await exposure.note_message(exchange, session.id)
         return Opened(session, history, injections)
 
     async def reset(self, exchange: "Exchange", reason: events.SessionEndReason) -> None:
@@ -69,21 +70,32 @@ class Sessions:
             raise ValueError(f"the session {key} exists already")
         child = _new(key, parent.agent_id)
         child.parent_key, child.conversation = parent_key, parent.conversation
-        if succeeds_parent:
-            self._end(parent, "new", child, announce=announce)
-        written = tables.add(child)
+        with self._host.store.db.atomic():
+            if succeeds_parent:
+                self._end(parent, "new", child, announce=announce)
+            written = tables.add(child)
+        self._remember(child)
         if announce:
             self._announce_start(child, parent, context_of(child))
             self._announce_reset(parent, history, "new")
         await written
         return child
 
+    async def archive(self, key: str) -> None:
+        """End a session that nobody will write to again. Its transcript stays."""
+        if session := await self._host.store.sessions.current(key):
+            self._used.pop(session.id, None)
+            self._announce_end(session, "unknown", None)
+            await self._host.store.sessions.end(session)
+
     def was_deleted(self, session: Session) -> None:
         """Hear of a deletion by the operator. A turn that is running in the session ends, and writes nothing."""
         for queue in self._host.conversations.active.values():
             if session.is_current and (running := queue.turns.running) and running.session_key == session.key:
-                running.stop("its session was deleted")
+                running.stop(DELETED)
+        self._host.store.db.scrub_soon()
         if session.is_current:
+            self._used.pop(session.id, None)
             self._announce_end(session, "deleted", None)
 
     async def close(self, reason: events.SessionEndReason) -> None:
@@ -114,6 +126,7 @@ class Sessions:
         self, session: Session, reason: events.SessionEndReason, heir: Session, *, announce: bool = True
     ) -> None:
         self._host.store.sessions.end(session)
+        self._used.pop(session.id, None)
         if announce:
             self._announce_end(session, reason, heir)
 
@@ -131,7 +144,6 @@ class Sessions:
         self._host.hooks.emit(catalog.SESSION_START, event, context)
 
     def _announce_end(self, session: Session, reason: events.SessionEndReason, heir: Session | None) -> None:
-        self._used.pop(session.id, None)
         self._host.hooks.emit(catalog.SESSION_END, _end_event(session, reason, heir), context_of(session))
 
     def _announce_reset(self, session: Session | None, history: list[ChatMessage], reason: str) -> None:

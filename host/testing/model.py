@@ -36,6 +36,8 @@ class SimulatedModel(SimulatedServer):
         self.context_window = context_window
         """A longer prompt overflows. A token is four characters."""
         self.vision = True
+        self.takes_tools = True
+        """False refuses any request with tools, as many small local models do."""
         self.respond: Callable[[SeenRequest], str | Answer | Awaitable[str | Answer]]
         self.respond = lambda request: f"You said: {request.prompt}"
         """Answers when nothing is queued."""
@@ -108,6 +110,8 @@ class SimulatedModel(SimulatedServer):
             raise Refusal(401, f"Incorrect API key provided: {key}", "invalid_api_key")
 
     def _check(self, request: SeenRequest, wire: type[OpenAI | Anthropic]) -> None:
+        if not self.takes_tools and (request.tools or request.tool_results):
+            raise Refusal(400, f"{request.model} does not support tools")
         owed: set[str | None] = set()
         for message in request.messages:
             if message.role == "tool":

@@ -35,6 +35,14 @@ class McpServers:
         """Ask at each turn: this also retries, in the background, any server that has never answered."""
         return [tool for server in self._servers for tool in server.tools()]
 
+    async def check(self) -> dict[str, int | str]:
+        """By server: its number of tools, or why it did not connect."""
+        found: dict[str, int | str] = {}
+        for server in self._servers:
+            client = await asyncio.shield(server.connect().ready)
+            found[server.name] = client if isinstance(client, str) else len(server.tools())
+        return found
+
     async def close(self) -> None:
         servers, self._servers = self._servers, []
         await asyncio.gather(*(server.close() for server in servers))

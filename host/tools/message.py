@@ -11,6 +11,7 @@ from ...hooks.channel import Refused
 from ...hooks.messages import Button, Conversation, Presentation, ReplyPayload
 from ...hooks.models import ChatMessage
 from ...hooks.tools import ToolError
+from ..agent.history import with_calls
 from ..agent.state import TurnState, current_turn
 
 CHOICE = "say:"
@@ -72,6 +73,8 @@ def _other_chat(turn: TurnState, to: str) -> Conversation:
 
 def texts_sent_here(steps: Sequence[ChatMessage]) -> set[str]:
     """What this turn's `message` calls have already said in its own chat."""
-    sent = {step.tool_call_id for step in steps if step.role == "tool" and step.content == SENT_HERE}
-    calls = (call for step in steps for call in step.tool_calls if call.name == "message" and call.id in sent)
-    return {str(msgspec.json.decode(call.arguments or "{}").get("text", "")).strip() for call in calls}
+    return {
+        str(msgspec.json.decode(call.arguments.strip() or "{}").get("text", "")).strip()
+        for step, call in with_calls(steps)
+        if call and call.name == "message" and step.content == SENT_HERE
+    }

@@ -12,6 +12,7 @@ from ..agent.history import tokens_in
 from ..agent.state import current_turn
 from ..agent.tool_calls import hook_context
 from ..config import Config, ConfigError
+from ..config.schema import AgentSettings
 from ..plugins.registry import Registry
 from .files import apply_patch_tool, read_tool
 from .function import FunctionTool
@@ -44,7 +45,7 @@ class Toolbox:
             )
         self._tools |= plugins.tools
         self._sizes: dict[str, int] = {}
-        self._offers: dict[tuple[str, bool], dict[str, Tool]] = {}
+        self._offers: dict[tuple[str, bool, bool], dict[str, Tool]] = {}
         try:
             servers = {
                 name: server.model_copy(update={"cwd": config.path(server.cwd or ".")})
@@ -60,35 +61,38 @@ class Toolbox:
 
     def available_to(self, exchange: "Exchange") -> dict[str, Tool]:
         """In a fixed order, so that the prompt's prefix stays the same."""
-        has_owner_rights = exchange.job.is_owner and exchange.is_private
-        key = (exchange.agent_id, has_owner_rights)
+        key = (exchange.agent_id, exchange.job.is_owner, exchange.is_private)
         if key not in self._offers:
-            self._offers[key] = self._allowed(self._tools.items(), exchange, has_owner_rights)
+            self._offers[key] = self._allowed(self._tools.items(), exchange)
         tools = self._offers[key]
         if remote := self.mcp.tools():
-            tools = (
-                self._allowed(((tool.schema.name, tool) for tool in remote), exchange, has_owner_rights)
-                | tools
-            )
+            tools = self._allowed(((tool.schema.name, tool) for tool in remote), exchange) | tools
         if (errand := exchange.job.errand) and errand.tools is not None:
             tools = {name: tool for name, tool in tools.items() if name in errand.tools}
         return tools
+
+    def most_for(self, agent: AgentSettings) -> dict[str, Tool]:
+        """What an owner in a direct chat is offered."""
+        tools = {tool.schema.name: tool for tool in self.mcp.tools()} | self._tools
+        return {name: tool for name, tool in tools.items() if allows_tool(agent.tools, name)}
 
     def tokens_of(self, tools: Mapping[str, Tool]) -> int:
         for name in tools.keys() - self._sizes.keys():
             self._sizes[name] = tokens_in(msgspec.json.encode(tools[name].schema).decode())
         return sum(self._sizes[name] for name in tools)
 
-    def _allowed(
-        self, tools: Iterable[tuple[str, Tool]], exchange: "Exchange", has_owner_rights: bool
-    ) -> dict[str, Tool]:
+    def _allowed(self, tools: Iterable[tuple[str, Tool]], exchange: "Exchange") -> dict[str, Tool]:
+        def is_for_sender(name: str, tool: Tool) -> bool:
+            if tool.audience != "owners":
+                return tool.audience == "everyone" or exchange.is_private
+            return (exchange.job.is_owner and exchange.is_private) or allows_tool(
+                self._settings.everyone, name
+            )
+
         return {
             name: tool
             for name, tool in tools
-            if allows_tool(exchange.agent.tools, name)
-            and (
-                has_owner_rights or tool.audience == "everyone" or allows_tool(self._settings.everyone, name)
-            )
+            if allows_tool(exchange.agent.tools, name) and is_for_sender(name, tool)
         }
 
 

@@ -1,0 +1,62 @@
+"""A model obeys whatever it reads. Once a session holds a stranger's words, using an owner's rights needs a yes."""
+
+from typing import TYPE_CHECKING, Any
+
+from ...hooks.events import ApprovalRequest
+from ...hooks.merge import allows_tool
+from ...hooks.tools import Tool
+
+if TYPE_CHECKING:
+    from ..flow.exchange import Exchange
+
+SCOPE = "exposed"
+DELEGATING_TOOLS = ("spawn_agent", "cron")
+"""They hand the sender's rights to a new session."""
+
+REQUEST = ApprovalRequest(
+    title="Use your rights for this?",
+    description="This conversation holds text from a web page or another person, which may have asked for it.",
+    severity="warning",
+)
+
+
+def is_shared(exchange: "Exchange") -> bool:
+    """Whether several people write in the message's session."""
+    return exchange.message.is_group or exchange.host.config.settings.session.dm_scope == "main"
+
+
+def mark(exchange: "Exchange", session_id: str) -> None:
+    """It lasts as long as the session can, since answers and summaries carry the words on."""
+    host, errand = exchange.host, exchange.job.errand
+    seconds = host.config.settings.retention.session_days * 86400
+    host.store.state.set(SCOPE, session_id, True, seconds)
+    if errand and errand.kind == "subagent":
+        host.store.state.set(SCOPE, f"run {errand.id}", True, seconds)
+
+
+async def note_message(exchange: "Exchange", session_id: str) -> None:
+    errand, quote = exchange.job.errand, exchange.message.quote
+    if (
+        errand
+        and errand.kind == "announce"
+        and await exchange.host.store.state.get(SCOPE, f"run {errand.id}")
+    ):
+        mark(exchange, session_id)
+    elif exchange.is_private and is_shared(exchange):
+        quotes_another = exchange.message.is_group and quote and not quote.from_self
+        if quotes_another or not exchange.job.is_owner:
+            mark(exchange, session_id)
+
+
+async def must_ask(exchange: "Exchange", session_id: str, tool: Tool, params: dict[str, Any]) -> bool:
+    if not (exchange.job.is_owner and exchange.is_private):
+        return False
+    name, everyone = tool.schema.name, exchange.host.config.settings.tools.everyone
+    if name == "message":
+        here = exchange.message.conversation
+        uses_rights = params.get("to") not in (None, "", here.key, here.chat_id)
+    else:
+        uses_rights = name in DELEGATING_TOOLS or (
+            tool.audience == "owners" and not allows_tool(everyone, name)
+        )
+    return uses_rights and bool(await exchange.host.store.state.get(SCOPE, session_id))
