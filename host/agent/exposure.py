@@ -36,11 +36,7 @@ def mark(exchange: "Exchange", session_id: str) -> None:
 
 async def note_message(exchange: "Exchange", session_id: str) -> None:
     errand, quote = exchange.job.errand, exchange.message.quote
-    if (
-        errand
-        and errand.kind == "announce"
-        and await exchange.host.store.state.get(SCOPE, f"run {errand.id}")
-    ):
+    if errand and errand.hears and await exchange.host.store.state.get(SCOPE, f"run {errand.hears}"):
         mark(exchange, session_id)
     elif exchange.is_private and is_shared(exchange):
         quotes_another = exchange.message.is_group and quote and not quote.from_self
@@ -55,6 +51,8 @@ async def must_ask(exchange: "Exchange", session_id: str, tool: Tool, params: di
     if name == "message":
         here = exchange.message.conversation
         uses_rights = params.get("to") not in (None, "", here.key, here.chat_id)
+    elif name == "cron" and params.get("action") == "list":
+        uses_rights = False
     else:
         uses_rights = name in DELEGATING_TOOLS or (
             tool.audience == "owners" and not allows_tool(everyone, name)

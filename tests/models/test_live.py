@@ -13,6 +13,7 @@ from replylane.hooks.models import ChatMessage, Image, ModelError, ModelRequest,
 from replylane.host.models.anthropic import AnthropicProvider
 from replylane.host.models.openai import OpenAIProvider
 from replylane.host.models.settings import ModelSettings
+from replylane.host.testing import until
 
 URL = os.environ.get("LIVE_MODEL_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="LIVE_MODEL_URL is not set")
@@ -83,3 +84,30 @@ async def test_a_tool_call(ask):
     if not reply.message.tool_calls:
         pytest.skip(f"the model made no call, though one was required: {reply.message.content[:60]!r}")
     assert reply.message.tool_calls[0].name == "weather" and "city" in reply.message.tool_calls[0].arguments
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+async def test_a_conversation_through_the_host(bot, provider):
+    """With the default tools and window, as after a first install."""
+    live = {
+        "provider": provider,
+        "base_url": URL,
+        "name": os.environ.get("LIVE_MODEL_NAME", "live"),
+        "api_key": os.environ.get("LIVE_MODEL_KEY"),
+    }
+    outcomes = []
+
+    def watch(api):
+        api.on("agent_end", lambda event: outcomes.append(event.error))
+
+    async def ask(text):
+        count = len(outcomes)
+        bot.say(text)
+        await until(lambda: len(outcomes) > count, timeout=100)
+        await bot.idle()
+        return "\n".join(bot.chat.shown(5))
+
+    await bot.start(watch, model=live | {"temperature": 0, "max_output_tokens": 24})
+    assert "Paris" in await ask("What is the capital of France?")
+    assert "Rome" in await ask("And what is the capital of Italy?")
+    assert outcomes == [None, None] and await bot.host.store.usage.tokens_today() > 0
