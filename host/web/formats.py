@@ -7,7 +7,7 @@ from itertools import groupby
 from zoneinfo import ZoneInfo
 
 _TONES = {
-    "good": "delivered|sent|answered|admitted|approved?|owner|applied|pass|ran|join|claim|used",
+    "good": "delivered|sent|answered|admitted|approve|approved|owner|applied|pass|ran|join|claim|used",
     "bad": "failed|error|timed|held|refused|block|blocked|withheld|quarantined|critical|unknown|"
     "auth|quota|rate_limit|overflow|rejected|unavailable|broken_stream",
     "warn": "trouble|not|uncertain|doubtful|ignored|cancelled|interrupted|aborted|stopped|resumed|falling|"
@@ -20,6 +20,12 @@ _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split
 def tone(outcome: str) -> str:
     """A colour for an outcome, by its first word."""
     return _TONE_OF.get(re.split(r"\W", outcome, maxsplit=1)[0], "plain")
+
+
+def headed(outcome: str) -> tuple[str, str]:
+    """`held as 12: it was refused` gives `held` and `it was refused`."""
+    head, _, detail = outcome.partition(": ")
+    return re.sub(r" as \d+$", "", head), detail
 
 
 def span(seconds: float) -> str:
@@ -64,7 +70,8 @@ def diff_runs(diff: str) -> list[tuple[str, str]]:
     return [(name, "\n".join(run)) for name, run in groupby(lines, lambda line: tones.get(line[:1], "plain"))]
 
 
-FILTERS: dict[str, Callable[..., str]] = {
+FILTERS: dict[str, Callable[..., object]] = {
+    "headed": headed,
     "tone": tone,
     "span": span,
     "took": took,

@@ -19,6 +19,7 @@ ROWS = 50
 MAX_ROWS = 1000
 PERIODS = (7, 30, 90, 365)
 STAGE_SAMPLE = 200
+GATES = ("access", "limits")
 
 
 class Story(NamedTuple):
@@ -47,7 +48,8 @@ class Total(NamedTuple):
 def _story(trace: StoredTrace) -> Story:
     steps = trace.steps
     telling = [step for step in steps if step.step == "reply"] or [s for s in steps if s.outcome != "ok"]
-    ending = (telling or steps)[-1]
+    turned_away = [s for s in steps if s.step in GATES and s.outcome.startswith(("ignored", "refused"))]
+    ending = (turned_away or telling or steps)[-1]  # a delivered pairing code is no answer
     faults = [step for step in steps if tone(step.outcome) == "bad" and tone(ending.outcome) != "bad"]
     start = min(trace.at, *(step.at - (step.ms or 0) / 1000 for step in steps))
     return Story(trace, ending, faults[0] if faults else None, start, (steps[-1].at - start) * 1000)
@@ -69,7 +71,7 @@ def _by_day(rows: list[DailyUsage], days: int) -> list[Total]:
 
 async def overview(visit: Visit) -> Context:
     store, own = visit.host.store, visit.host.monitor.status()
-    hosts, rows, latest = await asyncio.gather(read_hosts(store), store.usage.daily(14), store.traces.find(6))
+    hosts, rows, latest = await asyncio.gather(read_hosts(store), store.usage.daily(14), store.traces.find(4))
     return {
         "hosts": [own, *(host for host in hosts if host.id != own.id)],
         "days": _by_day(rows, 14),

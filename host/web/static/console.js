@@ -3,6 +3,7 @@
 
 const REFRESH_MS = 2000;
 const PAGE_PATIENCE_MS = 10000;
+const SETTLE_MS = 600;
 const NOTICE_MS = 6000;
 
 const byId = (id) => document.getElementById(id);
@@ -42,6 +43,21 @@ function kindOf(node) {
   return `${node.nodeName} ${node.getAttribute?.("id") ?? ""}`;
 }
 
+function isSelecting() {
+  const selection = getSelection();
+  return !selection.isCollapsed && byId("live").contains(selection.anchorNode);
+}
+
+// Buttons that have just come or moved take no press for a moment: it was aimed at another row's.
+function update(fresh) {
+  const forms = () => [...document.querySelectorAll(".row > form")];
+  const tops = new Map(forms().map((form) => [form, form.getBoundingClientRect().top]));
+  patch(byId("live"), fresh);
+  for (const form of forms().filter((each) => tops.get(each) !== each.getBoundingClientRect().top)) {
+    form.animate({ opacity: [0.3, 1], pointerEvents: ["none", "none"] }, SETTLE_MS);
+  }
+}
+
 async function refresh() {
   const mine = ++latestRefresh;
   let state = "offline";
@@ -53,8 +69,7 @@ async function refresh() {
     else if (response.status === 503) state = "store-away";
     else if (fresh) {
       state = "live";
-      const isSelecting = !getSelection().isCollapsed && byId("live").contains(getSelection().anchorNode);
-      if (!isPressing && !(isSelecting && !document.activeElement.matches("input, textarea"))) patch(byId("live"), fresh);
+      if (!isPressing && !isSelecting()) update(fresh);
     }
   } catch {
     // The state says so, and the next round tries again.

@@ -1,0 +1,161 @@
+"""Console pages and commands, on a small store and on one with a million messages.
+
+Run `python -m bench.console`; it exits 1 if a goal is missed.
+"""
+
+import asyncio
+import contextlib
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import aiohttp
+
+from replylane.dispatcher.outbox import Letter, Origin, Progress
+from replylane.hooks.messages import Conversation, ReplyPayload
+from replylane.hooks.models import ChatMessage
+from replylane.hooks.pairing import Member, PairingRequest, Person
+from replylane.host.config import parse_config
+from replylane.host.schedules.timetable import Timetable
+from replylane.host.store import Store, database_for
+from replylane.host.store.sessions import Session
+from replylane.host.store.usage import day_of
+from replylane.host.store.values import id_at, to_json
+from replylane.host.testing import Bot, HostProcess, until
+from replylane.pairing import AuditEntry
+
+MESSAGES = 1_000_000
+PAGE_GOAL_MS = 100
+COMMAND_GOAL_MS = 400
+TOKEN = "a-token-for-the-benchmark"
+PAGES = (
+    *("", "pairing", "pairing?find=nobody", "traces", "traces?sender=nobody", "traces?chat=nobody"),
+    *("trace?id={trace}", "held", "sessions", "session?id=s0", "usage", "usage?days=365"),
+    *("plugins", "schedules", "skills", "metrics", "readyz"),
+)
+WITH_GOAL = ("--help", "status", "pairing list")
+COMMANDS = (
+    *WITH_GOAL,
+    *("pairing log", "trace", "trace --sender 0", "outbox list", "sessions list", "sessions show s0"),
+    *("cron list", "skills list", "plugins list", "hooks"),
+)
+
+
+def fill(path, messages):
+    """A busy week: 50 messages a session, and as many traces as retention keeps. Returns a trace's id."""
+    now, people = time.time(), range(max(1, messages // 50))
+    first, to = id_at(now - 86400), Conversation("telegram", "default", "0")
+    text = to_json(ChatMessage("user", "A message of a common length, with nothing special in it. " * 3))
+    way = ("access", "message_received", "model", "message_sending", "send", "reply")
+    steps = "".join(
+        to_json([now - 86400 + n, step, "someone", "ok", 1.5]) + "\n" for n, step in enumerate(way)
+    )
+    letter = to_json(Letter(to, ReplyPayload("A reply that was refused."), origin=Origin(trace_id=first)))
+    members = [
+        Member(Person("telegram", "default", str(n)), "approved", "bench", now, f"P {n}") for n in people
+    ]
+    asking = [Person("telegram", "default", f"9{n:08}") for n in range(min(100, messages // 50))]
+    tables = {
+        "inbox": ((first + n, f"event {n}", f"queue {n % 9999}", "done", 0, None) for n in range(messages)),
+        "transcript": ((f"s{n // 50}", n % 50, now, text) for n in range(messages)),
+        "sessions": (
+            (
+                f"s{n}",
+                f"k{n}",
+                1,
+                now - n,
+                0,
+                to_json(Session(f"s{n}", f"k{n}", "main", now, now - n, now, to, 50)),
+            )
+            for n in people
+        ),
+        "traces": (
+            (first + n, f"telegram:default:{n % 9999}", str(n % 9999), steps) for n in range(messages // 10)
+        ),
+        "outbox": (
+            (first + n, to.key, "held", now, to_json(Progress()), letter) for n in range(messages // 1000)
+        ),
+        "people": (("telegram", "default", m.person.sender_id, m.standing, to_json(m)) for m in members),
+        "audit": ((first + n, to_json(AuditEntry(now, "approve", str(n), "bench"))) for n in people),
+        "pairing_requests": (
+            ("telegram", "default", p.sender_id, p.sender_id, "pending", now + 3600, to_json(request))
+            for p in asking
+            for request in [PairingRequest(p, p.sender_id, to, now + 3600)]
+        ),
+        "usage": (
+            ("", day_of(now - day * 86400), model, 0, 900, 800_000, 90_000, 0)
+            for day in range(min(400, messages // 50))
+            for model in ("small", "large")
+        ),
+    }
+    with contextlib.closing(sqlite3.connect(path)) as db, db:
+        for table, rows in tables.items():
+            if row := next(rows, None):
+                columns = [info[1] for info in db.execute(f"PRAGMA table_info({table})")][: len(row)]
+                sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(row))})"
+                db.execute(sql, row)
+                db.executemany(sql, rows)
+    return first
+
+
+async def median_ms(work, runs):
+    await work()
+    times = []
+    for _ in range(runs):
+        began = time.perf_counter()
+        await work()
+        times.append((time.perf_counter() - began) * 1000)
+    return statistics.median(times)
+
+
+async def measure(folder, messages):
+    async with (
+        Bot(folder) as bot,
+        aiohttp.ClientSession(headers={"Authorization": f"Bearer {TOKEN}"}) as http,
+    ):
+        tree = bot.tree(http={"token": TOKEN})
+        config = parse_config(tree, folder)
+        async with Store(database_for(config)) as store:
+            timetable = Timetable(store, config)
+            await asyncio.gather(*(timetable.add(f"Job {n}", every="7d") for n in range(messages // 1000)))
+        trace, figures = fill(config.state_dir / "replylane.db", messages), {}
+        async with HostProcess(folder, tree) as host:
+            await until(lambda: "is receiving" in host.log)
+            url = host.log.partition("the console is at ")[2].partition(";")[0]
+
+            async def get(page):
+                async with http.get(url + page.format(trace=trace), raise_for_status=True) as response:
+                    await response.read()
+
+            async def run(command):
+                config = () if command == "--help" else ("--config", host.config_file)
+                words = (sys.executable, "-m", "replylane.host", *command.split(), *config)
+                await asyncio.to_thread(subprocess.run, words, check=True, stdout=subprocess.DEVNULL)
+
+            for page in PAGES:
+                figures[f"/{page}"] = await median_ms(lambda page=page: get(page), 9)
+            for command in COMMANDS:
+                figures[command] = await median_ms(lambda command=command: run(command), 3)
+        return figures
+
+
+def main():
+    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+        few, many = asyncio.run(measure(Path(small), 50)), asyncio.run(measure(Path(large), MESSAGES))
+    print(f"{'median ms':<26}{'50 messages':>12}{f'{MESSAGES:,}':>12}{'ratio':>7}{'goal':>6}")
+    missed = False
+    for name, ms in many.items():
+        goal = PAGE_GOAL_MS if name.startswith("/") else COMMAND_GOAL_MS if name in WITH_GOAL else None
+        missed |= (is_late := bool(goal and ms > goal))
+        print(
+            f"{name:<26}{few[name]:>12.1f}{ms:>12.1f}{ms / few[name]:>7.1f}{goal or '':>6}{'  missed' * is_late}"
+        )
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
