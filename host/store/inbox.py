@@ -11,7 +11,7 @@ from ...hooks.messages import Conversation, InboundMessage
 from ...hooks.models import ChatMessage
 from ..flow.errand import Errand
 from .database import Database, Statement, Written
-from .outbox import row_from
+from .outbox import ROW_ENDING, row_from
 from .values import Ids, to_json
 
 Phase = Literal["intake", "turn", "command", "held"]
@@ -59,7 +59,7 @@ BUSY_QUEUES = """SELECT queue FROM inbox WHERE job IS NOT NULL AND phase <> 'hel
 UNION SELECT queue FROM outbox WHERE state <> 'held'"""
 _BACKLOG = f"""SELECT 'job', id, phase, starts, job, '' FROM inbox
 WHERE queue = $1 AND job IS NOT NULL AND phase <> 'held'
-UNION ALL SELECT 'row', id, state, since, progress, letter FROM outbox WHERE queue = $1 AND state <> 'held'
+UNION ALL SELECT 'row', id, {ROW_ENDING} WHERE queue = $1 AND state <> 'held'
 UNION ALL SELECT 'state', 0, key, 0, value, '' FROM state
 WHERE scope = '{CONVERSATION_SCOPE}' AND key >= $1 || ' ' AND key < $1 || '!'"""
 

@@ -9,20 +9,25 @@ from msgspec.structs import replace
 
 from ...dispatcher.outbox import Letter, Progress, Row
 from ...hooks.messages import Conversation
-from .database import Database, Written
+from .database import Database, Statement, Written
 from .state import StateTable
 from .values import Ids, to_json
 
 _progress = Decoder(Progress).decode
 _letter = Decoder(Letter).decode
 
-COLUMNS = "id, queue, state, since, progress, letter"
+ROW_ENDING = "state, since, coalesce(progress, '{}'), letter FROM outbox LEFT JOIN progress USING (id)"
 PRIVATE_SECONDS = 30 * 86400
 
 
 def row_from(columns: Sequence[Any]) -> Row:
     id, queue, state, since, progress, letter = columns
     return Row(id, queue, state, since, _progress(progress), _letter(letter))
+
+
+def _saving_progress(row: Row) -> Statement:
+    sql = "INSERT INTO progress VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET progress = excluded.progress"
+    return sql, (row.id, to_json(row.progress))
 
 
 class OutboxTable:
@@ -35,14 +40,17 @@ class OutboxTable:
         return Row(self._ids.next(), queue, "queued", time.time(), Progress(), letter)
 
     def save(self, row: Row) -> Written:
-        sql = """INSERT INTO outbox VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) DO UPDATE
-        SET state = excluded.state, since = excluded.since, progress = excluded.progress, letter = excluded.letter"""
-        return self._db.write(
-            sql, row.id, row.queue, row.state, row.since, to_json(row.progress), to_json(row.letter)
+        sql = """INSERT INTO outbox VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
+        SET state = excluded.state, since = excluded.since, letter = excluded.letter"""
+        letter: Statement = (sql, (row.id, row.queue, row.state, row.since, to_json(row.letter)))
+        return (
+            self._db.run(letter)
+            if row.progress == Progress()
+            else self._db.run(letter, _saving_progress(row))
         )
 
     def save_progress(self, row: Row) -> Written:
-        return self._db.write("UPDATE outbox SET progress = $2 WHERE id = $1", row.id, to_json(row.progress))
+        return self._db.run(_saving_progress(row))
 
     def remove(self, row: Row) -> Written:
         return self._db.write("DELETE FROM outbox WHERE id = $1", row.id)
@@ -55,7 +63,7 @@ class OutboxTable:
 
     async def rows(self, state: str, limit: int) -> list[Row]:
         """Newest first."""
-        sql = f"SELECT {COLUMNS} FROM outbox WHERE state = $1 ORDER BY id DESC LIMIT $2"
+        sql = f"SELECT id, queue, {ROW_ENDING} WHERE state = $1 ORDER BY id DESC LIMIT $2"
         return [row_from(columns) for columns in await self._db.fetch(sql, state, limit)]
 
     async def counts(self) -> dict[str, int]:
@@ -64,7 +72,7 @@ class OutboxTable:
 
     async def release(self, id: int, *, forgive_missing: bool = False) -> str | None:
         """Put a held row back in its lane, and give that lane's queue. `None` if no such row is held."""
-        rows = await self._db.fetch(f"SELECT {COLUMNS} FROM outbox WHERE id = $1 AND state = 'held'", id)
+        rows = await self._db.fetch(f"SELECT id, queue, {ROW_ENDING} WHERE id = $1 AND state = 'held'", id)
         if not rows:
             return None
         row = row_from(rows[0])

@@ -109,7 +109,7 @@ class Sqlite(Database):
 
     def _connect(self) -> sqlite3.Connection:
         connection = _connect_privately(self.path, timeout=5)
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
             connection.execute(f"PRAGMA {pragma}").fetchall()
 
         def due() -> list[tuple[int, str]]:

@@ -26,10 +26,15 @@ CREATE TABLE outbox (
     queue TEXT NOT NULL,
     state TEXT NOT NULL CHECK (state IN ('queued', 'held', 'preview')),
     since REAL NOT NULL,
-    progress TEXT NOT NULL,
     letter TEXT NOT NULL
 );
 CREATE INDEX outbox_queue ON outbox (queue, state);
+
+-- Apart from the letter, which SQLite would otherwise write again for each chunk of a long reply.
+CREATE TABLE progress (
+    id INTEGER PRIMARY KEY REFERENCES outbox ON DELETE CASCADE,
+    progress TEXT NOT NULL
+);
 
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY,
