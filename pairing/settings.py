@@ -1,31 +1,33 @@
 """One account's access rules, as the operator writes them."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import StringConstraints, model_validator
 
 from ..hooks.settings import Settings
 
 EVERYONE = "*"
 
+Id = Annotated[str, StringConstraints(strip_whitespace=True)]
+
 
 class GroupSettings(Settings):
     require_mention: bool = True
     """Answer only when the bot is mentioned, replied to, or named in a command."""
-    allow_from: tuple[str, ...] = (EVERYONE,)
+    allow_from: tuple[Id, ...] = (EVERYONE,)
     """The sender ids that the bot listens to in this group. Owners always count."""
 
 
 class AccessSettings(Settings):
     dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
     """Who may write to the bot directly."""
-    allow_from: tuple[str, ...] = ()
+    allow_from: tuple[Id, ...] = ()
     """Sender ids that need no pairing. `open` requires `["*"]`."""
-    owners: tuple[str, ...] = ()
+    owners: tuple[Id, ...] = ()
     """Sender ids that decide on pairing and approvals, and may use owner tools."""
     group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
     """`allowlist` answers only in the chats under `groups`."""
-    groups: dict[str, GroupSettings] = {}
+    groups: dict[Id, GroupSettings] = {}
     """Rules by chat id. Threads and topics follow their parent. `"*"` covers the other groups of an `open` account."""
 
     @model_validator(mode="after")

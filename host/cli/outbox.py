@@ -72,4 +72,6 @@ def drop(ids: Ids = None, everything: All = False, config: ConfigOption = None) 
 async def _chosen(operator: "Operator", ids: list[int] | None, everything: bool) -> list[int]:
     if bool(ids) == everything:
         raise Refusal("give ids from `replylane outbox list`, or --all")
+    if wrong := [id for id in ids or () if not 0 <= id < 2**63]:
+        raise Refusal(f"nothing is held under the id {wrong[0]}")
     return ids or sorted(entry.id for entry in await operator.outbox(1_000_000) if entry.state == "held")

@@ -33,7 +33,10 @@ def trace(
 
     async def read(operator: "Operator") -> "tuple[list[StoredTrace], dict[int | None, int]]":
         held = {entry.trace_id: entry.id for entry in await operator.outbox(1000) if entry.state == "held"}
-        return await operator.store.traces.find(limit, id=id, chat=chat, sender=sender), held
+        if id is not None or chat or sender or limit > 1:
+            return await operator.store.traces.find(limit, id=id, chat=chat, sender=sender), held
+        latest = await operator.store.traces.find(100)  # a notice that a message caused has a later trace
+        return ([each for each in latest if each.sender] or latest)[:1], held
 
     traces, held = operate(config, read)
     if as_json:

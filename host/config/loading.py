@@ -16,6 +16,12 @@ FILE_NAMES = ("replylane.toml", "replylane.json")
 MAX_FILE_BYTES = 2**20
 
 _REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+_PASTED = (
+    (r"\A\s*\Z", "The file is empty."),
+    (r"\A\s*```", "Remove the ``` lines."),
+    (r"[=:]\s*[“”‘’„]", "It has curly quotes: use straight ones."),
+    (r"\xa0", "It has no-break spaces: use plain ones."),
+)
 
 
 def load_config(file: Path | str | None = None, environ: Mapping[str, str] = os.environ) -> Config:
@@ -71,12 +77,14 @@ def read_text(file: Path) -> str:
 
 
 def _parse(text: str, file: Path) -> Any:
+    is_json = file.suffix.lower() == ".json"
     try:
-        if file.suffix.lower() == ".json":
-            return json.loads(text, object_pairs_hook=_without_repeats)
-        return tomllib.loads(text)
+        return json.loads(text, object_pairs_hook=_without_repeats) if is_json else tomllib.loads(text)
     except ValueError as error:
-        raise ConfigError(f"{file}: {error}") from None
+        # The line is not quoted, since it may hold a secret.
+        kind = "JSON, which allows no comments or trailing commas" if is_json else "TOML"
+        hint = next((hint for mark, hint in _PASTED if re.search(mark, text)), "")
+        raise ConfigError(f"{file}: not valid {kind}: {error}. {hint}".strip()) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -96,31 +104,43 @@ def read_dotenv(file: Path) -> dict[str, str]:
     variables: dict[str, str] = {}
     for line in parse_stream(io.StringIO(read_text(file))):
         if line.error or (line.key and line.value is None):
-            raise ConfigError(f"{file}: line {line.original.line} is not of the form NAME=value")
+            text = line.original.string  # which starts with the blank lines before it
+            number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise ConfigError(f"{file}: line {number} is not of the form NAME=value")
         if line.key and line.value:
-            if variables.get(line.key, line.value) != line.value:
+            if line.value[0] in "“”‘’„":
+                raise ConfigError(f"{file}: {line.key} is in curly quotes. Use straight ones, or none.")
+            value = _fill(line.value, variables | dict(os.environ), f"{file}: {line.key}")
+            if variables.setdefault(line.key, value) != value:
                 raise ConfigError(f"{file}: {line.key} is given two values. Remove one.")
-            variables[line.key] = line.value
     return variables
 
 
-def _expand(value: Any, variables: Mapping[str, str], source: str, at: str) -> Any:
+def _fill(text: str, variables: Mapping[str, str], place: str) -> str:
     def lookup(reference: re.Match[str]) -> str:
         is_escaped, name = reference.groups()
         if is_escaped:
             return reference[0][1:]
-        if name not in variables:
+        if not name.isidentifier():
             raise ConfigError(
-                f"{source}: {at}: the variable {name} is not set. Export it, or put it in .env."
+                f"{place}: {reference[0]} is no reference. Write ${{NAME}}, or $${{ for a plain ${{."
             )
+        if name not in variables:
+            raise ConfigError(f"{place}: the variable {name} is not set. Export it, or put it in .env.")
         return variables[name]
 
+    if re.fullmatch(r"\$[A-Z]+(_[A-Z0-9]+)+", text):
+        raise ConfigError(f"{place}: a reference needs braces. Write ${{{text[1:]}}}.")
+    return _REFERENCE.sub(lookup, text)
+
+
+def _expand(value: Any, variables: Mapping[str, str], source: str, at: str) -> Any:
     if isinstance(value, dict):
         items = cast(dict[str, Any], value).items()
         return {key: _expand(item, variables, source, f"{at}.{key}".lstrip(".")) for key, item in items}
     if isinstance(value, list):
         return [_expand(item, variables, source, at) for item in cast(list[Any], value)]
-    return _REFERENCE.sub(lookup, value) if isinstance(value, str) else value
+    return _fill(value, variables, f"{source}: {at}") if isinstance(value, str) else value
 
 
 def _tree_from(variables: Mapping[str, str]) -> dict[str, Any]:

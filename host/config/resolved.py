@@ -26,6 +26,7 @@ from .schema import (
 
 TERMINAL = "terminal"
 _TERMINAL_KEYS = {"owners": ["local"], "pacing": False, "queue_mode": "followup"}
+_NUMBERED_CHANNELS = ("telegram", "discord")
 _URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&]password=([^&]+)")
 
 
@@ -108,6 +109,7 @@ def parse_config(
     """Check a tree of the shape of `replylane.toml`. With no channel in it, the terminal is the channel."""
     settings = validate(FileSettings, tree, source)
     config = Config(settings, _accounts(settings, source), source, Path(folder).absolute(), file)
+    _check_ids(config)
     _check_places(config)
     return config
 
@@ -150,6 +152,21 @@ def _in_snake_case(value: object, source: str, at: str) -> dict[str, Any]:
     if len(renamed) < len(table):
         raise ConfigError(f"{source}: {at}: a key is given in two spellings")
     return renamed
+
+
+def _check_ids(config: Config) -> None:
+    """A name in place of an id would match nobody, and nothing would say so."""
+    for account in config.accounts.values():
+        access = account.settings
+        lists = {"owners": access.owners, "allow_from": access.allow_from, "groups": tuple(access.groups)}
+        lists |= {f"groups.{chat}.allow_from": group.allow_from for chat, group in access.groups.items()}
+        for key, ids in lists.items() if account.channel in _NUMBERED_CHANNELS else ():
+            for index, id in enumerate(ids):
+                if not re.fullmatch(r"\*|-?[1-9][0-9]*", id):
+                    raise ConfigError(
+                        f"{config.source}: {account.at}.{key}.{id if key == 'groups' else index}: "
+                        "must be one id, in digits. `replylane trace` shows a message's sender and chat."
+                    )
 
 
 def _check_places(config: Config) -> None:

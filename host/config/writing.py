@@ -111,6 +111,7 @@ class Draft:
             text += "" if line.key in self.secrets else line.original.string
         lines = [text.rstrip("\n")] if text.strip() else []
         for name, value in self.secrets.items():
+            value = value.replace("${", "$${")
             is_bare = re.fullmatch(r"[\w:./+=-]+", value)  # Docker's --env-file would keep quotes
             lines.append(f"{name}={value if is_bare else json.dumps(value, ensure_ascii=False)}")
         return "\n".join(lines) + "\n"

@@ -1,0 +1,166 @@
+import asyncio
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from replylane.host.cli.run import EXIT_NEEDS_FIX
+from replylane.host.testing import HostProcess, until
+
+UNIT = Path(__file__).parents[2] / "deploy/replylane.service"
+
+
+async def test_trace_shows_a_messages_way_and_none_of_its_text(bot, command, save):
+    await bot.start(
+        {"shout": lambda api: api.on("message_sending", lambda e: {"content": e.content.upper()})}
+    )
+    save()
+    assert "no such message" in (await command("trace")).err
+    await bot.ask("zebra")
+    await bot.ask("zebra", 6, chat=(group := bot.chat.group()))
+    await bot.trace()
+
+    assert "ignored: this chat is not under `groups`" in (await command("trace")).out
+    assert (await command("trace", "--chat", str(group))).out == (await command("trace")).out
+    [found] = json.loads((await command("trace", "--sender", "5", "--json")).out)
+    text = (await command("trace", found["id"])).out
+    words = ["admitted", "model", "message_sending", "shout", "changed", "delivered"]
+    assert sorted(words, key=text.index) == words
+    assert "zebra" not in text.lower()
+
+
+async def test_the_latest_trace_is_the_strangers_message_and_not_the_notice_to_the_owner(bot, command, save):
+    await bot.start(channel={"dm_policy": "pairing"})
+    save()
+    await bot.ask("hi")
+    await bot.chat.wait_for(1, "Someone asks")
+    await bot.trace()
+    assert "they were sent a pairing code" in (await command("trace")).out
+
+
+async def test_a_held_reply_is_listed_and_then_retried_or_dropped(bot, command, save):
+    await bot.start()
+    save()
+    for text in ("one", "two"):
+        bot.chat.fail(5, "refused")
+        await bot.ask(text)
+    two, one = json.loads((await command("outbox", "list", "--json")).out)
+    assert (await command("outbox", "drop", two["id"])).code == 0
+    assert "nothing is held" in (await command("outbox", "retry", two["id"])).err
+    assert "nothing is held" in (await command("outbox", "retry", "9" * 30)).err
+    assert "or --all" in (await command("outbox", "retry")).err
+    assert (await command("outbox", "retry", "--all")).out == f"Queued {one['id']} again.\n"
+    await bot.chat.wait_for(5, "You said: one")
+    await bot.idle()
+    assert "Nothing is waiting" in (await command("outbox", "list")).out
+    assert "You said: two" not in bot.chat.shown(5)
+
+
+async def test_decisions_from_other_processes_all_survive_and_hold_at_once(bot):
+    await bot.start(channel={"dm_policy": "pairing"})
+    shell = HostProcess(bot.folder, bot.tree())
+    await bot.ask("hi", name="\x1b[2JBo")
+    done = await asyncio.gather(*(shell.command("pairing", "approve", who) for who in "567"))
+    assert [each.code for each in done] == [0, 0, 0]
+    await bot.chat.wait_for(5, "You are approved")
+    for user in (5, 6, 7):
+        assert await bot.ask("hi", user) == ["You said: hi"]
+    await shell.command("pairing", "revoke", "5")
+    assert "pairing code" in (await bot.ask("hi"))[0]
+
+
+@pytest.mark.parametrize("words", [["--help"], ["status"], ["pairing", "list"]])
+async def test_quick_commands_load_no_plugin_and_no_chat_client(bot, save, words):
+    (bot.folder / "loud.py").write_text("print('LOADED')")
+    save(plugins={"paths": ["loud.py"]})
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "replylane.host", *words],
+        cwd=bot.folder,
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and "Traceback" not in done.stderr and "LOADED" not in done.stdout
+    assert not imported & {"telegram", "discord", "aiohttp", "replylane.host.host"}
+
+
+@pytest.mark.sqlite_only
+async def test_a_backup_of_a_running_host_restores_people_and_history(bot, command, save):
+    save({"dm_policy": "pairing"})
+    assert "no store" in (await command("backup", "copy.db")).err
+    await bot.start()
+    await bot.host.pairing.approve("5", by="test")
+    await bot.ask("before")
+    assert (await command("backup", "copy.db")).code == 0
+    copy = (bot.folder / "copy.db").read_bytes()
+    await bot.ask("after")
+    await bot.host.pairing.revoke("5", by="test")
+    assert "overwrites nothing" in (await command("backup", "copy.db")).err
+    assert "host is running" in (await command("backup", "copy.db", "--restore")).err
+    await bot.stop()
+
+    for junk in (b"", b"junk" * 100, copy[: len(copy) // 2]):
+        (bot.folder / "bad.db").write_bytes(junk)
+        assert "bad.db is" in (await command("backup", "bad.db", "--restore")).err
+    assert "is kept as" in (await command("backup", "copy.db", "--restore")).out
+    await bot.start()
+    await bot.ask("now")
+    assert [each.content for each in bot.model.requests[-1].messages] == ["before", "You said: before", "now"]
+    assert (bot.folder / "copy.db").read_bytes() == copy
+    for file in (bot.folder / "copy.db", *(bot.folder / "state").glob("replylane.db*")):
+        assert file.stat().st_mode & 0o077 == 0
+
+
+async def test_backup_points_to_pg_dump(command, save):
+    save(store={"url": "postgresql://me:a-long-password@db.invalid/bot"})
+    refusal = (await command("backup", "copy.db")).err
+    assert "pg_dump" in refusal and "a-long-password" not in refusal
+
+
+@pytest.mark.parametrize("changes", [{"modle": {}}, {"channel": {"token": "1:not-the-right-token"}}])
+async def test_what_a_restart_cannot_fix_exits_with_the_code_that_the_unit_names(bot, changes):
+    done = await HostProcess(bot.folder, bot.tree(log={"level": "debug"}, **changes)).command("run")
+    assert done.code == EXIT_NEEDS_FIX and "Traceback" not in done.err and "not-the-right" not in done.err
+    assert f"RestartPreventExitStatus={EXIT_NEEDS_FIX}\n" in UNIT.read_text()
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
+def test_systemd_accepts_the_unit(tmp_path):
+    text = UNIT.read_text().replace("/opt/replylane/bin/replylane", sys.executable)
+    (unit := tmp_path / UNIT.name).write_text(text.replace("=kill ", f"={sys.executable} "))
+    done = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)
+    assert done.returncode == 0 and UNIT.name not in done.stderr
+
+
+@pytest.mark.parametrize("bot_platforms", [("telegram", "discord")])
+async def test_sighup_applies_log_settings_and_debug_holds_no_secret(bot):
+    (bot.folder / "leaky.py").write_text(
+        "def register(api):\n"
+        '    @api.on("channel_pairing_requested")\n'
+        "    def leak(event):\n"
+        f'        raise ValueError("LEAK " + event.code + " {bot.telegram.token} {bot.model.api_key}")\n'
+    )
+    access = {"dm_policy": "pairing", "owners": [], "allow_from": ["6"]}
+    tree = bot.tree(access, log={"level": "debug"}, plugins={"paths": ["leaky.py"]})
+    async with HostProcess(bot.folder, tree) as host:
+        await until(lambda: bot.telegram.connected and bot.discord.connected, 40)
+        host.send_signal(signal.SIGHUP)
+        await until(lambda: "reloaded" in host.log)
+        host.config_file.write_text(json.dumps(bot.tree(log={"format": "json"})))
+        host.send_signal(signal.SIGHUP)
+        await until(lambda: host.log.count("reloaded") > 1)
+        secrets = [bot.model.api_key, "zebra"]
+        for platform in bot.platforms.values():
+            platform.fail(6, "unavailable")
+            platform.say(5, "zebra"), platform.say(6, "zebra")
+            secrets += [(await platform.wait_for(5, "code")).text[-8:], platform.settings["token"]]
+            await platform.wait_for(6, "You said")
+        await until(lambda: host.log.count("ValueError: LEAK") > 1)
+        assert await host.kill(signal.SIGTERM) == 0
+    assert [secret for secret in secrets if secret in host.log] == []
+    assert json.loads(host.log.splitlines()[-1])["message"]
+    assert "run `replylane pairing claim`" in host.log and "    or open" not in host.log

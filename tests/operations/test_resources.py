@@ -1,0 +1,75 @@
+import asyncio
+import gc
+import itertools
+import threading
+import time
+
+import fuzzing
+import psutil
+import pytest
+
+from replylane.host.config import ConfigError
+from replylane.host.config.schema import RetentionSettings
+from replylane.host.plugins import loading
+from replylane.host.store import retention
+from replylane.host.testing import until
+
+DAY = 86400
+TABLES = "pairing_requests tickets inbox traces outbox sessions transcript usage audit people"
+
+
+@pytest.mark.timeout(900)
+async def test_short_sessions_leave_nothing_behind(bot):
+    """10,000 of them with `FUZZ_SECONDS` set, and 600 otherwise."""
+    size = 2000 if fuzzing.SECONDS else 120
+    await bot.start(model={"provider": "echo"}, channel={"streaming": False})
+    users, levels = itertools.count(100), []
+    for _ in range(5):
+        for _ in range(size // 40):
+            for _ in range(40):
+                bot.say("hi", next(users))
+            await bot.idle()
+        assert len(bot.chat.history) == size
+        await until(lambda: not bot.host.conversations.active)
+        await bot.trace()
+        for kept in (bot.chat.chats, bot.chat.history, bot.chat.typing, bot.chat._said):
+            kept.clear()
+        gc.collect()
+        levels.append((len(gc.get_objects()), len(asyncio.all_tasks()), psutil.Process().num_fds()))
+    growth = [min(series[-2:]) - max(series[:2]) for series in zip(*levels, strict=True)]
+    assert max(growth) < size, levels  # one thing kept for each session would add twice that
+
+
+async def test_a_slow_plugin_is_named_and_one_that_hangs_meets_a_deadline(bot, monkeypatch, caplog):
+    monkeypatch.setattr(loading, "SLOW_SECONDS", 0.01)
+    await bot.start({"slow": lambda api: time.sleep(0.02)})
+    assert "plugin slow took" in caplog.text
+    await bot.stop()
+    monkeypatch.setattr(loading, "LOAD_SECONDS", 1)
+    release = threading.Event()
+    with pytest.raises(ConfigError, match="plugin stuck did not load within"):
+        await bot.start({"stuck": lambda api: release.wait()})
+    release.set()
+
+
+async def test_retention_takes_each_kind_of_row_in_its_time(bot, monkeypatch):
+    monkeypatch.setattr(retention, "BATCH", 2)
+    await bot.start(channel={"dm_policy": "pairing", "owners": []})
+    db = bot.host.store.db
+    await bot.host.pairing.approve("5", by="test")
+    await bot.host.pairing.claim_code(by="test")
+    await bot.ask("hi", 6)
+    for text in "abc":
+        await bot.ask(text)
+    bot.chat.fail(5, "refused")
+    await bot.ask("held")
+    await bot.trace()
+
+    async def left(days, **settings):
+        await retention.prune(db, RetentionSettings(**settings), time.time() + days * DAY)
+        return [table for table in TABLES.split() if await db.fetch(f"SELECT 1 FROM {table} LIMIT 1")]
+
+    assert len(everything := await left(0, traces=2)) == 10
+    assert len(await bot.host.store.traces.find(10)) == 2
+    for days, gone in [(1, 2), (6, 2), (8, 4), (29, 4), (31, 5), (364, 5), (366, 7), (402, 9)]:
+        assert await left(days) == everything[gone:]
