@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
+from ..hooks.budget import as_failure
 from ..hooks.channel import NotSent, Refused
 from ..hooks.dispatch import ReplyInfo
 from ..hooks.messages import Conversation, ReplyPayload
@@ -57,7 +58,10 @@ class _DirectLane(Lane[Delivery]):
         try:
             async with asyncio.timeout(DELIVER_SECONDS):
                 returned = await sending
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as raised:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            error = as_failure(raised)
             log.warning("deliver failed: %r", error)
             self._checkpoint.report(delivery.letter, payload, error=repr(error))
             is_unsent = isinstance(error, NotSent | Refused)

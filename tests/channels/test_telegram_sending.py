@@ -96,6 +96,13 @@ async def test_refused_entities_go_plain_with_their_links(telegram, send):
     assert telegram.shown(5) == ["one (http://intranet) two (https://example.org)", "x" * 4096]
 
 
+async def test_a_plain_resend_still_pings_nobody(telegram, send):
+    await send(Chunk("one @someone", (Span("link", 0, 3, "http://intranet"), Span("code", 4, 12))))
+    [message] = telegram.messages(5)
+    assert message.text == "one (http://intranet) @someone"
+    assert message.raw["entities"] == [{"type": "code", "offset": 22, "length": 8}]
+
+
 async def test_a_reply_survives_the_loss_of_its_quote(telegram, send):
     kept, deleted = telegram.say(5, "kept"), telegram.say(5, "deleted")
     telegram.delete(deleted)
