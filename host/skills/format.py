@@ -14,6 +14,7 @@ from .records import Skill, SkillError
 
 MAIN_FILE = "SKILL.md"
 MAX_FRONT_MATTER = 16_384
+MAX_BRACKETS = 200
 MAX_SKILL_BYTES = 10 * 2**20
 MAX_FILES = 2_000
 MAX_DEPTH = 20
@@ -49,9 +50,13 @@ def front_matter(text: str) -> FrontMatter:
         )
     source = _BARE_COLON.sub(lambda line: line[1] + json.dumps(line[2], ensure_ascii=False), found[1])
     try:
+        if source.count("[") + source.count("{") > MAX_BRACKETS:
+            raise RecursionError  # the parser would take seconds to find that out
         fields = yaml.load(source, yaml.BaseLoader)  # every value stays text: `1.10`, `no`
     except RecursionError:
-        raise SkillError(f"{MAIN_FILE}: the front matter is nested too deeply") from None
+        raise SkillError(
+            f"{MAIN_FILE}: the front matter is nested too deeply, or has over {MAX_BRACKETS} brackets"
+        ) from None
     except (yaml.YAMLError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         place = f", line {text.count(chr(10), 0, found.start(1)) + mark.line + 1}" if mark else ""

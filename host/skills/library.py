@@ -36,6 +36,8 @@ INTRODUCTION = (
 class Skills:
     def __init__(self, host: "Host") -> None:
         self.tables = SkillTables(host.store.db)
+        self.has_signalled = False
+        """Whether other hosts were told of a change made here."""
         self._host = host
         self._stored: list[Skill] = []
         self._live: dict[str, Skill] = {}
@@ -145,6 +147,7 @@ class Skills:
         self, source: str, before: Skill | None, after: Skill | None, proposal: Proposal | None = None
     ) -> None:
         """Observers run where the change was made; other hosts only read the list again."""
+        self.has_signalled = True
         event = events.SkillChangedEvent(
             "created" if before is None else "removed" if after is None else "updated",
             source,

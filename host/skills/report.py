@@ -24,7 +24,16 @@ def diff(contents: Contents) -> str:
             lines += _hunks(_lines(old.get(path)), _lines(new.get(path)))
         except UnicodeDecodeError:
             lines.append(f"Binary file: {len(old.get(path, b'')):,} bytes, then {len(new.get(path, b'')):,}")
-    return "\n".join(lines)
+    return "\n".join(map(_visible, lines))
+
+
+def _visible(line: str) -> str:
+    """A model reads characters that a reviewer cannot see, so those are spelled out."""
+    return (
+        line
+        if line.isprintable()
+        else "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
+    )
 
 
 def _lines(data: bytes | None) -> list[str]:
