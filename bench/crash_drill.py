@@ -10,6 +10,7 @@ import contextlib
 import json
 import random
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -43,7 +44,22 @@ async def kill(drill, host):
     await host.start()
 
 
-MISHAPS = {"kill": kill}
+async def freeze(drill, host):
+    """For longer than a lease, so that the host wakes to find its work taken over."""
+    host.send_signal(signal.SIGSTOP)
+    drill.say(drill.random.randrange(8))
+    await asyncio.sleep(drill.random.uniform(7, 10))
+    host.send_signal(signal.SIGCONT)
+
+
+async def restart_database(drill, host):
+    await asyncio.to_thread(drill.options.server.stop)
+    drill.say(drill.random.randrange(8))
+    await asyncio.sleep(drill.random.uniform(0, 8))
+    await asyncio.to_thread(drill.options.server.start)
+
+
+MISHAPS = {"kill": kill, "freeze": freeze, "database": restart_database}
 """Each takes the drill and one of its hosts, and leaves everything running or starting."""
 
 
@@ -155,11 +171,15 @@ class Drill:
                     await asyncio.sleep(seconds * 2 * left / (due * (due + 1)))
                     self.say(1)
                 await asyncio.sleep(self.random.uniform(0, 0.02))
-            name = self.random.choice(list(MISHAPS))
+            name = self.random.choice(self.options.kinds)
             self.figures[f"mishaps: {name}"] += 1
             self.mishaps.append(time.monotonic())
             self.bot.discord.gateway.sessions_left = 1000  # or the host would ration its last sessions
             await MISHAPS[name](self, self.random.choice(self.hosts))
+            self.broken["hosts that ended by themselves"] += sum(not host.is_running for host in self.hosts)
+            for host in self.hosts:
+                if not host.is_running:
+                    await host.start()
         self.say(self.options.messages)
         self.is_stormy = False
 
@@ -237,13 +257,24 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--messages", type=int, default=5000)
     parser.add_argument("--mishaps", type=int, default=200)
+    parser.add_argument(
+        "--kinds", nargs="+", choices=MISHAPS, default=["kill"], help="repeat one to favour it"
+    )
     parser.add_argument("--hosts", type=int, default=1)
-    parser.add_argument("--store-url", help="an empty PostgreSQL database, which several hosts need")
+    parser.add_argument("--store-url", help="an empty PostgreSQL database")
+    parser.add_argument("--postgres", action="store_true", help="start a PostgreSQL server for the drill")
     parser.add_argument("--folder", type=Path, help="keep the hosts' state and logs in this new folder")
     options, began = parser.parse_args(), time.monotonic()
-    if options.hosts > 1 and not options.store_url:
-        parser.error("several hosts need --store-url")
-    with tempfile.TemporaryDirectory() as scratch:
+    if options.hosts > 1 and not (options.store_url or options.postgres):
+        parser.error("several hosts need --store-url or --postgres")
+    if "database" in options.kinds and not options.postgres:
+        parser.error("the drill restarts only a database of its own: add --postgres")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as servers:
+        if options.postgres:
+            from tests.postgres_server import PostgresServer
+
+            options.server = servers.enter_context(PostgresServer(durable=True))
+            options.store_url = options.server.new_store()
         if options.folder:
             options.folder.mkdir(parents=True)
         drill = asyncio.run(_drill((options.folder or Path(scratch)).resolve(), options))
