@@ -76,9 +76,8 @@ def fill(path, messages):
         "traces": (
             (first + n, f"telegram:default:{n % 9999}", str(n % 9999), steps) for n in range(messages // 10)
         ),
-        "outbox": (
-            (first + n, to.key, "held", now, to_json(Progress()), letter) for n in range(messages // 1000)
-        ),
+        "outbox": ((first + n, to.key, "held", now, letter) for n in range(messages // 1000)),
+        "progress": ((first + n, to_json(Progress())) for n in range(messages // 1000)),
         "people": (("telegram", "default", m.person.sender_id, m.standing, to_json(m)) for m in members),
         "audit": ((first + n, to_json(AuditEntry(now, "approve", str(n), "bench"))) for n in people),
         "pairing_requests": (

@@ -20,7 +20,7 @@ from replylane.host.schedules.timetable import Timetable
 from replylane.host.store.usage import day_of
 from replylane.host.testing import Answer, Bot, call
 
-SCREENS = {"desktop": {"width": 1180, "height": 830}, "phone": {"width": 390, "height": 800}}
+SCREENS = {"desktop": {"width": 1180, "height": 770}, "phone": {"width": 390, "height": 800}}
 SKILL = "---\nname: trip-planner\ndescription: Plans a trip by train.\n---\nAsk for the dates first.\n{}\n"
 
 

@@ -76,6 +76,7 @@ class Console:
         cast(Any, self._templates).filters.update(formats.FILTERS, excerpt=self._excerpt)
 
     async def handle(self, request: web.Request) -> web.Response:
+        began = time.perf_counter()
         try:
             response = await self._answer(request, request.match_info["page"])
         except NotFound as error:
@@ -87,6 +88,7 @@ class Console:
         except TimeoutError:
             response = self._problem(request, 503, UNFINISHED if request.method == "POST" else STORE_AWAY)
         response.headers.update(HEADERS)
+        response.headers["Server-Timing"] = f"page;dur={(time.perf_counter() - began) * 1000:.0f}"
         return response
 
     async def _answer(self, request: web.Request, name: str) -> web.Response:

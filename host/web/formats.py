@@ -59,14 +59,9 @@ def clock(seconds: float, zone: str, pattern: str = "%Y-%m-%d %H:%M:%S %Z") -> s
 
 
 def diff_runs(diff: str) -> list[tuple[str, str]]:
-    """Runs of lines with their tone. What a model would read and a reviewer could not see is spelled out."""
+    """Runs of lines with their tone."""
     tones = {"+": "good", "-": "bad", "@": "info"}
-    lines = (
-        line
-        if line.isprintable()
-        else "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
-        for line in diff.replace("\r\n", "\n").split("\n")
-    )
+    lines = diff.split("\n")
     return [(name, "\n".join(run)) for name, run in groupby(lines, lambda line: tones.get(line[:1], "plain"))]
 
 

@@ -12,7 +12,7 @@ from replylane.host.web.pages import PAGES
 
 MARKUP = '"><img src=x class=injected><script>document.title=1</script>{{7*7}}'
 PAIRING = {"dm_policy": "pairing"}
-FASTER = "const later = setTimeout; setTimeout = (run, ms) => later(run, ms === 2000 ? 100 : ms)"
+FASTER = "const later = setTimeout; setTimeout = (run, ms) => later(run, run.name == 'keepFresh' ? 200 : ms)"
 
 expect.set_options(timeout=PATIENCE * 1000)
 

@@ -13,7 +13,7 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from replylane.host import monitor
+from replylane.host import Host, monitor
 from replylane.host.testing import HostProcess, until
 
 
@@ -172,3 +172,14 @@ async def test_the_manual_names_every_metric_and_its_config_works(bot, web):
     served = re.findall(r"# TYPE (replylane_\w+)", (await web.get("metrics")).html)
     assert sorted(served) == sorted(re.findall(r"^\| `(replylane_\w+)`", manual, re.M))
     assert (await web.get("", {"Host": "bot.example.org"})).status == 401
+
+
+@pytest.mark.sqlite_only  # it names its own store
+async def test_two_hosts_on_postgresql_list_each_other_and_one_is_in_standby(bot, web, postgres):
+    await bot.start(store={"url": postgres.new_store()})
+    await until(lambda: all(account.health == "ok" for account in bot.host.accounts))
+    async with Host(bot.config()) as second, asyncio.timeout(20):
+        while "standby another host receives" not in (text := (await web.get()).text):
+            await asyncio.sleep(0.05)
+        assert "2 hosts running" in text and second.id in text
+    assert [host.id for host in await monitor.read_hosts(bot.host.store)] == [bot.host.id]

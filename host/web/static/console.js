@@ -2,6 +2,8 @@
 "use strict";
 
 const REFRESH_MS = 2000;
+const REST_FACTOR = 50; // a costly page refreshes less often, and leaves the host to its chats
+const LONGEST_REST_MS = 10000;
 const PAGE_PATIENCE_MS = 10000;
 const SETTLE_MS = 600;
 const NOTICE_MS = 6000;
@@ -10,6 +12,7 @@ const byId = (id) => document.getElementById(id);
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
 let isPressing = false;
 let latestRefresh = 0;
+let costMs = 0;
 
 // Make `old` look like `fresh`, touching only what differs. An element with an id is never reused for
 // another, so a button keeps its meaning under a finger, and fields keep what was typed.
@@ -65,6 +68,7 @@ async function refresh() {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(PAGE_PATIENCE_MS) });
     const fresh = parse(await response.text()).getElementById("live");
     if (mine !== latestRefresh) return;
+    costMs = Number(response.headers.get("Server-Timing")?.match(/dur=(\d+)/)?.[1] ?? 0);
     if (response.status === 401) state = "signed-out";
     else if (response.status === 503) state = "store-away";
     else if (fresh) {
@@ -79,7 +83,7 @@ async function refresh() {
 
 async function keepFresh() {
   if (!document.hidden) await refresh();
-  setTimeout(keepFresh, REFRESH_MS);
+  setTimeout(keepFresh, Math.max(REFRESH_MS, Math.min(costMs * REST_FACTOR, LONGEST_REST_MS)));
 }
 
 function show(notice) {
@@ -122,6 +126,7 @@ usePass();
 addEventListener("hashchange", usePass);
 if (byId("live")) {
   addEventListener("submit", submit);
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
   addEventListener("pointerdown", (event) => (isPressing = event.button === 0));
   for (const name of ["pointerup", "pointercancel", "blur"]) addEventListener(name, () => (isPressing = false));
   addEventListener("click", ({ target }) => target.closest(".dismiss")?.closest(".notice").remove());
