@@ -11,7 +11,6 @@ from ...hooks.messages import Conversation, Sender
 from ..config import Config
 from ..flow.duty import errand_job
 from ..flow.errand import Errand
-from ..store import StoreError
 from ..store.schedules import Schedule, ScheduleTable
 from ..tools.function import FunctionTool
 from .heartbeat import beat_regularly
@@ -87,8 +86,8 @@ class Scheduler:
             self._woken.clear()
             try:
                 wait = await self._start_due()
-            except StoreError as error:
-                log.error("due jobs were not started: %s", error)
+            except Exception:  # one faulty job must not end the watch for all
+                log.exception("a due job was not started")
                 wait = LOOK_SECONDS
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(min(wait, LOOK_SECONDS)):

@@ -52,9 +52,9 @@ async def run(bot, seen, id, ago=0):
 
 async def test_a_reminder_runs_once_in_its_chat_and_is_then_deleted(bot, seen, each_platform):
     await bot.start(seen.plugin)
-    id = await add(bot, at="in 1s")
-    assert "It is now" in bot.model.requests[-1].tool_results[-1]
-    bot.model.reply("Water the plants!")
+    bot.model.respond = lambda request: "Water the plants!"
+    told = await use(bot, "add", prompt="water the plants", at="in 1s")
+    id = re.fullmatch(r"Added (\w+): at .*, next on .*\nIt is now \w+day .* UTC\.", told)[1]
 
     finished = await seen.wait("cron_changed", action="finished")
 
