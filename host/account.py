@@ -123,15 +123,15 @@ class Account:
     async def _receive(self, shard: int) -> None:
         """One host at a time receives a shard, and none keeps more than its share of them."""
         while True:
-            self._report_standby()
             while len(self._shards) >= self._fair_share():
                 await asyncio.sleep(0.25)
-            async with self._host.cluster.exclusive(f"receiver {self.key} {shard}"):
+            async with self._host.cluster.exclusive(f"receiver {self.key} {shard}", self._report_standby):
                 if len(self._shards) >= self._fair_share():
                     continue
                 try:
                     async with asyncio.timeout(None) as self._shards[shard]:
-                        self.health = "starting" if self.health == "standby" else self.health
+                        if self.health == "standby":
+                            self.health, self.detail = "starting", ""
                         return await self._insist(lambda: self.channel.receive(self, shard))
                 except TimeoutError:
                     log.info("%s leaves shard %d to another host", self.key, shard)
@@ -139,7 +139,7 @@ class Account:
                     del self._shards[shard]
 
     def _report_standby(self) -> None:
-        if not self._shards and self._host.cluster.is_shared:
+        if not self._shards:
             self.health, self.detail = "standby", "another host receives for this account"
 
     def _fair_share(self) -> int:

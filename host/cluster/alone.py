@@ -1,6 +1,7 @@
 """A host with no others: everything is its own. `Shared` overrides each of these answers."""
 
 import contextlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..store.database import Written
@@ -34,8 +35,10 @@ class Alone:
     async def leave(self) -> None:
         pass
 
-    def exclusive(self, name: str) -> contextlib.AbstractAsyncContextManager[None]:
-        """Run a block on one host at a time, and once at a time there."""
+    def exclusive(
+        self, name: str, on_wait: Callable[[], object] = bool
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        """Run a block on one host at a time, and once at a time there. `on_wait` hears of another holder."""
         return self._locks.hold(name)
 
     def claim(self, queue: str) -> Written | None:

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from typing import TYPE_CHECKING, cast
 
 from ..store.database import Written
@@ -66,12 +66,13 @@ class Shared(Alone):
             )
 
     @contextlib.asynccontextmanager
-    async def exclusive(self, name: str) -> AsyncGenerator[None]:  # pyright: ignore[reportIncompatibleMethodOverride]
+    async def exclusive(self, name: str, on_wait: Callable[[], object] = bool) -> AsyncGenerator[None]:
         if self._db.member is None:
             raise RuntimeError("only a running host can hold a lease")
         async with self._locks.hold(name):
             try:
                 while not (await self.claim(LOCK + name))[0]:
+                    on_wait()
                     await asyncio.sleep(RETRY_SECONDS)
                 yield
             finally:

@@ -129,7 +129,8 @@ class InboxTable:
         return [_step(message) for (message,) in rows]
 
     async def held(self, limit: int) -> list[Job]:
-        sql = "SELECT job FROM inbox WHERE job IS NOT NULL AND phase = 'held' ORDER BY id DESC LIMIT $1"
+        # `+ 0` keeps SQLite from walking all finished rows in the order of their ids.
+        sql = "SELECT job FROM inbox WHERE job IS NOT NULL AND phase = 'held' ORDER BY id + 0 DESC LIMIT $1"
         return [_job(body) for (body,) in await self._db.fetch(sql, limit)]
 
     async def release(self, id: int) -> str | None:

@@ -52,7 +52,8 @@ class TraceTable:
         """Newest first. `chat` is a chat id or a conversation's key."""
         sql = """SELECT id, conversation, sender, steps FROM traces
         WHERE id >= $1 AND id <= $2 AND ($3 = '' OR sender = $3)
-        AND ($4 = '' OR replace(':' || conversation || ':', ':' || $4 || ':', '') <> ':' || conversation || ':')
+        AND ($4 = '' OR conversation LIKE '%' || $4 || '%'
+            AND replace(':' || conversation || ':', ':' || $4 || ':', '') <> ':' || conversation || ':')
         ORDER BY id DESC LIMIT $5"""
         low, high = (id, id) if id is not None else (0, (before or 2**63) - 1)
         rows = await self._db.fetch(sql, low, high, sender, chat, limit)
