@@ -150,15 +150,18 @@ class ChannelContract:
         await self._start(bot)
         [account] = bot.host.accounts
         module = type(account.channel).__module__
+        package = module.rpartition(".")[0] or module
+        hung = asyncio.Event()
         if hangs := "hang" in self.faults:
             bot.chat.fault_for = lambda chat: hung.set() or Fault("hang")
-        hung = asyncio.Event()
         bot.say("first")
         await (until(hung.is_set) if hangs else bot.idle())
         await asyncio.wait_for(bot.stop(), 15)
         await asyncio.sleep(0)
         frames = [frame for task in asyncio.all_tasks() for frame in task.get_stack(limit=1)]
-        assert [frame for frame in frames if frame.f_globals["__name__"] == module] == []
+        assert [
+            frame for frame in frames if f"{frame.f_globals['__name__']}.".startswith(f"{package}.")
+        ] == []
         bot.chat.fault_for = lambda chat: None
         await self._start(bot)
         await self._wait_until_sent(bot)

@@ -381,3 +381,16 @@ async def test_the_kit_ends_a_15_second_budget_at_once(bot, styled):
     assert await bot.expire_budgets("slow") == [15_000]
     await bot.chat.wait_for(USER, "You said: hi", timeout=10)
     never.set()
+
+
+async def test_a_mistyped_result_key_is_named_and_a_guard_withholds(bot, caplog):
+    def guard(api):
+        api.on(
+            "message_sending",
+            lambda event: None if event.metadata["is_error"] else {"contnet": ""},
+            fail_closed=True,
+        )
+
+    await bot.start(guard)
+    assert "You said: hi" not in await bot.ask("hi")
+    assert "plugin guard: message_sending" in caplog.text and "contnet" in caplog.text

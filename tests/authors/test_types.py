@@ -1,26 +1,29 @@
-"""pyright and mypy accept right handlers and reject wrong ones, and the generated files are current."""
+"""Against the installed wheel, pyright and mypy accept right plugins and reject wrong ones."""
 
 import json
 import re
-import runpy
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from pages import ROOT, save_files
 
 from replylane.hooks.catalog import HOOKS
-
-ROOT = Path(__file__).parents[2]
-GENERATED = runpy.run_path(str(ROOT / "docs/generate_hooks.py"))["FILES"]
 
 PLUGIN = """\
 from typing import Any
 
+from replylane.hooks import Invocation, PluginApi, ReplyInfo, ReplyPayload, Settings
 from replylane.hooks import events as e
-from replylane.hooks.messages import ReplyPayload
-from replylane.hooks.subscribe import Subscriber
+
+class Config(Settings):
+    limit: int = 1
+
+async def stage(payload: ReplyPayload, info: ReplyInfo) -> ReplyPayload:
+    return payload
+
+async def wrong_stage(payload: ReplyPayload, info: ReplyInfo) -> int:
+    return 1
 
 async def typed(event: e.MessageSendingEvent, ctx: e.MessageContext) -> e.MessageSendingResult | None:
     return e.MessageSendingResult(content=event.content)
@@ -33,7 +36,7 @@ def other_result(event: e.MessageSendingEvent) -> e.BeforeDispatchResult:
 
 async def waits(event: e.ToolResultPersistEvent) -> None: ...
 
-def register(api: Subscriber) -> None:
+def register(api: PluginApi) -> None:
     api.on("message_sending", typed, priority=1, fail_closed=True, previews="filter")
     api.on("message_sending", as_dict, timeout_ms=50)
     api.on("message_sending", lambda event, ctx: {"content": event.content + ctx.channel_id, "cancel": False})
@@ -53,6 +56,18 @@ def register(api: Subscriber) -> None:
     def passes(event: e.BeforeAgentRunEvent) -> e.BeforeAgentRunResult:
         return e.BeforeAgentRunResult("pass")
 
+    api.before_deliver(stage, timeout_ms=api.config(Config).limit)
+
+    @api.command("go")
+    async def go(call: Invocation) -> str:
+        await api.send(call.conversation, {"text": call.args})
+        await api.send(call.session_key, "hi")  # wrong
+        return "gone"
+
+    api.before_deliver(wrong_stage)  # wrong
+    api.tool(audience="admins")  # wrong
+    print(api.config(Config).limt)  # wrong
+    api.on("message_sending", lambda event: e.MessageSendingResult(contnet="x"))  # wrong
     api.on("message_sendng", typed)  # wrong
     api.on("message_sending", typed, matcher=["exec"])  # wrong
     api.on("message_sending", typed, priorty=1)  # wrong
@@ -85,24 +100,22 @@ for number, hook in enumerate(HOOKS.values()):
 """
 
 
-@pytest.mark.parametrize("path", GENERATED)
-def test_generated_file_is_current(path):
-    assert (ROOT / path).read_text("utf-8") == GENERATED[path](), "run python docs/generate_hooks.py"
-
-
 @pytest.mark.parametrize("checker", ["pyright", "mypy"])
-def test_checker_flags_just_the_wrong_lines(checker, tmp_path):
-    pytest.importorskip(checker)
-    # Checkers cannot follow an editable install's import hook, so lay the package out as a wheel does.
-    shutil.copytree(ROOT / "hooks", tmp_path / "replylane/hooks")
+def test_a_checker_flags_just_the_wrong_lines(checker, installed, tmp_path):
+    """The examples, the scaffolds and the manual's plugins must pass too."""
     (tmp_path / "plugin.py").write_text(PLUGIN)
     (tmp_path / "pyrightconfig.json").write_text(json.dumps({"typeCheckingMode": "standard"}))
-    options = {
-        "pyright": ["--pythonpath", sys.executable],
-        "mypy": ["--follow-imports=silent", "--explicit-package-bases"],
-    }
-    command = [sys.executable, "-m", checker, *options[checker], "plugin.py"]
-    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    flagged = {int(line) for line in re.findall(r"plugin\.py:(\d+)(?::\d+ -|:) error", output)}
-    wrong = {number for number, line in enumerate(PLUGIN.splitlines(), 1) if line.endswith("# wrong")}
+    for example in [*ROOT.glob("examples/*.py"), ROOT / "examples/irc/replylane_irc.py"]:
+        if not example.name.startswith("inside_"):  # their libraries take long to check
+            shutil.copy(example, tmp_path / f"example_{example.name}")
+    save_files("docs/plugins.md", tmp_path)
+    for words in (["one"], ["two", "--channel"]):
+        installed.run("replylane", "plugins", "new", *words, cwd=tmp_path)
+    files = [*tmp_path.glob("*.py"), *tmp_path.glob("*/*/__init__.py")]
+    options = {"pyright": "--pythonpath", "mypy": "--python-executable"}
+    command = [sys.executable, "-m", checker, options[checker], installed.python, *files]
+    output = installed.run(*command, cwd=tmp_path, check=False)
+    flagged = set(re.findall(r"(\w+)\.py:(\d+)(?::\d+ -|:) error", output))
+    lines = enumerate(PLUGIN.splitlines(), 1)
+    wrong = {("plugin", str(number)) for number, line in lines if line.endswith("# wrong")}
     assert flagged == wrong, [line[:300] for line in output.splitlines() if "error" in line]
