@@ -35,16 +35,18 @@ def _me() -> str:
 
 
 @app.command("list")
-def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
-    """Show pending requests, and who is approved or blocked."""
+def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Show pending requests, and the latest people approved or blocked."""
     from ...pairing import full_accounts
 
     async def read(operator: "Operator") -> "tuple[list[PairingRequest], list[Member]]":
         return await operator.pairing.pending(), await operator.pairing.members()
 
-    pending, members = operate(config, read)
+    pending, everyone = operate(config, read)
+    members = everyone[-limit:]
+    more = len(everyone) - len(members)
     if as_json:
-        return print_json({"pending": pending, "members": members})
+        return print_json({"pending": pending, "members": members, "more_members": more})
     requests = [(each.code, each.person.key, when(each.expires), each.name) for each in pending]
     print_table(("code", "sender", "expires", "name"), requests, "No requests are pending.")
     for account in full_accounts(pending):
@@ -52,6 +54,8 @@ def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     say()
     people = [(each.standing, each.person.key, each.by, when(each.at), each.name) for each in members]
     print_table(("standing", "sender", "by", "since", "name"), people, "Nobody is approved or blocked.")
+    if more:
+        say(f"{more} earlier ones are left out. For all, give --limit {len(everyone)}.")
 
 
 @app.command()

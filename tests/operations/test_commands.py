@@ -60,6 +60,15 @@ async def test_a_held_reply_is_listed_and_then_retried_or_dropped(bot, command, 
     assert "You said: two" not in bot.chat.shown(5)
 
 
+async def test_the_pairing_list_says_what_it_leaves_out(bot, command, save):
+    save({"dm_policy": "pairing"})
+    for who in "567":
+        await command("pairing", "approve", who)
+    text = (await command("pairing", "list", "--limit", "2")).out
+    assert "default:5" not in text and "default:7" in text and "give --limit 3" in text
+    assert len(json.loads((await command("pairing", "list", "--json")).out)["members"]) == 3
+
+
 async def test_decisions_from_other_processes_all_survive_and_hold_at_once(bot):
     await bot.start(channel={"dm_policy": "pairing"})
     shell = HostProcess(bot.folder, bot.tree())
