@@ -273,6 +273,20 @@ async def test_another_senders_words_in_a_shared_session_have_the_same_effect(bo
     assert "denied" in result(bot)
 
 
+async def test_a_page_that_a_subagent_read_has_the_same_effect_on_its_parent(bot, reachable):
+    def respond(request):
+        if request.messages[-1].role == "tool":
+            return request.tool_results[-1]
+        if request.prompt == "delegate":
+            return calls("spawn_agent", task="browse")
+        return calls("web_fetch", url=reachable) if request.prompt.endswith("\nbrowse") else calls("read")
+
+    bot.model.respond = respond
+    await bot.start()
+    bot.say("delegate", OWNER)
+    assert "\nread {}" in (await bot.chat.wait_for(OWNER, "text from a web page")).text
+
+
 WORKER = '''
 import asyncio, pathlib
 
