@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar, overload
 
 from pydantic import BaseModel
@@ -81,6 +82,10 @@ class PluginApi(Subscriber, Protocol):
 
     def config(self, model: type[Config]) -> Config:
         """Check `[plugins.entries.<id>.config]` against a pydantic model. Its `SecretStr` values get masked."""
+        ...
+
+    def path(self, path: Path | str) -> Path:
+        """A path from the config. A relative one starts at the config file's folder."""
         ...
 
     def command(

@@ -133,7 +133,7 @@ class MessageContext(ConversationContext, frozen=True, kw_only=True):
     message_id: str | None = None
     sender_id: str | None = None
     plugin_binding: PluginBinding | None = None
-    """Only for `inbound_claim`."""
+    """For `inbound_claim`, and for `reply_dispatch` where an outside agent has the conversation."""
 
 
 class ReplyDispatchContext(MessageContext, frozen=True, kw_only=True):

@@ -40,6 +40,7 @@ class Api(Abilities):
         self.is_registering = True
         self._plugin = plugin
         self._source = config.source
+        self.path = config.path
         self._at = f"plugins.entries.{plugin.id}"
         self._entry = config.settings.plugins.entries.get(plugin.id) or PluginEntry()
         self._has_read_config = False

@@ -394,3 +394,9 @@ async def test_a_mistyped_result_key_is_named_and_a_guard_withholds(bot, caplog)
     await bot.start(guard)
     assert "You said: hi" not in await bot.ask("hi")
     assert "plugin guard: message_sending" in caplog.text and "contnet" in caplog.text
+
+
+async def test_a_relative_path_starts_at_the_config_folder(bot):
+    paths = []
+    await bot.start({"mine": lambda api: paths.append(api.path("notes"))})
+    assert paths == [bot.folder / "notes"]
