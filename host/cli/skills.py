@@ -1,5 +1,6 @@
 """`replylane skills …`: the live skills, and the workshop."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -12,7 +13,6 @@ from .common import (
     LimitOption,
     Refusal,
     group,
-    operate,
     print_json,
     print_table,
     say,
@@ -23,7 +23,6 @@ from .install import install_skill, with_hooks
 if TYPE_CHECKING:
     from ..skills.library import Skills
     from ..skills.records import Review
-    from ..store.skills import SkillTables
 
 T = TypeVar("T")
 
@@ -43,10 +42,17 @@ def _with_plugins(config: Path | None, work: Callable[["Skills"], Awaitable[T]])
     return with_hooks(load_config(config), lambda host: work(host.skills))
 
 
-def _from_store(config: Path | None, work: Callable[["SkillTables"], Awaitable[T]]) -> T:
-    from ..store.skills import SkillTables
+def _reading(config: Path | None, work: Callable[["Skills"], Awaitable[T]]) -> T:
+    """It loads no plugin."""
+    from ..config import load_config
+    from ..host import Host
 
-    return operate(config, lambda operator: work(SkillTables(operator.store.db)))
+    async def main() -> T:
+        host = Host(load_config(config))
+        async with host.store:
+            return await work(host.skills)
+
+    return asyncio.run(main())
 
 
 def _print_review(review: "Review", as_json: bool) -> None:
@@ -60,7 +66,7 @@ def _print_review(review: "Review", as_json: bool) -> None:
 @app.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the live skills."""
-    skills = _with_plugins(config, lambda skills: skills.list())
+    skills = _reading(config, lambda skills: skills.list())
     if as_json:
         return print_json(skills)
     rows = [(s.name, s.version and s.version.declared_version, s.source, s.description[:80]) for s in skills]
@@ -70,7 +76,7 @@ def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 @app.command()
 def show(name: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Print a skill's SKILL.md and name its other files. The JSON holds them all."""
-    bundle = _with_plugins(config, lambda skills: skills.bundle(name))
+    bundle = _reading(config, lambda skills: skills.bundle(name))
     if as_json:
         return print_json(bundle)
     say(bundle.skill_md.rstrip())
@@ -123,7 +129,9 @@ def proposals(
     config: ConfigOption = None,
 ) -> None:
     """Show the pending proposals, newest first."""
-    found = _from_store(config, lambda tables: tables.proposals(None if everything else "pending", limit))
+    found = _reading(
+        config, lambda skills: skills.workshop.proposals(None if everything else "pending", limit)
+    )
     if as_json:
         return print_json(found)
     rows = [(p.id, p.revision, f"{p.kind} {p.name}", p.status, p.author, when(p.updated)) for p in found]
@@ -135,8 +143,7 @@ def diff(id: Id, as_json: JsonOption = False, config: ConfigOption = None) -> No
     """Show what a proposal changes, and what the evaluators said."""
     from ..skills import report
 
-    if (review := _from_store(config, lambda tables: tables.review(id))) is None:
-        raise Refusal(f"there is no proposal {id!r}")
+    review = _reading(config, lambda skills: skills.workshop.review(id))
     if as_json:
         return print_json(review)
     say(f"{report.summary(review)}\n\n{report.diff(review.contents)}")
@@ -195,7 +202,7 @@ def events(
     config: ConfigOption = None,
 ) -> None:
     """Replay what happened to proposals, oldest first, a page at a time."""
-    page = _from_store(config, lambda tables: tables.events(after, limit, proposal))
+    page = _reading(config, lambda skills: skills.workshop.replay(after, limit, proposal))
     if as_json:
         return print_json(page)
     rows = [

@@ -1,5 +1,6 @@
 """`/skills`: an owner reads and decides proposals from a chat."""
 
+import asyncio
 import re
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,8 @@ async def answer(host: "Host", args: str) -> str:
                 )
             case ["diff", id]:
                 review = await workshop.review(id)
-                text = f"{report.summary(review)}\n\n{report.diff(review.contents)}"
+                changes = await asyncio.to_thread(report.diff, review.contents)
+                text = f"{report.summary(review)}\n\n{changes}"
                 if len(text) > MAX_DIFF:
                     return f"That is too long for a chat. Read it in the console, or with: replylane skills diff {id}"
                 return text

@@ -1,5 +1,6 @@
 """The skills in the operator's folders, which the host reads and never writes."""
 
+import contextlib
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -38,13 +39,15 @@ class Folders:
 
     def _stamps(self) -> Iterator[_Stamp]:
         for path in self._paths:
-            inside = (file for file in path.glob(f"*/{MAIN_FILE}") if not is_left_out(file.parent.name))
-            for file in list(path.glob(MAIN_FILE)) or sorted(inside):
-                try:
-                    status = file.lstat()
-                except OSError:
-                    continue  # removed just now
-                yield file, status.st_ctime_ns, status.st_size
+            try:
+                folders = [path] if (path / MAIN_FILE).exists() else sorted(path.iterdir())
+            except OSError:
+                continue  # as while the folder is being replaced
+            for folder in folders:
+                with contextlib.suppress(OSError):  # it is no skill
+                    status = (folder / MAIN_FILE).lstat()
+                    if folder is path or not is_left_out(folder.name):
+                        yield folder / MAIN_FILE, status.st_ctime_ns, status.st_size
 
 
 def _read(file: Path) -> Skill | str:

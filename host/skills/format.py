@@ -22,7 +22,7 @@ MAX_DEPTH = 20
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 # YAML refuses "Use when: ..." without quotes, but many published skills write it so.
-_BARE_COLON = re.compile(r"^(description:[ \t]+)([^\s'\"|>].*?:(?: .*)?)$(?!\n[ \t]+\S)", re.MULTILINE)
+_BARE_COLON = re.compile(r"^(description:[ \t]+)([^\s'\"|>].*?:(?: .*+)?)$(?!\n[ \t]+\S)", re.MULTILINE)
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

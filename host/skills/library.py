@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from ...hooks import catalog, events
 from ...hooks.tools import ToolContext, ToolError
 from ..config import Config, ConfigError, did_you_mean
@@ -179,8 +181,7 @@ class Skills:
             if skill := self.folders.skills.get(name):
                 paths, data = await asyncio.to_thread(_read_in_folder, Path(skill.source), path)
             else:
-                files = files_of(await self.bundle(name))
-                paths, data = [*files], files.get(path)
+                paths, data = _read_in_bundle(await self.bundle(name), path)
             others = ", ".join([each for each in paths if each != MAIN_FILE][:200])
             if data is None:
                 raise SkillError(f"{name} has no such file. Beside {MAIN_FILE} it has: {others or 'nothing'}")
@@ -221,6 +222,11 @@ class Skills:
         except SkillError as error:
             raise ToolError(str(error)) from None
         return for_the_agent(review)
+
+
+def _read_in_bundle(bundle: events.SkillBundle, path: str) -> tuple[list[str], bytes | None]:
+    wanted = replace(bundle, files=tuple(file for file in bundle.files if file.path == path))
+    return [file.path for file in bundle.files], files_of(wanted).get(path)
 
 
 def _read_in_folder(folder: Path, path: str) -> tuple[list[str], bytes | None]:

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
@@ -219,8 +219,7 @@ class Workshop:
             _note(correlation_id, "a correlation id"),
         )
         outcomes = await hooks.evaluate(catalog.SKILL_PROPOSAL_EVALUATE, event, events.HookContext())
-        masked = self._host.secrets.mask(msgspec.json.encode(outcomes).decode())
-        evaluations = _within_cap(msgspec.json.decode(masked, type=list[events.Evaluation]))
+        evaluations = _storable(outcomes, self._host.secrets.mask)
         completed = _event("evaluation_completed", proposal, correlation_id, evaluations)
         await self._change(completed, proposal, proposal)
         return Review(proposal, contents, evaluations)
@@ -277,17 +276,33 @@ def _candidate(
     return candidate
 
 
-def _within_cap(outcomes: Sequence[events.Evaluation]) -> tuple[events.Evaluation, ...]:
+def _storable(
+    outcomes: Sequence[events.Evaluation], mask: Callable[[str], str]
+) -> tuple[events.Evaluation, ...]:
     """The largest outcomes lose their details until all fit. A decision always stays: it may be a veto."""
-    kept, encode = list(outcomes), msgspec.json.encode
-    for index in sorted(range(len(kept)), key=lambda index: -len(encode(kept[index]))):
-        if len(encode(kept)) <= MAX_EVALUATION_BYTES:
-            break
-        outcome = kept[index]
+    encode = msgspec.json.encode
+
+    def short(text: str | None) -> str | None:
+        return text and mask(text)[:MAX_NOTE].encode(errors="replace").decode()
+
+    def without_details(outcome: events.Evaluation, why: str) -> events.Evaluation:
         result = outcome.result and events.SkillProposalEvaluateResult(
             outcome.result.decision,
-            outcome.result.decision_reason and outcome.result.decision_reason[:MAX_NOTE],
-            summary=f"The details are left out: one evaluation may hold {MAX_EVALUATION_BYTES >> 10} KiB.",
+            short(outcome.result.decision_reason),
+            f"The details are left out: {why}.",
         )
-        kept[index] = replace(outcome, result=result, error=outcome.error and outcome.error[:MAX_NOTE])
+        return replace(outcome, result=result, error=short(outcome.error))
+
+    def masked(outcome: events.Evaluation) -> events.Evaluation:
+        try:
+            return msgspec.json.decode(mask(encode(outcome).decode()), type=events.Evaluation)
+        except ValueError:
+            return without_details(outcome, "JSON cannot hold them")
+
+    kept = [masked(outcome) for outcome in outcomes]
+    for index in sorted(range(len(kept)), key=lambda index: -len(encode(kept[index]))):
+        if len(encode(kept)) > MAX_EVALUATION_BYTES:
+            kept[index] = without_details(
+                kept[index], f"one evaluation may hold {MAX_EVALUATION_BYTES >> 10} KiB"
+            )
     return tuple(kept)

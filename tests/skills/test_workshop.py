@@ -246,11 +246,15 @@ async def test_an_evaluation_past_512_kib_loses_details_but_never_its_veto_and_h
     async def brief(event):
         return {"summary": f"Checked with {bot.model.api_key}"}
 
-    workshop = await started(bot, evaluator(wordy), evaluator(brief))
+    async def odd(event):
+        return {"decision": "pass", "metrics": {"score": float("nan")}}
+
+    workshop = await started(bot, evaluator(wordy), evaluator(brief), evaluator(odd))
     id = (await workshop.propose(files())).proposal.id
     stored = (await workshop.review(id)).evaluations
     assert len(msgspec.json.encode(stored)) <= 512 * 1024 and "512 KiB" in stored[0].result.summary
     assert stored[1].result.summary.startswith("Checked with") and bot.model.api_key not in str(stored)
+    assert stored[2].result.decision == "pass"
     with pytest.raises(SkillError, match=r"wordy blocks .*: Unsafe"):
         await workshop.apply(id)
 
