@@ -43,6 +43,7 @@ from .web.server import Server
 log = logging.getLogger("replylane.host")
 
 NEEDS_RESTART = ("state_dir", "store", "http")
+REDACTING_HOOKS = (catalog.BEFORE_AGENT_RUN, catalog.TOOL_RESULT_PERSIST, catalog.BEFORE_MESSAGE_WRITE)
 
 
 class HostFailed(Exception):
@@ -195,7 +196,8 @@ class Host:
         self.tasks.spawn(db.listen(self._on_signal), "listening for signals")
         exits.push_async_callback(self.cluster.leave)
         await self.cluster.join()
-        self.config.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.config.state_dir, self.config.workspace):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         exits.push_async_callback(lambda: self.tools.mcp.close())
         exits.push_async_callback(self.accounts.close)
         exits.push_async_callback(self.server.close)
@@ -220,6 +222,7 @@ class Host:
         tools = Toolbox(config, plugins, own_tools, getattr(self, "tools", None))
         self.config, self.plugins, self.models, self.tools = config, plugins, models, tools
         self.hooks.replace(plugins.handlers)
+        self.store.db.may_redact = any(map(self.hooks.has, REDACTING_HOOKS))
         return plans
 
     async def _activate(self, plans: list[Plan], *, is_mcp_new: bool) -> None:

@@ -96,7 +96,7 @@ class Operator:
             session.summary = None
             self.store.sessions.delete(session)
             await self.store.db.signal("deleted", to_json(session))
-        self.store.db.scrub_soon()
+        await self.store.db.rebuild()
         return len(sessions)
 
     async def _tell(self, to: Conversation, text: str) -> None:

@@ -77,7 +77,8 @@ class Desk:
             return None
         if ticket.is_for_first_owner and await self.has_owner():
             return None
-        if not await self._store.use_ticket(digest(code), person):
+        # After a crash just here the platform offers the message again, and it must still work.
+        if not await self._store.use_ticket(digest(code), f"{person.key} {message.event_id}"):
             return None
         self._throttle.succeeded(person.key)
         action = "claim" if ticket.grants == "owner" else "join"

@@ -50,6 +50,6 @@ class PairingStore(Protocol):
 
     async def ticket(self, digest: str) -> Ticket | None: ...
 
-    async def use_ticket(self, digest: str, person: Person) -> bool:
-        """True for exactly one caller."""
+    async def use_ticket(self, digest: str, by: str) -> bool:
+        """True for exactly one `by`, however often it asks."""
         ...

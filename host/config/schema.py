@@ -41,13 +41,16 @@ class HttpSettings(Settings):
 
 class LogSettings(Settings):
     level: Literal["debug", "info", "warning", "error"] = "info"
+    """Of replylane and its plugins. Other libraries stay at `warning`."""
     format: Literal["text", "json"] = "text"
+    """`json` writes one object a line."""
 
 
 class AgentSettings(Settings):
     system_prompt: str = (
         "You are a helpful assistant in a chat app. Be clear and brief. You may use Markdown."
     )
+    """What the model is told before each conversation."""
     name: str | None = None
     """What `{identity.name}` in a response prefix stands for."""
     model: str = DEFAULT
@@ -62,6 +65,7 @@ class AgentSettings(Settings):
 
 class ResetSettings(Settings):
     mode: Literal["none", "daily", "idle"] = "none"
+    """When a message starts a new session by itself."""
     at_hour: Annotated[int, Field(ge=0, le=23)] = 4
     """With `daily`: the hour, in `timezone`, after which a message starts a new session."""
     idle_minutes: Annotated[float, Field(ge=0)] = 0
@@ -129,6 +133,7 @@ class HookOverrides(Settings):
 
 class PluginEntry(Settings):
     enabled: bool = True
+    """`false` keeps an installed or bundled plugin from loading."""
     config: dict[str, Any] = {}
     """The plugin's own keys."""
     hooks: HookOverrides = Field(default_factory=HookOverrides)
@@ -145,6 +150,7 @@ class RetentionSettings(Settings):
     session_days: Seconds = 365
     """A session and its transcript are deleted this long after their last use."""
     trace_days: Seconds = 7
+    """A trace is deleted this long after its message."""
     traces: Annotated[int, Field(ge=0)] = 100_000
     """The most traces kept. 0 turns tracing off."""
 
@@ -153,7 +159,9 @@ class DelaySettings(Settings):
     mode: Literal["off", "natural", "custom"] = "off"
     """`natural` pauses 800 to 2500 ms between the pieces of a reply."""
     min_ms: Annotated[float, Field(ge=0, le=60_000)] = 800
+    """With `custom`: the shortest pause."""
     max_ms: Annotated[float, Field(ge=0, le=60_000)] = 2500
+    """With `custom`: the longest pause."""
 
 
 class AccountSettings(AccessSettings):
@@ -162,6 +170,7 @@ class AccountSettings(AccessSettings):
     model_config = ConfigDict(extra="allow")
 
     enabled: bool = True
+    """`false` leaves the account out."""
     streaming: bool = True
     """Show a reply while it is being written."""
     pacing: bool = True

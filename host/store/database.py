@@ -14,6 +14,8 @@ from collections.abc import Callable, Generator, Sequence
 from importlib import resources
 from typing import Any
 
+from .values import to_json
+
 log = logging.getLogger("replylane.store")
 
 Statement = tuple[str, tuple[Any, ...]]
@@ -48,6 +50,8 @@ class Database(ABC):
         """Seconds for which an unavailable store is tried again. A host waits for ever."""
         self.trouble: str | None = None
         """Why requests are waiting, if they are."""
+        self.may_redact = False
+        """Whether a hook may yet keep a message's text out of the store."""
         self._groups: list[list[_Request]] = []
         self._open_group: list[_Request] | None = None
         self._pump: asyncio.Task[None] | None = None
@@ -75,8 +79,15 @@ class Database(ABC):
     def claim_for_host(self) -> contextlib.AbstractContextManager[object]:
         """Held while a host runs. Raises `StoreError` if this store cannot take another."""
 
+    def erasable(self, value: object) -> str:
+        """JSON for a short-lived row, of which `scrub_soon` must leave nothing once it is deleted."""
+        return to_json(value)
+
     def scrub_soon(self) -> None:
         """Remove what deleted rows left behind in the database's files, where we can."""
+
+    async def rebuild(self) -> None:
+        """The same for any row, at the cost of writing the whole store anew."""
 
     def run(self, *statements: Statement) -> Written:
         """Queue statements that commit together. The future gives the rows of each, once they are on disk."""

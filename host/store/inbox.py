@@ -74,7 +74,7 @@ class InboxTable:
         to = job.message.conversation
         sql = "INSERT INTO inbox VALUES ($1, $2, $3, $4, 0, $5) ON CONFLICT DO NOTHING RETURNING 1"
         event = f"{to.channel}:{to.account_id}:{job.message.event_id}"
-        return self._db.write(sql, job.id, event, job.queue, job.phase, to_json(job))
+        return self._db.write(sql, job.id, event, job.queue, job.phase, self._db.erasable(job))
 
     async def busy_queues(self) -> list[str]:
         return [queue for (queue,) in await self._db.fetch(BUSY_QUEUES)]
@@ -106,7 +106,7 @@ class InboxTable:
 
     def rewrite(self, job: Job) -> Written:
         return self._db.write(
-            "UPDATE inbox SET job = $2 WHERE id = $1 AND job IS NOT NULL", job.id, to_json(job)
+            "UPDATE inbox SET job = $2 WHERE id = $1 AND job IS NOT NULL", job.id, self._db.erasable(job)
         )
 
     def finish(self, job: Job) -> Written:
@@ -122,7 +122,9 @@ class InboxTable:
         if not job.has_steps:
             job.has_steps = True
             self.rewrite(job)
-        return self._db.write("INSERT INTO steps VALUES ($1, $2, $3)", job.id, seq, to_json(message))
+        return self._db.write(
+            "INSERT INTO steps VALUES ($1, $2, $3)", job.id, seq, self._db.erasable(message)
+        )
 
     async def steps(self, job: Job) -> list[ChatMessage]:
         rows = await self._db.fetch("SELECT message FROM steps WHERE job_id = $1 ORDER BY seq", job.id)

@@ -42,7 +42,7 @@ class OutboxTable:
     def save(self, row: Row) -> Written:
         sql = """INSERT INTO outbox VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
         SET state = excluded.state, since = excluded.since, letter = excluded.letter"""
-        letter: Statement = (sql, (row.id, row.queue, row.state, row.since, to_json(row.letter)))
+        letter: Statement = (sql, (row.id, row.queue, row.state, row.since, self._db.erasable(row.letter)))
         return (
             self._db.run(letter)
             if row.progress == Progress()
@@ -79,7 +79,7 @@ class OutboxTable:
         letter = replace(row.letter, owes=()) if forgive_missing else row.letter
         sql = """UPDATE outbox SET state = 'queued', since = $2, letter = $3
         WHERE id = $1 AND state = 'held' RETURNING queue"""
-        released = await self._db.fetch(sql, id, time.time(), to_json(letter))
+        released = await self._db.fetch(sql, id, time.time(), self._db.erasable(letter))
         return released[0][0] if released else None
 
     async def drop(self, id: int) -> bool:

@@ -91,9 +91,9 @@ class PairingTables:
         rows = await self._db.fetch("SELECT body FROM tickets WHERE digest = $1", digest)
         return _ticket(rows[0][0]) if rows else None
 
-    async def use_ticket(self, digest: str, person: Person) -> bool:
-        sql = "UPDATE tickets SET used_by = $2 WHERE digest = $1 AND used_by IS NULL RETURNING 1"
-        return bool(await self._db.fetch(sql, digest, person.key))
+    async def use_ticket(self, digest: str, by: str) -> bool:
+        sql = "UPDATE tickets SET used_by = $2 WHERE digest = $1 AND coalesce(used_by, $2) = $2 RETURNING 1"
+        return bool(await self._db.fetch(sql, digest, by))
 
     async def audit_log(self, limit: int) -> list[AuditEntry]:
         """The latest decisions, newest first."""

@@ -13,6 +13,7 @@ from .database import Database, Rows, Statement, StoreError, StoreUnavailable, W
 
 T = TypeVar("T")
 
+PAGE_BYTES = 4096
 SIGNAL_POLL_SECONDS = 0.2
 SCRUB_AFTER_SECONDS = 0.05
 PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
@@ -70,6 +71,19 @@ class Sqlite(Database):
                     "Stop it, give this one its own state_dir, or use PostgreSQL to run several."
                 ) from None
             yield
+
+    def erasable(self, value: object) -> str:
+        """Moving a row can leave a copy of its first page's worth. What lies past that is zeroed when freed."""
+        return (" " * PAGE_BYTES if self.may_redact else "") + super().erasable(value)
+
+    async def rebuild(self) -> None:
+        try:
+            await self._on_thread(self._connection.execute, "VACUUM")
+        except sqlite3.OperationalError as error:
+            raise StoreError(
+                f"the rows are deleted, but {self.path} may still hold traces of them: {error}"
+            ) from None
+        await self._scrub_now()
 
     def scrub_soon(self) -> None:
         """Deleted rows are zeroed in the database itself, but their old pages stay in the log until it is cut."""
