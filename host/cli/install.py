@@ -17,8 +17,6 @@ T = TypeVar("T")
 
 OBSERVER_SECONDS = 600
 """The longest budget that an operator can give a handler."""
-SIGNAL_SECONDS = 0.3
-"""A host on SQLite looks for signals five times a second."""
 
 Source = Annotated[str, typer.Argument(help="A folder, a zip or tar archive, or a git URL.")]
 Ref = Annotated[str | None, typer.Option("--ref", help="A git branch or tag.")]
@@ -27,7 +25,7 @@ Update = Annotated[bool, typer.Option("--update", help="Replace the one of the s
 
 
 def with_hooks(config: "Config", work: Callable[["Host"], Awaitable[T]]) -> T:
-    """Work with the plugins loaded in this process, and stay until observers and running hosts have heard."""
+    """Work with the plugins loaded in this process, and stay until observers have heard."""
     from ..host import Host
 
     async def main() -> T:
@@ -36,8 +34,8 @@ def with_hooks(config: "Config", work: Callable[["Host"], Awaitable[T]]) -> T:
             try:
                 return await work(host)
             finally:
+                await host.skills.hand_over()
                 await host.hooks.drain(OBSERVER_SECONDS)
-                await asyncio.sleep(SIGNAL_SECONDS if host.skills.has_signalled else 0)
 
     return asyncio.run(main())
 

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from ...hooks import catalog, events
 from ...hooks.tools import ToolContext, ToolError
 from ..config import Config, ConfigError, did_you_mean
+from ..store import StoreError
 from ..store.skills import SkillTables
 from ..tools.function import FunctionTool
 from .folders import Folders
 from .format import MAIN_FILE, MAX_SKILL_BYTES, files_of, main_text, plain_files, read_folder
-from .records import Proposal, Skill, SkillError
+from .records import News, Proposal, Skill, SkillError
 
 if TYPE_CHECKING:
     from ..agent.state import TurnState
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 READ_TOOL = "read_skill"
 RESCAN_SECONDS = 1
+HAND_OVER_SECONDS = 1
 RECHECK_SECONDS = 30
 """Signals are hints: a host that missed one catches up after this long."""
 INTRODUCTION = (
@@ -38,8 +40,6 @@ INTRODUCTION = (
 class Skills:
     def __init__(self, host: "Host") -> None:
         self.tables = SkillTables(host.store.db)
-        self.has_signalled = False
-        """Whether other hosts were told of a change made here."""
         self._host = host
         self._stored: list[Skill] = []
         self._live: dict[str, Skill] = {}
@@ -47,6 +47,7 @@ class Skills:
         self._folders = Folders(())
         self._folders_of: Config | None = None
         self._changed = asyncio.Event()
+        self._is_running = self._has_left_news = False
 
     @cached_property
     def workshop(self) -> "Workshop":
@@ -62,13 +63,16 @@ class Skills:
 
     async def run(self) -> None:
         """Runs from start to shutdown, and is cancelled and called again on each reload."""
+        self._is_running = True
+        await self.list()  # queued at once, and so answered before any turn gets to its prompt
         self._host.signals["skills"] = lambda _: self._changed.set()
         rescans = self._host.config.settings.skills.paths
         rescanning = self._host.tasks.spawn(self._rescan(), "rescanning skills") if rescans else None
         try:
             while True:
                 self._changed.clear()
-                await self.list()
+                with contextlib.suppress(StoreError):  # it is logged, and the next round tries again
+                    await self.finish(self._catch_up)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(RECHECK_SECONDS):
                         await self._changed.wait()
@@ -148,8 +152,7 @@ class Skills:
     async def announce(
         self, source: str, before: Skill | None, after: Skill | None, proposal: Proposal | None = None
     ) -> None:
-        """Observers run where the change was made; other hosts only read the list again."""
-        self.has_signalled = True
+        """Call once a live skill has changed."""
         event = events.SkillChangedEvent(
             "created" if before is None else "removed" if after is None else "updated",
             source,
@@ -158,8 +161,36 @@ class Skills:
             after and after.version,
             proposal and proposal.for_hooks(),
         )
-        self._host.hooks.emit(catalog.SKILL_CHANGED, event, events.HookContext())
+        self.tell(News(of_skill=event))
         await asyncio.gather(self._host.store.db.signal("skills"), self.list(), self.workshop.mark_stale())
+
+    def tell(self, news: News) -> None:
+        """A command leaves its events to a running host, where observers can also send and use their services."""
+        if self._is_running:
+            return self._emit(news)
+        store, self._has_left_news = self._host.store, True
+        self.tables.add_news(store.ids.next(), news)
+        store.db.signal("skills")
+
+    async def hand_over(self) -> None:
+        """End a command: wait for a running host to take its events, and failing that, tell observers here."""
+        deadline = time.monotonic() + HAND_OVER_SECONDS
+        while self._has_left_news and await self.tables.has_news():
+            if time.monotonic() >= deadline:
+                return await self._catch_up()
+            await asyncio.sleep(0.02)
+
+    async def _catch_up(self) -> None:
+        """The list is read after the news is taken, so a command that sees its news gone knows that it holds."""
+        taken, _ = await asyncio.gather(self.tables.take_news(), self.list())
+        for news in taken:
+            self._emit(news)
+
+    def _emit(self, news: News) -> None:
+        if news.of_skill:
+            self._host.hooks.emit(catalog.SKILL_CHANGED, news.of_skill, events.HookContext())
+        if news.of_proposal:
+            self._host.hooks.emit(catalog.SKILL_PROPOSAL_CHANGED, news.of_proposal, events.HookContext())
 
     async def _rescan(self) -> None:
         while True:

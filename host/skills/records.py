@@ -63,6 +63,13 @@ class Review(Record, frozen=True):
     """The latest, of this revision."""
 
 
+class News(Record, frozen=True):
+    """An event on its way to observers."""
+
+    of_skill: events.SkillChangedEvent | None = None
+    of_proposal: events.SkillProposalChangedEvent | None = None
+
+
 class EventPage(Record, frozen=True):
     events: list[events.SkillProposalChangedEvent]
     next_sequence: int | None

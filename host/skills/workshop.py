@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ...hooks import catalog, events
 from ..store.skills import MAX_PENDING
 from .format import MAIN_FILE, bundle_of, describe, files_of, front_matter, main_text
-from .records import Contents, EventPage, Proposal, Review, SkillError, Status
+from .records import Contents, EventPage, News, Proposal, Review, SkillError, Status
 
 if TYPE_CHECKING:
     from ..host import Host
@@ -239,7 +239,7 @@ class Workshop:
 
     def _tell(self, logged: events.SkillProposalChangedEvent | None) -> bool:
         if logged:
-            self._host.hooks.emit(catalog.SKILL_PROPOSAL_CHANGED, logged, events.HookContext())
+            self._skills.tell(News(of_proposal=logged))
         return logged is not None
 
 

@@ -7,8 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ...hooks.events import Evaluation, SkillBundle, SkillProposalChangedEvent
-from ..skills.records import Contents, EventPage, Proposal, Review, Skill
-from .database import Database, Statement
+from ..skills.records import Contents, EventPage, News, Proposal, Review, Skill
+from .database import Database, Statement, Written
 from .values import to_json
 
 MAX_PENDING = 50
@@ -43,6 +43,16 @@ class SkillTables:
     async def remove(self, name: str) -> Skill | None:
         _, rows = await self._db.run(_LOCK, ("DELETE FROM skills WHERE name = $1 RETURNING summary", (name,)))
         return _decode(rows[0][0], type=Skill) if rows else None
+
+    def add_news(self, id: int, news: News) -> Written:
+        return self._db.write("INSERT INTO skill_news VALUES ($1, $2)", id, to_json(news))
+
+    async def has_news(self) -> bool:
+        return bool(await self._db.fetch("SELECT 1 FROM skill_news LIMIT 1"))
+
+    async def take_news(self) -> list[News]:
+        rows = await self._db.fetch("DELETE FROM skill_news RETURNING id, news")
+        return [_decode(news, type=News) for _, news in sorted(map(tuple, rows))]
 
     async def proposals(self, status: str | None, limit: int) -> list[Proposal]:
         sql = "SELECT summary FROM skill_proposals WHERE $1 IN ('', status) ORDER BY created DESC LIMIT $2"

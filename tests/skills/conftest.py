@@ -3,13 +3,14 @@ import json
 
 import pytest
 
-from replylane.host.cli import app, install
+from replylane.host.cli import app
+from replylane.host.skills import library
 
 
 @pytest.fixture
 def command(bot, capsys, monkeypatch):
     """Runs a `replylane` command on the bot's config, with a host of its own, and gives what it printed."""
-    monkeypatch.setattr(install, "SIGNAL_SECONDS", 0)
+    monkeypatch.setattr(library, "HAND_OVER_SECONDS", 0)
 
     async def run(*words, **config):
         file = bot.folder / "replylane.json"

@@ -13,7 +13,7 @@ from replylane.host.skills.records import SkillError
 from replylane.host.testing import OWNER, HostProcess, until
 
 OBSERVER = """
-import asyncio, os
+import asyncio
 from pathlib import Path
 
 def register(api):
@@ -126,7 +126,8 @@ async def test_edits_in_the_operators_folder_hold_without_a_reload_and_a_broken_
     monkeypatch.setattr(library, "RESCAN_SECONDS", 0.01)
     own = write(bot.folder / "own", {"tea/SKILL.md": skill_md(), "twin/SKILL.md": skill_md()})
     await bot.start(skills={"paths": ["own"]})
-    write(own, {"tea/SKILL.md": skill_md(description="Brew it well."), "x/SKILL.md": "No front matter"})
+    write(own, {"draft": skill_md(description="Brew it well."), "x/SKILL.md": "No front matter"})
+    (own / "draft").replace(own / "tea" / "SKILL.md")
     await until(
         lambda: "Brew it well." in bot.host.skills._section and len(bot.host.skills.folders.problems) == 2
     )
@@ -149,21 +150,29 @@ async def test_a_missing_folder_stops_the_start(bot):
         await bot.start(skills={"paths": ["typo"]})
 
 
-async def test_a_commands_change_reaches_a_running_host_and_each_observer_hears_of_it_once(bot):
+async def test_a_running_host_has_a_commands_change_when_it_ends_and_tells_each_observer_once(
+    bot, command, monkeypatch
+):
+    monkeypatch.setattr(library, "HAND_OVER_SECONDS", 20)
     write(bot.folder, {"observer.py": OBSERVER, "tea/SKILL.md": skill_md()})
     watcher = Watcher("skill_changed", "skill_proposal_changed")
     await bot.start({"watcher": watcher}, plugins={"paths": ["observer.py"]})
-    await bot.host.skills.workshop.propose(files(body="Soon out of date."))
-    done = await HostProcess(bot.folder, bot.tree()).command("skills", "install", "tea")
-    assert done == (0, "Installed tea. It is live from the next turn.\n", "")
-    await until(lambda: bot.host.skills._section)
+    await command("skills", "propose", bot.folder / "tea")
+    await command("skills", "install", bot.folder / "tea")
     assert (await next_request(bot)).system.endswith("- tea: Brew tea.")
-    assert sorted((bot.folder / "observer.log").read_text().splitlines()) == [
-        "SkillChangedEvent created",
-        "SkillProposalChangedEvent created",
-        "SkillProposalChangedEvent stale",
-    ]
-    assert watcher.actions == ["created"]
+    assert watcher.actions == ["created", "created", "stale"]
+    assert len((bot.folder / "observer.log").read_text().splitlines()) == 3
+
+
+async def test_with_no_host_running_the_command_tells_the_observers_and_a_later_host_does_not(bot):
+    write(bot.folder, {"observer.py": OBSERVER, "tea/SKILL.md": skill_md()})
+    process = HostProcess(bot.folder, bot.tree(plugins={"paths": ["observer.py"]}))
+    done = await process.command("skills", "install", "tea")
+    assert done == (0, "Installed tea. It is live from the next turn.\n", "")
+    assert (bot.folder / "observer.log").read_text() == "SkillChangedEvent created\n"
+    await bot.start()
+    assert (await next_request(bot)).system.endswith("- tea: Brew tea.")
+    assert (bot.folder / "observer.log").read_text() == "SkillChangedEvent created\n"
 
 
 async def test_the_examples_in_the_manual_work(bot, command):

@@ -31,3 +31,6 @@ CREATE TABLE skill_events (
     event TEXT NOT NULL
 );
 CREATE INDEX skill_events_proposal ON skill_events (proposal_id, sequence);
+
+-- Events from commands. Whoever deletes a row tells its observers, so they hear of it once.
+CREATE TABLE skill_news (id INTEGER PRIMARY KEY, news TEXT NOT NULL);
