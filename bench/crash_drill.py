@@ -176,18 +176,26 @@ class Drill:
             self.mishaps.append(time.monotonic())
             self.bot.discord.gateway.sessions_left = 1000  # or the host would ration its last sessions
             await MISHAPS[name](self, self.random.choice(self.hosts))
-            self.broken["hosts that ended by themselves"] += sum(not host.is_running for host in self.hosts)
-            for host in self.hosts:
-                if not host.is_running:
-                    await host.start()
+            await self._revive()
         self.say(self.options.messages)
         self.is_stormy = False
+
+    async def _revive(self):
+        """As a supervisor would. A host refuses to start without its database, but must otherwise live on."""
+        for host in self.hosts:
+            if not host.is_running:
+                if host.log.splitlines()[-1].startswith("replylane: cannot use PostgreSQL"):
+                    self.figures["starts refused while the database was down"] += 1
+                else:
+                    self.broken["hosts that ended by themselves"] += 1
+                await host.start()
 
     async def _settle(self):
         """Wait until each answer is shown or held, or nothing happens any more. Gives what is held."""
         wanted = {piece for number in range(len(self.asked)) for piece in self._pieces(number)}
         seen, deadline = -1, 0
         while True:
+            await self._revive()
             missing = wanted - self.shown_at.keys()
             listing = await self.hosts[0].command("outbox", "list", "--limit", "100000", "--json")
             entries = json.loads(listing.out)

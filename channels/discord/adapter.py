@@ -42,8 +42,8 @@ class DiscordChannel(BaseChannel):
         buttons_per_row=5,
         max_button_rows=5,
     )
-    # Discord allows 50 requests a second in all; typing and history need some of them.
-    pacing = Pacing(chat=Rate(5, 5), bot=Rate(40, 1))
+    # Discord allows 50 requests a second in all. Typing takes up to 7, and logging in and lookups need the rest.
+    pacing = Pacing(chat=Rate(5, 5), bot=Rate(35, 1))
     idempotent_for = 60  # Discord promises "a few minutes"
     can_edit = True
     typing_lasts = 10

@@ -120,15 +120,15 @@ async def test_previews_follow_what_a_hook_declares(bot, each_platform, previews
     def redactor(api):
         @api.on("message_sending", **({"previews": previews} if previews else {}))
         async def hide(event):
-            return {"content": event.content.replace("KEY-12345678", "[hidden]")}
+            return {"content": event.content.replace("KEY:1234:5678", "[hidden]")}
 
     await bot.start(redactor)
-    go = paused(bot, "Look. It is KEY-1234", "5678. ", "Done.")
+    go = paused(bot, "Look. It is KEY:1234:", "5678. ", "Done.")
     bot.say("go")
     await (until(lambda: bot.chat.ever_shown(5)) if previews else asyncio.sleep(0.1))
     assert (
         bot.chat.ever_shown(5)
-        == {None: [], "filter": ["Look."], "ignore": ["Look. It is KEY-1234"]}[previews]
+        == {None: [], "filter": ["Look."], "ignore": ["Look. It is KEY:1234:"]}[previews]
     )
     go.set()
     await bot.idle()
