@@ -7,7 +7,7 @@ from replylane.channels.discord import gateway
 
 pytest_plugins = ["replylane.host.testing", "hook_coverage"]
 
-STORES = os.environ.get("TEST_STORES", "sqlite").split(",")
+STORES = os.environ.get("TEST_STORES", "sqlite,postgres").split(",")
 
 
 def pytest_generate_tests(metafunc):

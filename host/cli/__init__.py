@@ -39,6 +39,7 @@ for command in (
 for module in (pairing, outbox, sessions, cron, skills, plugins):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 plugins.app.command("install")(install.install_plugin)
+plugins.app.command("remove")(install.remove_plugin)
 
 
 def main() -> None:
