@@ -1,7 +1,6 @@
 """Anthropic's messages protocol."""
 
 import re
-import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest, T
 from .failures import event_error
 from .http import HttpProvider, alternating, endpoint, refused, safe_arguments, safe_name
 from .settings import ModelSettings
-from .stream import ReplyReader, Stop
+from .stream import ReplyReader, Stop, new_call_id
 
 BASE_URL = "https://api.anthropic.com"
 VERSION = "2023-06-01"
@@ -221,7 +220,7 @@ class AnthropicReader(ReplyReader):
             streamed = "".join(pieces)
             if block.type == "tool_use":
                 arguments = streamed.strip() or msgspec.json.encode(block.input or {}).decode()
-                calls.append(ToolCall(block.id or secrets.token_hex(5)[:9], block.name, arguments))
+                calls.append(ToolCall(block.id or new_call_id(), block.name, arguments))
             elif block.type == "thinking":
                 thought = block.thinking + streamed
                 thoughts.append({"type": block.type, "thinking": thought, "signature": block.signature or ""})

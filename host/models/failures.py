@@ -16,11 +16,14 @@ MALFORMED = (ValueError, RecursionError)
 
 # Providers give an overflow and an empty account no status of their own.
 _OVERFLOW = re.compile(
-    r"exceed_context_size|context_length_exceeded|maximum context length|input token count|prompt is too long"
-    r"|exceeds? (the )?(available )?context (size|window|limit)",
+    r"exceed_context_size|context_length_exceeded|maximum (context|prompt) length|input token count"
+    r"|(prompt|input) is too long|reduce the length of the messages|exceeded model token limit"
+    r"|(exceeds?|greater than) (the )?(available )?context (size|window|limit|length)|context window exceeds",
     re.IGNORECASE,
 )
-_QUOTA = re.compile(r"insufficient_quota|credit balance is too low")
+_QUOTA = re.compile(
+    r"insufficient_quota|credit balance is too low|reached your specified .{0,20}usage limits"
+)
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,

@@ -1,7 +1,7 @@
 """The chat completions protocol, as OpenAI and the many compatible servers speak it."""
 
 import base64
-import secrets
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -11,13 +11,14 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from ...hooks.models import ChatMessage, ModelReply, ModelRequest, ToolCall, Usage
+from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest, ToolCall, Usage
 from .failures import event_error
-from .http import HttpProvider, alternating, endpoint, safe_arguments, safe_name
+from .http import HttpProvider, alternating, endpoint, refused, safe_arguments, safe_name
 from .settings import ModelSettings
-from .stream import ReplyReader, Stop
+from .stream import ReplyReader, Stop, new_call_id
 
 BASE_URL = "https://api.openai.com/v1"
+_ABOUT_STREAM_OPTIONS = re.compile("stream_options")
 _STOPS: dict[str | None, Stop] = {
     "length": "length",
     "model_length": "length",
@@ -28,26 +29,35 @@ _STOPS: dict[str | None, Stop] = {
 class OpenAIProvider(HttpProvider):
     def __init__(self, settings: ModelSettings, http: aiohttp.ClientSession) -> None:
         super().__init__(settings, http, endpoint(settings.base_url or BASE_URL, "chat/completions"))
+        self._takes_stream_options = True
         if self.key:
             self.headers["Authorization"] = f"Bearer {self.key}"
 
     async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
         origin = self.origin(request)
+        body = self._body(request, origin)
+        if self._takes_stream_options:
+            try:
+                with_usage = body | {"stream_options": {"include_usage": True}}
+                return await self.post(with_usage, OpenAIReader(on_text, origin))
+            except ModelError as error:
+                if not refused(error, _ABOUT_STREAM_OPTIONS):  # as Mistral does
+                    raise
+        reply = await self.post(body, OpenAIReader(on_text, origin))
+        self._takes_stream_options = False  # only now, since any refusal may quote the whole request
+        return reply
+
+    def _body(self, request: ModelRequest, origin: str) -> dict[str, Any]:
         messages = [_message(message, origin) for message in alternating(request.messages)]
         if request.system_prompt.strip():
             messages.insert(0, {"role": "system", "content": request.system_prompt})
-        body: dict[str, Any] = {
-            "model": request.model,
-            "messages": messages,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-        }
+        body: dict[str, Any] = {"model": request.model, "messages": messages, "stream": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
         if limit := self.settings.max_output_tokens:
             usual = "max_completion_tokens" if self.url.host == "api.openai.com" else "max_tokens"
             body[self.settings.max_tokens_field or usual] = limit
-        return await self.post(body, OpenAIReader(on_text, origin))
+        return body
 
 
 def _message(message: ChatMessage, origin: str) -> dict[str, Any]:
@@ -101,7 +111,15 @@ class _Cached(Struct, gc=False):
 class _Usage(Struct, gc=False):
     prompt_tokens: int | None = 0
     completion_tokens: int | None = 0
+    total_tokens: int | None = 0
     prompt_tokens_details: _Cached | None = None
+
+    def counted(self) -> Usage:
+        cache, prompt = self.prompt_tokens_details or _Cached(), self.prompt_tokens or 0
+        # Gemini counts its reasoning in the total only.
+        output = max(self.completion_tokens or 0, (self.total_tokens or 0) - prompt)
+        counts = prompt, output, cache.cached_tokens, cache.cache_write_tokens
+        return Usage(*(max(0, count or 0) for count in counts))
 
 
 class _Chunk(Struct, gc=False):
@@ -220,8 +238,7 @@ class OpenAIReader(ReplyReader):
         stop: Stop = "refusal" if self._refused else _STOPS.get(self.stop_reason, "end")
         calls: dict[str, ToolCall] = {}
         for call in self._calls if stop == "end" else ():
-            # Nine letters and digits: the one form of id that every server takes.
-            call_id = call.id if call.id and call.id not in calls else secrets.token_hex(5)[:9]
+            call_id = call.id if call.id and call.id not in calls else new_call_id()
             state = {self._origin: call.unknown} if call.unknown else None
             calls[call_id] = ToolCall(call_id, call.name, "".join(call.arguments).strip() or "{}", state)
         replay: dict[str, Any] = {}
@@ -235,11 +252,7 @@ class OpenAIReader(ReplyReader):
             tool_calls=tuple(calls.values()),
             provider_state={self._origin: replay} if replay else None,
         )
-        if (counts := self._usage) is None:
-            return ModelReply(message, stop)
-        cache = counts.prompt_tokens_details or _Cached()
-        tokens = counts.prompt_tokens, counts.completion_tokens, cache.cached_tokens, cache.cache_write_tokens
-        return ModelReply(message, stop, Usage(*(max(0, count or 0) for count in tokens)))
+        return ModelReply(message, stop, self._usage and self._usage.counted())
 
 
 def _join_details(pieces: list[dict[str, Any]]) -> list[dict[str, Any]]:

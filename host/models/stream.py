@@ -1,5 +1,6 @@
 """Reads a reply from bytes as they come: server-sent events, or the plain JSON that some servers send."""
 
+import secrets
 from collections.abc import Callable
 from typing import Literal
 
@@ -75,10 +76,10 @@ class ReplyReader:
 
     def _whole_lines(self, chunk: bytes) -> list[bytes]:
         lines = chunk.splitlines()
-        if self._after_cr and chunk[0] == 10:
+        if self._after_cr and chunk.startswith(b"\n"):  # the second half of a CRLF
             del lines[0]
-        self._after_cr = chunk[-1] == 13
-        rest = b"" if chunk[-1] in b"\r\n" else lines.pop()
+        self._after_cr = chunk.endswith(b"\r")
+        rest = b"" if chunk.endswith((b"\r", b"\n")) else lines.pop()
         if lines and self._line:
             lines[0] = bytes(self._line) + lines[0]
             self._line.clear()
@@ -112,6 +113,11 @@ class ReplyReader:
             raise _broken(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters")
         if fresh:
             self._on_text(fresh)
+
+
+def new_call_id() -> str:
+    """Nine letters and digits: the one form of id that every server takes."""
+    return secrets.token_hex(5)[:9]
 
 
 def _too_large() -> ModelError:

@@ -104,6 +104,11 @@ async def test_calls_in_an_unfinished_answer_are_dropped(ask, model, stop):
         (Answer(status=502, raw=b"<html>\xff"), "unavailable"),
         (Answer(status=400, raw=b'[{"error":{"message":"The input token count (9) exceeds"}}]'), "overflow"),
         (Answer(status=400, raw=b'{"error":{"type":"exceed_context_size_error"}}'), "overflow"),
+        (Answer(status=400, error="This model's maximum prompt length is 131072"), "overflow"),
+        (Answer(status=400, error="Please reduce the length of the messages or completion"), "overflow"),
+        (Answer(status=400, error="The initial prompt is greater than the context length"), "overflow"),
+        (Answer(status=400, error="Input is too long for requested model"), "overflow"),
+        (Answer(status=400, error="You have reached your specified workspace API usage limits"), "quota"),
         (Answer("Half", error="Overloaded"), "unavailable"),
         (Answer("Half", cut=True), "broken_stream"),
         (Answer(raw=b"data: {oops\n\n"), "broken_stream"),
@@ -199,6 +204,16 @@ async def test_anthropic_marks_the_prefix_for_caching(model, http):
     raw = model.requests[0].raw
     assert "cache_control" in raw["system"][0]
     assert ["cache_control" in m["content"][-1] for m in raw["messages"]] == [False, False, True, False, True]
+
+
+async def test_a_server_that_refuses_stream_options_is_asked_without_them(model, http):
+    refusal = b'{"message":{"detail":[{"type":"extra_forbidden","loc":["body","stream_options"]}]}}'
+    model.reply(Answer(status=422, raw=refusal), "One.", "Two.")
+    provider = OpenAIProvider(ModelSettings(**model.settings), http)
+    for expected in ("One.", "Two."):
+        reply = await provider.complete(ModelRequest("simulated", "", (HELLO,)), len)
+        assert reply.message.content == expected
+    assert ["stream_options" in seen.raw for seen in model.requests] == [True, False, False]
 
 
 async def test_settings_reach_the_request(model, http):

@@ -164,6 +164,12 @@ def test_content_in_parts_and_refusals():
     assert (reply.stop, reply.message.content) == ("refusal", "No.")
 
 
+def test_reasoning_that_only_the_total_counts_is_output():
+    usage = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 100}
+    body = {"choices": [{"message": {"content": "Yes"}}], "usage": usage}
+    assert read(OpenAIReader, json.dumps(body).encode()).usage == Usage(20, 80)
+
+
 def test_errors_inside_a_stream():
     assert outcome(OpenAIReader, b'data: [{"error":{"code":429,"message":"m"}}]\n\n').kind == "rate_limit"
     assert outcome(OpenAIReader, b'data: {"choices":[{"finish_reason":"error"}]}\n\n').kind == "unavailable"
