@@ -18,6 +18,13 @@ _CLOSING_TAG = re.compile(rf"(?!(?<=`)<[^<>]{{1,30}}>`(?!``))</ ?{_NAME} ?>", re
 _GAP = re.compile(r"\s*\n|[ \t]*")
 _ONLY_SPACE = re.compile(r"\s*+\Z")
 
+# The marks of other models' templates. They count only at the start of a reply.
+_LEADING_BLOCKS = {
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+}
+
 # What stands around a tag tells whether it is used or named.
 _LIST_MARKER = re.compile(r"\s*\d+\.\s*")
 _NOUN = re.compile(r" (?:tag|block|token|element|marker|section)s?\b|\s?(?:标签|標籤|タグ|태그)")
@@ -29,8 +36,14 @@ _WORD = re.compile(r"[A-Za-z0-9]")
 
 def strip_reasoning(text: str, *, unfinished: bool = False) -> str:
     """With `unfinished`, the result stops at the first tag that later text could turn into a block."""
-    if not _ANY_TAG.search(text):
-        return text
+    head = text.lstrip()
+    for opening, ending in _LEADING_BLOCKS.items():
+        if head.startswith(opening) or (unfinished and opening.startswith(head)):
+            text = head.partition(ending)[2].lstrip()
+    return _strip_tagged(text, unfinished) if _ANY_TAG.search(text) else text
+
+
+def _strip_tagged(text: str, unfinished: bool) -> str:
     closing: dict[str, list[tuple[int, int]]] = {"": []}
     for tag in _CLOSING_TAG.finditer(text):
         closing[""].append(tag.span())

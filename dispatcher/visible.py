@@ -59,7 +59,7 @@ def visible_text(text: str) -> Visible:
     """Text with nothing to hide comes back as it is, and so does any result."""
     had_heartbeat = had_silent = False
     for _ in range(_MAX_PASSES):
-        shown = strip_reasoning(text) if "<" in text else text
+        shown = strip_reasoning(text)
         if "_" in shown or "<" in shown or "─" in shown:
             shown, removed = _strip_tokens(shown)
             had_heartbeat |= HEARTBEAT in removed

@@ -14,12 +14,13 @@ _URL_WITH_MARKERS = re.compile(r"[*~\\]")
 _MAYBE_MARKUP = re.compile(r"[\\*_~`|\[<>#/0-9-]")
 _INLINE_MARKUP = re.compile(r"[\\*_~`|\[<](?<!<(?![@#:/]|\w{1,16}:|\Z))")
 _LINE_MARKUP = re.compile(r"\n[ \t]*+(?:(?=[#>]|-[ #])|[0-9]++(?=\. ))")
-_UNSAFE_LABEL = re.compile(r"[\\*_~`|\[\]<\n@]|://")
+_EMOJI = "\u20e3\u231a-\u23ff\u25aa-\u27bf\u2b00-\u2b55\ufe0f\U0001f000-\U0001faff"
+_UNSAFE_LABEL = re.compile(rf"[\\*_~`|\[\]<\n@{_EMOJI}]|://")
 _FENCE = re.compile(r"`{3,}")
 
 
 def can_link(label: str, url: str, max_length: int) -> bool:
-    """Escapes show inside a link's label, and Discord does not link a label that looks like an address."""
+    """Escapes show inside a link's label, and Discord does not link a label with an emoji or an address."""
     return not _UNSAFE_LABEL.search(label) and len(_target(url)) <= max_length // 2
 
 

@@ -14,6 +14,8 @@ _LINE_BREAK = re.compile("\r\n?|[\x0b\x0c\x85]")
 
 _DUNDERS = (
     "init|main|name|file|all|doc|dict|class|str|repr|call|new|del|len|eq|lt|hash|iter|next|enter|exit|slots"
+    "|getattribute|del(?:attr|item)|bool|bytes|int|float|index|format|reversed|missing|ne|le|gt|ge|sub|mul"
+    "|a(?:enter|exit|iter|next|wait)|[gs]etstate|get|set|module|qualname|annotations|mro|bases|builtins|author"
     "|add|future|pycache|version|proto|tests|mocks|contains|post_init|[gs]et(?:attr|item)|FILE|LINE"
 )
 _MAX_NESTING = 20
@@ -23,6 +25,11 @@ _SPARE_CELLS = 10_000
 _URL = re.compile(r"://[^\s<>`|*]*[^\s<>`|*_~.,;:!?)\]]")
 _BACKSLASHED = re.compile(r"\\(?P<drive>(?<=\b[A-Za-z]:\\)|(?<=¯\\))?[^\s`|*]*+(?:(?<=\\)\*(?=\.))?")
 _NOT_AN_ESCAPE = re.compile(r"\\[A-Za-z]")
+_FORMULA = re.compile(
+    r"\\\((?:[^\n`\\]|\\[^()\n])++\\\)|\\\[(?:[^`\\]|\\[^\[\]]){1,1000}+\\\]"
+    r"|\$\$[^$`]{1,1000}+\$\$|\$(?!\s)[^$`\n]{1,300}+(?<!\s)\$(?!\d)"
+)
+_TEX = re.compile(r"\\[A-Za-z]{2}|[\w})]\^|_\{")
 _IDENTIFIER = re.compile(
     rf"_(?<![\w\\]_)(?:_(?:{_DUNDERS})__(?!\w)"
     r"|_?[^\W_]\w{0,60}_(?=\.[a-z]|\(|/\w)"  # __about__.py, __or__()
@@ -37,6 +44,7 @@ _STARS = re.compile(
       | (?<=\s\*)(?=/\s|/$) | (?<=(?<!\S)/\*)\*?(?=\s)             # /* a comment */
       | (?<=[ (]\*)(?:args|\*kwargs)(?=[,):])                      # f(*args, **kwargs)
       | (?<=(?<![\w.)"])\.\*)(?!\*) | (?<=\.\*)(?=[a-z])           # .* in a pattern
+      | (?<=\ [a-z]\.\*)(?=,|\ FROM)                              # SELECT a.*, b.*
       | (?<=["'(\[]\*)(?=["')\],]) | (?<=-\*)(?=-)                 # COUNT(*), -*-
       | (?<![^\n]\*)(?:\ \*){4}(?!\ \*)                            # a cron line
     )""",
@@ -48,6 +56,7 @@ _STARRED = re.compile(
     r"(?P<stars>\*(?<![*\\]\*)(?P<strong>\*\*?+)?+)(?!\s)"
     r"(?P<words>(?:[^*\n]++|(?(strong)\*(?!\*)|(?!)))++)(?<!\s)(?P=stars)(?!\*)"
 )
+_SPACED_LABEL = re.compile(r"\*\*(?<!\S\*\*)\w[^*\n]{0,80}+(?<=: )(?=\*\*[^*\n]*+(?:$|(?<=\s)\*))", re.M)
 _TABLE_ROW = re.compile(r"^ *\|.*`.*", re.M)
 _CODE_SPAN = re.compile(r"`[^`]*`")
 _BARE_PIPE = re.compile(r"(?<!\\)\|")
@@ -67,7 +76,8 @@ def printable(text: str) -> str:
 def shield(text: str) -> str:
     if "://" in text:
         text = _URL.sub(_hide, text)
-    if "\\" in text:
+    if "\\" in text or "$" in text:
+        text = _FORMULA.sub(lambda found: _hide(found) if _TEX.search(found[0]) else found[0], text)
         text = _BACKSLASHED.sub(_hide_path_or_pattern, text)
     if "_" in text:
         text = _IDENTIFIER.sub(_hide, text)
@@ -75,6 +85,7 @@ def shield(text: str) -> str:
         text = _TILDE.sub(_hide, text)
     if "*" in text:
         text = _STARRED.sub(_glue_punctuation, _STARS.sub(_hide, text))
+        text = _SPACED_LABEL.sub(rf"\g<0>{_GLUE}", text)  # as in "**Note: **text"
     if "<" in text:
         text = _HTML.sub("<" + _GLUE, text)
     if "|" in text:

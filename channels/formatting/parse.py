@@ -7,6 +7,7 @@ from typing import Any
 import pyromark
 
 from ...hooks.channel import Span, Style
+from .fences import mend_fences
 from .literal import shield, unshield
 from .styled import Styled
 from .tables import table
@@ -26,6 +27,7 @@ _LANGUAGE = re.compile(r"[A-Za-z0-9_+#.-]{1,32}(?:\s+|\Z)")
 _ITEM_MARKER = re.compile(rb"[\s>]*(?:(\d+)([.)])|(\+))?")
 _INDENT = re.compile(rb"[ \t]*")
 _CITATION = re.compile(rb"\[\d+\]")
+_HAS_PIPE = re.compile(rb"[^|\n]*+\|")
 _CELL_BREAK = re.compile(r"<br ?/?>", re.I)
 _MAX_INDENTS = 6
 _MAX_LABEL = 1000
@@ -33,7 +35,7 @@ _MAX_LABEL = 1000
 
 def parse(markdown: str, can_link: CanLink, *, plain: bool) -> Styled:
     """With `plain`, quotes and struck text keep their marks, since no style will say what they are."""
-    source = shield(markdown)
+    source = shield(mend_fences(markdown))
     encoded = source.encode()
     parser = _resolving_parser(markdown, encoded) if "]:" in markdown and "][" in markdown else _PARSER
     reader = _Reader(encoded, can_link, plain)
@@ -90,6 +92,7 @@ class _Reader:
         self.language: str | None = None
         self.rows: list[list[Styled]] = []
         self.cell_end = 0
+        self.prose_rows = 0  # the parser takes the lines right under a table for rows
 
     def text(self, text: str, at: int, *, is_code: bool = False) -> None:
         if self.code is not None:
@@ -148,6 +151,9 @@ class _Reader:
             if tag == "TableHead":
                 self._leave_margin()
             self.rows.append([])
+            self.prose_rows = (
+                0 if _HAS_PIPE.match(self.source, at) or tag == "TableHead" else self.prose_rows + 1
+            )
         elif tag == "TableCell":
             self.out = Styled()
             self.rows[-1].append(self.out)
@@ -176,10 +182,7 @@ class _Reader:
             elif tag == "CodeBlock":
                 self._end_code()
             elif tag == "Table":
-                self.out = self.document
-                self.out.extend(table(self.rows))
-                self.rows = []
-                self.line_is_new = False
+                self._end_table()
             self.block_ended = True
 
     def _start_block(self, at: int, outdent: int = 0) -> None:
@@ -244,6 +247,16 @@ class _Reader:
             self.out.spans.append(Span("pre", self.out.size, self.out.size + len(code), self.language))
             self.out.write(code)
             self.line_is_new = False
+
+    def _end_table(self) -> None:
+        end = len(self.rows) - self.prose_rows
+        self.out = self.document
+        self.out.extend(table(self.rows[:end]))
+        for row in self.rows[end:]:
+            self.out.write("\n")
+            self.out.extend(row[0])
+        self.rows = []
+        self.line_is_new = False
 
     def _end_link(self, at: int) -> None:
         link, start, spans_before = self.links.pop()

@@ -37,6 +37,7 @@ def styles(text, **options):
         ),
         ("@bob`s`", [("code", "@bob"), ("code", "s")]),
         ("&#64;alice @bo**b_b**", [("code", "@alice"), ("code", "@bob_b")]),
+        ("| a | b |\n|-|-|\n| c | d |\nThe **end**.", [("pre", "a  b\n─  ─\nc  d"), ("bold", "end")]),
         ("| a | bb |\n|-|-|\n| ccc | d |", [("pre", "a    bb\n───  ──\nccc  d")]),
     ],
 )
@@ -57,6 +58,7 @@ def test_telegram_styles(text, expected):
         ("- a\n  - b\n- c\n\n1. d", "• a\n   • b\n• c\n\n1\\. d"),
         ("> a\n> ```\n\n    b", "> a\n```\nb\n```"),
         ("-` a``b`", r"\- a\`\`b"),
+        ("[🎉 a](https://e.org)", "🎉 a (https://e.org)"),
         ("<@&1>", r"\<@&1>"),
     ],
 )
@@ -152,61 +154,14 @@ def test_what_a_channel_cannot_attach_is_written_out():
     assert (last.text, last.buttons) == ("Hi\nAnn: tg://user?id=1", (links.buttons[0][:1],))
 
 
+# fmt: off
 PIECES = [
-    *[
-        "*",
-        "**",
-        "***",
-        "_",
-        "__",
-        "~~",
-        "`",
-        "``",
-        "\n```\n",
-        "\\",
-        "|",
-        "||",
-        "[",
-        "]",
-        "(",
-        ")",
-        "![",
-        "<",
-        ">",
-    ],
-    *[
-        "\n",
-        "\n\n",
-        " ",
-        " ",
-        "    ",
-        "\t",
-        "\n> ",
-        "\n- ",
-        "\n7. ",
-        "\n# ",
-        "\n|-|-|\n",
-        "]: ",
-        "-",
-        ".",
-        ":",
-    ],
-    *[
-        "Ж",
-        "Ж",
-        "Ж",
-        "a",
-        "，",
-        "🦊",
-        "@bob",
-        "<b>",
-        "&amp;",
-        "https://e.org/",
-        "](https://e.org/x)",
-        "]()",
-        '"',
-    ],
+    "*", "**", "***", "_", "__", "~~", "`", "``", "\n```\n", "```\n", "\n```a\n", "\\", "|", "||", "[", "]", "(", ")",
+    "![", "<", ">", "\n", "\n\n", " ", " ", "    ", "\t", "\n> ", "\n- ", "\n7. ", "\n# ", "\n|-|-|\n", "]: ", "-", ".",
+    ":", "$", "^", "Ж", "Ж", "Ж", "a", "，", "🦊", "@bob", "<b>", "&amp;",
+    "https://e.org/", "](https://e.org/x)", "]()", '"',
 ]
+# fmt: on
 markdown = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 limits = st.sampled_from([60, 2000])
 

@@ -7,7 +7,7 @@ from replylane.dispatcher.visible import Visible, preview_text, visible_text, wi
 
 PIECES = [
     *["<think>", "</think>", "<THOUGHT>", "</thought>", "<thi", "nk>", "<", ">", "<|im_end|>"],
-    *["NO_REPLY", "NO_", "REPLY", "no_reply", "HEARTBEAT_OK", "───"],
+    *["[THINK]", "[/THINK]", "NO_REPLY", "NO_", "REPLY", "no_reply", "HEARTBEAT_OK", "───"],
     *["`", "```", "~~~", "\n", "\n\n", "\r\n", " ", "**", ".", "。", '"', "word", " tag"],
 ]
 soup = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
