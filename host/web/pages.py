@@ -69,6 +69,12 @@ def _by_day(rows: list[DailyUsage], days: int) -> list[Total]:
     return [used.get(name) or Total(name, 0, 0, 0, 0) for name in names]
 
 
+def _checks(visit: Visit) -> set[str]:
+    """The stages and guards in force. A held reply that owes another can go only if the operator waives it."""
+    stages = {stage.name for account in visit.host.accounts for stage in account.stages()}
+    return stages.union(visit.host.checkpoint.guards())
+
+
 async def overview(visit: Visit) -> Context:
     store, own = visit.host.store, visit.host.monitor.status()
     hosts, rows, latest = await asyncio.gather(read_hosts(store), store.usage.daily(14), store.traces.find(4))
@@ -122,12 +128,14 @@ async def trace(visit: Visit) -> Context:
     )
     if not found:
         raise NotFound("No trace has this id. It may be older than retention allows.")
-    return {"story": _story(found[0]), "waiting": [each for each in waiting if each.trace_id == id]}
+    own = [each for each in waiting if each.trace_id == id]
+    return {"story": _story(found[0]), "waiting": own, "checks": _checks(visit)}
 
 
 async def held(visit: Visit) -> Context:
     shown = min(visit.number("show", ROWS), MAX_ROWS)
-    return {"waiting": await visit.operator.outbox(shown), "shown": shown, "most": MAX_ROWS}
+    waiting = await visit.operator.outbox(shown)
+    return {"waiting": waiting, "checks": _checks(visit), "shown": shown, "most": MAX_ROWS}
 
 
 async def sessions(visit: Visit) -> Context:

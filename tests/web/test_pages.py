@@ -115,9 +115,10 @@ async def test_a_reply_that_owes_a_removed_stage_goes_only_when_the_operator_wai
 
     await bot.start(guard)
     await bot.ask("hello")
+    assert "without missing checks" not in (await web.get("held")).text
     await bot.restart(plugins={"entries": {"guard": {"enabled": False}}})
     [held] = [each for each in await bot.operator.outbox(10) if "hello" in each.text]
-    assert "without missing checks" not in (await web.get("held")).text
+    assert "without missing checks" in (await web.get("held")).text
     await web.post("retry", id=held.id)
     bot.host.conversations.wake(held.conversation)
     await bot.idle()
