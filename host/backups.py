@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 
 from .config import Config
+from .config.loading import dotenv_beside
+from .plugins.discovery import installed_folder
 from .store import Store, StoreError, database_for
 from .store.database import migrations_after
 from .store.sqlite import Sqlite
@@ -29,6 +31,15 @@ async def back_up(config: Config, target: Path) -> None:
         if isinstance(error, sqlite3.Error):
             raise StoreError(f"cannot copy {db.path} to {target}: {error}") from None
         raise
+
+
+def left_out(config: Config) -> dict[str, Path]:
+    """What else a move to another machine needs."""
+    files = {"the config": config.file, "its secrets": dotenv_beside(config.file)}
+    folders = {"installed plugins": installed_folder(config), "the workspace": config.workspace}
+    return {what: path.absolute() for what, path in files.items() if path and path.exists()} | {
+        what: path for what, path in folders.items() if any(path.glob("[!.]*"))
+    }
 
 
 def restore(config: Config, backup: Path) -> Path | None:

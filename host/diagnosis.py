@@ -17,13 +17,14 @@ from .accounts import Plan
 from .agent.history import tokens_in
 from .backups import damage_in
 from .config import Config, ConfigError
-from .config.loading import dotenv_beside
+from .config.loading import dotenv_beside, read_text
 from .config.resolved import TERMINAL
 from .config.schema import DEFAULT
 from .host import Host
 from .models.catalog import Model
-from .operator import Operator
-from .store import StoreError
+from .monitor import read_queues
+from .operator import creating_no_store
+from .store import StoreError, database_for
 from .store.inbox import CONVERSATION_SCOPE
 from .store.sqlite import Sqlite
 
@@ -40,17 +41,19 @@ MODEL_FIXES = {
 async def diagnose(config: Config) -> list[Finding]:
     host, findings = None, [Finding("ok", "config", f"read from {config.source}")]
     try:
-        host = Host(config)
-        async with host.inspected() as plans:
-            for found in await asyncio.gather(
-                *(check_channel(plan) for plan in plans),
-                *(check_model(model) for model in host.models.by_id.values()),
-                _check_tools(host),
-                _check_store(host),
-                _check_plugins(host),
-            ):
-                findings += found
-    except ConfigError as error:
+        with creating_no_store(config) as harmless:
+            host = Host(harmless)
+            async with host.inspected() as plans:
+                for found in await asyncio.gather(
+                    *(check_channel(plan) for plan in plans),
+                    *(check_model(model) for model in host.models.by_id.values()),
+                    _check_tools(host),
+                    asyncio.to_thread(_check_files, config, host.secrets),
+                    _check_what_waits(host),
+                    _check_plugins(host),
+                ):
+                    findings += found
+    except (ConfigError, OSError) as error:
         findings = [unusable(error)]
     except StoreError as error:
         fix = "Run as the user that owns state_dir, check store.url, or restore a backup."
@@ -63,27 +66,24 @@ def masked(findings: list[Finding], secrets: Secrets) -> list[Finding]:
     return [Finding(f.level, f.subject, mask(f.detail), f.fix and mask(f.fix)) for f in findings]
 
 
-def unusable(error: ConfigError) -> Finding:
+def unusable(error: Exception) -> Finding:
     return Finding("error", "config", str(error), "The host cannot start until this is corrected.")
 
 
 async def check_channel(plan: Plan) -> list[Finding]:
-    groups = plan.config.settings.groups.values()
+    at, groups = plan.config.at, plan.config.settings.groups.values()
     try:
         checking = plan.build().check(hears_all_in_groups=any(not each.require_mention for each in groups))
         findings = await asyncio.wait_for(checking, CHECK_SECONDS)
     except Exception as error:
-        return [Finding("error", plan.config.at, repr(error), "Check the network and this channel's keys.")]
-    at = plan.config.at
-    return [
-        Finding(
-            f.level,
-            at,
-            f.detail if f.subject in at or ":" in f.subject else f"{f.subject}: {f.detail}",
-            f.fix,
-        )
-        for f in findings
-    ]
+        return [Finding("error", at, repr(error), "Check the network and this channel's keys.")]
+
+    def under_config_key(found: Finding) -> Finding:
+        only_names_the_account = found.subject in at or ":" in found.subject
+        detail = found.detail if only_names_the_account else f"{found.subject}: {found.detail}"
+        return Finding(found.level, at, detail, found.fix)
+
+    return list(map(under_config_key, findings))
 
 
 async def check_model(model: Model) -> list[Finding]:
@@ -134,36 +134,44 @@ def _window_findings(host: Host) -> Iterator[Finding]:
                 yield Finding("error", f"agent {name}", detail, fix)
 
 
-async def _check_store(host: Host) -> list[Finding]:
-    config, db = host.config, host.store.db
-    findings = [Finding("ok", "store", str(db.path) if isinstance(db, Sqlite) else "PostgreSQL answers")]
-    private = [dotenv_beside(config.file), config.state_dir]
+def _check_files(config: Config, secrets: Secrets) -> list[Finding]:
+    db, private = database_for(config), [dotenv_beside(config.file), config.state_dir]
     if isinstance(db, Sqlite):
+        findings = [_check_sqlite(db.path)]
         private.append(db.path)
-        if damage := await asyncio.to_thread(damage_in, db.path):
-            return [Finding("error", "store", damage, "Restore a backup: `replylane backup FILE --restore`.")]
-        if not os.access(db.path, os.W_OK):
-            findings = [Finding("error", "store", f"{db.path} is read-only", "Give it to the host's user.")]
-    if config.file and _holds_a_secret(config.file, host):
+    else:
+        findings = [Finding("ok", "store", "PostgreSQL answers")]
+    if config.file and secrets.mask(text := read_text(config.file)) != text:
         private.append(config.file)
     for path in private:
         if sys.platform != "win32" and path.exists() and path.stat().st_mode & 0o007:
-            findings.append(
-                Finding("warning", "file modes", f"other users can read {path}", f"chmod go= {path}")
-            )
-    if held := sum(
-        entry.state == "held" for entry in await Operator(lambda: config, host.store).outbox(1000)
-    ):
-        findings.append(Finding("warning", "outbox", f"{held} held", "See `replylane outbox list`."))
-    if any(channel != TERMINAL for channel, _ in config.accounts) and not await host.pairing.has_owner():
-        findings.append(
-            Finding("warning", "pairing", "the bot has no owner", "Run `replylane pairing claim`.")
-        )
+            detail = f"other users can read {path}"
+            findings.append(Finding("warning", "file modes", detail, f"chmod go= {path}"))
     return findings
 
 
-def _holds_a_secret(file: Path, host: Host) -> bool:
-    return host.secrets.mask(text := file.read_text("utf-8")) != text
+def _check_sqlite(file: Path) -> Finding:
+    if not file.exists():
+        nearest = next(folder for folder in file.parents if folder.exists())
+        if nearest.is_dir() and os.access(nearest, os.W_OK):
+            return Finding("ok", "store", f"the first run will create {file}")
+        detail = f"{file} cannot be created, as {nearest} is no folder that this user can write to"
+        return Finding("error", "store", detail, "Run as its owner, or choose another state_dir.")
+    if damage := damage_in(file):
+        return Finding("error", "store", damage, "Restore a backup: `replylane backup FILE --restore`.")
+    if not os.access(file, os.W_OK):
+        return Finding("error", "store", f"{file} is read-only", "Give it to the host's user.")
+    return Finding("ok", "store", str(file))
+
+
+async def _check_what_waits(host: Host) -> list[Finding]:
+    findings: list[Finding] = []
+    if held := (await read_queues(host.store)).held:
+        findings.append(Finding("warning", "outbox", f"{held} held", "See `replylane outbox list`."))
+    if any(channel != TERMINAL for channel, _ in host.config.accounts) and not await host.pairing.has_owner():
+        fix = "Run `replylane pairing claim`."
+        findings.append(Finding("warning", "pairing", "the bot has no owner", fix))
+    return findings
 
 
 async def _check_plugins(host: Host) -> list[Finding]:

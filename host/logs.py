@@ -36,7 +36,12 @@ def configure_logging(config: Config, secrets: Secrets) -> None:
     handler.setFormatter(_Formatter(secrets, settings.format == "json"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    is_quiet = (
-        config.has_terminal and "level" not in settings.model_fields_set
-    )  # the log would draw over the chat
+    # The log would draw over the terminal chat.
+    is_quiet = config.has_terminal and "level" not in settings.model_fields_set
     logging.getLogger("replylane").setLevel("WARNING" if is_quiet else settings.level.upper())
+
+
+def mask_default_log(secrets: Secrets) -> None:
+    """A command sets up no log, so its plugins' failures go to Python's handler of last resort."""
+    if logging.lastResort:
+        logging.lastResort.setFormatter(_Formatter(secrets, as_json=False))

@@ -1,14 +1,18 @@
 """What an operator does to the store, the same from a command and from the console."""
 
-from collections.abc import Callable
+import contextlib
+import tempfile
+from collections.abc import Callable, Generator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..dispatcher.outbox import Letter
 from ..hooks.messages import Conversation, ReplyPayload
 from ..pairing import Desk
 from .config import Config
-from .store import Store
+from .store import Store, database_for
 from .store.sessions import Session
+from .store.sqlite import Sqlite
 from .store.values import time_of, to_json
 
 
@@ -27,6 +31,25 @@ class Waiting(NamedTuple):
     reason: str
     text: str
     trace_id: int | None
+    owes: tuple[str, ...] = ()
+    """The stages and guards that it has yet to pass."""
+
+
+def missing_store(config: Config) -> Path | None:
+    """The SQLite file that opening the store would create."""
+    if isinstance(db := database_for(config), Sqlite):
+        with contextlib.suppress(OSError):  # opening it will say what is wrong
+            return None if db.path.exists() else db.path
+
+
+@contextlib.contextmanager
+def creating_no_store(config: Config) -> Generator[Config]:
+    """For reading. Where there is no store yet, an empty one in a temporary folder stands in."""
+    if missing_store(config):
+        with tempfile.TemporaryDirectory() as folder:
+            yield config.with_store_in(Path(folder, "empty.db"))
+    else:
+        yield config
 
 
 class Operator:
@@ -64,6 +87,7 @@ class Operator:
                 row.progress.reason or "",
                 row.letter.payload.text or "",
                 row.letter.origin.trace_id,
+                row.letter.owes if row.letter.chunks is None else (),
             )
             for state in ("held", "queued")
             for row in await self.store.outbox.rows(state, limit)
@@ -72,9 +96,8 @@ class Operator:
 
     async def retry(self, id: int, *, forgive_missing: bool = False) -> None:
         """A withheld reply goes through the stages again. It arrives late, out of order."""
-        queue = await self.store.outbox.release(
-            id, forgive_missing=forgive_missing
-        ) or await self.store.inbox.release(id)
+        queue = await self.store.outbox.release(id, forgive_missing=forgive_missing)
+        queue = queue or await self.store.inbox.release(id)
         if queue is None:
             raise OperatorError(f"nothing is held under the id {id}")
         await self.store.db.signal("wake", queue)

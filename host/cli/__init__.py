@@ -1,5 +1,6 @@
 """The `replylane` command. Each module imports the heavy parts only inside the command that needs them."""
 
+import gc
 import sys
 
 import typer
@@ -21,7 +22,7 @@ from . import (
     status,
     trace,
 )
-from .common import group, refusals
+from .common import Refusal, group, refusals
 
 app = group("A host for Telegram and Discord bots backed by a language model.")
 for command in (
@@ -44,9 +45,13 @@ plugins.app.command("remove")(install.remove_plugin)
 
 def main() -> None:
     try:
+        if any("\udc80" <= char <= "\udcff" for word in sys.argv[1:] for char in word):
+            raise Refusal("an argument is not UTF-8 text")
         app(prog_name="replylane")
     except Exception as error:
         if not isinstance(error, refusals()):
             raise
         typer.echo(f"replylane: {error}", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python walks every loaded module's objects on its way out

@@ -25,3 +25,6 @@ def backup(
     else:
         asyncio.run(backups.back_up(loaded, file))
         say(f"Wrote {file}. It holds conversations and pairing codes, so keep it private.")
+        if others := backups.left_out(loaded):
+            say("It is the store alone. Copy these yourself:")
+            say("\n".join(f"    {path}  ({what})" for what, path in others.items()))

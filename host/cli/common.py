@@ -1,18 +1,12 @@
-"""What the commands share: their options, the way to the store, and how they print."""
+"""What the commands share: their options, and how they print."""
 
-import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 import typer
-
-if TYPE_CHECKING:
-    from ..operator import Operator
-
-T = TypeVar("T")
 
 ConfigOption = Annotated[
     Path | None,
@@ -34,7 +28,7 @@ def refusals() -> tuple[type[Exception], ...]:
     from ..operator import OperatorError
     from ..store import StoreError
 
-    return Refusal, ConfigError, StoreError, PairingError, OperatorError
+    return Refusal, ConfigError, StoreError, PairingError, OperatorError, OSError
 
 
 def group(help: str) -> typer.Typer:
@@ -45,20 +39,6 @@ def group(help: str) -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-
-
-def operate(config: Path | None, work: Callable[["Operator"], Awaitable[T]]) -> T:
-    """Work on the store, whether or not a host is running. It loads no plugin and no chat client."""
-    from ..config import load_config
-    from ..operator import Operator
-    from ..store import Store, database_for
-
-    async def main() -> T:
-        loaded = load_config(config)
-        async with Store(database_for(loaded)) as store:
-            return await work(Operator(lambda: loaded, store))
-
-    return asyncio.run(main())
 
 
 def say(text: str = "") -> None:

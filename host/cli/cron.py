@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .common import ConfigOption, JsonOption, LimitOption, group, operate, print_json, print_table, say
+from .common import ConfigOption, JsonOption, LimitOption, group, print_json, print_table, say
+from .state import look, operate
 
 if TYPE_CHECKING:
     from ..operator import Operator
@@ -70,7 +71,7 @@ def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: Config
     """Show the jobs, the soonest first."""
     from ..schedules.timing import shown
 
-    jobs = operate(config, lambda operator: _timetable(operator).jobs(limit))
+    jobs = look(config, lambda operator: _timetable(operator).jobs(limit))
     if as_json:
         return print_json([job.listed() for job in jobs])
     rows = [

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from .common import ConfigOption, JsonOption, print_json, say
+from .state import prints_aside
 
 if TYPE_CHECKING:
     from ...hooks.channel import Finding
@@ -20,7 +21,8 @@ def doctor(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 
     logging.disable()  # the findings say it all, with secrets masked
     try:
-        findings = asyncio.run(diagnose(load_config(config)))
+        with prints_aside():
+            findings = asyncio.run(diagnose(load_config(config)))
     except ConfigError as error:
         findings = [unusable(error)]
     if as_json:

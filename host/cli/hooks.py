@@ -1,19 +1,11 @@
 """`replylane hooks`: the catalog, and who handles what."""
 
-import asyncio
-from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from .common import ConfigOption, JsonOption, Refusal, print_json, print_table, say
-
-if TYPE_CHECKING:
-    from ..accounts import Plan
-    from ..host import Host
-
-T = TypeVar("T")
+from .state import inspect_host
 
 
 def hooks(
@@ -39,23 +31,6 @@ def hooks(
     print_table(("hook", "kind", "budget", "failure", "what it is for"), rows, "")
     say()
     print_handlers([each for hook in (shown if name else (stages, *shown)) for each in hook["handlers"]])
-
-
-def inspect_host(config: Path | None, read: "Callable[[Host, list[Plan]], T]") -> T:
-    """Load the plugins as they are on disk now. No channel or service starts, so a host may be running."""
-    import contextlib
-    import sys
-
-    from ..config import load_config
-    from ..host import Host
-
-    async def main() -> T:
-        host = Host(load_config(config))
-        async with host.inspected() as plans:
-            return read(host, plans)
-
-    with contextlib.redirect_stdout(sys.stderr):  # a plugin's prints would spoil the JSON
-        return asyncio.run(main())
 
 
 def print_handlers(handlers: list[dict[str, Any]]) -> None:

@@ -146,7 +146,7 @@ async def _check(config: "Config", channel: str | None, has_model: bool, *, is_l
     async with aiohttp.ClientSession() as http:
         checks = [check_channel(plan) for plan in plans]
         if has_model:
-            alone = replace(config, settings=config.settings.model_copy(update={"models": {}}))
+            alone = config.with_settings(models={})
             checks.append(check_model(Models(alone, {}, http).named()))
         findings = [finding for found in await asyncio.gather(*checks) for finding in found]
     return masked(findings, Secrets([*config.secrets(), *(s for plan in plans for s in plan.secrets())]))

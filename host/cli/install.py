@@ -1,43 +1,20 @@
 """`replylane skills install`, `plugins install` and `plugins remove`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .common import ConfigOption, say
+from .state import with_hooks
 
 if TYPE_CHECKING:
-    from ..config import Config
-    from ..host import Host
     from ..skills.install import Installed
-
-T = TypeVar("T")
-
-OBSERVER_SECONDS = 600
-"""The longest budget that an operator can give a handler."""
 
 Source = Annotated[str, typer.Argument(help="A folder, a zip or tar archive, or a git URL.")]
 Ref = Annotated[str | None, typer.Option("--ref", help="A git branch or tag.")]
 Inside = Annotated[str | None, typer.Option("--path", help="A folder within the git repository.")]
 Update = Annotated[bool, typer.Option("--update", help="Replace the one of the same name.")]
-
-
-def with_hooks(config: "Config", work: Callable[["Host"], Awaitable[T]]) -> T:
-    """Work with the plugins loaded in this process, and stay until observers have heard."""
-    from ..host import Host
-
-    async def main() -> T:
-        host = Host(config)
-        async with host.inspected():
-            try:
-                return await work(host)
-            finally:
-                await host.skills.hand_over()
-                await host.hooks.drain(OBSERVER_SECONDS)
-
-    return asyncio.run(main())
 
 
 def install_skill(

@@ -10,12 +10,12 @@ from .common import (
     LimitOption,
     Refusal,
     group,
-    operate,
     print_json,
     print_table,
     say,
     when,
 )
+from .state import look, operate
 
 if TYPE_CHECKING:
     from ..operator import Operator
@@ -29,7 +29,7 @@ All = Annotated[bool, typer.Option("--all", help="Everything that is held.")]
 @app.command("list")
 def list_(limit: LimitOption = 100, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show what is held, and what is still being tried."""
-    entries = operate(config, lambda operator: operator.outbox(limit))
+    entries = look(config, lambda operator: operator.outbox(limit))
     if as_json:  # ids are strings, because JavaScript would round them
         return print_json(
             [e._asdict() | {"id": str(e.id), "trace_id": e.trace_id and str(e.trace_id)} for e in entries]

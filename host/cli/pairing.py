@@ -11,12 +11,12 @@ from .common import (
     LimitOption,
     Refusal,
     group,
-    operate,
     print_json,
     print_table,
     say,
     when,
 )
+from .state import look, operate
 
 if TYPE_CHECKING:
     from ...hooks.pairing import Invite, Member, PairingRequest
@@ -42,7 +42,7 @@ def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOp
     async def read(operator: "Operator") -> "tuple[list[PairingRequest], list[Member]]":
         return await operator.pairing.pending(), await operator.pairing.members()
 
-    pending, everyone = operate(config, read)
+    pending, everyone = look(config, read)
     members = everyone[-limit:]
     more = len(everyone) - len(members)
     if as_json:
@@ -115,7 +115,7 @@ def claim(config: ConfigOption = None) -> None:
 @app.command()
 def log(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show who decided what, newest first."""
-    entries = operate(config, lambda operator: operator.store.pairing.audit_log(limit))
+    entries = look(config, lambda operator: operator.store.pairing.audit_log(limit))
     if as_json:
         return print_json(entries)
     rows = [(when(entry.at), entry.action, entry.subject, entry.by, entry.name) for entry in entries]

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from .common import ConfigOption, JsonOption, Refusal, group, print_json, print_table, say
-from .hooks import inspect_host, print_handlers
+from .hooks import print_handlers
+from .state import inspect_host
 
 app = group("Write, list and install plugins.")
 

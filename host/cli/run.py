@@ -1,6 +1,7 @@
 """`replylane run` and `replylane chat`."""
 
 import asyncio
+import contextlib
 import errno
 import gc
 import logging
@@ -58,11 +59,22 @@ def _run(file: Path | None, *, is_chat: bool) -> None:
         else:
             import uvloop
 
+            _allow_many_sockets()
             uvloop.run(_serve(config, sources))
     except (ConfigError, HostFailed) as error:
         typer.echo(f"replylane: {error}", err=True)
+        # A port may be free, or an address up, by the next start.
         may_pass = getattr(error.__context__, "errno", None) in (errno.EADDRINUSE, errno.EADDRNOTAVAIL)
         raise typer.Exit(1 if may_pass else EXIT_NEEDS_FIX) from None
+
+
+def _allow_many_sockets() -> None:
+    """Each running turn holds one, and the usual soft limit is 1,024 open files."""
+    import resource
+
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):  # macOS may refuse its own "unlimited"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 async def _serve(config: "Config", sources: "Sources") -> None:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .common import ConfigOption, JsonOption, LimitOption, group, operate, print_json, print_table, say, when
+from .common import ConfigOption, JsonOption, LimitOption, group, print_json, print_table, say, when
+from .state import look, operate
 
 if TYPE_CHECKING:
     from ..operator import Operator
@@ -20,7 +21,7 @@ def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOp
     """Show sessions, the latest first."""
     from msgspec.structs import asdict
 
-    sessions = operate(config, lambda operator: operator.store.sessions.latest(limit))
+    sessions = look(config, lambda operator: operator.store.sessions.latest(limit))
     if as_json:
         return print_json([asdict(session) for session in sessions])
     rows = [
@@ -47,7 +48,7 @@ def show(
             body = "\n".join(filter(None, [message.content, *calls])).replace("\n", "\n    ")
             say(f"\n{when(at)} {message.role}\n    {body}")
 
-    operate(config, work)
+    look(config, work)
 
 
 @app.command()
@@ -67,7 +68,7 @@ def export(which: Which, config: ConfigOption = None) -> None:
                 )
                 typer.echo("\n".join(map(json.dumps, lines)))
 
-    operate(config, work)
+    look(config, work)
 
 
 @app.command()

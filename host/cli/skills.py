@@ -18,7 +18,8 @@ from .common import (
     say,
     when,
 )
-from .install import install_skill, with_hooks
+from .install import install_skill
+from .state import config_for_reading, with_hooks
 
 if TYPE_CHECKING:
     from ..skills.library import Skills
@@ -44,15 +45,14 @@ def _with_plugins(config: Path | None, work: Callable[["Skills"], Awaitable[T]])
 
 def _reading(config: Path | None, work: Callable[["Skills"], Awaitable[T]]) -> T:
     """It loads no plugin."""
-    from ..config import load_config
     from ..host import Host
 
-    async def main() -> T:
-        host = Host(load_config(config))
+    async def main(host: Host) -> T:
         async with host.store:
             return await work(host.skills)
 
-    return asyncio.run(main())
+    with config_for_reading(config) as loaded:
+        return asyncio.run(main(Host(loaded)))
 
 
 def _print_review(review: "Review", as_json: bool) -> None:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .common import ConfigOption, JsonOption, Refusal, operate, print_json, print_table, say, when
+from .common import ConfigOption, JsonOption, Refusal, print_json, print_table, say, when
+from .state import look
 
 if TYPE_CHECKING:
     from ..config import Config
@@ -28,7 +29,7 @@ def status(
     async def read(operator: "Operator") -> "tuple[Config, list[HostStatus], Queues]":
         return operator.config, await read_hosts(operator.store), await read_queues(operator.store)
 
-    loaded, hosts, queues = operate(config, read)
+    loaded, hosts, queues = look(config, read)
     if link:
         return _print_link(loaded, hosts, as_json)
     if as_json:

@@ -9,12 +9,12 @@ from .common import (
     JsonOption,
     LimitOption,
     Refusal,
-    operate,
     print_json,
     print_table,
     say,
     when,
 )
+from .state import look
 
 if TYPE_CHECKING:
     from ..operator import Operator
@@ -38,7 +38,7 @@ def trace(
         latest = await operator.store.traces.find(100)  # a notice that a message caused has a later trace
         return ([each for each in latest if each.sender] or latest)[:1], held
 
-    traces, held = operate(config, read)
+    traces, held = look(config, read)
     if as_json:
         return print_json(
             [t._asdict() | {"id": str(t.id), "steps": [s._asdict() for s in t.steps]} for t in traces]

@@ -50,7 +50,12 @@ class Config:
 
     def path(self, path: Path | str) -> Path:
         """Relative paths start at the config file's folder."""
-        return self.folder / Path(path).expanduser()
+        if "\0" in str(path):
+            raise ConfigError(f"{self.source}: the path {str(path)!r} holds a NUL")
+        try:
+            return self.folder / Path(path).expanduser()
+        except RuntimeError:
+            raise ConfigError(f"{self.source}: {path}: that user has no home folder") from None
 
     @property
     def state_dir(self) -> Path:
@@ -86,15 +91,19 @@ class Config:
         ]
         return max(matches)[1] if matches else MAIN
 
+    def with_settings(self, **keys: object) -> "Config":
+        """The values are not checked, and the accounts stay."""
+        return replace(self, settings=self.settings.model_copy(update=keys))
+
+    def with_store_in(self, file: Path) -> "Config":
+        return self.with_settings(store=StoreSettings(url=SecretStr(f"sqlite:///{file}")))
+
     def for_terminal(self) -> "Config":
         """The same agents and plugins in a terminal chat, with a store of its own, to run beside the bot."""
-        own = {
-            "channels": {TERMINAL: self.settings.channels.get(TERMINAL, {})},
-            "store": StoreSettings(url=SecretStr(f"sqlite:///{self.state_dir / 'chat.db'}")),
-            "http": HttpSettings(port=0),
-        }
-        settings = self.settings.model_copy(update=own)
-        return replace(self, settings=settings, accounts=_accounts(settings, self.source), file=None)
+        own = self.with_store_in(self.state_dir / "chat.db").with_settings(
+            channels={TERMINAL: self.settings.channels.get(TERMINAL, {})}, http=HttpSettings(port=0)
+        )
+        return replace(own, accounts=_accounts(own.settings, self.source), file=None)
 
     def secrets(self) -> Iterator[str]:
         """All but the channels' and plugins' own, which only their models can point out."""

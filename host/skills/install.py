@@ -6,7 +6,6 @@ import re
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
@@ -52,7 +51,7 @@ def config_before(config: Config, id: str) -> Config:
     if not is_new or entry_points(group=ENTRY_POINT_GROUP, name=id):
         return config
     entries = {name: entry for name, entry in plugins.entries.items() if name != id}
-    return _changed(config, plugins=plugins.model_copy(update={"entries": entries}))
+    return config.with_settings(plugins=plugins.model_copy(update={"entries": entries}))
 
 
 async def install_plugin(host: Host, config: Config, staged: Staged, *, update: bool = False) -> Installed:
@@ -126,8 +125,7 @@ async def _start_problem(
     config: Config, paths: list[Path], scratch: Path, inline: Mapping[str, object]
 ) -> str | None:
     """Build a host from just these plugin paths, on an empty store. This runs each plugin's `register`."""
-    trial = _changed(
-        config,
+    trial = config.with_settings(
         state_dir=scratch / "trial",
         store=StoreSettings(),
         plugins=config.settings.plugins.model_copy(update={"paths": tuple(paths)}),
@@ -137,10 +135,6 @@ async def _start_problem(
             return None
     except ConfigError as error:
         return str(error)
-
-
-def _changed(config: Config, **keys: object) -> Config:
-    return replace(config, settings=config.settings.model_copy(update=keys))
 
 
 def _checked_id(id: str) -> str:

@@ -79,7 +79,7 @@ def stage(
 ) -> Generator[Staged]:
     """`ref` is a git branch or tag, and `inside` a folder of the repository. It blocks."""
     is_git = git.is_url(source)
-    origin = git.without_credentials(source) if is_git else str(Path(source).expanduser().resolve())
+    origin = git.without_credentials(source) if is_git else os.path.realpath(os.path.expanduser(source))  # noqa: PTH111
     if not any(fnmatch.fnmatchcase(origin, pattern) for pattern in config.settings.install.sources):
         raise SkillError(f"{origin} matches nothing in install.sources of {config.source}")
     if not is_git and (ref or inside):

@@ -1,11 +1,15 @@
 import asyncio
+import contextlib
 import json
+import resource
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from replylane.host.cli.run import EXIT_NEEDS_FIX
@@ -104,7 +108,11 @@ async def test_a_backup_of_a_running_host_restores_people_and_history(bot, comma
     await bot.start()
     await bot.host.pairing.approve("5", by="test")
     await bot.ask("before")
-    assert (await command("backup", "copy.db")).code == 0
+    (plugin := bot.folder / "state/plugins/mine.py").parent.mkdir()
+    plugin.write_text("def register(api): pass")
+    done = await command("backup", "copy.db")
+    assert done.code == 0 and f"{plugin.parent}  (installed plugins)" in done.out
+    assert "(the config)" in done.out and "workspace" not in done.out
     copy = (bot.folder / "copy.db").read_bytes()
     await bot.ask("after")
     await bot.host.pairing.revoke("5", by="test")
@@ -135,6 +143,56 @@ async def test_what_a_restart_cannot_fix_exits_with_the_code_that_the_unit_names
     done = await HostProcess(bot.folder, bot.tree(log={"level": "debug"}, **changes)).command("run")
     assert done.code == EXIT_NEEDS_FIX and "Traceback" not in done.err and "not-the-right" not in done.err
     assert f"RestartPreventExitStatus={EXIT_NEEDS_FIX}\n" in UNIT.read_text()
+
+
+async def test_a_database_that_is_down_at_the_start_exits_with_a_code_that_the_unit_restarts_on(bot):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        tree = bot.tree(store={"url": f"postgresql://me@127.0.0.1:{deaf.getsockname()[1]}/bot"})
+        done = await HostProcess(bot.folder, tree).command("run")
+    assert done.code == 1 and "cannot use PostgreSQL" in done.err and "Traceback" not in done.err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads another process's limits")
+async def test_run_raises_its_limit_on_open_files(bot):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    host = HostProcess(bot.folder, bot.tree())
+    async with contextlib.AsyncExitStack() as exits:
+        exits.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard - 1, hard))
+        await exits.enter_async_context(host)
+        await until(lambda: bot.telegram.connected, 40)
+        assert psutil.Process(host.process.pid).rlimit(psutil.RLIMIT_NOFILE) == (hard, hard)
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("has_config", [False, True])
+async def test_commands_that_only_read_create_nothing(bot, command, save, has_config):
+    if has_config:
+        save()
+    before = set(bot.folder.rglob("*"))
+    listings = ["status", "hooks", "pairing log", "skills proposals", "skills events"]
+    listings += [f"{group} list" for group in ("pairing", "outbox", "sessions", "cron", "skills", "plugins")]
+    for words in listings:
+        done = await command(*words.split(), "--json")
+        assert done.code == 0 and "There is no store at" in done.err, words
+        json.loads(done.out)
+    for words in ("trace", "sessions show x", "sessions export x", "skills show x", "skills diff x"):
+        assert (await command(*words.split())).code == 1
+    assert "the first run will create" in (await command("doctor")).out
+    assert set(bot.folder.rglob("*")) == before
+
+
+async def test_a_plugin_neither_spoils_a_commands_json_nor_logs_a_secret(bot):
+    (bot.folder / "loud.py").write_text(
+        f"def register(api):\n    print('LOADED')\n    api.log.warning('KEY {bot.model.api_key}')\n"
+    )
+    (skill := bot.folder / "SKILL.md").write_text("---\nname: notes\ndescription: Take notes.\n---\n")
+    shell = HostProcess(bot.folder, bot.tree(plugins={"paths": ["loud.py"]}))
+    for words in (["doctor"], ["plugins", "list"], ["skills", "propose", str(skill)]):
+        done = await shell.command(*words, "--json")
+        assert json.loads(done.out) and "LOADED" in done.err and bot.model.api_key not in done.err
+    assert "KEY" in done.err
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
@@ -173,3 +231,21 @@ async def test_sighup_applies_log_settings_and_debug_holds_no_secret(bot):
     assert [secret for secret in secrets if secret in host.log] == []
     assert json.loads(host.log.splitlines()[-1])["message"]
     assert "run `replylane pairing claim`" in host.log and "    or open" not in host.log
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("place", ["~nobody-has-this-name/x", "a\0b", "a" * 300, "replylane.json/x"])
+async def test_an_unusable_path_is_refused_by_name(command, save, place):
+    save(state_dir=place)
+    for words in (
+        "pairing claim",
+        "plugins remove x",
+        "backup copy.db",
+        "skills install ~nobody-has-this-name",
+    ):
+        assert ascii(place)[1:20].strip("'") in (done := await command(*words.split())).err and done.code == 1
+
+
+async def test_an_argument_that_is_not_text_is_refused(bot):
+    done = await HostProcess(bot.folder, bot.tree()).command("init", "--model", "\udcff")
+    assert (done.code, done.err) == (1, "replylane: an argument is not UTF-8 text\n")

@@ -39,6 +39,12 @@ async def test_each_fault_comes_with_a_fix(bot, command, save, changes, expected
     assert "not-the-right" not in found
 
 
+@pytest.mark.sqlite_only
+async def test_a_store_that_cannot_be_created_is_an_error(command, save):
+    save(state_dir="replylane.json/state")
+    assert "replylane.db cannot be created" in await problems(command)
+
+
 async def test_privacy_mode_and_a_webhook_are_pointed_out(bot, command, save):
     save({"groups": {"-5": {"require_mention": False}}})
     bot.telegram.privacy_mode, bot.telegram.updates.webhook_url = True, "https://other.invalid/hook"
@@ -49,6 +55,7 @@ async def test_privacy_mode_and_a_webhook_are_pointed_out(bot, command, save):
 @pytest.mark.sqlite_only
 async def test_files_that_others_can_read_are_pointed_out(bot, command, save):
     save()
+    await command("pairing", "claim")  # which creates the store
     assert await problems(command) == ""
     (bot.folder / ".env").touch()
     for name in (names := (".env", "replylane.json", "state/replylane.db")):
@@ -71,6 +78,7 @@ async def test_plugins_that_fail_hide_previews_or_never_run_are_named(bot, comma
     monkeypatch.syspath_prepend(info.parent)
     found = await problems(command)
     assert "plugin quiet | its message_sending handler turns live previews off" in found
+    assert "plugin quiet | its inbound_claim handler never runs" in found
     assert "before_dispatch" in found and "error | plugin broken" in found
 
     await bot.start()

@@ -68,7 +68,7 @@ async def test_it_takes_the_environment_and_points_out_an_earlier_store(bot, com
     monkeypatch.setenv("DISCORD_BOT_TOKEN", "a.discord.token")
     monkeypatch.setenv("REPLYLANE_MODEL", "claude-x")
     monkeypatch.setenv("ANTHROPIC_API_KEY", key := "a#b'c\"d\\e $f")
-    await command("pairing", "list")
+    await command("pairing", "claim")
     done = await command("init", "--no-check")
     assert f"state_dir = '{default_state_dir()}'" in done.out
     config = load_config(environ={})

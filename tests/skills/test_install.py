@@ -242,7 +242,7 @@ async def test_a_bad_source_is_refused_with_its_cause_and_leaves_nothing(bot, co
         monkeypatch.setattr(staging, name, value)
     build, cause = BAD_SOURCES[case]
     source = build(bot.folder)
-    await command("skills", "proposals")
+    await command("pairing", "claim")  # which creates the store
     before = tree_of(bot.folder)
     with pytest.raises(SkillError, match=cause):
         await command("skills", "install", source)

@@ -128,9 +128,8 @@ async def test_edits_in_the_operators_folder_hold_without_a_reload_and_a_broken_
     await bot.start(skills={"paths": ["own"]})
     write(own, {"draft": skill_md(description="Brew it well."), "x/SKILL.md": "No front matter"})
     (own / "draft").replace(own / "tea" / "SKILL.md")
-    await until(
-        lambda: "Brew it well." in bot.host.skills._section and len(bot.host.skills.folders.problems) == 2
-    )
+    skills = bot.host.skills
+    await until(lambda: "Brew it well." in (skills._section or "") and len(skills.folders.problems) == 2)
     assert (await next_request(bot)).system.endswith("\n- tea: Brew it well.")
     assert caplog.text.count("twin: ") == 1 and f"{own / 'x'}: SKILL.md must start with" in caplog.text
 

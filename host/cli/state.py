@@ -1,0 +1,99 @@
+"""How a command gets at the store and the plugins, whether or not a host is running."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import Awaitable, Callable, Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from ..accounts import Plan
+    from ..config import Config
+    from ..host import Host
+    from ..operator import Operator
+
+T = TypeVar("T")
+
+OBSERVER_SECONDS = 600
+"""The longest budget that an operator can give a handler."""
+
+
+@contextlib.contextmanager
+def config_for_reading(file: Path | None) -> Generator["Config"]:
+    from ..config import load_config
+    from ..operator import creating_no_store, missing_store
+
+    config = load_config(file)
+    if path := missing_store(config):  # the likely cause is the wrong folder
+        typer.echo(f"There is no store at {path} yet (settings from {config.source}).", err=True)
+    with creating_no_store(config) as harmless:
+        yield harmless
+
+
+def look(file: Path | None, read: Callable[["Operator"], Awaitable[T]]) -> T:
+    """Read the store. It loads no plugin and no chat client."""
+    # Pydantic would search every installed package for plugins of its own.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    with config_for_reading(file) as config:
+        return asyncio.run(_with_operator(config, read))
+
+
+def operate(file: Path | None, work: Callable[["Operator"], Awaitable[T]]) -> T:
+    """As `look`, for work that writes."""
+    from ..config import load_config
+
+    return asyncio.run(_with_operator(load_config(file), work))
+
+
+async def _with_operator(config: "Config", work: Callable[["Operator"], Awaitable[T]]) -> T:
+    from ..operator import Operator
+    from ..store import Store, database_for
+
+    async with Store(database_for(config)) as store:
+        return await work(Operator(lambda: config, store))
+
+
+def inspect_host(file: Path | None, read: "Callable[[Host, list[Plan]], T]") -> T:
+    """Load the plugins as they are on disk now. No channel or service starts."""
+
+    async def main(config: "Config") -> T:
+        host = _host(config)
+        async with host.inspected() as plans:
+            return read(host, plans)
+
+    with config_for_reading(file) as config, prints_aside():
+        return asyncio.run(main(config))
+
+
+def with_hooks(config: "Config", work: Callable[["Host"], Awaitable[T]]) -> T:
+    """Work with the plugins loaded in this process, and stay until observers have heard."""
+
+    async def main() -> T:
+        host = _host(config)
+        async with host.inspected():
+            try:
+                return await work(host)
+            finally:
+                await host.skills.hand_over()
+                await host.hooks.drain(OBSERVER_SECONDS)
+
+    with prints_aside():
+        return asyncio.run(main())
+
+
+def prints_aside() -> contextlib.AbstractContextManager[object]:
+    """A plugin's prints would spoil a command's JSON."""
+    return contextlib.redirect_stdout(sys.stderr)
+
+
+def _host(config: "Config") -> "Host":
+    from ..host import Host
+    from ..logs import mask_default_log
+
+    host = Host(config)
+    mask_default_log(host.secrets)
+    return host
