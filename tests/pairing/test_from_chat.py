@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from replylane.host.bundled import pairing_chat
+from replylane.host.bundled.pairing_chat import announcer, command, notices
 from replylane.host.config import ConfigError
 from replylane.host.testing import Answer, until
 from replylane.host.testing.server import SimulatedServer
@@ -19,8 +20,8 @@ SECRET = "a-secret-for-signing"
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(pairing_chat, "GATHER_SECONDS", 0.2)
-    monkeypatch.setattr(pairing_chat, "TURN_SECONDS", 0.02)
+    monkeypatch.setattr(notices, "GATHER_SECONDS", 0.2)
+    monkeypatch.setattr(announcer, "TURN_SECONDS", 0.02)
 
 
 def entry(**keys):
@@ -79,7 +80,7 @@ async def test_a_former_owners_button_and_command_do_nothing(bot, each_platform)
 
 async def test_the_command_shows_nothing_in_a_group(bot):
     await bot.start(channel=PAIRING | {"group_policy": "open"}, tools={"private_in_groups": True})
-    assert await bot.ask("/pairing invite", 1, chat=bot.chat.group(), mention=True) == [pairing_chat.DMS_ONLY]
+    assert await bot.ask("/pairing invite", 1, chat=bot.chat.group(), mention=True) == [command.DMS_ONLY]
 
 
 @pytest.mark.parametrize("bot_platforms", [("telegram", "discord")])
@@ -139,7 +140,7 @@ async def test_requests_that_nobody_was_told_of_are_announced_at_the_next_start_
 
 
 async def test_two_hosts_that_find_the_same_request_send_one_notice(bot, monkeypatch):
-    monkeypatch.setattr(pairing_chat, "TURN_SECONDS", 0.3)
+    monkeypatch.setattr(announcer, "TURN_SECONDS", 0.3)
     await bot.start(channel=PAIRING, plugins=entry(enabled=False))
     await bot.ask("hi")
     apis = []
@@ -150,7 +151,7 @@ async def test_two_hosts_that_find_the_same_request_send_one_notice(bot, monkeyp
 
     await bot.stop()
     await bot.start({"twice": twice})
-    hosts = [asyncio.create_task(pairing_chat.OwnerNotices(apis[0]).run()) for _ in range(2)]
+    hosts = [asyncio.create_task(notices.OwnerNotices(apis[0]).run()) for _ in range(2)]
     await bot.chat.wait_for(1, "Someone asks")
     await asyncio.sleep(0.1)
     await bot.idle()
@@ -172,7 +173,7 @@ class Receiver(SimulatedServer):
 
 
 async def test_the_webhook_is_signed_and_tried_again(bot, monkeypatch):
-    monkeypatch.setattr(pairing_chat, "SWEEP_SECONDS", 0.2)
+    monkeypatch.setattr(announcer, "SWEEP_SECONDS", 0.2)
     async with Receiver() as receiver:
         config = {"webhook_url": f"{receiver.url}/hook", "webhook_secret": SECRET}
         await bot.start(channel=PAIRING, plugins=entry(config=config))
@@ -207,9 +208,9 @@ async def test_it_leaves_an_ordinary_turn_and_its_previews_alone(bot):
     assert "pairing_chat" not in repr(await bot.trace(5))
 
 
-@pytest.mark.parametrize("name", ["pairing_chat", "redact"])
-def test_the_plugin_uses_the_public_api_alone(name):
-    tree = ast.parse(Path(pairing_chat.__file__).with_stem(name).read_text())
-    assert {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level} == {
-        "hooks"
-    }
+@pytest.mark.parametrize(("files", "own_level"), [("pairing_chat/*.py", 1), ("redact.py", 0)])
+def test_the_plugin_uses_the_public_api_alone(files, own_level):
+    bundled = Path(pairing_chat.__file__).parents[1]
+    nodes = [node for file in bundled.glob(files) for node in ast.walk(ast.parse(file.read_text()))]
+    outside = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.level > own_level}
+    assert outside == {"hooks"}

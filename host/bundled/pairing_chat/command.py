@@ -1,0 +1,100 @@
+"""`/pairing`, and the buttons under a notice."""
+
+import asyncio
+
+from ....hooks import (
+    Invocation,
+    PairingError,
+    Person,
+    PluginApi,
+    ReplyPayload,
+)
+from .common import FULL, USAGE, deciders, handle_of, named, plain
+
+PAGE_LINES = 30
+DONE = {"approve": "Approved", "deny": "Denied", "block": "Blocked", "revoke": "Revoked"}
+DMS_ONLY = "Pairing works in a direct chat with me only."
+
+
+class OwnerCall:
+    """One command or button press of an owner's."""
+
+    def __init__(self, api: PluginApi, call: Invocation) -> None:
+        self._api = api
+        self._call = call
+        self._me = Person(call.conversation.channel, call.conversation.account_id, call.message.sender.id)
+
+    async def answer(self, *words: str) -> ReplyPayload | None:
+        if self._call.message.is_group:
+            return plain(DMS_ONLY)
+        try:
+            match [*map(str.lower, words[:1]), *words[1:]]:
+                case [] | ["list"]:
+                    return await self._list(1)
+                case [page] if page.isdecimal() and len(page) < 10:
+                    return await self._list(max(1, int(page)))
+                case ["invite"]:
+                    return await self._invite(24)
+                case ["invite", hours] if hours.replace(".", "", 1).isdecimal():
+                    return await self._invite(float(hours))
+                case [verb, who] if verb in DONE:
+                    person, name = await self._find(who)
+                    await getattr(self._api.pairing, verb)(person.key, by=self._me.key)
+                    return plain(f"{DONE[verb]} {named(person, name)}")
+                case _:
+                    return plain(USAGE)
+        except PairingError as error:
+            return plain(f"Not done: {error}.")
+
+    async def _find(self, who: str) -> tuple[Person, str | None]:
+        """The one person that `who` stands for, among those whom this owner decides on, and their name."""
+        found, owners = await self._matches(who), await self._api.pairing.owners()
+        if not (mine := [person for person in found if self._me in deciders(person, owners)]):
+            raise PairingError("that account has owners of its own")
+        if len(mine) > 1:
+            raise PairingError(f"say which one: {' or '.join(person.key for person in mine)}")
+        return mine[0], found[mine[0]]
+
+    async def _matches(self, who: str) -> dict[Person, str | None]:
+        """`who` is a code, a button's handle, a sender id or channel:account:id."""
+        pending, members = await asyncio.gather(self._api.pairing.pending(), self._api.pairing.members())
+        if found := {e.person: e.name for e in pending if who.upper() == e.code or who == handle_of(e)}:
+            return found
+        if who.startswith("#"):
+            raise PairingError(
+                "that request was decided, or is over an hour old. /pairing approve, with their id, still works"
+            )
+        known = (*pending, *members)
+        if found := {e.person: e.name for e in known if who in (e.person.sender_id, e.person.key)}:
+            return found
+        if who.isascii() and who.isdigit():
+            return {Person(self._me.channel, self._me.account_id, who): None}
+        if len(parts := who.split(":", 2)) == 3:
+            return {Person(*parts): None}
+        raise PairingError("no pending request has that code: it may be used, or over an hour old")
+
+    async def _list(self, page: int) -> None:
+        desk = self._api.pairing
+        owners, pending, members = await asyncio.gather(desk.owners(), desk.pending(), desk.members())
+        pending = [each for each in reversed(pending) if self._me in deciders(each.person, owners)]
+        members = [each for each in reversed(members) if self._me in deciders(each.person, owners)]
+        sections = {
+            "Waiting": [f"{each.code} {named(each.person, each.name)}" for each in pending],
+            "People": [f"{each.standing}, by {each.by}: {named(each.person, each.name)}" for each in members],
+        }
+        start, lines = (page - 1) * PAGE_LINES, list[str]()
+        for title, entries in sections.items():
+            lines += [f"{title}: {len(entries)}", *entries[start : start + PAGE_LINES], ""]
+        if max(len(pending), len(members)) > start + PAGE_LINES:
+            lines.append(f"More: /pairing {page + 1}")
+        lines += map(FULL.format, await desk.full_accounts())
+        hidden = [each.code for each in pending[start : start + PAGE_LINES]]
+        await self._api.send(self._call.conversation, plain(*lines, USAGE), hidden=hidden)
+
+    async def _invite(self, hours: float) -> None:
+        account = self._me.channel, self._me.account_id
+        invite = await self._api.pairing.invite(*account, by=self._me.key, hours=hours)
+        link = self._api.invite_link(*account, invite.code)
+        way = f"open this link is let in:\n{link}" if link else f"send me this is let in:\n{invite.code}"
+        payload = plain(f"For {hours:g} hours, the first person to {way}")
+        await self._api.send(self._call.conversation, payload, hidden=[invite.code])

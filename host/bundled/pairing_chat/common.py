@@ -1,0 +1,38 @@
+"""What the notices and the command share: who decides, and how a request is named."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+from ....hooks import (
+    PairingRequest,
+    Person,
+    Presentation,
+    ReplyPayload,
+)
+
+USAGE = (
+    "/pairing [PAGE] – list requests and people\n"
+    "/pairing approve, deny, block or revoke, then a code or an id\n"
+    "/pairing invite [HOURS] – let one person in"
+)
+FULL = "{} is full, so new senders get no code. Approve their id, or send them an invite."
+
+
+def handle_of(request: PairingRequest) -> str:
+    """Names one request in buttons and state, and gives nothing of its code away."""
+    return "#" + hashlib.sha256(f"{request.person.key} {request.expires}".encode()).hexdigest()[:20]
+
+
+def deciders(person: Person, owners: Sequence[Person]) -> Sequence[Person]:
+    """The owners of the person's account or, while it has none, all owners."""
+    return [o for o in owners if (o.channel, o.account_id) == (person.channel, person.account_id)] or owners
+
+
+def named(person: Person, name: str | None) -> str:
+    """The name comes last and in quotes, so that it cannot pass for an id or a code."""
+    return f"{person.key} {json.dumps(name, ensure_ascii=False)}" if name else person.key
+
+
+def plain(*lines: str) -> ReplyPayload:
+    return ReplyPayload("\n".join(lines), presentation=Presentation(plain=True))
