@@ -119,3 +119,8 @@ class ReplyPayload(Record, frozen=True):
     @property
     def media(self) -> tuple[str, ...]:
         return (self.media_url, *self.media_urls) if self.media_url else self.media_urls
+
+
+def is_url(media: str) -> bool:
+    """Any other item of a payload's media names a local file."""
+    return media.lower().startswith(("http://", "https://"))

@@ -12,7 +12,7 @@ import msgspec
 from discord.http import MultipartParameters, Route
 
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, NotSent, Pacing, Rate, Refused
-from ...hooks.messages import Attachment, Conversation
+from ...hooks.messages import Attachment, Conversation, is_url
 from ...hooks.settings import Settings
 from ..base import BaseChannel
 from ..formatting import Formatting
@@ -99,7 +99,7 @@ class DiscordChannel(BaseChannel):
     async def send(self, to: Conversation, chunk: Chunk, key: str) -> str:
         body = outgoing.message_body(chunk) | {"nonce": key, "enforce_nonce": True}
         file = None
-        if chunk.media and chunk.media.lower().startswith(("http://", "https://")):
+        if chunk.media and is_url(chunk.media):
             body["embeds"] = [outgoing.embed(chunk.media)]
         elif chunk.media:
             file = await asyncio.to_thread(outgoing.file_field, Path(chunk.media))

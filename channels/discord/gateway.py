@@ -26,7 +26,7 @@ logging.getLogger("discord.gateway").addFilter(lambda record: record.levelno > l
 IDENTIFY_GAP = 5.0
 """Seconds that Discord requires between new sessions in one bucket of shards."""
 _SPARE_SESSIONS = 10
-_SESSION_LOST = (4007, 4009)
+_SESSION_LOST = (4003, 4007, 4009)
 _COMPRESSION = utils._ActiveDecompressionContext.COMPRESSION_TYPE  # pyright: ignore[reportPrivateUsage]
 
 
@@ -51,11 +51,8 @@ class _Socket(DiscordWebSocket):
     async def listen(self, earlier: "_Socket | None", intents: Intents, shards: int) -> None:
         """Resume the earlier connection's session or begin one, and read until the connection ends."""
         if earlier:
-            self.session_id, self.sequence, self.gateway = (
-                earlier.session_id,
-                earlier.sequence,
-                earlier.gateway,
-            )
+            self.session_id, self.sequence = earlier.session_id, earlier.sequence
+            self.gateway = earlier.gateway
         await self.poll_event()  # HELLO, which starts the heartbeat
         if earlier:
             await self.resume()

@@ -12,7 +12,7 @@ from ...hooks.messages import Button
 
 log = logging.getLogger(__name__)
 
-MAX_UPLOAD = 10 * 2**20
+MAX_UPLOAD = 20 * 2**20
 MAX_COMMANDS = 100
 NO_PINGS: dict[str, Any] = {"parse": [], "replied_user": False}
 REPEAT_PAD = "\u2063"
@@ -27,7 +27,7 @@ def message_body(chunk: Chunk) -> dict[str, Any]:
 
 
 def _button(button: Button, taken: set[str]) -> dict[str, Any]:
-    label = _shorten(button.label, 80)
+    label = _shorten(button.label, 80)  # an emoji counts twice
     if button.url:
         return {"type": 2, "style": 5, "label": label, "url": button.url}
     custom_id = button.data or label

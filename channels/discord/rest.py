@@ -57,7 +57,8 @@ class Rest(HTTPClient):
         **kwargs: Any,
     ) -> Any:
         bucket = f"{route.key}:{route.major_parameters}"
-        if self._limited_until:
+        # An interaction must be answered within 3 s, and Discord's global limit does not cover it.
+        if self._limited_until and not route.path.startswith("/interactions/"):
             await self._wait_for_reset(bucket)
         headers = {"Authorization": self._authorization}
         data: aiohttp.FormData | bytes | None = None
@@ -100,9 +101,8 @@ class Rest(HTTPClient):
 
     async def identity(self) -> tuple[wire.User, wire.Application]:
         user = await self.request(Route("GET", "/users/@me"))
-        return msgspec.convert(user, wire.User), msgspec.convert(
-            await self.application_info(), wire.Application
-        )
+        application = await self.application_info()
+        return msgspec.convert(user, wire.User), msgspec.convert(application, wire.Application)
 
     async def history(self, channel_id: str, after: int) -> tuple[list[wire.Message], int | None]:
         """The next page of messages, oldest first, and the id to go on from if there may be more."""

@@ -13,7 +13,7 @@ from .platform import Upload
 def _user(number: int, name: str | None = None, is_bot: bool = False) -> Json:
     if number == BOT_ID:
         return BOT
-    return {"id": str(number), "username": f"user{number}", "global_name": name, "bot": is_bot}
+    return BOT | {"id": str(number), "username": f"user{number}", "global_name": name, "bot": is_bot}
 
 
 def _mentions(content: str) -> Json:

@@ -16,6 +16,16 @@ Json = dict[str, Any]
 
 TOKEN = "simulated.discord.token-for-tests"
 BOT_ID = 900_000_000_000_000_001
+APPLICATION: Json = {
+    "id": str(BOT_ID),
+    "name": "replylane",
+    "description": "",
+    "icon": None,
+    "bot_public": False,
+    "bot_require_code_grant": False,
+    "owner": {"id": "1", "username": "user1", "discriminator": "0", "avatar": None},
+    "verify_key": "",
+}
 BOT: Json = {"id": str(BOT_ID), "username": "replylane", "discriminator": "0", "avatar": None, "bot": True}
 GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES, MESSAGE_CONTENT = 1 << 0, 1 << 9, 1 << 12, 1 << 15
 
@@ -67,6 +77,7 @@ class Gateway:
         self.sessions_reset_after = 86_400.0
         self.identifies: list[Json] = []
         self.resumes = 0
+        self.heartbeats = 0
         self._guilds = guilds
         self._sessions: dict[str, _Session] = {}
         self._session_ids = itertools.count(1)
@@ -133,6 +144,7 @@ class Gateway:
         """Returns a close code if the frame earns one."""
         match frame["op"]:
             case 1:
+                self.heartbeats += 1
                 return connection.send(11)
             case 2 | 6 if frame["d"].get("token") != self.token:
                 return 4004

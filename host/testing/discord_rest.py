@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from .discord_gateway import BOT, Json, without_content
+from .discord_gateway import APPLICATION, BOT, Json, without_content
 from .discord_markdown import visible
 from .discord_rules import (
     MAX_UPLOAD,
@@ -75,7 +75,7 @@ class DiscordRest(DiscordWorld, ABC):
             case "GET", "users", "@me":
                 return answer(BOT)
             case "GET", "oauth2", "applications", "@me":
-                return answer({"id": BOT["id"], "flags": gateway.message_content_enabled << 19})
+                return answer(APPLICATION | {"flags": gateway.message_content_enabled << 19})
             case "GET", "gateway", "bot":
                 limit = {"total": 1000, "remaining": gateway.sessions_left, "max_concurrency": 16}
                 limit["reset_after"] = int(gateway.sessions_reset_after * 1000)

@@ -9,7 +9,7 @@ from aiohttp import web
 from ...hooks.messages import Button
 from .discord_gateway import Json
 
-MAX_UPLOAD = 10 * 2**20
+MAX_UPLOAD = 20 * 2**20
 
 
 def answer(body: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:

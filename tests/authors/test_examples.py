@@ -2,7 +2,6 @@ import ast
 import asyncio
 import runpy
 from pathlib import Path
-from types import SimpleNamespace
 
 import discord
 import pytest
@@ -104,8 +103,8 @@ async def test_a_tool_waits_for_an_owner(bot, button, paid):
     assert payments == paid
 
 
-async def expect_two_replies(platform, **details):
-    platform.say(USER, "it is hunter2", **details)
+async def expect_two_replies(platform):
+    platform.say(USER, "it is hunter2")
     await platform.wait_for(USER, "You said")
     assert platform.shown(USER) == ["[bot] One moment.", "[bot] You said: it is [hidden]"]
 
@@ -125,23 +124,17 @@ async def test_the_dispatcher_alone_in_a_python_telegram_bot_program():
 
 
 async def test_the_dispatcher_alone_in_a_discord_py_program(monkeypatch):
-    async def application_info():
-        """The simulator leaves out the application's fields that only `discord.Client` reads."""
-        return SimpleNamespace(id=1, flags=discord.ApplicationFlags(), interactions_endpoint_url=None)
-
     async with (
         SimulatedDiscord() as server,
         runpy.run_path(str(EXAMPLES / "inside_discord_bot.py"))["Client"]() as client,
     ):
         monkeypatch.setattr(discord.http.Route, "BASE", server.settings["api_root"])
-        monkeypatch.setattr(client, "application_info", application_info)
         await client.login(server.settings["token"])
         _, gateway, _ = await client.http.get_bot_gateway()
         assert URL(gateway).host == "127.0.0.1"
         monkeypatch.setattr(discord.gateway.DiscordWebSocket, "DEFAULT_GATEWAY", URL(gateway))
         running = asyncio.create_task(client.connect(reconnect=False))
         await until(lambda: server.connected or (running.done() and running.result()))
-        author = {"id": str(USER), "username": "ada", "discriminator": "0", "avatar": None}
-        await expect_two_replies(server, fields={"author": author})
+        await expect_two_replies(server)
         await client.close()
         await running

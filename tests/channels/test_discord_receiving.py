@@ -196,6 +196,15 @@ async def test_slash_commands(discord, inbox):
     assert discord.acknowledged[number]["data"]["flags"] == 64
 
 
+async def test_a_command_is_acknowledged_while_the_global_limit_is_used_up(discord, inbox):
+    async with running(discord, inbox) as channel:
+        await channel.set_commands({"new": ""})
+        channel._rest._limit("global", 60)
+        number = discord.slash(5, "new")
+        await until(lambda: discord.acknowledged)
+    assert list(discord.acknowledged) == [number]
+
+
 async def test_a_full_disk_loses_nothing(discord, inbox):
     async with running(discord, inbox):
         inbox.full = True
@@ -218,11 +227,12 @@ async def test_a_resumed_session_needs_no_history(discord, inbox, code):
     assert (discord.gateway.resumes, len(discord.gateway.identifies), discord.requests[HISTORY]) == (1, 1, 0)
 
 
-async def test_a_refused_resume_catches_up(discord, inbox):
+@pytest.mark.parametrize("ending", [{"resumable": False}, {"code": 4003}, {"code": 4009}], ids=str)
+async def test_a_lost_session_catches_up(discord, inbox, ending):
     async with running(discord, inbox):
         discord.say(5, "one")
         await inbox.got("one")
-        discord.disconnect(resumable=False)
+        discord.disconnect(**ending)
         discord.say(5, "missed")
         await inbox.got("missed")
     assert (discord.gateway.resumes, len(discord.gateway.identifies)) == (0, 2)
@@ -369,6 +379,29 @@ async def test_nothing_outlives_receiving(discord, inbox):
         await until(lambda: any("keep-alive" in thread.name for thread in threading.enumerate()))
     await until(lambda: not any("keep-alive" in thread.name for thread in threading.enumerate()))
     assert not [task for task in asyncio.all_tasks() if "Intake" in task.get_coro().__qualname__]
+
+
+@pytest.mark.parametrize("bot_platforms", [("discord",)])
+async def test_heartbeats_go_on_while_a_plain_handler_blocks(bot):
+    entered, released = threading.Event(), threading.Event()
+
+    def block(event):
+        entered.set()
+        released.wait(60)
+
+    simulated = bot.discord.gateway
+    simulated.heartbeat_interval = 0.01
+    await bot.start({"blocker": lambda api: api.on("before_dispatch", block)})
+    bot.say("hello")
+    try:
+        await until(entered.is_set)
+        before = simulated.heartbeats
+        await until(lambda: simulated.heartbeats > before + 3)
+        assert bot.chat.shown(5) == []
+    finally:
+        released.set()
+    await bot.idle()
+    assert (len(bot.chat.shown(5)), len(simulated.identifies), simulated.resumes) == (1, 1, 0)
 
 
 async def test_debug_logs_hold_no_secret_or_text(discord, inbox, caplog):

@@ -153,8 +153,8 @@ async def test_media(discord, channel, tmp_path):
     assert (file.text, file.upload.name, file.upload.data) == ("caption", path.name, b"data")
     assert image.raw["embeds"] == [{"image": {"url": "https://example.org/a.PNG?size=2"}}]
     assert link.upload.url == "https://example.org/a.pdf"
-    path.write_bytes(bytes(10 * 2**20 + 1))
-    with pytest.raises(Refused, match="limit of 10 MiB"):
+    path.write_bytes(bytes(20 * 2**20 + 1))
+    with pytest.raises(Refused, match="limit of 20 MiB"):
         await channel.send(TO, Chunk(media=str(path)), "d")
     with pytest.raises(Refused, match=r"cannot read gone\.txt"):
         await channel.send(TO, Chunk(media=str(tmp_path / "gone.txt")), "e")
