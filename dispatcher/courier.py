@@ -9,11 +9,10 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from ..hooks.channel import REPEAT_MARK, ChatMoved, Chunk, NotSent, Refused
-from ..hooks.messages import Conversation
+from ..hooks.messages import Conversation, is_url
 from ..hooks.tracing import note
 from .lane import DELIVER_SECONDS
 from .outbox import Outbox, Row
-from .payloads import is_url
 from .route import Route
 
 log = logging.getLogger("replylane.lane")

@@ -15,8 +15,3 @@ def as_payload(value: PayloadLike) -> ReplyPayload:
         return msgspec.json.decode(msgspec.json.encode(value), type=ReplyPayload)
     except (msgspec.ValidationError, TypeError, UnicodeError) as error:
         raise TypeError(f"not a reply payload: {error}") from None
-
-
-def is_url(media: str) -> bool:
-    """Anything else names a local file."""
-    return media.lower().startswith(("http://", "https://"))

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..hooks.channel import Refused, Unreachable
-from ..hooks.messages import ReplyPayload
+from ..hooks.messages import ReplyPayload, is_url
 from ..hooks.tracing import Trace, current_trace, note
 from .checkpoint import Checkpoint, Step, Withheld
 from .courier import Courier, Doubtful
 from .lane import Delivery, Lane, Stream
 from .outbox import Letter, Outbox, Progress, Row, reveal
-from .payloads import is_url
 from .preview import Preview
 from .route import Route
 

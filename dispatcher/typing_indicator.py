@@ -5,6 +5,10 @@ import contextlib
 import inspect
 from collections.abc import Callable
 
+from ..hooks.channel import NotSent
+from ..hooks.messages import Conversation
+from .route import Route
+
 
 class TypingIndicator:
     LONGEST_SECONDS = 60
@@ -43,6 +47,19 @@ class TypingIndicator:
                     except Exception:
                         failures += 1
                     await asyncio.sleep(self._every)
+
+
+async def show_typing(route: Route, to: Conversation) -> None:
+    """One request for the sign, if the platform's limits leave room for it."""
+    if not route.pacer.try_typing(to.chat_id):
+        return
+    await route.ready()
+    try:
+        await route.channel.typing(to)
+    except NotSent as error:
+        if error.retry_after:
+            route.pacer.pause(to.chat_id, route.channel.is_group(to), error.retry_after)
+        raise
 
 
 async def call(function: Callable[..., object] | None, *args: object) -> object:

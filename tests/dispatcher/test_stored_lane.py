@@ -13,13 +13,14 @@ from hypothesis import strategies as st
 from replylane.channels import BaseChannel
 from replylane.dispatcher import ReplyDispatcher, courier, preview
 from replylane.dispatcher.checkpoint import Checkpoint
-from replylane.dispatcher.outbox import Progress, Row
+from replylane.dispatcher.outbox import Letter, Progress, Row
 from replylane.dispatcher.pacing import Pacer
 from replylane.dispatcher.secrets import Secrets
 from replylane.dispatcher.stored_lane import StoredLane
+from replylane.dispatcher.typing_indicator import show_typing
 from replylane.hooks.channel import REPEAT_MARK, Chunk, MessageGone, NotSent, Pacing, Rate, Refused
 from replylane.hooks.dispatch import StageSpec
-from replylane.hooks.messages import Conversation
+from replylane.hooks.messages import Conversation, ReplyPayload
 from replylane.hooks.runner import HookRunner
 
 TO = Conversation("fake", "default", "1")
@@ -206,16 +207,76 @@ def test_nothing_is_lost_reordered_unchecked_or_repeated_unmarked(idempotent_for
     asyncio.run(play(idempotent_for, faults, steps))
 
 
-async def test_a_closed_lane_stores_what_comes_late_and_sends_nothing():
+@pytest.fixture
+async def parts():
     disk, checkpoint = Disk(), Checkpoint(HookRunner(), Secrets())
-    platform = Platform(0, [], checkpoint.step(StageSpec("stage", stage, previews="filter")))
+    platform = Platform(60, [], checkpoint.step(StageSpec("stage", stage, previews="filter")))
     committing = asyncio.create_task(disk.commit_regularly())
     lane = StoredLane(TO.key, platform, disk, checkpoint, lambda: None)
+    yield disk, platform, lane, ReplyDispatcher(lane, checkpoint, TO, {})
     lane.close()
-    dispatcher = ReplyDispatcher(lane, checkpoint, TO, {})
+    committing.cancel()
+
+
+def cleared(disk, *words):
+    return disk.new_row(TO.key, Letter(TO, ReplyPayload(), chunks=tuple(map(Chunk, words))))
+
+
+async def test_no_reply_takes_the_place_of_a_preview_from_before_a_crash(parts):
+    disk, platform, lane, dispatcher = parts
+    stray = cleared(disk, "preview")
+    stray.state, stray.progress.message_id = "preview", await platform.send(TO, Chunk("preview"), stray.key)
+    await platform.send(TO, Chunk("earlier"), "another key")
+    lane.adopt(stray, None)
+    dispatcher.send_final_reply("raw")
+    await dispatcher.wait_for_idle()
+    assert list(platform.messages.values()) == ["earlier", "ok"]
+
+
+@pytest.mark.parametrize("begun", [{"sent": 1}, {"in_flight": True}, {"doubts": 1}], ids=str)
+async def test_a_reply_that_has_begun_leaves_a_preview_alone(parts, begun):
+    disk, platform, lane, dispatcher = parts
+    dispatcher.stream("raw.\n")
+    await ticks(50)
+    assert list(platform.messages.values()) == ["preview."]
+    row = cleared(disk, "one", "two")
+    await platform.send(TO, Chunk("one"), row.key)
+    row.progress = Progress(first_tried=1e12, **begun)
+    lane.adopt(row, None)
+    dispatcher.mark_complete()
+    await lane.worker
+    assert list(platform.messages.values()) == ["one", "two"]
+
+
+async def test_a_preview_whose_send_got_no_answer_is_found_and_deleted(parts):
+    _, platform, _, dispatcher = parts
+    platform.faults.append("cut_after")
+    dispatcher.stream("raw.\n")
+    while platform.faults:
+        await ticks(1)
+    dispatcher.send_final_reply("raw")
+    await dispatcher.wait_for_idle()
+    assert (platform.ever_shown, list(platform.messages.values())) == (["preview.", "ok"], ["ok"])
+
+
+async def test_a_429_on_typing_pauses_the_chat(parts):
+    async def typing(to):
+        raise NotSent("429", retry_after=60)
+
+    _, platform, _, dispatcher = parts
+    platform.typing = typing
+    with pytest.raises(NotSent):
+        await show_typing(platform, TO)
+    dispatcher.send_final_reply("raw")
+    assert (await dispatcher.wait_for_idle()).counts == {"final": {"deferred": 1}}
+    assert platform.ever_shown == []
+
+
+async def test_a_closed_lane_stores_what_comes_late_and_sends_nothing(parts):
+    disk, platform, lane, dispatcher = parts
+    lane.close()
     dispatcher.stream("raw.\n")
     await ticks(50)
     dispatcher.send_final_reply("raw")
     await ticks(50)
-    committing.cancel()
     assert (platform.ever_shown, disk.accepted) == ([], {"ok"})
