@@ -36,7 +36,7 @@ def register(api: PluginApi) -> None:
 
 `api.on(name, handler, **options)` does the same. A handler is an `async def` or a plain `def`, and takes
 `(event)` or `(event, ctx)`. It returns `None` for no opinion, or the hook's result as a dict or as the typed
-class. Events, contexts and results are in `replylane.hooks.events`. They are frozen, and each handler gets its
+class. Import events, contexts and results from `replylane.hooks`. They are frozen, and each handler gets its
 own copy of any dict inside them. An unknown hook, a misplaced option or a wrong signature stops the plugin
 from loading, with the fix named.
 
@@ -94,6 +94,8 @@ one or a wrong type. Every failure is logged and shows in `replylane trace`. The
 - **refuse**: no later handler runs, and the operation does not happen.
 
 ## All hooks
+
+In the entries below, a `?` after a type means that the value may be `None`.
 
 """
 
@@ -219,9 +221,11 @@ def spell(hint, mentioned):
             if member not in mentioned:
                 mentioned.append(member)
             words.append(f"[{member.__name__}](#{member.__name__.lower()})")
-        else:
-            words.append("None" if member is NoneType else member.__name__)
-    return ", ".join(words[:-1]) + " or " + words[-1] if len(words) > 1 else words[0]
+        elif member is not NoneType:
+            words.append(member.__name__)
+    if NoneType in members(hint) and len(words) == 1:
+        return words[0] + "?"
+    return " or ".join(words + ["None"] * (NoneType in members(hint)))
 
 
 def field_notes(record):
@@ -236,45 +240,49 @@ def field_notes(record):
     return notes
 
 
-def table(title, record, mentioned, rules=None):
-    notes, rows = field_notes(record), [f"| {title} | Type | Notes |", "|---|---|---|"]
+def fields(title, record, mentioned, rules=None, inherited=()):
+    """A list item with the fields by type. Each field that has a note gets an item of its own under it."""
+    notes, by_type, noted = field_notes(record), {}, []
     for field in msgspec.structs.fields(record):
-        note = [notes.get(field.name)]
-        if title == "Result" and field.required:
-            note.insert(0, "Required.")
+        if field.name in inherited:
+            continue
+        note = ["Required." if title.startswith("Result") and field.required else None, notes.get(field.name)]
         if rules and field.name in rules:
             note.append(f"{rules[field.name].words.capitalize()}.")
-        rows.append(f"| `{field.name}` | {spell(field.type, mentioned)} | {' '.join(filter(None, note))} |")
-    return "\n".join(rows)
+        kind = spell(field.type, mentioned)
+        if any(note):
+            noted.append(f"  - `{field.name}` ({kind}): {' '.join(filter(None, note))}")
+        else:
+            by_type.setdefault(kind, []).append(f"`{field.name}`")
+    plain = "; ".join(f"{', '.join(names)} ({kind})" for kind, names in by_type.items())
+    return [f"- {title}: {plain}".rstrip(), *noted]
 
 
 def describe_hook(hook, mentioned):
-    facts = f"Event `{hook.event.__name__}`, context {spell(hook.context, mentioned)}"
-    facts += f", result `{hook.result.__name__}`." if is_record(hook.result) else "."
+    facts = [hook.description, f"Context: {spell(hook.context, mentioned)}."]
     if hook.own_options:
-        facts += " Also takes " + " and ".join(f"`{name}`" for name in hook.own_options) + "."
-    yield from (f"### {hook.name}", f"{hook.description} {facts}", table("Event", hook.event, mentioned))
+        facts.append("Also takes " + " and ".join(f"`{name}`" for name in hook.own_options) + ".")
+    if hook.merge.stop:
+        facts.append(f"`{hook.merge.stop}` skips the remaining handlers.")
+    items = fields(f"Event `{hook.event.__name__}`", hook.event, mentioned)
     if is_record(hook.result):
-        yield table("Result", hook.result, mentioned, hook.merge.rules)
-    stop = f"`{hook.merge.stop}` skips the remaining handlers. " if hook.merge.stop else ""
-    if stop or hook.merge.words:
-        yield (stop + hook.merge.words).strip()
+        items += fields(f"Result `{hook.result.__name__}`", hook.result, mentioned, hook.merge.rules)
+    return "\n".join([f"### {hook.name}", " ".join([*facts, hook.merge.words]).strip(), *items])
 
 
 def describe_type(kind, mentioned):
-    yield f"### {kind.__name__}"
-    if kind.__doc__:
-        yield inspect.cleandoc(kind.__doc__)
+    lines = [f"### {kind.__name__}", *([" ".join(kind.__doc__.split())] if kind.__doc__ else [])]
+    if is_record(kind) and kind.__base__ in mentioned:
+        title = f"Fields beside those of {spell(kind.__base__, mentioned)}"
+        return "\n".join(lines + fields(title, kind, mentioned, inherited=kind.__base__.__struct_fields__))
     if is_record(kind):
-        yield table("Field", kind, mentioned)
-        return
-    methods = []
+        return "\n".join(lines + fields("Fields", kind, mentioned))
     for name, method in inspect.getmembers(kind, inspect.isfunction):
         if not name.startswith("_"):
             call = f"{name}({', '.join(list(inspect.signature(method).parameters)[1:])})"
             wait = "await " if inspect.iscoroutinefunction(method) else ""
-            methods.append(f"- `{wait}{call}`" + (f": {inspect.getdoc(method)}" if method.__doc__ else ""))
-    yield "\n".join(methods)
+            lines.append(f"- `{wait}{call}`" + (f": {inspect.getdoc(method)}" if method.__doc__ else ""))
+    return "\n".join(lines)
 
 
 def reference():
@@ -283,10 +291,10 @@ def reference():
         budget = f"{hook.budget_ms // 1000} s" if hook.budget_ms else "none"
         link = f"[{hook.name}](#{hook.name.lower().replace('.', '')})"
         rows.append(f"| {link} | {hook.kind} | {budget} | {hook.on_failure} |")
-        sections += describe_hook(hook, mentioned)
+        sections.append(describe_hook(hook, mentioned))
     sections.append("## Types")
     for kind in mentioned:  # grows as types mention others
-        sections += describe_type(kind, mentioned)
+        sections.append(describe_type(kind, mentioned))
     return HEAD + "\n\n".join(["\n".join(rows), *sections]) + "\n"
 
 
