@@ -1,19 +1,19 @@
-"""Asks owners for a yes or no, with buttons. The answer goes through the store, so any host can take it."""
+"""Asks owners for a yes or no, with buttons. A question is open only while the process that asked it waits."""
 
 import asyncio
-import contextlib
+import json
 import logging
 import secrets
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, cast
 
+from ...dispatcher.visible import visible_text
 from ...hooks.budget import Budgeted
 from ...hooks.events import ApprovalDecision, ApprovalRequest, ApprovalResolution
 from ...hooks.merge import MAX_APPROVAL_MS
-from ...hooks.messages import Button, Conversation, Presentation, Record, ReplyPayload
+from ...hooks.messages import Button, Conversation, Presentation, ReplyPayload
 from ...hooks.tracing import note
-from ..store.values import to_json
 
 if TYPE_CHECKING:
     from ..flow.exchange import Exchange
@@ -23,7 +23,10 @@ log = logging.getLogger("replylane.agent")
 
 SCOPE = "approval"
 BUTTON = "approval"
-POLL_SECONDS = 0.1
+ANSWER_SIGNAL = "approval_answer"
+TAKEN_SIGNAL = "approval_taken"
+RELAY_SECONDS = 6  # as long as a silent host keeps its work
+CALLBACK_MS = 15_000
 CLOSED = "That request is no longer open."
 LABELS: dict[ApprovalDecision, str] = {
     "allow-once": "Allow once",
@@ -32,18 +35,20 @@ LABELS: dict[ApprovalDecision, str] = {
 }
 _MARKS = {"warning": "⚠️ ", "critical": "🛑 "}
 
+Choices = tuple[ApprovalDecision, ...]
 
-_ANSWER = f"UPDATE state SET value = $3 WHERE scope = '{SCOPE}' AND key = $1 AND value = $2 RETURNING 1"
 
-
-class _Question(Record, frozen=True):
-    choices: tuple[ApprovalDecision, ...]
-    answer: ApprovalDecision | None = None
+class _Question(NamedTuple):
+    choices: Choices
+    answer: asyncio.Future[ApprovalDecision]
 
 
 class Approvals:
     def __init__(self, host: "Host") -> None:
         self._host = host
+        self._open: dict[str, _Question] = {}
+        self._relayed: dict[str, asyncio.Event] = {}
+        """By ticket: the answers that another host has yet to confirm."""
 
     async def places_for(self, exchange: "Exchange") -> list[Conversation]:
         """The chat itself if an owner can be there, and the owners' own chats if someone else asked."""
@@ -55,7 +60,9 @@ class Approvals:
             try:
                 places.append(await self._host.accounts.direct_chat(owner))
             except Exception as error:
-                log.warning("cannot ask the owner %s for approval: %s", owner.key, error)
+                log.warning(
+                    "cannot ask the owner %s for approval: %s", owner.key, str(error) or type(error).__name__
+                )
         if places and exchange.message.is_group:
             return [here, *places]
         if places:
@@ -73,7 +80,7 @@ class Approvals:
             if request.on_resolution:
                 label, budgets = f"plugin {request.plugin_id}: on_resolution", self._host.hooks.budgets
                 callback = Budgeted(
-                    request.on_resolution, label, 15_000, owner=budgets, plugin_id=request.plugin_id
+                    request.on_resolution, label, CALLBACK_MS, owner=budgets, plugin_id=request.plugin_id
                 )
                 self._host.tasks.spawn(callback.call(resolution), label)
         return resolution
@@ -81,42 +88,81 @@ class Approvals:
     async def answer(self, words: str) -> str:
         """Take an owner's `<id> <decision>`, and give the reply."""
         id, _, word = words.strip().lower().partition(" ")
-        store = self._host.store
-        question = await store.state.get(SCOPE, id, _Question) if id.isalnum() else None
-        if question is None or question.answer:
+        if not (choices := await self._choices_of(id)):
             return CLOSED
-        if (decision := word.strip() or "allow-once") not in question.choices:
-            return f"Answer with one of: {', '.join(question.choices)}."
-        if not await store.db.fetch(
-            _ANSWER, id, to_json(question), to_json(_Question(question.choices, decision))
-        ):
-            return CLOSED  # another owner was first
+        if (decision := word.strip() or "allow-once") not in choices:
+            return f"Answer with one of: {', '.join(choices)}."
+        is_taken = self._take(id, decision) if id in self._open else await self._relay(id, decision)
+        if not is_taken:
+            return CLOSED
         return "Denied." if decision == "deny" else "Approved."
 
     async def _wait_for_answer(
         self, places: Sequence[Conversation], request: ApprovalRequest
     ) -> ApprovalResolution:
-        id, state = secrets.token_hex(4), self._host.store.state
-        choices, seconds = (
-            request.allowed_decisions or tuple(LABELS),
-            min(request.timeout_ms, MAX_APPROVAL_MS) / 1000,
-        )
-        state.set(SCOPE, id, _Question(choices), seconds)
-        buttons = tuple(Button(LABELS[choice], f"{BUTTON}:{id} {choice}") for choice in choices)
-        text = (
-            f"{_MARKS.get(request.severity or '', '')}{request.title}\n{request.description}\n\n"
-            f"An owner can press a button, or send /approve {id} {'|'.join(choices)}"
-        )
-        for place in places:
-            self._host.conversations.post(
-                place, ReplyPayload(text, presentation=Presentation((buttons,), plain=True)), kind="tool"
-            )
+        host, id = self._host, secrets.token_hex(4)
+        choices = request.allowed_decisions or tuple(LABELS)
+        seconds = min(request.timeout_ms, MAX_APPROVAL_MS) / 1000
+        question = self._open[id] = _Question(choices, asyncio.get_running_loop().create_future())
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while not ((question := await state.get(SCOPE, id, _Question)) and question.answer):
-                        await asyncio.sleep(POLL_SECONDS)
-                    return question.answer
-            return "timeout"
+            if host.cluster.is_shared:
+                host.signals[ANSWER_SIGNAL] = self._hear_answer
+                host.store.state.set(SCOPE, id, choices, seconds)
+            for place in places:
+                host.conversations.post(place, _as_message(id, request, choices), kind="tool")
+            await asyncio.wait([question.answer], timeout=seconds)
+            return question.answer.result() if question.answer.done() else "timeout"
         finally:
-            state.delete(SCOPE, id)
+            del self._open[id]
+            if host.cluster.is_shared:
+                host.store.state.delete(SCOPE, id)
+
+    async def _choices_of(self, id: str) -> Choices | None:
+        if question := self._open.get(id):
+            return question.choices
+        if self._host.cluster.is_shared and id.isalnum():
+            return await self._host.store.state.get(SCOPE, id, Choices)
+        return None
+
+    def _take(self, id: str, decision: ApprovalDecision) -> bool:
+        """False if the question does not wait here, or another owner was first."""
+        if (question := self._open.get(id)) is None or question.answer.done():
+            return False
+        question.answer.set_result(decision)
+        return True
+
+    async def _relay(self, id: str, decision: ApprovalDecision) -> bool:
+        """A killed host leaves its questions in the store, so only its word shows that it took the answer."""
+        ticket = secrets.token_hex(8)
+        taken = self._relayed[ticket] = asyncio.Event()
+        self._host.signals[TAKEN_SIGNAL] = self._hear_taken
+        try:
+            await self._host.store.db.signal(ANSWER_SIGNAL, f"{id} {decision} {ticket}")
+            return await asyncio.wait_for(taken.wait(), RELAY_SECONDS)
+        except TimeoutError:
+            return False
+        finally:
+            del self._relayed[ticket]
+
+    def _hear_answer(self, body: str) -> None:
+        id, decision, ticket = body.split()
+        if self._take(id, cast(ApprovalDecision, decision)):
+            self._host.store.db.signal(TAKEN_SIGNAL, ticket)
+
+    def _hear_taken(self, ticket: str) -> None:
+        if taken := self._relayed.get(ticket):
+            taken.set()
+
+
+def _as_message(id: str, request: ApprovalRequest, choices: Choices) -> ReplyPayload:
+    mark = _MARKS.get(request.severity or "", "")
+    subject = _spelled_out(f"{request.title}\n{request.description}")
+    text = f"{mark}{subject}\n\nAn owner can press a button, or send /approve {id} {'|'.join(choices)}"
+    buttons = tuple(Button(LABELS[choice], f"{BUTTON}:{id} {choice}") for choice in choices)
+    return ReplyPayload(text, presentation=Presentation((buttons,), plain=True))
+
+
+def _spelled_out(text: str) -> str:
+    """An owner must see all that will run, so escape what a screen, or the lane's own clean-up, would hide."""
+    text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    return text if visible_text(text).text == text else text.replace("<", "\\u003c")

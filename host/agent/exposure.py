@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from ..flow.exchange import Exchange
 
 SCOPE = "exposed"
-DELEGATING_TOOLS = ("spawn_agent", "cron")
-"""They hand the sender's rights to a new session."""
+DELEGATING_TOOLS = ("spawn_agent", "cron", "memory_save")
+"""What they are given reaches another session, which has the sender's rights and asks nobody."""
 
 REQUEST = ApprovalRequest(
     title="Use your rights for this?",

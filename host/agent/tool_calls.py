@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ...dispatcher.visible import visible_text
 from ...hooks import catalog, events
 from ...hooks.budget import Expired
 from ...hooks.models import ChatMessage, ToolCall
@@ -178,13 +177,6 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
     return params
 
 
-def _spelled_out(params: dict[str, Any]) -> str:
-    """An owner must see all that will run, so escape what a screen, or the lane's own clean-up, would hide."""
-    text = json.dumps(params, ensure_ascii=False, indent=1)
-    text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
-    return text if visible_text(text).text == text else text.replace("<", "\\u003c")
-
-
 async def _get_approval(
     turn: TurnState, ctx: ToolContext, params: dict[str, Any], request: events.ApprovalRequest
 ) -> bool:
@@ -195,9 +187,8 @@ async def _get_approval(
     may_stand = "allow-always" in (request.allowed_decisions or ("allow-always",))
     if may_stand and await host.store.state.get(ALWAYS_SCOPE, standing_key):
         return False
-    details = (
-        f"{request.description}\n\nAsked for by {exchange.person.key}\n{ctx.tool_name} {_spelled_out(params)}"
-    )
+    arguments = json.dumps(params, ensure_ascii=False, indent=1)
+    details = f"{request.description}\n\nAsked for by {exchange.person.key}\n{ctx.tool_name} {arguments}"
     resolution = await host.approvals.ask(
         await host.approvals.places_for(exchange), replace(request, description=details)
     )
