@@ -56,7 +56,7 @@ class Prompt:
         return "\n\n".join(filter(None, [*first, text, *last]))
 
 
-async def resolve_model(turn: TurnState) -> events.BeforeAgentStartResult | None:
+async def resolve_model(turn: TurnState, *, loads_history: bool) -> events.BeforeAgentStartResult | None:
     """Gives `before_agent_start`'s result, whose prompt fields apply later."""
     message = turn.exchange.message
     resolved = await turn.ask(
@@ -68,6 +68,8 @@ async def resolve_model(turn: TurnState) -> events.BeforeAgentStartResult | None
             ),
         ),
     )
+    if loads_history:
+        await turn.load_history()
     started = await turn.ask(
         catalog.BEFORE_AGENT_START,
         lambda: events.BeforeAgentStartEvent(prompt=message.text, messages=tuple(turn.history)),

@@ -78,6 +78,12 @@ class TurnState:
         if self.host.hooks.has(hook):
             self.host.hooks.emit(hook, event(), self.context)
 
+    async def load_history(self) -> None:
+        """For a session that was opened without it."""
+        stored, history, self.injections = await self.host.store.sessions.for_turn(self.session.key)
+        if stored and stored.id == self.session.id:  # one that has just begun may not be on disk yet
+            self.history = history
+
     async def resume(self) -> None:
         """Take up the steps that were recorded before a restart."""
         if self.exchange.job.has_steps:

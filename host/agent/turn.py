@@ -32,6 +32,9 @@ NO_ANSWER = "The model gave no answer. Please try again."
 OUT_OF_STEPS = "I stopped after {} steps without finishing. Tell me to go on if you want me to."
 DECLINED = "My model declined to answer that."
 
+# Without handlers of these, the session and its history come in one query.
+_BEFORE_HISTORY = (catalog.BEFORE_AGENT_REPLY, catalog.BEFORE_MODEL_RESOLVE)
+
 
 class Turn:
     def __init__(self, exchange: "Exchange") -> None:
@@ -44,13 +47,13 @@ class Turn:
         self._revisions = Counter[str]()
         self._is_cleared = False
         self._was_answered = False
+        self._loads_late = any(map(exchange.host.hooks.has, _BEFORE_HISTORY))
         self._began = time.perf_counter()
 
     async def run(self) -> PayloadLike | None:
         """The final reply. Pass it to `conclude`, as after any other ending."""
-        turn = self._state = TurnState(
-            self._exchange, await self._exchange.host.sessions.open(self._exchange)
-        )
+        opened = await self._exchange.host.sessions.open(self._exchange, with_history=not self._loads_late)
+        turn = self._state = TurnState(self._exchange, opened)
         await turn.resume()
         self._is_cleared = bool(turn.steps)
         try:
@@ -91,7 +94,7 @@ class Turn:
             claim = await turn.ask(catalog.BEFORE_AGENT_REPLY, lambda: events.BeforeAgentReplyEvent(text))
             if claim:
                 return claim.reply
-        started = await resolve_model(turn)
+        started = await resolve_model(turn, loads_history=self._loads_late)
         turn.steps = turn.steps or [await user_message(self._exchange)]
         prompt = await build_prompt(turn, started)
         window = Window(turn, prompt)

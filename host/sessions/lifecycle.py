@@ -40,9 +40,15 @@ class Sessions:
         """One run a session, whichever conversations share it."""
         return self._host.cluster.exclusive(f"session {key}")
 
-    async def open(self, exchange: "Exchange") -> Opened:
+    async def open(self, exchange: "Exchange", *, with_history: bool = True) -> Opened:
         """The message's session, started anew if there is none or it is stale."""
-        session, history, injections = await self._host.store.sessions.for_turn(exchange.session_key)
+        tables, key = self._host.store.sessions, exchange.session_key
+        history: list[ChatMessage] = []
+        injections: dict[str, events.Injection] = {}
+        if with_history:
+            session, history, injections = await tables.for_turn(key)
+        else:
+            session = await tables.current(key)
         reason = None
         if session and not exchange.job.has_steps:
             reason = stale_reason(

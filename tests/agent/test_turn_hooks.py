@@ -59,6 +59,26 @@ async def test_a_hook_chooses_the_model_for_one_turn(bot, hook):
     assert used == [("openai", "unlisted"), ("anthropic", "other"), ("openai", "simulated")]
 
 
+@pytest.mark.parametrize("hook", ["before_agent_reply", "before_model_resolve"])
+async def test_history_and_injections_load_after_the_first_hooks(bot, hook):
+    def early(api):
+        @api.on(hook)
+        async def inject(event, ctx):
+            await api.inject(ctx.session_key, "early")
+
+    await bot.start(early, session={"reset": {"mode": "idle", "idle_minutes": 60}})
+    bot.model.reply("first")
+    await bot.ask("one")
+    await bot.ask("two")
+    assert seen(bot) == ["one", "first", "early\n\ntwo"]
+
+    session = await bot.host.store.sessions.current(key_of())
+    session.last_input -= 7200
+    await bot.host.store.sessions.save(session)
+    await bot.ask("three")
+    assert seen(bot) == ["early\n\nthree"]
+
+
 async def test_context_pieces_join_in_order_and_last_one_turn(bot):
     def shaper(api):
         @api.command("note")
