@@ -74,7 +74,8 @@ async def _read(exchange: "Exchange", attachment: Attachment) -> str | Image | R
     except Refused as refusal:
         return refusal
     except Exception as error:
-        log.warning("an attachment of message %d failed: %s", exchange.job.id, error or type(error).__name__)
+        cause = str(error) or type(error).__name__
+        log.warning("an attachment of message %d failed: %s", exchange.job.id, cause)
         return Refused("it did not load, so please send it again")
 
 

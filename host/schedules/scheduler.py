@@ -108,9 +108,8 @@ class Scheduler:
         try:
             to = schedule.conversation = await self._chat_of(schedule)
         except Exception as error:
-            back_off(
-                schedule, host.secrets.mask(f"its chat was not found: {str(error) or 'timed out'}"), None
-            )
+            cause = host.secrets.mask(str(error) or type(error).__name__)
+            back_off(schedule, f"its chat was not found: {cause}", None)
             if (await self._table.save(schedule))[0]:
                 tell_moved(host, schedule)
             return

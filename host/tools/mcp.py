@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 class McpServers:
     def __init__(self, settings: Mapping[str, McpServerSettings]) -> None:
         if settings and find_spec("mcp") is None:
-            raise ModuleNotFoundError("MCP servers need an extra: pip install 'replylane[mcp]'", name="mcp")
+            raise ModuleNotFoundError(
+                "MCP servers need the `mcp` extra. In the checkout, run: pip install '.[mcp]'", name="mcp"
+            )
         self._settings = settings
         self._servers: list[McpServer] = []
 

@@ -14,15 +14,15 @@ from pydantic import Field
 from yarl import URL
 
 from ...hooks.tools import ToolError
-from ..models.http import read_up_to
+from ..models.http import describe, read_up_to
 from .function import FunctionTool
-from .html_text import html_to_text
 from .settings import WebFetchSettings
 
 PAGE_CHARACTERS = 12_000
 MAX_REDIRECTS = 5
 _HEADERS = {"User-Agent": "replylane", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 _TEXT_TYPE = re.compile(r"text/.*|application/(.*\+)?(json|xml|javascript|yaml|toml)")
+# These are slow, or give text that cannot be stored.
 _PYTHON_ONLY_CODECS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7")
 _NAT64 = IPv6Network("64:ff9b::/96")
 _UNICAST = IPv6Network("2000::/3")
@@ -82,10 +82,11 @@ def web_fetch_tool(
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError, ValueError) as error:
             raise ToolError(f"Not a usable http(s) address: {error}") from None
         except aiohttp.ClientError as error:
-            raise ToolError(f"The fetch failed: {error}") from None
+            raise ToolError(f"The fetch failed: {describe(error)}") from None
         end = offset + PAGE_CHARACTERS
-        more = f"\n[{len(text) - end} more characters: fetch again with offset={end}.]" * (end < len(text))
-        return text[offset:end] + more or f"[The text ends at offset {len(text)}.]"
+        if end < len(text):
+            return f"{text[offset:end]}\n[{len(text) - end} more characters: fetch again with offset={end}.]"
+        return text[offset:] or f"[The text ends at offset {len(text)}.]"
 
     return FunctionTool(web_fetch)
 
@@ -102,13 +103,13 @@ async def _fetch(http: aiohttp.ClientSession, url: str, limit: int) -> str:
         data = await read_up_to(response, limit + 1)
     charset = response.charset or "utf-8"
     try:
-        if (
-            codecs.lookup(charset).name in _PYTHON_ONLY_CODECS
-        ):  # slow, or they give text that cannot be stored
+        if codecs.lookup(charset).name in _PYTHON_ONLY_CODECS:
             raise LookupError
         text = data[:limit].decode(charset, "replace").removeprefix("\ufeff")
     except LookupError:
         raise ToolError(f"The page names an unknown character set, {charset!a}.") from None
     if "html" in kind:
+        from .html_text import html_to_text
+
         text = await asyncio.to_thread(html_to_text, text, str(response.url))
-    return text + f"\n[Only the first {limit:,} bytes were read.]" * (len(data) > limit)
+    return f"{text}\n[Only the first {limit:,} bytes were read.]" if len(data) > limit else text

@@ -251,7 +251,7 @@ async def test_after_a_kill_the_binding_holds_and_the_prompt_is_not_run_twice(bo
 
 async def test_a_missing_extra_or_a_wrong_key_stops_the_start_with_the_fix(bot, monkeypatch):
     monkeypatch.setitem(sys.modules, "acp", None)
-    with pytest.raises(ConfigError, match=r'pip install "replylane\[acp\]"'):
+    with pytest.raises(ConfigError, match=r"pip install '\.\[acp\]'"):
         await bot.start(plugins=plugins())
     with pytest.raises(ConfigError, match=r"agents\.coder\.comand"):
         await bot.start(plugins=plugins(agent={"comand": "x"}))

@@ -114,7 +114,7 @@ def test_ids_are_valid_and_distinct():
 def test_a_missing_extra_names_the_fix(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     assert McpServers({}).tools() == []
-    with pytest.raises(ModuleNotFoundError, match=r"replylane\[mcp\]"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install '\.\[mcp\]'"):
         McpServers({"demo": McpServerSettings(**STDIO)})
 
 

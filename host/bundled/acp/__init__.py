@@ -9,7 +9,9 @@ from .settings import AcpSettings
 def register(api: PluginApi) -> None:
     settings = api.config(AcpSettings)
     if find_spec("acp") is None:
-        raise ModuleNotFoundError('outside agents need the acp extra: pip install "replylane[acp]"')
+        raise ModuleNotFoundError(
+            "outside agents need the `acp` extra. In the checkout, run: pip install '.[acp]'"
+        )
     from .chats import Chats
 
     chats = Chats(api, settings)
