@@ -112,8 +112,9 @@ def test_a_stream_cut_anywhere_fails_or_is_whole(wire, reader):
 @pytest.mark.parametrize(("wire", "reader"), PROTOCOLS)
 def test_limits(wire, reader):
     quarter = "a" * (MAX_REPLY_CHARACTERS // 4)
-    assert len(read(reader, stream(wire, Answer(deltas=[quarter] * 3))).message.content) == 3 * len(quarter)
-    for answer in (Answer(deltas=[quarter] * 5), Answer(reasoning=quarter * 5)):
+    almost = [quarter] * 3 + [quarter[1000:]]  # a block's start counts too
+    assert read(reader, stream(wire, Answer(deltas=almost))).message.content == "".join(almost)
+    for answer in (Answer(deltas=[quarter] * 4 + ["a"]), Answer(reasoning=quarter * 5)):
         assert "longer than" in str(outcome(reader, stream(wire, answer)))
     for start in (b"data: ", b"{"):
         with pytest.raises(ModelError, match="larger than"):

@@ -118,6 +118,31 @@ async def test_a_job_answers_in_its_own_thread_and_not_in_the_last_active_chat(b
     assert bot.chat.shown(OWNER) == ["You said: elsewhere"]
 
 
+async def test_the_operators_job_stays_in_its_forum_topic_and_passes_the_send_hooks(bot, seen):
+    def rewriter(api):
+        api.on("reply_payload_sending", lambda event: {"payload": {"text": f"{event.payload.text} one"}})
+        api.on("message_sending", lambda event: {"content": f"{event.content} two"})
+
+    await bot.start(seen.plugin, rewriter, channel={"group_policy": "open"})
+    group = bot.chat.group()
+    topic, other = bot.chat.thread(group), bot.chat.thread(group)
+    job = await timetable(bot).add("hello", every="1h", group=str(group), thread=str(topic))
+    await bot.ask("elsewhere", OWNER, chat=group, thread=other, mention=True)
+    bot.model.reply("Due:")
+
+    assert (await run(bot, seen, job.id)).delivery_status == "delivered"
+    last = bot.chat.messages(group)[-1]
+    assert (last.text, last.thread) == ("Due: one two", topic)
+
+
+async def test_a_send_hook_can_stop_a_jobs_answer(bot, seen):
+    await bot.start(seen.plugin, lambda api: api.on("message_sending", lambda event: {"cancel": True}))
+    job = await timetable(bot).add("hello", every="1h")
+
+    assert (await run(bot, seen, job.id)).delivery_status == "not-delivered"
+    assert bot.chat.ever_shown(OWNER) == []
+
+
 async def test_the_operators_job_for_a_group_shares_that_groups_session(bot, seen, each_platform):
     await bot.start(seen.plugin, channel={"group_policy": "open"})
     group = bot.chat.group()
@@ -139,12 +164,22 @@ async def test_a_job_follows_its_group_into_a_supergroup(bot, seen):
     assert len(bot.chat.shown(moved)) == 1
 
 
-async def test_a_jobs_prompt_does_not_grow_from_run_to_run(bot, seen):
-    await bot.start(seen.plugin)
-    job = await timetable(bot).add("hello", every="1h")
-    for _ in range(30):
-        await run(bot, seen, job.id)
+@pytest.mark.sqlite_only
+@pytest.mark.timeout(300)
+async def test_a_jobs_prompt_does_not_grow_in_500_runs(bot):
+    changes = asyncio.Queue()
 
+    async def keep(event):
+        changes.put_nowait(event.action)
+
+    await bot.start(lambda api: api.on("cron_changed", keep))
+    job = await timetable(bot).add("hello", every="1h")
+    for _ in range(500):
+        await make_due(bot, job.id)
+        while await changes.get() != "finished":
+            pass
+
+    assert len(bot.model.requests) == 500
     assert {len(request.messages) for request in bot.model.requests} == {1}
     assert len(bot.model.requests[-1].prompt) - len(bot.model.requests[0].prompt) < len("Wednesday")
     assert len(await bot.host.store.sessions.latest(1000)) == 1

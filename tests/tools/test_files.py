@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from replylane.hooks.tools import ToolError
-from replylane.host.tools.files import apply_patch_tool, read_tool
-from replylane.host.tools.patch import edit, parse
+from replylane.host.tools.files import MAX_PATCHED_BYTES, apply_patch_tool, read_tool
+from replylane.host.tools.patch import MAX_FILES, MAX_HUNKS, MAX_PATCH_CHARACTERS, edit, parse
 from replylane.host.tools.workspace import inside
 
 
@@ -173,3 +173,29 @@ def test_any_patch_applies_or_gives_a_tool_error(lines, text):
         for change in parse(patch("\n".join([PIECES[0], *lines]))):
             removed = sum(line[0] == "-" for hunk in change.hunks for line in hunk.lines)
             assert edit(text, change).count("\n") >= text.count("\n") - removed
+
+
+@pytest.mark.parametrize(
+    ("body_of", "limit", "cause"),
+    [
+        (lambda n: "\n".join(f"*** Delete File: {i}" for i in range(n)), MAX_FILES, "1 to 100 files"),
+        (lambda n: "*** Update File: f" + "\n@@\n+x" * n, MAX_HUNKS, "at most 1000 hunks"),
+        (
+            lambda n: "*** Add File: f\n+".ljust(n - len(patch("")), "x"),
+            MAX_PATCH_CHARACTERS,
+            "longer than 2,097,152",
+        ),
+    ],
+    ids=["files", "hunks", "characters"],
+)
+def test_a_patch_is_refused_just_past_each_limit(body_of, limit, cause):
+    assert parse(patch(body_of(limit)))
+    with pytest.raises(ToolError, match=cause):
+        parse(patch(body_of(limit + 1)))
+
+
+async def test_a_file_is_patched_up_to_the_size_limit(workspace, apply):
+    (workspace / "f").write_text("x" * (MAX_PATCHED_BYTES - 1) + "\n")
+    assert await apply("*** Update File: f\n+") == "Updated f"
+    with pytest.raises(ToolError, match="larger than 8,388,608"):
+        await apply("*** Update File: f\n+")
