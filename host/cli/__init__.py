@@ -44,6 +44,7 @@ plugins.app.command("remove")(install.remove_plugin)
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make many objects and little garbage. `run` lowers it once started
     try:
         if any("\udc80" <= char <= "\udcff" for word in sys.argv[1:] for char in word):
             raise Refusal("an argument is not UTF-8 text")

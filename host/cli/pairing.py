@@ -37,19 +37,19 @@ def _me() -> str:
 @app.command("list")
 def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show pending requests, and the latest people approved or blocked."""
-    from ...pairing import full_accounts
 
-    async def read(operator: "Operator") -> "tuple[list[PairingRequest], list[Member]]":
-        return await operator.pairing.pending(), await operator.pairing.members()
+    async def read(operator: "Operator") -> "tuple[list[PairingRequest], list[Member], list[str]]":
+        desk = operator.pairing
+        return await desk.pending(), await desk.members(), await desk.full_accounts()
 
-    pending, everyone = look(config, read)
+    pending, everyone, full = look(config, read)
     members = everyone[-limit:]
     more = len(everyone) - len(members)
     if as_json:
         return print_json({"pending": pending, "members": members, "more_members": more})
     requests = [(each.code, each.person.key, when(each.expires), each.name) for each in pending]
     print_table(("code", "sender", "expires", "name"), requests, "No requests are pending.")
-    for account in full_accounts(pending):
+    for account in full:
         say(f"{account} is full, so new senders get no code. Approve their id, or send them an invite.")
     say()
     people = [(each.standing, each.person.key, each.by, when(each.at), each.name) for each in members]

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import gc
 import logging
 import signal
 import sys
@@ -78,6 +77,7 @@ def _allow_many_sockets() -> None:
 
 
 async def _serve(config: "Config", sources: "Sources") -> None:
+    from ..collector import tune_collector
     from ..config import ConfigError
     from ..host import Host
     from ..logs import configure_logging
@@ -103,7 +103,7 @@ async def _serve(config: "Config", sources: "Sources") -> None:
             loop.add_signal_handler(number, stop)
     try:
         async with host:
-            gc.freeze()  # what is loaded by now stays, so no later collection need look at it
+            host.tasks.spawn(tune_collector(host), "garbage collection")
             host.tasks.spawn(_offer_ownership(host), "the claim code")
             watching = host.tasks.spawn(reloader.run(), "reloading")
             try:

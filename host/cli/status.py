@@ -24,9 +24,10 @@ def status(
     config: ConfigOption = None,
 ) -> None:
     """Show the running hosts, each channel's health, and the queues."""
-    from ..monitor import read_hosts, read_queues
 
     async def read(operator: "Operator") -> "tuple[Config, list[HostStatus], Queues]":
+        from ..monitor import read_hosts, read_queues
+
         return operator.config, await read_hosts(operator.store), await read_queues(operator.store)
 
     loaded, hosts, queues = look(config, read)
