@@ -74,12 +74,15 @@ class Pacer:
             if chat.opens_at() <= now:  # else another of its threads came first, or a 429
                 return self._take(chat, now)
 
+    def is_crowded(self) -> bool:
+        """Whether the bot as a whole has no room to spare for previews."""
+        share = self.PREVIEW_SHARE / self.hosts
+        return self._line.locked() or bool(self._bot and self._bot.opens_at(share) > time.monotonic())
+
     def try_preview(self, chat_id: str, is_group: bool) -> float | None:
         """As `wait_turn`, but `None` if there is no room to spare."""
         chat, now = self._chat(chat_id, is_group), time.monotonic()
-        if chat.opens_at(self.PREVIEW_SHARE) > now or self._line.locked():
-            return None
-        if self._bot and self._bot.opens_at(self.PREVIEW_SHARE / self.hosts) > now:
+        if chat.opens_at(self.PREVIEW_SHARE) > now or self.is_crowded():
             return None
         return self._take(chat, now)
 

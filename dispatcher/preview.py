@@ -158,6 +158,11 @@ class Preview:
         interval = EVERY_SECONDS * (3 if channel.is_group(to) else 1) if channel.pacing.chat else 0.05
         stream.has_ended = not (channel.can_edit or channel.can_draft(to))
         while not stream.has_ended:
+            if (
+                self._route.pacer.is_crowded()
+            ):  # with many streams, most ticks end here, before any text is built
+                await asyncio.sleep(interval * random.uniform(1, 2))
+                continue
             text = None if self._lane_is_busy() else self._new_text(stream)
             turn = self._route.pacer.try_preview(to.chat_id, channel.is_group(to)) if text else None
             if text and turn and (chunk := await self._next_chunk(stream, text)):
@@ -207,9 +212,8 @@ class Preview:
             note("preview", "", f"failed: {str(error) or type(error).__name__}")
             self._shown = None
             # After a 429, what the platform still allows belongs to the reply.
-            stream.has_ended = isinstance(error, Refused | ChatMoved) or self._route.pacer.is_paused(
-                to.chat_id
-            )
+            is_paused = self._route.pacer.is_paused(to.chat_id)
+            stream.has_ended = is_paused or isinstance(error, Refused | ChatMoved)
         finally:
             self._request = None
 
