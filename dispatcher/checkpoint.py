@@ -78,6 +78,11 @@ class Checkpoint:
     def step(self, spec: StageSpec, plugin_id: str | None = None) -> Step:
         return Step(spec, self._hooks, plugin_id)
 
+    @property
+    def has_handlers(self) -> bool:
+        """Whether any hook will be given a reply's `Origin`."""
+        return bool(self._send_handlers()) or self._hooks.has(catalog.MESSAGE_SENT)
+
     def guards(self) -> list[str]:
         """The send hooks that a stored payload may not go without."""
         return [f"{each.hook.name} of {each.plugin_id}" for each in self._send_handlers() if each.fail_closed]
@@ -184,6 +189,7 @@ def _context(letter: Letter) -> events.MessageContext:
         run_id=origin.run_id,
         message_id=origin.message_id,
         sender_id=origin.sender_id,
+        runtime_identity=origin.identity,
         turn=events.TurnInfo(origin.run_id) if origin.run_id else None,
         channel_context=events.ChannelContext(origin.sender_id, to.chat_id),
     )

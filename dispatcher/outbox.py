@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from ..hooks.channel import Chunk
+from ..hooks.events import RuntimeIdentity
 from ..hooks.messages import Conversation, Record, ReplyKind, ReplyPayload
 from ..hooks.models import Usage
 
@@ -21,6 +22,7 @@ class Origin(Record, frozen=True):
     usage: Usage | None = None
     plugins: tuple[str, ...] = ()
     """The plugins whose own sends led to this one. None of them may send again because of it."""
+    identity: RuntimeIdentity | None = None
 
 
 class Letter(Record, frozen=True):

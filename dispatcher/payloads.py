@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ..hooks.dispatch import PayloadLike
+from ..hooks.dispatch import PayloadLike, payload_fields
 from ..hooks.messages import ReplyPayload
 
 
@@ -12,6 +12,6 @@ def as_payload(value: PayloadLike) -> ReplyPayload:
         if isinstance(value, str):
             value.encode()
             return ReplyPayload(value)
-        return msgspec.json.decode(msgspec.json.encode(value), type=ReplyPayload)
+        return msgspec.json.decode(msgspec.json.encode(payload_fields(value)), type=ReplyPayload)
     except (msgspec.ValidationError, TypeError, UnicodeError) as error:
         raise TypeError(f"not a reply payload: {error}") from None

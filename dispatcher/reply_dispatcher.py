@@ -4,12 +4,13 @@ import asyncio
 import inspect
 import logging
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from ..hooks.budget import ON_LOOP_SECONDS
+from ..hooks.budget import ON_LOOP_SECONDS, running_loop
 from ..hooks.channel import NotSent
 from ..hooks.dispatch import STAGE_BUDGET_MS, Outcome, PayloadLike, Previews, Receipt, Stage, StageSpec
 from ..hooks.messages import Conversation, ReplyKind, ReplyPayload
@@ -95,7 +96,15 @@ class ReplyDispatcher:
     def mark_complete(self) -> None:
         self._on_loop(self._complete)
 
-    async def wait_for_idle(self) -> Receipt:
+    def wait_for_idle(self) -> Coroutine[Any, Any, Receipt]:
+        if threading.get_ident() == self._thread:
+            return self._receipt_when_idle()
+        future = asyncio.run_coroutine_threadsafe(self._receipt_when_idle(), self._loop)
+        if running_loop() is None:
+            return cast(Any, future.result())
+        return asyncio.wait_for(asyncio.wrap_future(future), None)
+
+    async def _receipt_when_idle(self) -> Receipt:
         while self._pending:
             self._idle = self._idle or asyncio.Event()
             await self._idle.wait()
@@ -104,9 +113,9 @@ class ReplyDispatcher:
         propagate = self._options.get("propagate_retryable_no_send_failure")
         if propagate and self._unsent and not (is_visible or is_pending):
             raise self._unsent
-        return Receipt(
-            {kind: dict(counts) for kind, counts in self._outcomes.items()}, is_visible, is_pending
-        )
+        counts = defaultdict[ReplyKind, dict[Outcome, int]](Counter)
+        counts.update((kind, Counter(outcomes)) for kind, outcomes in self._outcomes.items())
+        return Receipt(counts, is_visible, is_pending)
 
     def _on_loop(self, function: Callable[..., T], *args: object) -> T:
         if threading.get_ident() == self._thread:

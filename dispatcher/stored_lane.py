@@ -147,8 +147,11 @@ class StoredLane(Lane[_Item]):
             checked = (ref if is_url(ref) else self._route.local_file(ref) for ref in media)
             shown = replace(shown, media_url=None, media_urls=tuple(checked))
         chunks = tuple(self._route.channel.render(shown))
-        row.letter = replace(row.letter, payload=payload, chunks=chunks)
-        self._outbox.save(row)  # the first send waits for a later write, and so for this one
+        cleared = replace(row.letter, payload=payload, chunks=chunks)
+        self._outbox.save(
+            replace(row, letter=cleared)
+        )  # the first send waits for a later write, and so for this
+        row.letter = cleared  # only now, so that a row that cannot be stored can still be held as it was
         return bool(chunks)
 
     async def _send(self, delivery: Delivery, row: Row) -> None:

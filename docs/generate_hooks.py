@@ -61,7 +61,7 @@ Handlers start by descending `priority`, then in the order in which they were re
 | `registration_id` | all | Names an evaluator in its outcome. The plugin's id by default. |
 | `timeout_ms` | all but sync | The handler's budget. Ignored, with a warning, unless finite and positive. |
 | `cancel_on_timeout` | all but sync | Cancel the handler when its budget expires. A thread cannot be cancelled. |
-| `fail_closed` | where listed | A failure withholds the payload, skips the write or vetoes the proposal. |
+| `fail_closed` | where listed | A failure withholds the payload, skips the write, refuses the subagent or vetoes the proposal. |
 | `previews` | where listed | `"filter"`: also run on every live preview, with `event.is_preview` set. `"ignore"`: see final text only; not allowed with `fail_closed`. A handler that says neither turns previews off. `transform_llm_output` and `before_agent_finalize` see whole answers only, so there `"filter"` turns them off too. |
 | `matcher` | where listed | The tool names to run for, caseless and without wildcards. All tools by default. |
 | `eligible_triggers` | where listed | Any of `user`, `heartbeat`, `cron`. A bad list restricts nothing, with a warning. |
@@ -87,10 +87,11 @@ that blocks cannot be: it stops every chat, and the log names it.
 ## Failures
 
 A handler fails when it raises, outlasts its budget or returns a malformed result: an unknown key, a missing
-one or a wrong type. Every failure is logged and shows in `replylane trace`. Then the hook's policy applies:
+one or a wrong type. A field set to `None` counts as left out, and a string is a payload. Every failure is logged and shows in `replylane trace`. Then the hook's policy applies:
 
 - **skip**: the other handlers' results stand. With `fail_closed=True`, from the author or from the operator's
-  `plugins.entries.<id>.hooks.fail_closed`, the handler refuses instead.
+  `plugins.entries.<id>.hooks.fail_closed`, the handler refuses instead. So does a malformed result that says to
+  cancel or block, or that is not `ok` in `subagent_spawning`.
 - **refuse**: no later handler runs, and the operation does not happen.
 
 ## All hooks

@@ -46,13 +46,16 @@ def is_async(function: Callable[..., object]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 def on_loop(function: Callable[..., T], *args: Any) -> T:
     """Call a quick synchronous function on the host's loop, from that loop or from a handler's thread."""
-    loop = _host_loop.get()
-    try:
-        running = asyncio.get_running_loop()
-    except RuntimeError:
-        running = None
+    loop, running = _host_loop.get(), running_loop()
     if loop is None and running is None and threading.current_thread() is not threading.main_thread():
         raise RuntimeError(
             "replylane was called from a thread that it does not know: "

@@ -185,7 +185,7 @@ BEFORE_RESET = _observed(
 SUBAGENT_SPAWNING = Hook(
     "subagent_spawning", "gate", "Allow or refuse a subagent.",
     e.SubagentSpawningEvent, TurnContext, e.SubagentSpawningResult,
-    merge.SpawnGate(thread_binding_ready=ANY))
+    merge.SpawnGate(thread_binding_ready=ANY), own_options=("fail_closed",))
 SUBAGENT_SPAWNED = _observed(
     "subagent_spawned", "A subagent was created.",
     e.SubagentSpawnedEvent, TurnContext)

@@ -1,7 +1,7 @@
 """The reply dispatcher and its stages, as plugins and channels see them."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 from .messages import Conversation, Record, ReplyKind, ReplyPayload
 
@@ -12,6 +12,18 @@ Outcome = Literal[
 PayloadLike = ReplyPayload | Mapping[str, Any] | str
 
 STAGE_BUDGET_MS = 15_000
+
+
+def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """In what a plugin gives, `None` is the same as leaving a field out."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def payload_fields(given: object) -> object:
+    """Any form of a payload, ready to be checked as a `ReplyPayload`."""
+    if isinstance(given, str):
+        return {"text": given}
+    return without_none(cast(Mapping[str, Any], given)) if isinstance(given, Mapping) else given
 
 
 class ReplyInfo(Record, frozen=True):
@@ -37,6 +49,7 @@ class Receipt(Record, frozen=True):
     """How a dispatcher's payloads ended. `deferred` ones are stored, and the lane keeps trying them."""
 
     counts: dict[ReplyKind, dict[Outcome, int]]
+    """Any kind and outcome can be looked up, and gives 0 if there was none."""
     any_visible_delivered: bool
     has_pending_delivery: bool = False
 
@@ -66,4 +79,6 @@ class Dispatcher(Protocol):
 
     def mark_complete(self) -> None: ...
 
-    async def wait_for_idle(self) -> Receipt: ...
+    async def wait_for_idle(self) -> Receipt:
+        """On a thread, as in a plain `def` handler, leave out `await`."""
+        ...

@@ -48,4 +48,4 @@ class Hook(Generic[Event, Context, Result]):
         try:
             return self.merge.read(raw, self.result)
         except (TypeError, ValueError) as error:
-            raise MalformedResult(str(error)) from None
+            raise MalformedResult(str(error), means_to_stop=self.merge.means_to_stop(raw)) from None

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from . import events
+from .dispatch import payload_fields, without_none
 from .messages import ReplyPayload
 
 log = logging.getLogger(__name__)
@@ -17,10 +18,16 @@ log = logging.getLogger(__name__)
 MAX_APPROVAL_MS = 600_000
 HOST_FIELDS = ("plugin_id", "retries", "contributions")
 """Fields of a merged result that no handler may set."""
+_PAYLOAD_FIELDS = {"payload", "reply"}
 
 
 class MalformedResult(Exception):
     """A handler returned something that its hook does not take."""
+
+    def __init__(self, reason: str, *, means_to_stop: bool = False) -> None:
+        super().__init__(reason)
+        self.means_to_stop = means_to_stop
+        """It says to cancel or block, so skipping it would let through what it was to stop."""
 
 
 def allows_tool(patterns: Iterable[str], tool: str) -> bool:
@@ -100,11 +107,20 @@ class Merge:
         """A checked copy of what a handler returned. Raises `TypeError` or `ValueError`."""
         # Typed results are taken apart too, since building one checks nothing.
         fields = msgspec.to_builtins(raw, builtin_types=(bytes, bytearray), enc_hook=_plain)
+        msgspec.json.encode(fields)  # text that cannot be stored must fail here, and not later in the lane
+        if result_type != dict[str, str]:
+            fields = without_none(fields)
+            for name in _PAYLOAD_FIELDS & fields.keys():
+                fields[name] = payload_fields(fields[name])
         result = msgspec.convert(fields, result_type)
         for name in HOST_FIELDS:
             if getattr(result, name, None):
                 raise ValueError(f"`{name}` is set by the host")
         return result
+
+    def means_to_stop(self, raw: Any) -> bool:
+        """Whether a result, malformed or not, says to stop the operation."""
+        return self.stop is not None and bool(_fields(raw).get(self.stop))
 
     def view(self, event: Any, merged: Any) -> Any:
         """The event as the next handler sees it."""
@@ -269,6 +285,9 @@ class WriteGate(Merge):
 
 class SpawnGate(Merge):
     words = "An `error` skips the remaining handlers."
+
+    def means_to_stop(self, raw: Any) -> bool:
+        return _fields(raw).get("status") != "ok"
 
     def ending(self, new: Any) -> str | None:
         return "blocked" if new.status == "error" else None

@@ -130,7 +130,8 @@ class _Handler:
 
     def refuse_if_closed(self, error: Exception, event: Any) -> None:
         registration = self.registration
-        if registration.fail_closed or getattr(event, "is_preview", False):
+        means_to_stop = isinstance(error, MalformedResult) and error.means_to_stop
+        if registration.fail_closed or means_to_stop or getattr(event, "is_preview", False):
             cause = "timeout" if isinstance(error, Expired) else "error"
             raise HookFailed(registration.hook.name, registration.plugin_id, cause) from error
 

@@ -5,9 +5,7 @@ from typing import Any, Literal
 from ..messages import Conversation, Record
 from ..models import ChatMessage
 
-SessionEndReason = Literal[
-    "new", "reset", "idle", "daily", "compaction", "deleted", "shutdown", "restart", "unknown"
-]
+SessionEndReason = Literal["new", "reset", "idle", "daily", "deleted", "shutdown", "restart", "unknown"]
 SpawnMode = Literal["run", "session"]
 
 
@@ -144,8 +142,8 @@ class AgentIdleEvent(Record, frozen=True):
 
 
 class TaskOutcomeEvent(Record, frozen=True):
-    source: Literal["task", "subagent", "session"]
-    outcome: Literal["completed", "failed", "preempted", "cancelled"]
+    source: Literal["task", "subagent"]
+    outcome: Literal["completed", "failed", "cancelled"]
     task_run_id: str | None = None
     agent_id: str | None = None
     meta: dict[str, Any] | None = None

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Literal, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from ...dispatcher.checkpoint import sending_plugins
 from ...dispatcher.outbox import Origin
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
-from ...hooks.messages import Conversation
+from ...hooks.messages import Conversation, Record
 from ...hooks.pairing import PairingDesk, Person
 from ..store.sessions import INJECTION_SCOPE
 from ..store.values import to_json
@@ -67,6 +68,21 @@ def _checked(key: object) -> str:
     return key
 
 
+def _checked_conversation(given: object) -> Conversation:
+    if not isinstance(given, Conversation):
+        raise TypeError(f"expected a Conversation, such as ctx.conversation, not {type(given).__name__}")
+    _check_storable(given, "a Conversation's ids must be strings")
+    return given
+
+
+def _check_storable(record: Record, rule: str) -> None:
+    """Building a record checks nothing, and one of the wrong shape could not be read back from the store."""
+    try:
+        msgspec.json.decode(msgspec.json.encode(record), type=type(record))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{rule}: {error}") from None
+
+
 class Abilities:
     def __init__(self, host: "Host", plugin_id: str) -> None:
         self.id = plugin_id
@@ -80,7 +96,7 @@ class Abilities:
     async def send(self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = ()) -> bool:
         if isinstance(hidden, str):
             raise TypeError("hidden takes a list of strings")
-        self._host.accounts.of(to)
+        self._host.accounts.of(_checked_conversation(to))
         if self.id in (ancestors := sending_plugins.get()):
             self.log.debug("a send was dropped: this plugin's own send led to it")
             return False
@@ -97,14 +113,13 @@ class Abilities:
 
     @from_any_thread
     async def bind(self, conversation: Conversation, data: dict[str, Any] | None = None) -> bool:
-        host = self._host
+        host, own = self._host, PluginBinding(self.id, data, time.time())
+        _check_storable(own, "a binding's data must be a dict of JSON values")
         async with self._sole_binder(conversation):
             binding = await host.conversations.binding(conversation)
             if binding and binding.plugin_id != self.id and binding.plugin_id in host.plugins.plugins:
                 return False
-            await host.conversations.remember(
-                conversation, "binding", PluginBinding(self.id, data, time.time())
-            )
+            await host.conversations.remember(conversation, "binding", own)
             return True
 
     @from_any_thread
@@ -115,7 +130,7 @@ class Abilities:
 
     @from_any_thread
     async def binding(self, conversation: Conversation) -> PluginBinding | None:
-        return await self._own_binding(conversation)
+        return await self._own_binding(_checked_conversation(conversation))
 
     @from_any_thread
     async def inject(
@@ -136,7 +151,9 @@ class Abilities:
 
     @from_any_thread
     async def ask_owner(self, conversation: Conversation, request: ApprovalRequest) -> ApprovalResolution:
-        return await self._host.approvals.ask([conversation], replace(request, plugin_id=self.id))
+        return await self._host.approvals.ask(
+            [_checked_conversation(conversation)], replace(request, plugin_id=self.id)
+        )
 
     @from_any_thread
     async def create_session(
@@ -156,9 +173,8 @@ class Abilities:
         return child.id
 
     def _sole_binder(self, conversation: Conversation) -> AbstractAsyncContextManager[None]:
-        return self._host.cluster.exclusive(
-            f"binding {self._host.accounts.of(conversation).home(conversation).key}"
-        )
+        home = self._host.accounts.of(_checked_conversation(conversation)).home(conversation)
+        return self._host.cluster.exclusive(f"binding {home.key}")
 
     async def _own_binding(self, conversation: Conversation) -> PluginBinding | None:
         binding = await self._host.conversations.binding(conversation)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ...hooks.budget import Budgeted, Budgets
+from ...hooks.budget import Budgeted, Budgets, running_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,10 +25,7 @@ class Caller:
             guarded = Budgeted(function, f"api.{function.__name__}", None, owner=self._budgets)
             return await guarded.call(*args, **kwargs)
 
-        try:
-            running = asyncio.get_running_loop()
-        except RuntimeError:
-            running = None
+        running = running_loop()
         if running is self._loop:
             return _Started(self._loop.create_task(run()))
         future = asyncio.run_coroutine_threadsafe(run(), self._loop)

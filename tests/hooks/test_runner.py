@@ -74,7 +74,7 @@ async def test_a_footer_cannot_undo_a_redaction_and_each_call_is_traced_and_coun
         {"contnet": "x"},
         {"content": 5},
         {"content": b"x"},
-        {"cancel": "yes"},
+        {"cancel": 0},
         {"metadata": {"key": object()}},
         e.MessageSendingResult(content=5),
         e.MessageSendingResult(cancel=0),
