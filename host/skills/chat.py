@@ -35,9 +35,8 @@ async def answer(host: "Host", args: str) -> str:
             case ["apply", id, *revision] if re.fullmatch(r"[0-9]{1,9}", number := " ".join(revision) or "1"):
                 return report.summary(await workshop.apply(id, int(number)))
             case ["reject" | "quarantine" as verb, id, *reason]:
-                await (workshop.reject if verb == "reject" else workshop.quarantine)(
-                    id, " ".join(reason) or None
-                )
+                close = workshop.reject if verb == "reject" else workshop.quarantine
+                await close(id, " ".join(reason) or None)
                 return report.headline((await workshop.review(id)).proposal)
             case _:
                 return f"Use one of: {USAGE}"

@@ -36,14 +36,9 @@ def clone(url: str, ref: str | None, folder: Path) -> str:
     """Gives the commit's id."""
     if not _ALLOWED.fullmatch(url) or ".." in unquote(url).split("/"):
         raise SkillError("a git URL starts with https://, ssh://, file:/// or user@host:, and holds no /../")
-    options = [
-        "--bare",
-        "--depth=1",
-        "--template=",
-        "--no-tags",
-        "--quiet",
-        *([f"--branch={ref}"] if ref else []),
-    ]
+    options = ["--bare", "--depth=1", "--template=", "--no-tags", "--quiet"]
+    if ref:
+        options.append(f"--branch={ref}")
     with _git(folder, "clone", *options, "--", url, str(folder)) as process:
         deadline = time.monotonic() + MAX_SECONDS
         while process.poll() is None:

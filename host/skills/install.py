@@ -149,11 +149,8 @@ def _commit(version: Path, place: Path) -> None:
     (versions := place.parent / VERSIONS).mkdir(parents=True, exist_ok=True)
     kept = version.rename(versions / secrets.token_hex(8))
     try:
-        for path in [
-            *kept.rglob("*"),
-            kept,
-            versions,
-        ]:  # after a power cut, the link must not lead to empty files
+        # After a power cut, the link must not lead to empty files.
+        for path in (*kept.rglob("*"), kept, versions):
             _sync(path)
         (link := kept.with_suffix(".link")).symlink_to(Path(VERSIONS, kept.name, place.name))
         link.replace(place)

@@ -8,24 +8,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from ...hooks import catalog, events
-from ...hooks.tools import ToolContext, ToolError
 from ..config import Config, ConfigError, did_you_mean
 from ..store import StoreError
 from ..store.skills import SkillTables
 from ..tools.function import FunctionTool
 from .folders import Folders
-from .format import MAIN_FILE, MAX_SKILL_BYTES, files_of, main_text, plain_files, read_folder
+from .format import read_folder
 from .records import News, Proposal, Skill, SkillError
+from .tools import READ_TOOL, skill_tools
 
 if TYPE_CHECKING:
     from ..agent.state import TurnState
     from ..host import Host
     from .workshop import Workshop
 
-READ_TOOL = "read_skill"
 RESCAN_SECONDS = 1
 HAND_OVER_SECONDS = 1
 RECHECK_SECONDS = 30
@@ -84,10 +81,7 @@ class Skills:
         for path in map(config.path, config.settings.skills.paths):
             if not path.is_dir():
                 raise ConfigError(f"{config.source}: skills.paths: {path} is not a folder")
-        tools = [FunctionTool(self._read_skill, name=READ_TOOL)]
-        if config.settings.skills.workshop:
-            tools.append(FunctionTool(self._propose_skill, name="propose_skill", audience="owners"))
-        return tools
+        return skill_tools(self, config)
 
     def prompt_section(self, turn: "TurnState") -> str | None:
         """Appended to the system prompt. With no skill to read, the turn also loses the tool for reading."""
@@ -199,70 +193,7 @@ class Skills:
             self._combine()
 
     def _combine(self) -> None:
-        self._live = dict(
-            sorted(({skill.name: skill for skill in self._stored} | self.folders.skills).items())
-        )
+        by_name = {skill.name: skill for skill in self._stored} | self.folders.skills
+        self._live = dict(sorted(by_name.items()))
         lines = [f"- {skill.name}: {skill.description}" for skill in self._live.values()]
         self._section = "\n".join([INTRODUCTION, *lines]) if lines else None
-
-    async def _read_skill(self, name: str, path: str = MAIN_FILE, offset: int = 0) -> str:
-        """Read a skill's instructions, or another of its files by its path within the skill."""
-        path = path.removeprefix("./")
-        try:
-            if skill := self.folders.skills.get(name):
-                paths, data = await asyncio.to_thread(_read_in_folder, Path(skill.source), path)
-            else:
-                paths, data = _read_in_bundle(await self.bundle(name), path)
-            others = ", ".join([each for each in paths if each != MAIN_FILE][:200])
-            if data is None:
-                raise SkillError(f"{name} has no such file. Beside {MAIN_FILE} it has: {others or 'nothing'}")
-            text = main_text(data) if path == MAIN_FILE else data.decode("utf-8-sig")
-        except SkillError as error:
-            raise ToolError(str(error)) from None
-        except (OSError, UnicodeDecodeError):
-            raise ToolError(f"{path} cannot be read as text.") from None
-        text += f"\n\n[Other files: {others}]" if others and path == MAIN_FILE else ""
-        start = max(offset, 0)
-        end = start + max(self._host.config.settings.tools.max_result_chars - 100, 100)
-        return text[start:end] + (
-            f"\n\n[It goes on: read again with offset={end}.]" if end < len(text) else ""
-        )
-
-    async def _propose_skill(
-        self,
-        ctx: ToolContext,
-        skill_md: str,
-        files: dict[str, str | None] | None = None,
-        revises: str | None = None,
-    ) -> str:
-        """Propose a new skill, or a change to the skill of the same name. Only an owner can make it live.
-
-        skill_md is the whole SKILL.md: a line ---, name (a-z, 0-9, hyphens) and description (what it does and when
-        to use it) in YAML, a line ---, then instructions. files maps other paths to their text, or to null to delete
-        one. revises is the id of a pending proposal of yours to replace.
-        """
-        from .report import for_the_agent
-
-        changes = {path: text if text is None else text.encode() for path, text in (files or {}).items()}
-        changes[MAIN_FILE] = skill_md.encode()
-        try:
-            if revises:
-                review = await self.workshop.revise(revises, changes, ctx.identity, correlation_id=ctx.run_id)
-            else:
-                review = await self.workshop.propose(changes, ctx.identity, correlation_id=ctx.run_id)
-        except SkillError as error:
-            raise ToolError(str(error)) from None
-        return for_the_agent(review)
-
-
-def _read_in_bundle(bundle: events.SkillBundle, path: str) -> tuple[list[str], bytes | None]:
-    wanted = replace(bundle, files=tuple(file for file in bundle.files if file.path == path))
-    return [file.path for file in bundle.files], files_of(wanted).get(path)
-
-
-def _read_in_folder(folder: Path, path: str) -> tuple[list[str], bytes | None]:
-    """Only what the listing names can be read, so no path and no link leads out."""
-    files = plain_files(folder)
-    if (file := files.get(path)) and file.stat().st_size > MAX_SKILL_BYTES:
-        raise SkillError(f"{path} is larger than {MAX_SKILL_BYTES >> 20} MiB")
-    return [*files], file and file.read_bytes()

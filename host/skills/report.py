@@ -29,11 +29,9 @@ def diff(contents: Contents) -> str:
 
 def _visible(line: str) -> str:
     """A model reads characters that a reviewer cannot see, so those are spelled out."""
-    return (
-        line
-        if line.isprintable()
-        else "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
-    )
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
 
 
 def _lines(data: bytes | None) -> list[str]:

@@ -79,7 +79,7 @@ def stage(
 ) -> Generator[Staged]:
     """`ref` is a git branch or tag, and `inside` a folder of the repository. It blocks."""
     is_git = git.is_url(source)
-    origin = git.without_credentials(source) if is_git else os.path.realpath(os.path.expanduser(source))  # noqa: PTH111
+    origin = git.without_credentials(source) if is_git else _absolute(source)
     if not any(fnmatch.fnmatchcase(origin, pattern) for pattern in config.settings.install.sources):
         raise SkillError(f"{origin} matches nothing in install.sources of {config.source}")
     if not is_git and (ref or inside):
@@ -88,11 +88,7 @@ def stage(
         tree = _Tree(scratch / "files")
         try:
             if is_git:
-                commit = git.clone(source, ref, scratch / "git")
-                with git.archive(scratch / "git", "/".join(parts := path_parts(inside or ""))) as stream:
-                    _unpack_tar(stream, tree)
-                name = parts[-1] if parts else re.split("[/:]", origin.rstrip("/"))[-1].removesuffix(".git")
-                staged = Staged(tree.folder, scratch, "git", origin, name, commit)
+                staged = _stage_git(source, ref, path_parts(inside or ""), tree, scratch)
             else:
                 staged = _stage_local(Path(origin), tree, scratch)
         except SkillError as error:
@@ -102,6 +98,19 @@ def stage(
         except _DAMAGE as error:
             raise SkillError(f"{origin}: cannot be unpacked: {error}") from None
         yield staged
+
+
+def _absolute(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
+
+
+def _stage_git(url: str, ref: str | None, inside: list[str], tree: "_Tree", scratch: Path) -> Staged:
+    commit = git.clone(url, ref, scratch / "git")
+    with git.archive(scratch / "git", "/".join(inside)) as stream:
+        _unpack_tar(stream, tree)
+    origin = git.without_credentials(url)
+    name = inside[-1] if inside else re.split("[/:]", origin.rstrip("/"))[-1].removesuffix(".git")
+    return Staged(tree.folder, scratch, "git", origin, name, commit)
 
 
 def _stage_local(path: Path, tree: "_Tree", scratch: Path) -> Staged:

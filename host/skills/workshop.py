@@ -4,14 +4,14 @@ import asyncio
 import secrets
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
-import msgspec
 from msgspec.structs import replace
 
 from ...hooks import catalog, events
 from ..store.skills import MAX_PENDING
+from .evaluations import storable
 from .format import MAIN_FILE, bundle_of, describe, files_of, front_matter, main_text
 from .records import Contents, EventPage, News, Proposal, Review, SkillError, Status
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 OPERATOR = "operator"
 MAX_BODY_BYTES = 40_000
 MAX_CHANGED_BYTES = 512 * 1024
-MAX_EVALUATION_BYTES = 512 * 1024
 MAX_NOTE = 1_000
 
 Changes = Mapping[str, bytes | None]
@@ -219,7 +218,7 @@ class Workshop:
             _note(correlation_id, "a correlation id"),
         )
         outcomes = await hooks.evaluate(catalog.SKILL_PROPOSAL_EVALUATE, event, events.HookContext())
-        evaluations = _storable(outcomes, self._host.secrets.mask)
+        evaluations = storable(outcomes, self._host.secrets.mask)
         completed = _event("evaluation_completed", proposal, correlation_id, evaluations)
         await self._change(completed, proposal, proposal)
         return Review(proposal, contents, evaluations)
@@ -274,35 +273,3 @@ def _candidate(
     if baseline and candidate.tree_sha256 == baseline.tree_sha256:
         raise SkillError("that is the same as the live skill")
     return candidate
-
-
-def _storable(
-    outcomes: Sequence[events.Evaluation], mask: Callable[[str], str]
-) -> tuple[events.Evaluation, ...]:
-    """The largest outcomes lose their details until all fit. A decision always stays: it may be a veto."""
-    encode = msgspec.json.encode
-
-    def short(text: str | None) -> str | None:
-        return text and mask(text)[:MAX_NOTE].encode(errors="replace").decode()
-
-    def without_details(outcome: events.Evaluation, why: str) -> events.Evaluation:
-        result = outcome.result and events.SkillProposalEvaluateResult(
-            outcome.result.decision,
-            short(outcome.result.decision_reason),
-            f"The details are left out: {why}.",
-        )
-        return replace(outcome, result=result, error=short(outcome.error))
-
-    def masked(outcome: events.Evaluation) -> events.Evaluation:
-        try:
-            return msgspec.json.decode(mask(encode(outcome).decode()), type=events.Evaluation)
-        except ValueError:
-            return without_details(outcome, "JSON cannot hold them")
-
-    kept = [masked(outcome) for outcome in outcomes]
-    for index in sorted(range(len(kept)), key=lambda index: -len(encode(kept[index]))):
-        if len(encode(kept)) > MAX_EVALUATION_BYTES:
-            kept[index] = without_details(
-                kept[index], f"one evaluation may hold {MAX_EVALUATION_BYTES >> 10} KiB"
-            )
-    return tuple(kept)
