@@ -175,7 +175,7 @@ async def _check_what_waits(host: Host) -> list[Finding]:
 
 
 async def _check_plugins(host: Host) -> list[Finding]:
-    plugins, hooks = host.plugins, host.hooks
+    plugins = host.plugins
     findings = [Finding("ok", "plugins", ", ".join(plugins.plugins) or "none")]
     for id, problem in plugins.failed.items():
         fix = f"Repair or uninstall it, or set plugins.entries.{id}.enabled = false."
@@ -184,21 +184,27 @@ async def _check_plugins(host: Host) -> list[Finding]:
         findings.append(
             Finding("warning", "skills", problem, "Correct that skill, or take it out of skills.paths.")
         )
+    return [*findings, *_preview_findings(host), *await _check_bindings(host)]
+
+
+def _preview_findings(host: Host) -> Iterator[Finding]:
+    hooks = host.hooks
     senders = [*hooks.handlers(catalog.REPLY_PAYLOAD_SENDING), *hooks.handlers(catalog.MESSAGE_SENDING)]
-    for id, plugin in plugins.plugins.items():
+    for id, plugin in host.plugins.plugins.items():
         silent = [
             f"{each.hook.name} handler" for each in senders if each.plugin_id == id and not each.previews
         ]
         for name in silent + [f"stage {step.name}" for step in plugin.stages if not step.previews]:
             fix = 'Give it previews="filter" to run on previews too, or "ignore" if it hides nothing.'
-            findings.append(Finding("warning", f"plugin {id}", f"its {name} turns live previews off", fix))
-    if claimers := {handler.plugin_id for handler in hooks.handlers(catalog.INBOUND_CLAIM)}:
-        values = await host.store.state.items(CONVERSATION_SCOPE, object)
-        bindings = (
-            convert(value, PluginBinding) for key, value in values.items() if key.endswith(" binding")
-        )
-        for id in sorted(claimers - {binding.plugin_id for binding in bindings}):
-            detail = "its inbound_claim handler never runs, since no conversation is bound to it"
-            fix = "Call api.bind(conversation), or use before_dispatch to see every message."
-            findings.append(Finding("warning", f"plugin {id}", detail, fix))
-    return findings
+            yield Finding("warning", f"plugin {id}", f"its {name} turns live previews off", fix)
+
+
+async def _check_bindings(host: Host) -> list[Finding]:
+    if not (claimers := {handler.plugin_id for handler in host.hooks.handlers(catalog.INBOUND_CLAIM)}):
+        return []
+    values = await host.store.state.items(CONVERSATION_SCOPE, object)
+    bindings = (convert(value, PluginBinding) for key, value in values.items() if key.endswith(" binding"))
+    unbound = claimers - {binding.plugin_id for binding in bindings}
+    detail = "its inbound_claim handler never runs, since no conversation is bound to it"
+    fix = "Call api.bind(conversation), or use before_dispatch to see every message."
+    return [Finding("warning", f"plugin {id}", detail, fix) for id in sorted(unbound)]

@@ -80,9 +80,8 @@ def register(api: PluginApi) -> None:
         def relabel(button: Button) -> Button:
             if (label := hide(button.label)) == button.label:
                 return button
-            return Button(
-                label, button.data and hide(button.data), button.url
-            )  # the data may repeat the label
+            # The data may repeat the label.
+            return Button(label, button.data and hide(button.data), button.url)
 
         if (media := tuple(filter(is_clean, payload.media))) != payload.media:
             payload = replace(payload, media_url=None, media_urls=media)

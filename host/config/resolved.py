@@ -119,7 +119,8 @@ def parse_config(
     settings = validate(FileSettings, tree, source)
     config = Config(settings, _accounts(settings, source), source, Path(folder).absolute(), file)
     _check_ids(config)
-    _check_places(config)
+    _check_workspace(config)
+    _check_routes(config)
     return config
 
 
@@ -166,19 +167,27 @@ def _in_snake_case(value: object, source: str, at: str) -> dict[str, Any]:
 def _check_ids(config: Config) -> None:
     """A name in place of an id would match nobody, and nothing would say so."""
     for account in config.accounts.values():
-        access = account.settings
-        lists = {"owners": access.owners, "allow_from": access.allow_from, "groups": tuple(access.groups)}
-        lists |= {f"groups.{chat}.allow_from": group.allow_from for chat, group in access.groups.items()}
-        for key, ids in lists.items() if account.channel in _NUMBERED_CHANNELS else ():
-            for index, id in enumerate(ids):
-                if not re.fullmatch(r"\*|-?[1-9][0-9]*", id):
-                    raise ConfigError(
-                        f"{config.source}: {account.at}.{key}.{id if key == 'groups' else index}: "
-                        "must be one id, in digits. `replylane trace` shows a message's sender and chat."
-                    )
+        if account.channel not in _NUMBERED_CHANNELS:
+            continue
+        for key, id in _ids_in(account.settings):
+            if not re.fullmatch(r"\*|-?[1-9][0-9]*", id):
+                raise ConfigError(
+                    f"{config.source}: {account.at}.{key}: "
+                    "must be one id, in digits. `replylane trace` shows a message's sender and chat."
+                )
 
 
-def _check_places(config: Config) -> None:
+def _ids_in(access: AccountSettings) -> Iterator[tuple[str, str]]:
+    """Each sender id and chat id, with the key that it stands under."""
+    lists = {"owners": access.owners, "allow_from": access.allow_from}
+    for chat, group in access.groups.items():
+        yield f"groups.{chat}", chat
+        lists[f"groups.{chat}.allow_from"] = group.allow_from
+    for key, ids in lists.items():
+        yield from ((f"{key}.{index}", id) for index, id in enumerate(ids))
+
+
+def _check_workspace(config: Config) -> None:
     workspace = config.workspace.resolve()
     for private in (config.state_dir, config.file):
         if private and private.resolve().is_relative_to(workspace):
@@ -186,9 +195,10 @@ def _check_places(config: Config) -> None:
                 f"{config.source}: workspace: it holds {private}, which a model could then read or send. "
                 "Choose a folder of its own."
             )
-    known = (
-        {f"{channel}:{id}" for channel, id in config.accounts} | set(config.settings.channels) | {TERMINAL}
-    )
+
+
+def _check_routes(config: Config) -> None:
+    known = {TERMINAL, *config.settings.channels, *map(":".join, config.accounts)}
     for name, agent in config.agents.items():
         for route in agent.serves:
             if (account := ":".join(route.split(":")[:2])) not in known:

@@ -53,14 +53,12 @@ async def delete_session(visit: Visit) -> Notice:
 
 
 async def add_job(visit: Visit) -> Notice:
-    at, every, cron = (
-        visit.text("when") if visit.text("kind") == k else None for k in ("at", "every", "cron")
-    )
+    kind, when = visit.text("kind"), visit.text("when")
     job = await Timetable(visit.host.store, visit.host.config).add(
         visit.text("prompt"),
-        at=at,
-        every=every,
-        cron=cron,
+        at=when if kind == "at" else None,
+        every=when if kind == "every" else None,
+        cron=when if kind == "cron" else None,
         timezone=visit.text("timezone"),
         name=visit.text("name"),
         session="main" if (session := visit.text("session")) == "main" else "fresh" if session else None,

@@ -38,13 +38,9 @@ def span(seconds: float) -> str:
 def took(ms: float | None) -> str:
     if ms is None:
         return ""
-    return (
-        span(ms / 1000)
-        if ms >= 120_000
-        else f"{ms / 1000:.3g} s"
-        if ms >= 999.5
-        else f"{round(ms, 2):.3g} ms"
-    )
+    if ms >= 120_000:
+        return span(ms / 1000)
+    return f"{ms / 1000:.3g} s" if ms >= 999.5 else f"{round(ms, 2):.3g} ms"
 
 
 def count(number: float) -> str:

@@ -35,10 +35,8 @@ async def scrape(host: "Host") -> bytes:
 def _family(name: str, help: str, labels: str, samples: Samples) -> Metric:
     """Samples with the same labels add up, since Prometheus refuses a series that comes twice."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family, sums = (
-        kind(f"replylane_{name}", help, labels=labels.split()),
-        defaultdict[Sequence[str], float](float),
-    )
+    family = kind(f"replylane_{name}", help, labels=labels.split())
+    sums = defaultdict[Sequence[str], float](float)
     for values, number in samples:
         sums[tuple(values)] += number
     for values, number in sums.items():
@@ -84,16 +82,12 @@ class _HostCollector(Collector):
         seconds = [((step, word.rstrip(":;,")), ms / 1000) for (step, word), ms in tracer.total_ms.items()]
         yield _family("step_seconds_total", "Time spent in those steps.", "step outcome", seconds)
         handlers = [((each.plugin_id, each.hook.name), each) for each in self._host.plugins.handlers]
-        for name, help, samples in (
-            ("calls", "Calls of hook handlers.", [(key, each.calls) for key, each in handlers]),
-            ("failures", "Calls that failed or timed out.", [(key, each.failures) for key, each in handlers]),
-            (
-                "seconds",
-                "Time spent in hook handlers.",
-                [(key, each.total_ms / 1000) for key, each in handlers],
-            ),
-        ):
-            yield _family(f"hook_{name}_total", help, "plugin hook", samples)
+        calls = [(key, each.calls) for key, each in handlers]
+        yield _family("hook_calls_total", "Calls of hook handlers.", "plugin hook", calls)
+        failures = [(key, each.failures) for key, each in handlers]
+        yield _family("hook_failures_total", "Calls that failed or timed out.", "plugin hook", failures)
+        spent = [(key, each.total_ms / 1000) for key, each in handlers]
+        yield _family("hook_seconds_total", "Time spent in hook handlers.", "plugin hook", spent)
 
     def _of_store(self, queues: Queues, usage: list[DailyUsage]) -> Iterator[Metric]:
         yield _single("messages_waiting", "Messages accepted and not yet answered.", queues.messages)

@@ -10,6 +10,7 @@ from aiohttp import web
 from yarl import URL
 
 from ..config import ConfigError
+from ..config.schema import HttpSettings
 from .access import Access, load_token
 
 if TYPE_CHECKING:
@@ -30,6 +31,16 @@ def _host_name(authority: str) -> str | None:
         return URL(authority if "://" in authority else f"//{authority}").raw_host
     except ValueError:
         return None
+
+
+async def _listen(runner: web.AppRunner, settings: HttpSettings) -> None:
+    """The default port gives way to any free one. A port that the operator chose does not."""
+    try:
+        await web.TCPSite(runner, settings.host, settings.port).start()
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE or "port" in settings.model_fields_set:
+            raise
+        await web.TCPSite(runner, settings.host, 0).start()
 
 
 class Server:
@@ -64,14 +75,11 @@ class Server:
         app.router.add_route("*", "/{page:[^/]*}", self._page)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
-        for port in (settings.port,) if "port" in settings.model_fields_set else (settings.port, 0):
-            try:
-                await web.TCPSite(self._runner, settings.host, port).start()
-                break
-            except OSError as error:
-                if error.errno != errno.EADDRINUSE or "port" in settings.model_fields_set:
-                    problem = f"cannot listen on {settings.host} port {port}: {error.strerror}"
-                    raise ConfigError(f"{config.source}: http: {problem}") from None
+        try:
+            await _listen(self._runner, settings)
+        except OSError as error:
+            problem = f"cannot listen on {settings.host} port {settings.port}: {error.strerror}"
+            raise ConfigError(f"{config.source}: http: {problem}") from None
         self.port = self._runner.addresses[0][1]
         log.info("the console is at %s; `replylane status` says how to sign in", self.url)
 
