@@ -19,11 +19,13 @@ TABLES = "pairing_requests tickets inbox traces outbox sessions transcript usage
 
 
 @pytest.mark.timeout(900)
-async def test_short_sessions_leave_nothing_behind(bot):
+async def test_short_sessions_leave_nothing_behind(bot, monkeypatch):
     """10,000 of them with `FUZZ_SECONDS` set, and 600 otherwise."""
     size = 2000 if fuzzing.SECONDS else 120
+    # Pooled connections would count too, and how many there are depends on timing.
+    monkeypatch.setattr("replylane.channels.telegram.api.KEEP_ALIVE_SECONDS", 0.05)
     await bot.start(model={"provider": "echo"}, channel={"streaming": False})
-    users, levels = itertools.count(100), []
+    users, levels, at_rest = itertools.count(100), [], psutil.Process().num_fds()
     for _ in range(5):
         for _ in range(size // 40):
             for _ in range(40):
@@ -31,6 +33,7 @@ async def test_short_sessions_leave_nothing_behind(bot):
             await bot.idle()
         assert len(bot.chat.history) == size
         await until(lambda: not bot.host.conversations.active)
+        await until(lambda: psutil.Process().num_fds() < at_rest + 10)
         await bot.trace()
         for kept in (bot.chat.chats, bot.chat.history, bot.chat.typing, bot.chat._said):
             kept.clear()
