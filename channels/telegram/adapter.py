@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
+import msgspec
+
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, Pacing, Rate, Refused
 from ...hooks.messages import Attachment, Conversation
 from ..base import BaseChannel
@@ -15,6 +17,7 @@ from .errors import TOKEN_FIX, BadRequest, BadToken
 from .receiving import Receiver
 from .settings import TelegramSettings
 from .updates import MAX_DOWNLOAD, Reader
+from .wire import User
 
 
 class TelegramChannel(BaseChannel):
@@ -44,7 +47,7 @@ class TelegramChannel(BaseChannel):
 
     async def open(self, inbox: Inbox) -> None:
         try:
-            me = await self._api.ask(self._api.bot.get_me())
+            me = msgspec.json.decode(await self._api.call("getMe", {}), type=User)
         except BadToken as error:
             raise ChannelFailed(f"{error}. {TOKEN_FIX}") from None
         self._username = me.username
@@ -70,7 +73,7 @@ class TelegramChannel(BaseChannel):
     async def close(self) -> None:
         if self._receiver:
             await self._receiver.close()
-        await self._api.shutdown()
+        await self._api.aclose()
 
     def is_group(self, to: Conversation) -> bool:
         return not to.chat_id.isdecimal()  # groups have negative ids, and public ones also a @name
@@ -83,7 +86,7 @@ class TelegramChannel(BaseChannel):
 
     async def delete(self, to: Conversation, message_id: str) -> None:
         with suppress(MessageGone):
-            await self._api.ask(self._api.bot.delete_message(to.chat_id, int(message_id)))
+            await self._api.ask(lambda bot: bot.delete_message(to.chat_id, int(message_id)))
 
     def can_draft(self, to: Conversation) -> bool:
         return not self.is_group(to)
@@ -102,7 +105,7 @@ class TelegramChannel(BaseChannel):
         if (attachment.size or 0) > limit:
             raise too_large
         try:
-            file = await self._api.ask(self._api.bot.get_file(attachment.ref))
+            file = await self._api.ask(lambda bot: bot.get_file(attachment.ref))
         except BadRequest as error:
             raise (too_large if error.says("too big") else Refused("the file is not available")) from None
         if (file.file_size or 0) > limit:
@@ -114,11 +117,11 @@ class TelegramChannel(BaseChannel):
     async def set_commands(self, commands: Mapping[str, str]) -> None:
         """One name that Telegram does not allow would fail the whole menu. Such commands still work typed."""
         menu = [
-            (name, (description.strip() or name)[:256])
+            {"command": name, "description": (description.strip() or name)[:256]}
             for name, description in commands.items()
             if re.fullmatch(r"[a-z0-9_]{1,32}", name)
         ]
-        await self._api.ask(self._api.bot.set_my_commands(menu[:100]))
+        await self._api.call("setMyCommands", {"commands": menu[:100]})
 
     def invite_link(self, code: str) -> str | None:
         if self._username and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", code):

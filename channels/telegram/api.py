@@ -1,23 +1,24 @@
-"""The connection to the Bot API: python-telegram-bot's `Bot` on aiohttp, and a direct path beside it."""
+"""The connection to the Bot API: direct calls, and python-telegram-bot's on the same aiohttp session."""
 
-import io
+import asyncio
+import importlib
 import json
-import logging
-from collections.abc import Awaitable
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import quote
 
 import aiohttp
 import msgspec
-from telegram import Bot
-from telegram.error import NetworkError
-from telegram.request import BaseRequest, RequestData
 from yarl import URL
 
 from ...hooks.channel import NotSent, Refused
 from .errors import from_response, from_transport
 from .settings import TelegramSettings
+
+if TYPE_CHECKING:
+    from telegram import Bot
+
+    from .library import Backend
 
 T = TypeVar("T")
 
@@ -45,44 +46,32 @@ class _Response(msgspec.Struct):
 _decode_response = msgspec.json.Decoder(_Response).decode
 
 
-class _QuietBot(Bot):
-    # At debug level `Bot` logs every parameter, captions and the webhook's secret among them.
-    _LOGGER = logging.Logger("telegram.Bot", logging.WARNING)
-
-
-class Api(BaseRequest):
-    """Only this class knows the token, so nothing that the library logs or raises can hold it.
-
-    Every call is one POST, which aiohttp never repeats by itself, and redirects are not followed.
-    """
+class Api:
+    """Only this class knows the token. Every call is one POST, which is never repeated or redirected."""
 
     def __init__(self, settings: TelegramSettings) -> None:
         self._root = settings.api_root
         self._token = quote(settings.token.get_secret_value(), safe=":")
         self._urls: dict[str, URL] = {}
         self._session: aiohttp.ClientSession | None = None
+        self._library: Backend | None = None
 
-    @cached_property
-    def bot(self) -> Bot:
-        """Pass its calls through `ask`."""
-        return _QuietBot("withheld", lambda _: "", lambda _: "", request=self, get_updates_request=self)
-
-    async def ask(self, call: Awaitable[T]) -> T:
-        """Await a call of `bot`, undoing its wrapping of the errors that were sorted here."""
-        try:
-            return await call
-        except NetworkError as wrapper:
-            raise (wrapper.__cause__ or wrapper) from None
+    async def ask(self, call: Callable[["Bot"], Awaitable[T]]) -> T:
+        """Make a call through python-telegram-bot. It loads on first use, since it takes 0.15 s and 20 MB."""
+        if self._library is None:
+            module = await asyncio.to_thread(importlib.import_module, ".library", __package__)
+            self._library = cast("Backend", module.Backend(self))
+        return await self._library.ask(call)
 
     async def call(
         self, method: str, parameters: dict[str, Any], timeout: aiohttp.ClientTimeout = CALL_TIMEOUT
     ) -> msgspec.Raw:
-        """For the calls that every turn makes, where `bot`'s objects cost more than the request does."""
+        """For what every start and every turn needs. The library's objects cost more than the request does."""
         try:
             body = msgspec.json.encode(parameters)
         except UnicodeEncodeError:
             raise Refused("the text is not valid Unicode") from None
-        return await self._exchange(method, body, timeout)
+        return await self.exchange(method, body, timeout)
 
     async def download(self, path: str, max_bytes: int) -> bytes | None:
         """The file at a path from `getFile`, or `None` as soon as it proves larger than `max_bytes`."""
@@ -103,29 +92,7 @@ class Api(BaseRequest):
             failure = from_transport(error)
         raise failure
 
-    async def do_request(
-        self, url: str, method: str, request_data: RequestData | None = None, *_: Any, **__: Any
-    ) -> tuple[int, bytes]:
-        data = request_data or RequestData()
-        body: bytes | aiohttp.FormData
-        if data.contains_files:
-            body = aiohttp.FormData(data.json_parameters, quote_fields=False)
-            for field, (name, content, mime_type) in data.multipart_data.items():
-                stream = io.BytesIO(content) if isinstance(content, bytes) else content  # written in pieces
-                body.add_field(field, stream, filename=name, content_type=mime_type)
-        else:
-            body = json.dumps(data.parameters).encode()
-        timeout = FILE_TIMEOUT if url in ("/sendPhoto", "/sendDocument") else CALL_TIMEOUT
-        return 200, b'{"result":%b}' % await self._exchange(url.removeprefix("/"), body, timeout)
-
-    @property
-    def read_timeout(self) -> float | None:
-        return CALL_TIMEOUT.total
-
-    async def initialize(self) -> None:
-        """The session opens at its first use."""
-
-    async def shutdown(self) -> None:
+    async def aclose(self) -> None:
         session, self._session = self._session, None
         if session:
             await session.close()
@@ -136,7 +103,7 @@ class Api(BaseRequest):
             self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         return self._session
 
-    async def _exchange(
+    async def exchange(
         self, method: str, body: bytes | aiohttp.FormData, timeout: aiohttp.ClientTimeout
     ) -> msgspec.Raw:
         if (url := self._urls.get(method)) is None:

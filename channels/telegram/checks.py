@@ -1,20 +1,23 @@
 """What `replylane doctor` asks Telegram. Nothing here changes the bot, or disturbs a running host."""
 
+import contextlib
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
-
-from telegram import WebhookInfo
 
 from ...hooks.channel import Finding, NotSent, Refused
 from .api import Api
 from .errors import TOKEN_FIX, WEBHOOK_FIX, BadToken, Uncertain
 from .settings import TelegramSettings
 
+if TYPE_CHECKING:
+    from telegram import WebhookInfo
+
 
 async def check(settings: TelegramSettings, subject: str, *, hears_all_in_groups: bool) -> list[Finding]:
     try:
-        async with Api(settings) as api:
-            me = await api.ask(api.bot.get_me())
-            webhook = await api.ask(api.bot.get_webhook_info())
+        async with contextlib.aclosing(Api(settings)) as api:
+            me = await api.ask(lambda bot: bot.get_me())
+            webhook = await api.ask(lambda bot: bot.get_webhook_info())
     except BadToken as error:
         return [Finding("error", subject, str(error), TOKEN_FIX)]
     except (NotSent, Refused, Uncertain) as error:
@@ -38,7 +41,7 @@ async def check(settings: TelegramSettings, subject: str, *, hears_all_in_groups
     return findings
 
 
-def delivery_error(webhook: WebhookInfo) -> str | None:
+def delivery_error(webhook: "WebhookInfo") -> str | None:
     """Telegram remembers its last error after it has passed, so one counts only while updates wait."""
     if webhook.last_error_message and webhook.pending_update_count:
         waiting = webhook.pending_update_count

@@ -66,19 +66,19 @@ class Receiver:
     async def watch_webhook(self, inbox: Inbox, url: str) -> None:
         """Point the bot's webhook at `url`, then keep reporting what Telegram says of it."""
         api = self._api
-        before = await api.ask(api.bot.get_webhook_info())
+        before = await api.ask(lambda bot: bot.get_webhook_info())
         if before.url and before.url != url:
             log.warning("Replacing the Telegram bot's webhook at %s", host_of(before.url))
         try:
             await api.ask(
-                api.bot.set_webhook(url, allowed_updates=ALLOWED_UPDATES, secret_token=self._secret)
+                lambda bot: bot.set_webhook(url, allowed_updates=ALLOWED_UPDATES, secret_token=self._secret)
             )
         except BadRequest as error:  # it may pass later: a new DNS name takes a while to resolve
             raise NotSent(
                 f"{error}. channels.telegram.webhook_url must be public HTTPS, on port 443, 80, 88 or 8443."
             ) from None
         while True:
-            info = await api.ask(api.bot.get_webhook_info())
+            info = await api.ask(lambda bot: bot.get_webhook_info())
             if not info.url:
                 raise NotSent("another program removed the bot's webhook")
             if info.url != url:  # taking it back would start a tug of war
@@ -130,4 +130,4 @@ class Receiver:
     async def _answer(self, press: str) -> None:
         """Stop the button's spinner, which stops by itself if this fails."""
         with suppress(NotSent, Refused, Uncertain):
-            await self._api.ask(self._api.bot.answer_callback_query(press))
+            await self._api.ask(lambda bot: bot.answer_callback_query(press))

@@ -80,9 +80,12 @@ async def _send_media(api: Api, request: dict[str, Any], chunk: Chunk, media: st
     # The name goes into a header, where aiohttp refuses control characters.
     name = None if _is_url(media) else "".join(c if c.isprintable() else "_" for c in Path(media).name)
 
-    async def post(method: Callable[..., Awaitable[Any]]) -> int:
+    async def post(*, as_photo: bool) -> int:
         def attempt(body: dict[str, Any]) -> Awaitable[Any]:
-            return api.ask(method(request["chat_id"], source, filename=name, api_kwargs=request | body))
+            chat, extra = request["chat_id"], request | body
+            if as_photo:
+                return api.ask(lambda bot: bot.send_photo(chat, source, filename=name, api_kwargs=extra))
+            return api.ask(lambda bot: bot.send_document(chat, source, filename=name, api_kwargs=extra))
 
         return (await _styled(attempt, chunk, caption=True)).message_id
 
@@ -90,10 +93,10 @@ async def _send_media(api: Api, request: dict[str, Any], chunk: Chunk, media: st
     # Many image URLs have no extension.
     if (mime_type in PHOTO_TYPES or not (mime_type or name)) and len(source) <= MAX_PHOTO:
         try:
-            return await post(api.bot.send_photo)
+            return await post(as_photo=True)
         except BadRequest:
             pass  # odd dimensions, say, or not an image after all
-    return await post(api.bot.send_document)
+    return await post(as_photo=False)
 
 
 def _is_url(media: str) -> bool:

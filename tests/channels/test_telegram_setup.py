@@ -88,11 +88,6 @@ def test_a_missing_token_is_one_error():
     assert [error["loc"] for error in raised.value.errors()] == [("token",)]
 
 
-def test_reading_the_settings_loads_no_client():
-    program = """
-import sys, replylane.channels.telegram.settings
-assert "telegram" not in sys.modules and "aiohttp" not in sys.modules
-from replylane.channels.telegram import TelegramChannel
-assert "telegram" in sys.modules and "telegram.ext" not in sys.modules
-"""
+def test_the_adapter_starts_without_loading_the_library():
+    program = "import sys, replylane.channels.telegram; assert 'telegram' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
