@@ -99,7 +99,7 @@ class Account:
 
     async def load_moves(self) -> None:
         moves = await self._host.store.state.items(MOVED_SCOPE, str, f"{self.key}:")
-        self._moved = {key.removeprefix(f"{self.key}:"): new for key, new in moves.items()}
+        self._moved |= {key.removeprefix(f"{self.key}:"): new for key, new in moves.items()}
 
     async def _run(self) -> None:
         async def open_channel() -> None:

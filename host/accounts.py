@@ -57,6 +57,12 @@ def plan_accounts(config: Config, plugins: Registry) -> list[Plan]:
         token = getattr(plan.settings, "token", None)
         if twin := token and next((p for p in plans if getattr(p.settings, "token", None) == token), None):
             raise ConfigError(f"{config.source}: {account.at} has the same token as {twin.config.at}")
+        try:
+            plan.build().stages()  # now, while a reload can still be refused
+        except Exception as error:
+            raise ConfigError(
+                f"{config.source}: {account.at}: the channel cannot be built: {error!r}"
+            ) from None
         plans.append(plan)
     return plans
 
@@ -65,6 +71,8 @@ class Accounts:
     def __init__(self, host: "Host") -> None:
         self._host = host
         self._accounts: dict[tuple[str, str], Account] = {}
+        self._removed: dict[tuple[str, str], Account] = {}
+        """Lanes still hold these, so an account that comes back is the same object."""
         self._retired: list[Channel] = []
 
     def __iter__(self) -> Iterator[Account]:
@@ -88,9 +96,13 @@ class Accounts:
         """An old receiver has ended before its successor starts."""
         wanted = {(plan.config.channel, plan.config.id): plan for plan in plans}
         for key in self._accounts.keys() - wanted.keys():
-            await self._retire(self._accounts.pop(key))
+            self._removed[key] = account = self._accounts.pop(key)
+            await self._retire(account)
+            account.built_from = None
         for key, plan in wanted.items():
-            account = self._accounts.get(key) or Account(self._host, plan.config)
+            account = (
+                self._accounts.get(key) or self._removed.pop(key, None) or Account(self._host, plan.config)
+            )
             was_paced, account.config = account.config.settings.pacing, plan.config
             if account.built_from == (plan.channel, plan.settings) and account.health != "failed":
                 account.publish_commands()

@@ -35,13 +35,14 @@ from .store import Store, database_for
 from .store.retention import prune_regularly
 from .store.sessions import Session
 from .subagents.runs import Subagents
-from .tasks import Tasks
+from .tasks import Tasks, keep_running
 from .tools.toolbox import Toolbox
 from .tracing import Tracer
 from .web.server import Server
 
 log = logging.getLogger("replylane.host")
 
+DRAIN_SECONDS = 2
 NEEDS_RESTART = ("state_dir", "store", "http")
 REDACTING_HOOKS = (catalog.BEFORE_AGENT_RUN, catalog.TOOL_RESULT_PERSIST, catalog.BEFORE_MESSAGE_WRITE)
 
@@ -155,23 +156,17 @@ class Host:
     async def start_over(self, rejoin: Callable[[], Awaitable[None]]) -> None:
         async with self._reloading:
             await asyncio.gather(
-                self.conversations.stop(0), self._services.cancel(), self.accounts.stop_receiving()
+                self.conversations.stop_turns(0), self._services.cancel(), self.accounts.stop_receiving()
             )
             if not self.stopping.is_set():
                 await rejoin()
+                self._look_again()
                 for account in self.accounts:
                     account.start()
                 self._start_services()
 
     def command_menu(self) -> dict[str, str]:
         return commands.menu(self)
-
-    def takes_turns(self, binding: events.PluginBinding) -> bool:
-        """Whether the bound plugin runs an outside agent, which answers in `reply_dispatch`."""
-        handlers = self.hooks.handlers(catalog.REPLY_DISPATCH)
-        return any(
-            h.plugin_id == binding.plugin_id and "acp" in (h.eligible_dispatch_kinds or ()) for h in handlers
-        )
 
     def gateway_context(self) -> events.GatewayContext:
         shown = msgspec.json.decode(self.secrets.mask(self.config.settings.model_dump_json()))
@@ -193,7 +188,7 @@ class Host:
         plans = await self._prepare()
         db.patience = float("inf")
         db.scrub_soon()
-        self.tasks.spawn(db.listen(self._on_signal), "listening for signals")
+        self.tasks.spawn(keep_running(lambda: db.listen(self._on_signal), "listening"), "listening")
         exits.push_async_callback(self.cluster.leave)
         await self.cluster.join()
         for folder in (self.config.state_dir, self.config.workspace):
@@ -226,17 +221,25 @@ class Host:
         return plans
 
     async def _activate(self, plans: list[Plan], *, is_mcp_new: bool) -> None:
-        if is_mcp_new:
-            await self.tools.mcp.start()
-        await self.accounts.apply(plans)
-        self._start_services()
+        try:
+            if is_mcp_new:
+                await self.tools.mcp.start()
+            await self.accounts.apply(plans)
+        finally:
+            self._start_services()
 
     def _start_services(self) -> None:
-        self.conversations.is_working = True
-        self._services.spawn(self.conversations.sweep(), "the sweep")
-        self._services.spawn(prune_regularly(self.store.db, self.config.settings.retention), "retention")
-        for part in (self.scheduler, self.subagents, self.skills, self.monitor):
-            self._services.spawn(part.run(), type(part).__name__)
+        self.conversations.start()
+        own = {
+            "the sweep": self.conversations.sweep,
+            "retention": lambda: prune_regularly(self.store.db, self.config.settings.retention),
+            "the scheduler": self.scheduler.run,
+            "subagents": self.subagents.run,
+            "skills": self.skills.run,
+            "the monitor": self.monitor.run,
+        }
+        for name, run in own.items():
+            self._services.spawn(keep_running(run, name), name)
         for plugin in self.plugins.plugins.values():
             for run in plugin.services:
                 label = f"plugin {plugin.id}: service {getattr(run, '__name__', '')}"
@@ -244,19 +247,23 @@ class Host:
                 self._services.spawn(service.call(), label)
 
     async def _wind_down(self) -> None:
-        await self.cluster.resign()
-        await self.accounts.stop_receiving()
-        await self.conversations.stop(self.config.settings.limits.shutdown_seconds)
-        await self._services.cancel()
-        await asyncio.gather(self.hooks.drain(2), self.sessions.close(self._stop_reason))
-        if self.hooks.has(catalog.GATEWAY_STOP):
-            await self.hooks.observe(
-                catalog.GATEWAY_STOP, events.GatewayStopEvent(self._stop_reason), self.gateway_context()
-            )
+        seconds = self.config.settings.limits.shutdown_seconds
+        try:
+            await self.cluster.resign()
+            await self.accounts.stop_receiving()
+            await self.conversations.stop_turns(seconds)
+            await self._services.cancel()
+            await asyncio.gather(self.hooks.drain(DRAIN_SECONDS), self.sessions.close(self._stop_reason))
+            if self.hooks.has(catalog.GATEWAY_STOP):
+                event = events.GatewayStopEvent(self._stop_reason)
+                await self.hooks.observe(catalog.GATEWAY_STOP, event, self.gateway_context())
+            await self.conversations.settle(min(seconds, DRAIN_SECONDS))  # for what those hooks have sent
+        finally:
+            self.conversations.abandon()
 
     def _look_again(self) -> None:
         for account in self.accounts:
-            self.tasks.spawn(account.load_moves(), "reading moved chats")
+            self._services.spawn(account.load_moves(), "reading moved chats")
         for queue in self.conversations.active.values():
             queue.refresh()
 

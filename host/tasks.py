@@ -4,10 +4,27 @@ import asyncio
 import contextlib
 import contextvars
 import logging
-from collections.abc import AsyncGenerator, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from typing import Any
 
 log = logging.getLogger("replylane.host")
+
+RESTART_SECONDS = 2
+
+
+def is_cancelled() -> bool:
+    """Whether this task was told to stop. A `CancelledError` can also come from awaiting another one that was."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+async def keep_running(run: Callable[[], Awaitable[None]], name: str) -> None:
+    while True:
+        try:
+            return await run()
+        except Exception:
+            log.exception("%s failed, and starts again", name)
+            await asyncio.sleep(RESTART_SECONDS)
 
 
 class Tasks:

@@ -15,14 +15,13 @@ from ..agent.history import size_of
 from ..agent.state import Notice, TurnState
 from ..config.schema import QueueMode
 from ..plugins.registry import Action
-from .exchange import Exchange, notice
+from .exchange import FAILED, Exchange, notice
 
 if TYPE_CHECKING:
     from ..host import Host
 
 log = logging.getLogger("replylane.flow")
 
-FAILED = "Something went wrong on my side. Please try again."
 OWNERS_ONLY = "Only an owner can do that."
 
 
@@ -73,7 +72,8 @@ async def _run_plugin(exchange: Exchange, name: str, action: Action) -> PayloadL
     if action.owners_only and not exchange.job.is_owner:
         note("command", name, "refused: not an owner")
         return notice(OWNERS_ONLY)
-    await exchange.host.store.inbox.mark(exchange.job, "command", exchange.job.starts)
+    exchange.job.phase = "command"
+    await exchange.host.store.inbox.save_phase(exchange.job)
     try:
         reply = await action.guarded.call(exchange.invocation())
         reply = None if reply is None else as_payload(reply)
@@ -98,19 +98,21 @@ async def _new(exchange: Exchange, args: str) -> str:
 
 
 async def _stop(exchange: Exchange, args: str) -> str:
-    turns, is_owner = exchange.queue.turns, exchange.job.is_owner
-    earlier = (each for each in turns.waiting if each.job.id < exchange.job.id)
+    intake, turns = exchange.queue.intake, exchange.queue.turns
+    earlier = [
+        each
+        for each in (intake.running, *intake.waiting, *turns.waiting)
+        if each and each.job.id < exchange.job.id
+    ]
     # A reminder that waits its turn is none of what the sender sees, and so none of what they mean.
-    waiting = [each for each in earlier if each.person == exchange.person and not each.job.errand]
-    for each in waiting:
+    stopped = [each for each in earlier if each.person == exchange.person and not each.job.errand]
+    if turns.running and (exchange.job.is_owner or turns.running.person == exchange.person):
+        stopped.append(turns.running)
+    for each in stopped:
+        each.stop("stopped by /stop")
         turns.remove(each, "dropped by /stop")
-    running = (
-        turns.running if turns.running and (is_owner or turns.running.person == exchange.person) else None
-    )
-    if running:
-        running.stop("stopped by /stop")
     children = await exchange.host.subagents.stop_for(exchange)
-    return "Stopped." if running or waiting or children else "Nothing of yours is running."
+    return "Stopped." if stopped or children else "Nothing of yours is running."
 
 
 async def _approve(exchange: Exchange, args: str) -> str:

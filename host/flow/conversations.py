@@ -17,8 +17,10 @@ from ...hooks.messages import Conversation, ReplyKind
 from ...hooks.tracing import Trace, current_trace
 from ..store.database import Written
 from ..store.inbox import CONVERSATION_SCOPE, Job
+from ..store.values import checked
 from ..tasks import KeyedSlots, Tasks
-from .limits import SenderRates
+from .crashes import CrashWatch
+from .limits import Limits
 from .queue import Queue
 
 if TYPE_CHECKING:
@@ -30,10 +32,15 @@ class Conversations:
         self.active: dict[str, Queue] = {}
         self.tasks = Tasks()
         self.slots = KeyedSlots()
-        self.rates = SenderRates()
+        self.limits = Limits()
+        self.crashes = CrashWatch(host)
         self.is_working = False
-        """While false, work is stored but not begun."""
+        """While false, messages are stored but not begun."""
+        self._is_sending = False
         self._host = host
+
+    def start(self) -> None:
+        self.is_working = self._is_sending = True
 
     def enqueue(self, job: Job) -> Written:
         written = self._host.store.inbox.add(job)
@@ -51,7 +58,7 @@ class Conversations:
         trace: Trace | None = None,
     ) -> Awaitable[object] | None:
         """Put a payload in any conversation's lane. The result waits for the commit; `None` if it was empty."""
-        host = self._host
+        host, to = self._host, checked(to, Conversation)
         shown, skip, _ = clean(as_payload(payload))
         if skip:
             return None
@@ -59,27 +66,34 @@ class Conversations:
             shown = replace(shown, text=conceal(shown.text or "", hidden))
         trace = trace or current_trace.get() or host.tracer.trace(host.store.ids.next(), to, None)
         letter = Letter(to, shown, kind, replace(origin, trace_id=trace.id), hidden=hidden)
+        return self.deliver(Delivery(letter, trace=trace))
+
+    def deliver(self, delivery: Delivery) -> Awaitable[object]:
+        """Straight into the lane if it is here. Otherwise through the store, to whichever host holds it."""
+        host, letter, to = self._host, delivery.letter, delivery.letter.to
         account = host.accounts.get(to.channel, to.account_id)
         name = (account.home(to) if account else to).key
         if account and (queue := self.active.get(name)) and queue.takes_posts:
-            return queue.lane(account).submit(Delivery(letter, trace=trace))
-        owes = (*(step.name for step in (account.stages() if account else ())), *host.checkpoint.guards())
-        letter = replace(letter, payload=host.secrets.mask_payload(shown), owes=owes)
+            return queue.lane(account).submit(delivery)
+        stages = [*(account.stages() if account else ()), *delivery.stages]
+        owes = (*(step.name for step in stages), *host.checkpoint.guards())
+        letter = replace(letter, payload=host.secrets.mask_payload(letter.payload), owes=owes)
         written = host.store.outbox.save(host.store.outbox.new_row(name, letter))
         self.wake(name)
         if queue := self.active.get(name):
             queue.expect_post()
+        delivery.settle("deferred")
         return written
 
     def wake(self, name: str) -> None:
         """Have whichever host holds the queue, or should, look at what the store has for it."""
-        if self.is_working and (name in self.active or self._host.cluster.hosts == 1):
+        if self._is_sending and (name in self.active or self._host.cluster.hosts == 1):
             self.take(name)
         else:
             self._host.cluster.hand_over(name)
 
     def take(self, name: str) -> None:
-        if self.is_working:
+        if self._is_sending:
             (self.active.get(name) or self.active.setdefault(name, Queue(self._host, name))).refresh()
 
     async def remember(self, conversation: Conversation, name: str, value: object) -> None:
@@ -93,7 +107,7 @@ class Conversations:
         )
         self.wake(queue)
         await written
-        await asyncio.sleep(0)  # the queue's read shared our commit: let it be taken in
+        await self._host.store.db.run()  # behind the queue's read, so that has been taken in
 
     async def binding(self, conversation: Conversation) -> PluginBinding | None:
         queue = self._host.accounts.of(conversation).home(conversation).key
@@ -118,15 +132,15 @@ class Conversations:
             await asyncio.sleep(0.005)
         return True
 
-    async def stop(self, seconds: float) -> None:
+    async def stop_turns(self, seconds: float) -> None:
         """Begin nothing new, let what runs finish for a while, and leave the rest in the store."""
         self.is_working = False
         await self.settle(seconds)
-        self.abandon()
         await self.tasks.cancel()
 
     def abandon(self) -> None:
-        self.is_working = False
+        """Stop everything at once, the lanes too."""
+        self.is_working = self._is_sending = False
         queues, self.active = self.active, {}
         for queue in queues.values():
             queue.close()

@@ -7,7 +7,6 @@ from ...dispatcher.payloads import as_payload
 from ...dispatcher.visible import visible_text
 from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Conversation, InboundMessage, Sender
-from ...pairing import judge
 from ..store.inbox import Job
 from ..store.schedules import ChatType
 from .errand import Errand
@@ -62,11 +61,4 @@ class Duty:
         """That commit is on disk."""
 
     async def lost_access(self) -> str | None:
-        """Judge the sender anew, as if they had written now. Gives the reason if they are turned away."""
-        exchange, account = self.exchange, self.exchange.account
-        standing = (await self.host.store.pairing.standings([exchange.person])).get(exchange.person)
-        chat_ids = account.chat_ids(account.address(exchange.message.conversation).chat_id)
-        verdict = judge(account.config.settings, exchange.message, standing, chat_ids)
-        may_gain = self.errand.kind in ("cron", "heartbeat")  # a subagent stays within its parent's rights
-        exchange.job.is_owner = verdict.is_owner and (exchange.job.is_owner or may_gain)
-        return None if verdict.allowed else verdict.reason
+        return await self.exchange.lost_access()

@@ -1,10 +1,11 @@
 """One message being handled: who sent it, where it belongs, and the dispatcher for its replies."""
 
 import asyncio
+import contextlib
 import hashlib
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -15,12 +16,15 @@ from ...hooks import events
 from ...hooks.api import Invocation
 from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import InboundMessage, ReplyPayload
-from ...pairing import person_of
+from ...pairing import judge, person_of
+from ..agent.approvals import BUTTON as APPROVAL_BUTTON
 from ..config.schema import MAIN
 from ..models.settings import ModelSettings
 from ..sessions.keys import identity_of, session_key
 from ..store.database import Written
 from ..store.inbox import Job
+from ..tasks import is_cancelled
+from .crashes import CRASHED, MAX_STRIKES
 
 if TYPE_CHECKING:
     from ..account import Account
@@ -29,10 +33,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("replylane.flow")
 
-MAX_STARTS = 3
-CRASHED = f"it was running at each of {MAX_STARTS} crashes"
 TIMED_OUT = "timed out"
 TYPING_AFTER_SECONDS = 0.25
+FAILED = "Something went wrong on my side. Please try again."
 SET_ASIDE = "I could not process that message, and have set it aside for the bot's operator."
 
 _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL)
@@ -70,10 +73,14 @@ class Exchange:
         """Why its turn failed, if it did."""
         self.is_forgettable = False
         """It had nothing to say, so its turn need not stay in the history."""
+        self.offered_to: events.PluginBinding | None = None
+        """The chat's binding when the message passed intake."""
+        self.has_waited = False
         self.duty: Duty | None = None
         self.stopped_because: str | None = None
         self.deadline: asyncio.Timeout | None = None
         self._typing: TypingIndicator | None = None
+        self._is_concluded = False
 
     @property
     def message(self) -> InboundMessage:
@@ -88,9 +95,15 @@ class Exchange:
         return name if name in self.host.reserved_commands or name in self.host.plugins.commands else None
 
     @property
+    def is_express(self) -> bool:
+        """It stops or approves other work, so it must not wait behind that work."""
+        is_approval = (self.message.button or "").startswith(f"{APPROVAL_BUTTON}:")
+        return is_approval or (self.command in ("stop", "approve") and not self.message.is_edit)
+
+    @property
     def is_urgent(self) -> bool:
         """Answered at intake, without waiting for a turn."""
-        return self.message.button is not None or self.command in ("stop", "approve")
+        return self.message.button is not None or self.is_express
 
     @property
     def origin(self) -> Origin:
@@ -123,22 +136,47 @@ class Exchange:
         return dispatcher
 
     async def begin(self) -> bool:
-        """Count a start before running anything that could crash the host. False if the message is set aside."""
-        if self.job.starts >= MAX_STARTS:
-            log.error(
-                "message %d was running at each of %d crashes, and is set aside", self.job.id, MAX_STARTS
-            )
+        """Await it before running anything that could crash the host. False if the message is set aside."""
+        if self.job.strikes >= MAX_STRIKES:
+            log.error("message %d is set aside: %s", self.job.id, CRASHED)
             self.trace.note("queue", "", f"held: {CRASHED}")
             self.job.phase = "held"
             await self.conclude(notice(SET_ASIDE))
             return False
-        await self.host.store.inbox.mark(self.job, self.job.phase, self.job.starts + 1)
+        if self.job.marked_from is None:
+            await self.host.conversations.crashes.mark(self.job)
         return True
 
-    def uncount_start(self) -> None:
-        """An orderly shutdown is no crash."""
-        if self.job.starts and self.job.phase != "held":
-            self.host.store.inbox.mark(self.job, self.job.phase, self.job.starts - 1)
+    @contextlib.contextmanager
+    def never_stranded(self) -> Generator[None]:
+        """Whatever goes wrong in the block, the message ends with a notice or is taken up again."""
+        try:
+            yield
+        except (Exception, asyncio.CancelledError) as error:
+            self.abort_signal.set()
+            if is_cancelled():
+                self.host.conversations.crashes.unmark(self.job)
+                self.release()
+                raise
+            log.exception("message %d failed", self.job.id)
+            self.trace.note("queue", "", f"failed ({type(error).__name__})")
+            if self._is_concluded or self.job.errand:
+                self.release()
+                self.queue.start_again(self.job)
+            else:
+                self.conclude(notice(FAILED))
+
+    async def lost_access(self) -> str | None:
+        """Judge the sender anew, as if they had written now. Gives the reason if they are turned away."""
+        account, errand = self.account, self.job.errand
+        standing = (await self.host.store.pairing.standings([self.person])).get(self.person)
+        chat_ids = account.chat_ids(account.address(self.message.conversation).chat_id)
+        verdict = judge(account.config.settings, self.message, standing, chat_ids)
+        may_gain = (
+            errand is not None and errand.trigger != "user"
+        )  # a subagent stays within its parent's rights
+        self.job.is_owner = verdict.is_owner and (self.job.is_owner or may_gain)
+        return None if verdict.allowed else verdict.reason
 
     def conclude(self, reply: PayloadLike | None, also: Callable[[], object] | None = None) -> Written:
         """The reply, whatever `also` writes, and the end of the message share one commit."""
@@ -158,7 +196,7 @@ class Exchange:
                 self.host.conversations.post(
                     self.message.conversation, notice("Something went wrong with my reply.")
                 )
-            written = self.queue.finish(self.job)
+            written, self._is_concluded = self.queue.finish(self.job), True
         self.release()
         return written
 

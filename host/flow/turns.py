@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
 
-from ...hooks import catalog, events
 from ...hooks.dispatch import PayloadLike
 from ...hooks.tracing import current_trace, note
 from ..agent.turn import Turn
@@ -18,16 +17,17 @@ from ..config.schema import QueueMode
 from ..schedules.heartbeat import HeartbeatRun, note_last_chat
 from ..schedules.job_run import JobRun
 from ..subagents.child_run import Announcement, ChildRun
-from . import commands
+from ..tasks import is_cancelled
+from . import claims, commands
+from .crashes import CRASHED, MAX_STRIKES
 from .errand import Errand
-from .exchange import CRASHED, MAX_STARTS, TIMED_OUT, Exchange, notice
+from .exchange import FAILED, TIMED_OUT, Exchange, notice
 
 if TYPE_CHECKING:
     from .queue import Queue
 
 log = logging.getLogger("replylane.flow")
 
-SUSPECT_ALONE_SECONDS = 30
 TOO_LONG = "That took too long, so I stopped. Please try again, perhaps in smaller steps."
 
 _DUTIES = {"cron": JobRun, "heartbeat": HeartbeatRun, "subagent": ChildRun, "announce": Announcement}
@@ -50,6 +50,12 @@ class Turns:
         )
 
     def add(self, exchange: Exchange) -> None:
+        if exchange.stopped_because:
+            exchange.drop("queue", f"dropped: {exchange.stopped_because}")
+            return
+        exchange.has_waited = self.task is not None or exchange.job.phase != "intake"
+        if exchange.job.phase == "intake":
+            self._host.conversations.crashes.pass_intake(exchange.job, must_save=self.task is not None)
         self.waiting.append(exchange)
         if self.running and self.mode(exchange) == "interrupt" and _can_join(self.running, exchange):
             self.running.stop("interrupted by a newer message")
@@ -109,56 +115,47 @@ class Turns:
             else slots.hold(f"sender {kind} {exchange.person.key}", limits.sender_turns),
             self._host.sessions.exclusive(exchange.session_key),
             slots.hold("turns", limits.turns),
+            self._host.conversations.crashes.trial(exchange.job),
         ):
-            if exchange.job.starts == MAX_STARTS - 1:
-                await self._wait_until_sole_suspect()
             yield
-
-    async def _wait_until_sole_suspect(self) -> None:
-        """Messages that were running at two crashes take their last try one by one, so the innocent pass."""
-        conversations, is_alone = self._host.conversations, asyncio.Event()
-        exchange = self.waiting[0] if self.waiting else None
-
-        async def keep_others_out() -> None:
-            async with conversations.slots.hold("suspects"):
-                is_alone.set()
-                for _ in range(SUSPECT_ALONE_SECONDS * 100):
-                    await asyncio.sleep(0.01)
-                    if self.running is not exchange:
-                        break
-
-        conversations.tasks.spawn(keep_others_out(), "isolating a suspect")
-        await is_alone.wait()
 
     async def _run(self, exchange: Exchange) -> None:
         current_trace.set(exchange.trace)
-        is_fresh = not (exchange.job.has_steps or exchange.job.starts)
-        if is_fresh and self.mode(exchange) in ("collect", "interrupt"):
-            joiners = list(takewhile(lambda each: not each.message.quote, self.joiners(exchange)))
-            for _ in joiners:
-                self.waiting.popleft()
-            if joiners:
-                self._queue.merge(exchange, joiners)
         self.running, errand, idleness = exchange, exchange.job.errand, self._host.scheduler.idleness
         if is_work := not (errand and errand.kind == "heartbeat"):
             idleness.turn_began(exchange.agent_id)
         try:
-            if errand:
-                await self._run_errand(exchange, errand)
-            elif exchange.job.phase == "command":
-                await commands.answer(exchange)
-            elif await exchange.begin():
-                note_last_chat(exchange)
-                turn = Turn(exchange)
-                await turn.conclude(await self._answer(exchange, turn))
-        except asyncio.CancelledError:
-            exchange.uncount_start()
-            exchange.release()
-            raise
+            with exchange.never_stranded():
+                await (self._run_errand(exchange, errand) if errand else self._run_message(exchange))
         finally:
             self.running = None
             if is_work:
                 idleness.turn_ended(exchange.agent_id)
+
+    async def _run_message(self, exchange: Exchange) -> None:
+        if exchange.job.phase == "command":
+            return await commands.answer(exchange)
+        if exchange.has_waited and (reason := await exchange.lost_access()):
+            exchange.drop("access", f"ignored: {reason}")
+            return
+        binding, is_fresh = claims.binding_of(exchange), not (exchange.job.has_steps or exchange.job.starts)
+        is_newly_bound = binding is not None and binding != exchange.offered_to and not exchange.job.has_steps
+        if is_fresh and not is_newly_bound and self.mode(exchange) in ("collect", "interrupt"):
+            self._collect(exchange)
+        if not await exchange.begin() or (
+            binding and is_newly_bound and await claims.offer_to_bound(exchange, binding)
+        ):
+            return
+        note_last_chat(exchange)
+        turn = Turn(exchange)
+        await turn.conclude(await self._answer(exchange, turn))
+
+    def _collect(self, lead: Exchange) -> None:
+        """A message with a quote keeps its own turn, as a turn has room for one quote."""
+        if joiners := list(takewhile(lambda each: not each.message.quote, self.joiners(lead))):
+            for _ in joiners:
+                self.waiting.popleft()
+            self._queue.merge(lead, joiners)
 
     async def _run_errand(self, exchange: Exchange, errand: Errand) -> None:
         duty, turn, reply = _DUTIES[errand.kind](exchange, errand), Turn(exchange), None
@@ -170,9 +167,8 @@ class Turns:
             errand.id,
             f"not run: {exchange.stopped_because}" if exchange.stopped_because else "began",
         )
-        if (
-            exchange.job.starts >= MAX_STARTS
-        ):  # it is not set aside: whoever waits for it hears that it failed
+        # An errand is never set aside, since whoever waits for it must hear that it failed.
+        if exchange.job.strikes >= MAX_STRIKES:
             turn.error = CRASHED
             note("turn", "", CRASHED)
         elif await exchange.begin():
@@ -186,46 +182,27 @@ class Turns:
         try:
             async with asyncio.timeout(self._host.config.settings.limits.turn_seconds) as exchange.deadline:
                 exchange.show_typing()
-                if exchange.stopped_because is None and not await self._is_taken_over(exchange):
+                if exchange.stopped_because is None and not await claims.offer_turn(exchange):
                     reply = await (commands.reply_to(exchange) if exchange.command else turn.run())
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if is_cancelled():
+                raise
             exchange.abort_signal.set()
             if exchange.deadline and exchange.deadline.expired():
                 turn.error = exchange.stopped_because or TIMED_OUT
                 reply = None if exchange.stopped_because else notice(TOO_LONG)
             else:
                 log.exception("the turn for message %d failed", exchange.job.id)
-                turn.error, reply = f"failed ({type(error).__name__})", notice(commands.FAILED)
+                turn.error, reply = f"failed ({type(error).__name__})", notice(FAILED)
             note("turn", "", turn.error)
         finally:
             exchange.deadline = None
         return reply
-
-    async def _is_taken_over(self, exchange: Exchange) -> bool:
-        host = self._host
-        if not host.hooks.has(catalog.REPLY_DISPATCH) or exchange.job.errand:
-            return False
-        binding = self._queue.setting("binding", events.PluginBinding)
-        binding = binding if binding and host.takes_turns(binding) and not exchange.command else None
-        context = events.ReplyDispatchContext(
-            **exchange.message_fields(),
-            plugin_binding=binding,
-            dispatcher=exchange.dispatcher,
-            abort_signal=exchange.abort_signal,
-            dispatch_kind="acp" if binding else "agent",
-        )
-        event = events.ReplyDispatchEvent(
-            ctx=exchange.message, session_key=exchange.session_key, run_id=exchange.run_id
-        )
-        return await host.hooks.run(catalog.REPLY_DISPATCH, event, context) is not None
 
 
 def _can_join(lead: Exchange, other: Exchange) -> bool:
     """Only one sender's typed messages share a turn, since rights follow the sender."""
     if lead.job.errand or other.job.errand or lead.command or other.command:
         return False
-    return (lead.person, lead.job.is_owner, lead.session_key) == (
-        other.person,
-        other.job.is_owner,
-        other.session_key,
-    )
+    same_rights = lead.person == other.person and lead.job.is_owner == other.job.is_owner
+    return same_rights and lead.session_key == other.session_key

@@ -18,6 +18,8 @@ from .values import to_json
 
 log = logging.getLogger("replylane.store")
 
+ANSWERS_AT_ONCE = 20
+
 Statement = tuple[str, tuple[Any, ...]]
 Rows = Sequence[Sequence[Any]]
 Written = asyncio.Future[list[Rows]]
@@ -149,7 +151,11 @@ class Database(ABC):
                 _fail(requests, error)
             return
         start = 0
-        for statements, future in requests:
+        for count, (statements, future) in enumerate(requests, 1):
+            if count % ANSWERS_AT_ONCE == 0:
+                await asyncio.sleep(
+                    0
+                )  # a burst is taken up in slices, so that other work gets a turn between
             if not future.done():
                 future.set_result(results[start : start + len(statements)])
             start += len(statements)

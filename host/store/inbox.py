@@ -1,10 +1,14 @@
 """Accepted messages, from the commit that lets us acknowledge them to the commit that answers them."""
 
+import contextlib
+import logging
 import time
+from collections.abc import Generator, Iterator
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from ...dispatcher.outbox import Row
 from ...hooks.messages import Conversation, InboundMessage
@@ -12,7 +16,9 @@ from ...hooks.models import ChatMessage
 from ..flow.errand import Errand
 from .database import Database, Statement, Written
 from .outbox import ROW_ENDING, row_from
-from .values import Ids, to_json
+from .values import Ids, checked, to_json
+
+log = logging.getLogger("replylane.store")
 
 Phase = Literal["intake", "turn", "command", "held"]
 
@@ -32,23 +38,37 @@ class Job(Struct, omit_defaults=True):
     phase: Phase = "intake"
     starts: int = 0
     """How often work on its phase has begun. A start that is not followed by an end means a crash."""
+    strikes: int = 0
+    """How many of those crashes it may have caused."""
+    marked_from: tuple[int, int] | None = None
+    """Those two counts before this host began on it."""
 
 
 class Backlog(NamedTuple):
     """What the store holds for one queue, left encoded, since most of it is often known already."""
 
-    jobs: dict[int, tuple[Phase, int, str]]
+    jobs: dict[int, tuple[Phase, int, int, str]]
     rows: dict[int, tuple[str, float, str, str]]
     state: dict[str, str]
 
-    def job(self, id: int) -> Job:
-        phase, starts, body = self.jobs[id]
-        job = _job(body)
-        job.phase, job.starts = phase, starts
-        return job
+    def jobs_beyond(self, known: set[int]) -> Iterator[Job]:
+        for id in sorted(self.jobs.keys() - known):
+            phase, starts, strikes, body = self.jobs[id]
+            with _skipping_if_damaged(id):
+                yield replace(_job(body), phase=phase, starts=starts, strikes=strikes, marked_from=None)
 
-    def row(self, id: int, queue: str) -> Row:
-        return row_from((id, queue, *self.rows[id]))
+    def rows_beyond(self, known: set[int], queue: str) -> Iterator[Row]:
+        for id in sorted(self.rows.keys() - known):
+            with _skipping_if_damaged(id):
+                yield row_from((id, queue, *self.rows[id]))
+
+
+@contextlib.contextmanager
+def _skipping_if_damaged(id: int) -> Generator[None]:
+    try:
+        yield
+    except DecodeError as error:
+        log.error("the stored row %d cannot be read, and is passed over: %s", id, error)
 
 
 _job = Decoder(Job).decode
@@ -57,7 +77,7 @@ _conversation = Decoder(Conversation).decode
 
 BUSY_QUEUES = """SELECT queue FROM inbox WHERE job IS NOT NULL AND phase <> 'held'
 UNION SELECT queue FROM outbox WHERE state <> 'held'"""
-_BACKLOG = f"""SELECT 'job', id, phase, starts, job, '' FROM inbox
+_BACKLOG = f"""SELECT 'job', id, phase, starts, CAST(strikes AS TEXT), job FROM inbox
 WHERE queue = $1 AND job IS NOT NULL AND phase <> 'held'
 UNION ALL SELECT 'row', id, {ROW_ENDING} WHERE queue = $1 AND state <> 'held'
 UNION ALL SELECT 'state', 0, key, 0, value, '' FROM state
@@ -71,8 +91,8 @@ class InboxTable:
 
     def add(self, job: Job) -> Written:
         """Gives no row, and does nothing, if the job's event has been seen."""
-        to = job.message.conversation
-        sql = "INSERT INTO inbox VALUES ($1, $2, $3, $4, 0, $5) ON CONFLICT DO NOTHING RETURNING 1"
+        to = checked(job.message, InboundMessage).conversation
+        sql = "INSERT INTO inbox VALUES ($1, $2, $3, $4, 0, 0, $5) ON CONFLICT DO NOTHING RETURNING 1"
         event = f"{to.channel}:{to.account_id}:{job.message.event_id}"
         return self._db.write(sql, job.id, event, job.queue, job.phase, self._db.erasable(job))
 
@@ -88,21 +108,16 @@ class InboxTable:
         for kind, id, name, number, first, second in loaded.result()[0]:
             self._ids.saw(id)
             if kind == "job":
-                backlog.jobs[id] = (name, int(number), first)
+                backlog.jobs[id] = (name, int(number), int(first), second)
             elif kind == "row":
                 backlog.rows[id] = (name, number, first, second)
             else:
                 backlog.state[name.rpartition(" ")[2]] = first
         return backlog
 
-    def mark(self, job: Job, phase: Phase, starts: int) -> Written:
-        job.phase, job.starts = phase, starts
-        return self._db.write(
-            "UPDATE inbox SET phase = $2, starts = $3 WHERE id = $1 AND job IS NOT NULL",
-            job.id,
-            phase,
-            starts,
-        )
+    def save_phase(self, job: Job) -> Written:
+        sql = "UPDATE inbox SET phase = $2, starts = $3, strikes = $4 WHERE id = $1 AND job IS NOT NULL"
+        return self._db.write(sql, job.id, job.phase, job.starts, job.strikes)
 
     def rewrite(self, job: Job) -> Written:
         return self._db.write(
@@ -137,7 +152,8 @@ class InboxTable:
 
     async def release(self, id: int) -> str | None:
         """Give a message that was set aside another go, and return its queue. Its recorded steps still count."""
-        sql = "UPDATE inbox SET phase = 'intake', starts = 0 WHERE id = $1 AND phase = 'held' RETURNING queue"
+        sql = """UPDATE inbox SET phase = 'intake', starts = 0, strikes = 0
+        WHERE id = $1 AND phase = 'held' RETURNING queue"""
         rows = await self._db.fetch(sql, id)
         return rows[0][0] if rows else None
 

@@ -22,14 +22,15 @@ _SESSION = {
     "application_name": "replylane",
     "default_transaction_isolation": "read committed",
     "idle_in_transaction_session_timeout": "3s",  # frees the locks of a host that is frozen in mid-commit
+    "lock_timeout": "4s",
     "statement_timeout": "8s",
     "jit": "off",
 }
 _SILENCE_SECONDS = 10
 _MIGRATION_LOCK = 0x7265706C
 _TYPES = {"INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "TEXT": 'TEXT COLLATE "C"', "WITHOUT ROWID": ""}
-_PASSING_STATES = ("08", "25", "40", "53", "55P03", "57P", "58")
-"""Classes of SQLSTATE: connection, transaction state, deadlock, resources, lock, shutdown, system."""
+_PASSING_STATES = ("08", "25", "40", "53", "55P03", "57", "58")
+"""Classes of SQLSTATE: connection, transaction state, deadlock, resources, lock, shutdown or timeout, system."""
 
 _JOIN = f"INSERT INTO hosts VALUES ($1, {NOW} + {LEASE_SECONDS}, $2, 1) ON CONFLICT DO NOTHING RETURNING 1"
 _RENEW = f"""UPDATE hosts SET expires = {NOW} + {LEASE_SECONDS}, commits = $2
@@ -129,7 +130,7 @@ class Postgres(Database):
 
         if await due():
             async with connection.transaction():
-                await connection.execute("SET LOCAL statement_timeout = 0")
+                await connection.execute("SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0")
                 await connection.execute(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})", timeout=3600)
                 for version, script in await due():
                     script = re.sub(rf"\b(?:{'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], script)
@@ -203,8 +204,16 @@ class Postgres(Database):
                 await self._connection.executemany(sql, arguments)  # one round trip for all
                 results += [()] * len(arguments)
             else:
-                results += [await self._connection.fetch(sql, *params) for params in arguments]
+                results += [await self._fetch(sql, params) for params in arguments]
         return results
+
+    async def _fetch(self, sql: str, params: tuple[Any, ...]) -> Rows:
+        try:
+            return await self._connection.fetch(sql, *params)
+        except asyncpg.QueryCanceledError:
+            if sql.startswith("SELECT"):  # trying a slow query for ever would hold up all behind it
+                raise RuntimeError("the query took too long") from None
+            raise
 
     def _notified(self, connection: object, pid: int, channel: str, payload: object) -> None:
         topic, _, body = str(payload).partition(" ")

@@ -2,8 +2,11 @@
 
 import random
 import time
+from typing import TypeVar
 
 import msgspec
+
+T = TypeVar("T")
 
 _EPOCH_US = 1_735_689_600_000_000  # 2025, which keeps ids short
 _SALTS = 1000
@@ -13,6 +16,14 @@ _encode = msgspec.json.Encoder().encode
 
 def to_json(value: object) -> str:
     return _encode(value).decode()
+
+
+def checked(value: object, type: type[T]) -> T:
+    """Building a record checks nothing, and one that cannot be read back must not be stored. Raises `TypeError`."""
+    try:
+        return msgspec.json.decode(_encode(value), type=type)
+    except (ValueError, TypeError) as error:
+        raise TypeError(f"not a valid {type.__name__}: {error}") from None
 
 
 def id_at(seconds: float) -> int:

@@ -8,7 +8,7 @@ from brisk import brisk, held  # noqa: F401
 from replylane.channels.telegram import receiving
 from replylane.host import Host
 from replylane.host.flow.exchange import SET_ASIDE
-from replylane.host.flow.queue import TOO_FAST, TOO_MANY
+from replylane.host.flow.limits import TOO_FAST, TOO_MANY
 from replylane.host.store import StoreError
 from replylane.host.testing import Answer, Bot, HostProcess, call, until
 

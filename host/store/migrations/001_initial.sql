@@ -7,7 +7,8 @@ CREATE TABLE inbox (
     event TEXT NOT NULL UNIQUE,
     queue TEXT NOT NULL,
     phase TEXT NOT NULL CHECK (phase IN ('intake', 'turn', 'command', 'held', 'done')),
-    starts INTEGER NOT NULL DEFAULT 0,
+    starts INTEGER NOT NULL,
+    strikes INTEGER NOT NULL,
     job TEXT,
     CHECK ((job IS NULL) = (phase = 'done'))
 );

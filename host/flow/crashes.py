@@ -1,0 +1,71 @@
+"""Finds a message that kills the host, without blaming those that only happened to be running.
+
+Work on a message is marked before it begins, so a mark that is still there at a restart means a crash. With few
+conversations at work, that is a strike against each. In a crowd it proves nothing: after two such crashes the
+messages take their turns one by one, and then every crash is a strike.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
+
+from ..store.database import Written
+from ..store.inbox import Job
+
+if TYPE_CHECKING:
+    from ..host import Host
+
+MAX_STRIKES = 3
+SUSPECT_AFTER = 2
+FEW = 3
+ALONE_SECONDS = 30
+CRASHED = f"it was running at each of {MAX_STRIKES} crashes"
+
+
+class CrashWatch:
+    def __init__(self, host: "Host") -> None:
+        self._host = host
+        self._trial = asyncio.Lock()
+
+    def mark(self, job: Job) -> Written:
+        """Await it before running anything that could crash the host."""
+        job.marked_from = job.starts, job.strikes
+        is_strike = job.starts >= SUSPECT_AFTER or len(self._host.conversations.active) <= FEW
+        job.starts, job.strikes = job.starts + 1, job.strikes + is_strike
+        return self._host.store.inbox.save_phase(job)
+
+    def unmark(self, job: Job) -> None:
+        """An orderly shutdown is no crash."""
+        if job.marked_from and job.phase != "held":
+            job.starts, job.strikes = job.marked_from
+            self._host.store.inbox.save_phase(job)
+
+    def pass_intake(self, job: Job, *, must_save: bool) -> None:
+        """Its turn starts with a clean record. A turn that begins at once saves that with its own mark."""
+        must_save, job.marked_from = must_save or job.marked_from is not None, None
+        job.phase, job.starts, job.strikes = "turn", 0, 0
+        if must_save:
+            self._host.store.inbox.save_phase(job)
+
+    def trial(self, job: Job) -> contextlib.AbstractAsyncContextManager[None]:
+        """Held around work on the job. A suspect keeps other suspects waiting, though not for a whole long turn."""
+        return self._alone() if job.starts >= SUSPECT_AFTER else contextlib.nullcontext()
+
+    @contextlib.asynccontextmanager
+    async def _alone(self) -> AsyncGenerator[None]:
+        await self._trial.acquire()
+        is_held = True
+
+        def release() -> None:
+            nonlocal is_held
+            if is_held:
+                is_held = False
+                self._trial.release()
+
+        timer = asyncio.get_running_loop().call_later(ALONE_SECONDS, release)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            release()
