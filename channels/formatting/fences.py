@@ -3,6 +3,7 @@
 import re
 
 _FENCE_LINE = re.compile(r"(?P<before>[^`]*+)```(?P<language>[\w+#.-]*+)[ \t]*+")
+_CONTAINER = re.compile(r"[\s>]*(?:>|[-+*] |\d+[.)] )\s*")
 
 Fence = tuple[int, str, str]
 """A line's number, what stands before its backticks, and the language after them."""
@@ -18,7 +19,8 @@ def mend_fences(text: str) -> str:
         for number, line in enumerate(lines)
         if "```" in line and (found := _FENCE_LINE.fullmatch(line))
     ]
-    if not _leaves_a_block_open(fences):
+    # A fence right after a list or quote marker is a proper one, whose block only the parser can follow.
+    if not _leaves_a_block_open(fences) or any(_CONTAINER.fullmatch(before) for _, before, _ in fences):
         return text
     opened: list[Fence] = []
     for number, before, language in fences:

@@ -28,6 +28,7 @@ def styles(text, **options):
         ("🎉 ***a*** ~~b~~", [("bold", "a"), ("italic", "a"), ("strike", "b")]),
         ("**注意：**明天", [("bold", "注意：")]),
         ("# a **b** `c` d", [("bold", "a b "), ("code", "c"), ("bold", " d")]),
+        ("- ```\n  a\n  ```\n" * 2 + "- ```py\n  b\n  ```", [("pre", "a"), ("pre", "a"), ("pre", "b")]),
         ("> a\n> > b", [("quote", "a\nb")]),
         ("[`a`](https://example.com) [b](tg://user?id=1) [c](http://localhost)", [("link", "a")]),
         ("**hi @alice** ann@example.com", [("bold", "hi "), ("code", "@alice")]),
