@@ -1,6 +1,5 @@
 """What every payload passes on its way out: the before-deliver stages, then the send hooks."""
 
-import math
 import time
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -9,7 +8,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ..hooks import catalog, events
-from ..hooks.budget import Budgeted, Expired
+from ..hooks.budget import Budgeted, Expired, is_budget
 from ..hooks.dispatch import Previews, ReplyInfo, StageSpec
 from ..hooks.isolation import isolate
 from ..hooks.messages import ReplyPayload
@@ -37,7 +36,7 @@ class Step:
     """A stage, checked and ready to run under its budget."""
 
     def __init__(self, spec: StageSpec, hooks: HookRunner, plugin_id: str | None) -> None:
-        if type(spec.timeout_ms) not in (int, float) or not 0 < spec.timeout_ms < math.inf:
+        if not is_budget(spec.timeout_ms):
             raise ValueError(
                 f"a stage's timeout_ms must be a positive, finite number, not {spec.timeout_ms!r}"
             )

@@ -135,14 +135,12 @@ class ReplyDispatcher:
             self.run_callback(self._options.get("on_heartbeat_strip"))
         payload = None if skip else self._decorate(cleaned)
         if payload is None:
-            note("reply", kind, f"skipped: {skip or 'channel_transform'}")
-            self.run_callback(
-                self._options.get("on_skip"), given, SkipInfo(kind, skip or "channel_transform")
-            )
+            reason = skip or "channel_transform"
+            note("reply", kind, f"skipped: {reason}")
+            self.run_callback(self._options.get("on_skip"), given, SkipInfo(kind, reason))
         else:
-            delay = (
-                seconds_of(self._options.get("human_delay")) if kind == "block" and self._queued[kind] else 0
-            )
+            follows_a_block = kind == "block" and self._queued[kind]
+            delay = seconds_of(self._options.get("human_delay")) if follows_a_block else 0
             self._queued[kind] += 1
             self._pending += 1
             self._reply_to_id = None
@@ -186,9 +184,8 @@ class ReplyDispatcher:
                 options.get("on_before_deliver_cancelled"), delivery.letter.payload, delivery.info
             )
         if error:
-            self.run_callback(
-                options.get("on_error"), error.cause if isinstance(error, Withheld) else error, delivery.info
-            )
+            cause = error.cause if isinstance(error, Withheld) else error
+            self.run_callback(options.get("on_error"), cause, delivery.info)
             if isinstance(error, NotSent) and self._unsent is None:
                 self._unsent = error
         if on_settled := options.get("on_delivery_settled"):

@@ -87,7 +87,8 @@ that blocks cannot be: it stops every chat, and the log names it.
 ## Failures
 
 A handler fails when it raises, outlasts its budget or returns a malformed result: an unknown key, a missing
-one or a wrong type. A field set to `None` counts as left out, and a string is a payload. Every failure is logged and shows in `replylane trace`. Then the hook's policy applies:
+one or a wrong type. A field set to `None` counts as left out, and a string is a payload.
+Every failure is logged and shows in `replylane trace`. Then the hook's policy applies:
 
 - **skip**: the other handlers' results stand. With `fail_closed=True`, from the author or from the operator's
   `plugins.entries.<id>.hooks.fail_closed`, the handler refuses instead. So does a malformed result that says to

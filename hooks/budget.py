@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import threading
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
@@ -40,6 +41,10 @@ def as_failure(error: BaseException) -> Exception:
     failure = Exited(f"raised {type(error).__name__}")
     failure.__cause__ = error
     return failure
+
+
+def is_budget(ms: Any) -> bool:
+    return type(ms) in (int, float) and 0 < ms < math.inf
 
 
 def is_async(function: Callable[..., object]) -> bool:

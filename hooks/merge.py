@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import lru_cache
 from typing import Any, cast
 
 import msgspec
@@ -38,7 +38,7 @@ def allows_tool(patterns: Iterable[str], tool: str) -> bool:
     )
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _common_globs(one: str, other: str) -> frozenset[str]:
     """Globs that together match just the names that both of these match."""
     if "*" not in one:

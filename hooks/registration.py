@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, cast, get_args
 
-from .budget import is_async
+from .budget import is_async, is_budget
 from .catalog import HOOKS
 from .dispatch import Previews
 from .events import DispatchKind, Trigger
@@ -210,7 +210,7 @@ def _budget(
         return timeouts[hook.name], "hooks.timeouts"
     if general is not None:
         return general, "hooks.timeout_ms"
-    if _is_number(own) and own > 0:
+    if is_budget(own):
         return max(1, math.floor(own)), "plugin"
     if own is not None:
         log.warning("%s: timeout_ms=%r is not a positive number, so it is ignored", where, own)

@@ -183,9 +183,8 @@ class Desk:
         people = [person for person, request in requests.items() if request.code == who.upper()]
         if not people:
             known = dict.fromkeys([*requests, *(member.person for member in await self.members())])
-            people = [person for person in known if who in (person.sender_id, person.key)] or self._unknown(
-                who
-            )
+            named = [person for person in known if who in (person.sender_id, person.key)]
+            people = named or self._unknown(who)
         if not people:
             self._throttle.failed(by, now)
             raise PairingError("no pending request has that code: it may be used, or over an hour old")

@@ -74,11 +74,9 @@ def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -
     chunks = list(split(text, spans, build, longest=max(1, room), single_line=formatting.single_line))
 
     if media:
-        caption = Chunk()
-        if len(chunks) == 1 and _length(chunks[0].text, formatting) + reserve <= (
-            formatting.max_caption or 0
-        ):
-            caption = chunks.pop()
+        caption_room = (formatting.max_caption or 0) - reserve
+        fits = len(chunks) == 1 and _length(chunks[0].text, formatting) <= caption_room
+        caption = chunks.pop() if fits else Chunk()
         chunks[:0] = [*(Chunk(media=item) for item in media[:-1]), replace(caption, media=media[-1])]
     if rows:
         chunks = chunks or [Chunk(_NO_TEXT)]
@@ -143,9 +141,8 @@ def _build(formatting: Formatting, room: int, text: str, spans: tuple[Span, ...]
     if formatting.markup != "spans" or not spans:
         return Chunk(text), fullness
     size = len((text + "".join([span.detail for span in spans if span.detail])).encode())
-    return Chunk(text, spans), max(
-        fullness, size / _MAX_BYTES, len(spans) / (formatting.max_spans or len(spans))
-    )
+    max_spans = formatting.max_spans or len(spans)
+    return Chunk(text, spans), max(fullness, size / _MAX_BYTES, len(spans) / max_spans)
 
 
 def _length(text: str, formatting: Formatting) -> int:

@@ -1,7 +1,6 @@
 """The registering half of `replylane.hooks.PluginApi`, which documents it."""
 
 import inspect
-import math
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 from pydantic import BaseModel
 from pydantic.alias_generators import to_snake
 
-from ...hooks.budget import Budgeted
+from ...hooks.budget import Budgeted, is_budget
 from ...hooks.catalog import HOOKS
 from ...hooks.channel import Channel
 from ...hooks.dispatch import STAGE_BUDGET_MS, Previews, StageSpec
@@ -217,7 +216,7 @@ def _put(table: dict[str, T], name: str, value: T) -> None:
 
 
 def _check_budget(ms: float) -> None:
-    if type(ms) not in (int, float) or not 0 < ms < math.inf:
+    if not is_budget(ms):
         raise PluginError(f"timeout_ms must be a positive, finite number, not {ms!r}")
 
 

@@ -23,6 +23,7 @@ log = logging.getLogger("replylane.plugins")
 
 LOAD_SECONDS = 30
 SLOW_SECONDS = 2
+_LOADER_PACKAGES = ("replylane", "importlib", "_frozen_importlib", "_frozen_importlib_external")
 
 
 async def load_plugins(host: "Host", config: Config) -> Registry:
@@ -96,12 +97,7 @@ def _place(error: BaseException) -> str:
     place, home = "", None
     for frame, line in traceback.walk_tb(error.__traceback__):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if home is None and package not in (
-            "replylane",
-            "importlib",
-            "_frozen_importlib",
-            "_frozen_importlib_external",
-        ):
+        if home is None and package not in _LOADER_PACKAGES:
             home = package
         if package == home:
             place = f" at {frame.f_code.co_filename}:{line}"
