@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+import time
 
 import msgspec
 import pytest
@@ -8,6 +9,7 @@ from skill_files import Watcher, files, next_request, skill_md, use, write
 
 from replylane.host import Host
 from replylane.host.skills.records import SkillError
+from replylane.host.store import retention
 from replylane.host.store import skills as tables
 from replylane.host.testing import OWNER, USER, until
 
@@ -310,3 +312,22 @@ def register(api):
     assert (last["action"], last["correlation_id"]) == ("applied", "ci-7")
     await command("skills", "remove", "tea")
     assert await command("skills", "list") == "There are no skills.\n"
+
+
+async def test_retention_takes_closed_proposals_and_never_reuses_a_sequence_number(bot):
+    workshop = await started(bot)
+    pending, applied = [(await workshop.propose(files(name))).proposal.id for name in ("coffee", "tea")]
+    await workshop.apply(applied)
+
+    async def left(days):
+        await retention.prune(
+            bot.host.store.db, bot.host.config.settings.retention, time.time() + days * 86400
+        )
+        events = (await workshop.replay()).events
+        return {each.id for each in await workshop.proposals()}, [each.sequence for each in events]
+
+    assert await left(399) == ({pending, applied}, [1, 2, 3])
+    assert await left(401) == ({pending}, [1, 3])
+    await workshop.reject(pending)
+    assert await left(0) == ({pending}, [1, 4])
+    assert [skill.name for skill in await bot.host.skills.list()] == ["tea"]
