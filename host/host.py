@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import socket
@@ -26,6 +27,7 @@ from .flow import commands
 from .flow.conversations import Conversations
 from .models.catalog import Models
 from .monitor import Monitor
+from .plugins.calling import Caller
 from .plugins.loading import load_plugins
 from .plugins.registry import Registry
 from .schedules.scheduler import Scheduler
@@ -170,7 +172,8 @@ class Host:
 
     def gateway_context(self) -> events.GatewayContext:
         shown = msgspec.json.decode(self.secrets.mask(self.config.settings.model_dump_json()))
-        return events.GatewayContext(config=shown, get_cron=self.scheduler.jobs, abort_signal=self.stopping)
+        get_cron = functools.partial(Caller(self.hooks.budgets).call, self.scheduler.jobs)
+        return events.GatewayContext(config=shown, get_cron=get_cron, abort_signal=self.stopping)
 
     async def _prepare(self) -> list[Plan]:
         await self._exits.enter_async_context(self.store)

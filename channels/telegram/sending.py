@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...hooks.channel import Chunk, Refused
-from ...hooks.messages import Button, Conversation
+from ...hooks.messages import Button, Conversation, is_url
 from ..formatting.styled import mention_spans
 from .api import Api
 from .errors import BadRequest
@@ -51,7 +51,7 @@ async def send(api: Api, to: Conversation, chunk: Chunk) -> int:
         try:
             return await _send_media(api, request, chunk, chunk.media)
         except BadRequest:
-            if not _is_url(chunk.media):
+            if not is_url(chunk.media):
                 raise
         chunk = replace(chunk, text=f"{chunk.text}\n{chunk.media}" if chunk.text else chunk.media)
     return _decode_sent(await write(api, "sendMessage", request, chunk)).message_id
@@ -76,9 +76,9 @@ async def write(api: Api, method: str, request: dict[str, Any], chunk: Chunk) ->
 
 
 async def _send_media(api: Api, request: dict[str, Any], chunk: Chunk, media: str) -> int:
-    source = media if _is_url(media) else await asyncio.to_thread(_read_file, Path(media))
+    source = media if is_url(media) else await asyncio.to_thread(_read_file, Path(media))
     # The name goes into a header, where aiohttp refuses control characters.
-    name = None if _is_url(media) else "".join(c if c.isprintable() else "_" for c in Path(media).name)
+    name = None if is_url(media) else "".join(c if c.isprintable() else "_" for c in Path(media).name)
 
     async def post(*, as_photo: bool) -> int:
         def attempt(body: dict[str, Any]) -> Awaitable[Any]:
@@ -97,10 +97,6 @@ async def _send_media(api: Api, request: dict[str, Any], chunk: Chunk, media: st
         except BadRequest:
             pass  # odd dimensions, say, or not an image after all
     return await post(as_photo=False)
-
-
-def _is_url(media: str) -> bool:
-    return media.lower().startswith(("http://", "https://"))
 
 
 def _read_file(path: Path) -> bytes:

@@ -33,9 +33,11 @@ class Reader:
         if sender is None or not (written or (attachment and not is_edit)):
             return None
         direct = message.chat.type == "private"
-        if not direct and self._commands_another_bot(message):
+        if message.is_automatic_forward or (not direct and self._commands_another_bot(message)):
             return None
         text, mentioned = self._without_own_name(message)
+        if message.forward_origin and written:  # someone else's words are no command and no mention
+            text, mentioned = f"[Forwarded]\n{written}", False
         quote = self._quote(message)
         event_id = f"{self.bot_id}:{message.chat.id}:{message.message_id}"
         if is_edit:  # the date counts whole seconds, so the text tells quick edits apart
@@ -108,7 +110,8 @@ class Reader:
         quoted = message.reply_to_message
         # In a topic, whatever replies to nothing is linked to the message that opened the topic.
         if quoted is None or quoted.forum_topic_created:
-            return None
+            # A reply to another chat or topic brings only the quoted words.
+            return Quote(str(message.message_id), message.quote.text) if message.quote else None
         author = _sender(quoted)
         return Quote(
             message_id=str(quoted.message_id),

@@ -61,6 +61,8 @@ class Message(Struct):
     document: File | None = None
     voice: File | None = None
     audio: File | None = None
+    is_automatic_forward: bool = False
+    forward_origin: Raw = _ABSENT
     forum_topic_created: Raw = _ABSENT
     animation: Raw = _ABSENT
     checklist: Raw = _ABSENT

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ...dispatcher import HumanDelay, Options, ReplyDispatcher
 from ...dispatcher.outbox import Origin
-from ...dispatcher.typing_indicator import TypingIndicator
+from ...dispatcher.typing_indicator import TypingIndicator, show_typing
 from ...hooks import events
 from ...hooks.api import Invocation
 from ...hooks.dispatch import PayloadLike
@@ -108,9 +108,9 @@ class Exchange:
     @property
     def origin(self) -> Origin:
         message = self.message
-        return Origin(
-            self.job.id, self.session_key, self.run_id, message.message_id or None, message.sender.id
-        )
+        identity = self._runtime_identity() if self.host.checkpoint.has_handlers else None
+        ids = (self.job.id, self.session_key, self.run_id, message.message_id or None, message.sender.id)
+        return Origin(*ids, identity=identity)
 
     @cached_property
     def abort_signal(self) -> asyncio.Event:
@@ -221,13 +221,10 @@ class Exchange:
     def show_typing(self) -> None:
         account, to = self.account, self.account.address(self.message.conversation)
 
-        async def show() -> None:
-            if account.pacer.try_typing(to.chat_id):
-                await account.ready()
-                await account.channel.typing(to)
-
         if account.channel.typing_lasts and not self.job.errand:
-            self._typing = self._typing or TypingIndicator(show, every=account.channel.typing_lasts * 0.6)
+            self._typing = self._typing or TypingIndicator(
+                lambda: show_typing(account, to), every=account.channel.typing_lasts * 0.6
+            )
             self._typing.start(TYPING_AFTER_SECONDS)
 
     def invocation(self) -> Invocation:
@@ -239,32 +236,14 @@ class Exchange:
 
     def context_fields(self, session_id: str | None = None, sequence: int | None = None) -> dict[str, Any]:
         """What every hook's context says about this message."""
-        message, errand = self.message, self.job.errand
-        sender, to = message.sender, message.conversation
-        identity = events.RuntimeIdentity(
-            agent_id=self.agent_id,
-            session_key=self.session_key,
-            session_id=session_id,
-            conversation_id=to.key,
-            sender_id=sender.id,
-            sender_name=sender.name,
-            sender_username=sender.username,
-            hashed_user_id=hashlib.sha256(self.identity.encode()).hexdigest()[:16],
-            canonical_identity=self.identity,
-            identity_source="sender"
-            if errand is None
-            else "job"
-            if errand.trigger != "user"
-            else "parent_session",
-            sender_is_owner=self.job.is_owner,
-        )
+        message, to = self.message, self.message.conversation
         return {
             "conversation": to,
             "session_key": self.session_key,
             "run_id": self.run_id,
-            "runtime_identity": identity,
+            "runtime_identity": self._runtime_identity(session_id),
             "turn": events.TurnInfo(self.run_id, sequence, sequence),
-            "channel_context": events.ChannelContext(sender.id, to.chat_id, message.channel_data),
+            "channel_context": events.ChannelContext(message.sender.id, to.chat_id, message.channel_data),
         }
 
     def message_fields(self) -> dict[str, Any]:
@@ -291,6 +270,26 @@ class Exchange:
             chat_id=to.chat_id,
             sender_id=self.message.sender.id,
             model_id=self.model and self.model.name,
+        )
+
+    def _runtime_identity(self, session_id: str | None = None) -> events.RuntimeIdentity:
+        sender, to, errand = self.message.sender, self.message.conversation, self.job.errand
+        return events.RuntimeIdentity(
+            agent_id=self.agent_id,
+            session_key=self.session_key,
+            session_id=session_id,
+            conversation_id=to.key,
+            sender_id=sender.id,
+            sender_name=sender.name,
+            sender_username=sender.username,
+            hashed_user_id=hashlib.sha256(self.identity.encode()).hexdigest()[:16],
+            canonical_identity=self.identity,
+            identity_source="sender"
+            if errand is None
+            else "job"
+            if errand.trigger != "user"
+            else "parent_session",
+            sender_is_owner=self.job.is_owner,
         )
 
     def _stop_typing(self) -> None:

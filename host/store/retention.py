@@ -13,7 +13,7 @@ DAY = 86400
 DEDUPE_DAYS = 7
 HELD_DAYS = 30
 CURSOR_DAYS = 365
-HISTORY_DAYS = 400  # usage and the audit log
+HISTORY_DAYS = 400  # usage, the audit log and closed skill proposals
 BATCH = 1000  # small enough that replies do not wait behind it
 
 
@@ -51,3 +51,9 @@ async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
     await delete("cursors", "account, conversation", "at < $1", ago(CURSOR_DAYS))
     await delete("usage", "sender, day, model, writer", "day < $1", day_of(ago(HISTORY_DAYS)))
     await delete("audit", "id", "id < $1", id_at(ago(HISTORY_DAYS)))
+    await delete("skill_proposals", "id", "status <> 'pending' AND created < $1", ago(HISTORY_DAYS))
+    # The newest event stays, since the next one takes its number from it.
+    is_older = "sequence < (SELECT max(sequence) FROM skill_events)"
+    await delete(
+        "skill_events", "sequence", f"{is_older} AND proposal_id NOT IN (SELECT id FROM skill_proposals)"
+    )

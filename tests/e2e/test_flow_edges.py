@@ -313,3 +313,24 @@ async def test_a_thread_that_outlives_its_hosts_expulsion_adds_no_second_answer(
     await drained(bot)
 
     assert bot.chat.shown(5) == ["answer"]
+
+
+async def test_forwarded_words_are_no_command_and_a_quote_from_elsewhere_is_kept(bot):
+    await bot.start()
+    await bot.ask(
+        "/new", fields={"forward_origin": {"type": "hidden_user", "date": 1, "sender_user_name": "X"}}
+    )
+    await bot.ask("why?", fields={"quote": {"text": "the moon is cheese", "position": 0}})
+
+    assert [request.prompt for request in bot.model.requests] == [
+        "[Forwarded]\n/new",
+        "[In reply to someone]\n> the moon is cheese\n\nwhy?",
+    ]
+
+
+async def test_send_hooks_know_on_whose_behalf_the_reply_goes(bot):
+    def signer(api):
+        api.on("message_sending", lambda event, ctx: {"content": ctx.runtime_identity.canonical_identity})
+
+    await bot.start(signer)
+    assert await bot.ask("hi") == ["telegram:5"]

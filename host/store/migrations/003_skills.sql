@@ -23,7 +23,7 @@ CREATE INDEX skill_proposals_status ON skill_proposals (status, name);
 -- Every change first writes the one row here, and so waits for any other change, from a host or a command.
 CREATE TABLE skill_lock (id INTEGER PRIMARY KEY);
 
--- Rows are only ever added.
+--
 CREATE TABLE skill_events (
     sequence INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,

@@ -1,0 +1,8 @@
+"""`make bench`: every speed benchmark in turn. The stress cases and the crash drill are run apart."""
+
+import subprocess
+import sys
+
+for name in ("compare", "features", "hooks", "lane", "history", "schedules", "console", "postgres"):
+    print(f"\n## bench.{name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"bench.{name}"], check=True)
