@@ -13,7 +13,8 @@ INTENT_FIX = f"Switch on Message Content Intent on the Bot page at {PORTAL}, the
 BAD_TOKEN = "Discord rejected the bot token"
 
 _UNKNOWN_MESSAGE = 10008
-_PASSING = {20016, 40004, 40333}  # slowmode, sending disabled for now, blocked by Cloudflare
+# Slowmode, direct chats opened too fast, sending or a feature disabled for now, blocked by Cloudflare.
+_PASSING = {20016, 40003, 40004, 40006, 40333}
 # Unknown channel, no access, direct messages closed, locked thread, no shared server. Missing Permissions is not
 # among them: it may be about a file or an embed alone, and then a notice passes.
 _UNREACHABLE = {10003, 50001, 50007, 160005, 50278}

@@ -7,7 +7,7 @@ import pytest
 from discord_bot import MemoryInbox, adapter, opened
 from pydantic import ValidationError
 
-from replylane.channels.discord import DiscordSettings
+from replylane.channels.discord import DiscordSettings, errors
 from replylane.hooks.channel import Chunk, MessageGone, NotSent, Refused
 from replylane.hooks.messages import Button, Conversation, ReplyPayload
 from replylane.host.testing.discord import SimulatedDiscord
@@ -191,3 +191,8 @@ def test_a_badly_pasted_token_is_refused_without_being_shown(token):
     with pytest.raises(ValidationError, match="give the token alone") as caught:
         DiscordSettings(token=token)
     assert "abcdef" not in str(caught.value)
+
+
+@pytest.mark.parametrize("code", [40003, 40006])
+def test_a_refusal_that_passes_is_tried_again(code):
+    assert type(errors.from_response(400, {}, b'{"code": %d}' % code)) is NotSent
