@@ -7,7 +7,7 @@ import pytest
 from replylane.hooks import Conversation, catalog, events
 from replylane.hooks.registration import build_registration
 from replylane.hooks.runner import HookFailed, HookRunner
-from replylane.host.testing import USER
+from replylane.host.testing import OWNER, USER, until
 
 HERE = Conversation("telegram", "default", str(USER))
 
@@ -92,3 +92,19 @@ async def test_what_could_not_be_read_back_is_not_stored(bot, call, message):
         await call(apis[0])
     await bot.restart()
     assert await bot.ask("hi") == ["You said: hi"]
+
+
+async def test_send_hooks_know_on_whose_behalf_they_run(bot):
+    def redact(event, ctx):
+        return None if ctx.runtime_identity.sender_is_owner else {"content": "hidden"}
+
+    assert await ask_with(bot, "message_sending", redact) == ["hidden"]
+    assert await bot.ask("hi", OWNER) == ["You said: hi"]
+
+
+async def test_a_plain_handler_gets_the_jobs(bot):
+    seen = []
+    await bot.start(
+        {"plugin": lambda api: api.on("gateway_start", lambda _, ctx: seen.append(ctx.get_cron()))}
+    )
+    assert [list(jobs) for jobs in await until(lambda: seen)] == [[]]
