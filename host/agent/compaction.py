@@ -58,11 +58,8 @@ async def compact(
     result = Compaction(
         shown=planned and planned.messages, contributions=planned.contributions if planned else ()
     )
-    cut = (
-        start_of_last(history, keep_tokens)
-        if plan.keep_last is None
-        else start_of_count(history, plan.keep_last)
-    )
+    count = plan.keep_last
+    cut = start_of_last(history, keep_tokens) if count is None else start_of_count(history, count)
     hooks = turn.host.hooks
     event = events.BeforeCompactionEvent(
         message_count=len(history), compacting_count=cut, token_count=size, messages=tuple(history)
@@ -113,4 +110,5 @@ async def _summarize(
 
 def _as_line(message: ChatMessage) -> str:
     calls = "".join(f"\n(called {call.name} {shorten(call.arguments, 300)})" for call in message.tool_calls)
-    return f"{message.role}: {shorten(message.content, 2000) if message.role == 'tool' else message.content}{calls}"
+    text = shorten(message.content, 2000) if message.role == "tool" else message.content
+    return f"{message.role}: {text}{calls}"

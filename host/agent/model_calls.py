@@ -59,7 +59,7 @@ async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = 
         with attempt:
             if streams:
                 dispatcher.restart_stream()
-            return await _call_once(turn, request, dispatcher.stream if streams else len)
+            return await _call_once(turn, request, dispatcher.stream if streams else lambda text: None)
     raise AssertionError("tenacity returns or raises")
 
 
@@ -88,12 +88,8 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
     def ended(reply: ModelReply | None, failure: FailureKind | Literal["aborted"] | None) -> None:
         ms = (time.perf_counter() - began) * 1000
         usage = reply and reply.usage
-        note(
-            "model",
-            request.model,
-            failure or f"answered ({usage.total if usage else 'uncounted'} tokens)",
-            ms,
-        )
+        outcome = failure or f"answered ({usage.total if usage else 'uncounted'} tokens)"
+        note("model", request.model, outcome, ms)
         request_id = reply and reply.request_id
         turn.tell(
             catalog.MODEL_CALL_ENDED,

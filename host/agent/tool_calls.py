@@ -39,7 +39,7 @@ _NOT_APPROVED = {
 }
 
 
-class _Stopped(ToolError):
+class _Stopped(Exception):
     """The call did not reach its tool. `outcome` is for the trace."""
 
     def __init__(self, text: str, outcome: str) -> None:
@@ -89,18 +89,18 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
     except asyncio.CancelledError:
         _report(turn, ctx, params, NO_RESULT, "cancelled", began)
         raise
+    except _Stopped as error:
+        text, outcome = str(error), error.outcome
     except ToolError as error:
-        text, outcome = str(error), error.outcome if isinstance(error, _Stopped) else "error"
+        text, outcome = str(error), "error"
     except Expired as error:
         text, outcome = f"The tool {error}.", "timed out"
     except Exception as error:
         log.exception("the tool %s failed", call.name)
-        text, outcome = (
-            f"The tool failed: {type(error).__name__}: {error}",
-            f"failed ({type(error).__name__})",
-        )
+        kind = type(error).__name__
+        text, outcome = f"The tool failed: {kind}: {error}", f"failed ({kind})"
     text = shorten(host.secrets.mask(text), host.config.settings.tools.max_result_chars)
-    text = text.encode(errors="replace").decode()
+    text = text.encode(errors="replace").decode()  # a lone surrogate could not be stored
     _report(turn, ctx, params, text, outcome, began)
     return ChatMessage("tool", text, tool_call_id=call.id, is_error=outcome != "ok")
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -30,7 +31,7 @@ async def commit(turn: TurnState, reply: PayloadLike | None, *, used_injections:
 
     await exchange.conclude(reply, write)
     for cursor, entry in enumerate(entries, first):
-        turn.tell(catalog.STORAGE_AFTER_APPEND, lambda: events.StorageAfterAppendEvent(entry, cursor))  # noqa: B023
+        turn.tell(catalog.STORAGE_AFTER_APPEND, partial(events.StorageAfterAppendEvent, entry, cursor))
     if turn.must_scrub:
         turn.host.tasks.spawn(_scrub(turn), "scrubbing the store")
 
@@ -57,7 +58,8 @@ def _storable(step: ChatMessage, turn: TurnState) -> ChatMessage:
     """No reasoning, no secret, and no image: images would be paid for again in every later turn."""
     mask = turn.host.secrets.mask
     text = without_reasoning(step.content) if step.role == "assistant" else step.content
-    turn.must_scrub |= (masked := mask(text)) != text
+    masked = mask(text)
+    turn.must_scrub |= masked != text
     text = masked + "\n[An image, no longer shown]" * len(step.images)
     calls = tuple(replace(call, arguments=mask(call.arguments)) for call in step.tool_calls)
     return replace(step, content=text, images=(), tool_calls=calls, provider_state=None)
@@ -79,8 +81,9 @@ def _through_hooks(turn: TurnState, entry: ChatMessage, tool_name: str | None) -
         event = events.BeforeMessageWriteEvent(
             message=entry, session_key=turn.session.key, agent_id=turn.exchange.agent_id
         )
-        if written := hooks.run_sync(catalog.BEFORE_MESSAGE_WRITE, event, turn.context):
-            return (
-                None if written.block else replace(written.message or entry, tool_call_id=entry.tool_call_id)
-            )
+        written = hooks.run_sync(catalog.BEFORE_MESSAGE_WRITE, event, turn.context)
+        if written and written.block:
+            return None
+        if written and written.message:
+            entry = replace(written.message, tool_call_id=entry.tool_call_id)
     return entry

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -46,6 +47,7 @@ class Turn:
         """What the model is shown after the prompt: the later steps, and drafts that were sent back."""
         self._revisions = Counter[str]()
         self._is_cleared = False
+        """Whether `before_agent_run` has passed the prompt."""
         self._was_answered = False
         self._loads_late = any(map(exchange.host.hooks.has, _BEFORE_HISTORY))
         self._began = time.perf_counter()
@@ -117,8 +119,8 @@ class Turn:
             self._was_answered = True
             if reply.message.tool_calls:
                 self._add(turn, reply.message)
-                said = self._exchange.may_stream and reply.message.content.strip()
-                await turn.record(lambda said=said: said and dispatcher.send_block_reply(said))
+                said = reply.message.content.strip() if self._exchange.may_stream else ""
+                await turn.record(partial(dispatcher.send_block_reply, said) if said else None)
                 self._exchange.show_typing()
             elif instruction := await self._revision(turn, reply.message):
                 self._added += [reply.message, ChatMessage("user", instruction)]
@@ -131,28 +133,25 @@ class Turn:
             self._add(turn, await run_tool(turn, calls[0]))
             await turn.record()
             while steering := await self._steering(turn, prompt):
+                joiner, message = steering
                 for call in unanswered(turn.steps):
                     self._add(turn, stand_in(call.id, NOT_RUN))
-                self._add(turn, steering[1])
-                await turn.record(
-                    lambda joiner=steering[0]: joiner.drop("queue", f"steered into {turn.exchange.run_id}")
-                )
+                self._add(turn, message)
+                await turn.record(partial(joiner.drop, "queue", f"steered into {turn.exchange.run_id}"))
 
     async def _steering(self, turn: TurnState, prompt: Prompt) -> tuple["Exchange", ChatMessage] | None:
         """In `steer` mode, the sender's next message joins this turn, if it passes the gate."""
         turns = self._exchange.queue.turns
-        joiner = (
-            next(iter(turns.joiners(self._exchange)), None) if turns.mode(self._exchange) == "steer" else None
-        )
-        if joiner is None or joiner.message.attachments:
+        joiners = turns.joiners(self._exchange) if turns.mode(self._exchange) == "steer" else []
+        if not joiners or joiners[0].message.attachments:
             return None
+        joiner, asked = joiners[0], joiners[0].message
         try:
-            asked = joiner.message
             message = await user_message(joiner)
             await pass_gate(turn, prompt.system, message.content)
         except Notice:
             return None  # it gets its own turn, and its own notice
-        if joiner not in turns.waiting or joiner.message is not asked:
+        if joiner not in turns.waiting or joiner.message is not asked:  # stopped or edited meanwhile
             return None
         turns.waiting.remove(joiner)
         return joiner, message
@@ -175,7 +174,8 @@ class Turn:
         if had_side_effects(turn.steps):
             return None
         for retry in result.retries or (events.Retry("", max_attempts=MAX_REVISIONS),):
-            if self._revisions[key := retry.idempotency_key or retry.instruction] < (retry.max_attempts or 1):
+            key = retry.idempotency_key or retry.instruction
+            if self._revisions[key] < (retry.max_attempts or 1):
                 self._revisions[key] += 1
                 return "\n\n".join(filter(None, [(result.reason or "").strip(), retry.instruction])) or None
         return None

@@ -30,22 +30,12 @@ def _one_line(name: str | None) -> str:
 
 async def user_message(exchange: "Exchange") -> ChatMessage:
     """What cannot be read is told to the chat. Raises `Notice` if that was all of the message."""
-    message, parts, images = exchange.message, list[str](), list[Image]()
-    if message.quote and message.quote.text:
-        author = "you" if message.quote.from_self else _one_line(message.quote.author) or "someone"
-        quoted = shorten(message.quote.text, MAX_QUOTE_CHARACTERS).replace("\n", "\n> ")
-        parts.append(f"[In reply to {author}]\n> {quoted}")
-    speaker = _one_line(message.sender.name or message.sender.username or message.sender.id)
-    if message.is_group and not exchange.job.errand:
-        parts.append(f"{speaker}: {message.text}")
-    elif message.text:
-        parts.append(message.text)
+    message, parts, images = exchange.message, _written_parts(exchange), list[Image]()
     problems: list[str] = []
     if message.attachments:
         taken = message.attachments[:MAX_ATTACHMENTS]
-        for attachment, read in zip(
-            taken, await asyncio.gather(*(_read(exchange, a) for a in taken)), strict=True
-        ):
+        contents = await asyncio.gather(*(_read(exchange, attachment) for attachment in taken))
+        for attachment, read in zip(taken, contents, strict=True):
             label = _one_line(attachment.name) or f"the {attachment.kind}"
             if isinstance(read, Refused):
                 note("attachment", attachment.kind, f"not read: {read}")
@@ -54,7 +44,8 @@ async def user_message(exchange: "Exchange") -> ChatMessage:
             elif isinstance(read, Image):
                 images.append(read)
             else:
-                parts.append(f"[{'Voice note' if attachment.kind == 'audio' else f'File {label}'}]\n{read}")
+                heading = "Voice note" if attachment.kind == "audio" else f"File {label}"
+                parts.append(f"[{heading}]\n{read}")
         if len(message.attachments) > MAX_ATTACHMENTS:
             problems.append(f"I read only the first {MAX_ATTACHMENTS} attachments.")
     only_quotes = message.quote and message.quote.text and not message.attachments
@@ -65,6 +56,20 @@ async def user_message(exchange: "Exchange") -> ChatMessage:
     if problems:
         exchange.dispatcher.send_tool_result({"text": "\n".join(problems), "presentation": {"plain": True}})
     return ChatMessage("user", "\n\n".join(parts), tuple(images))
+
+
+def _written_parts(exchange: "Exchange") -> list[str]:
+    message, parts = exchange.message, list[str]()
+    if message.quote and message.quote.text:
+        author = "you" if message.quote.from_self else _one_line(message.quote.author) or "someone"
+        quoted = shorten(message.quote.text, MAX_QUOTE_CHARACTERS).replace("\n", "\n> ")
+        parts.append(f"[In reply to {author}]\n> {quoted}")
+    speaker = _one_line(message.sender.name or message.sender.username or message.sender.id)
+    if message.is_group and not exchange.job.errand:
+        parts.append(f"{speaker}: {message.text}")
+    elif message.text:
+        parts.append(message.text)
+    return parts
 
 
 async def _read(exchange: "Exchange", attachment: Attachment) -> str | Image | Refused:

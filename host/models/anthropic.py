@@ -39,9 +39,8 @@ class AnthropicProvider(HttpProvider):
             return await self.post(self._body(request, origin), AnthropicReader(on_text, origin))
         except ModelError as error:
             # A changed prompt or history can void the signatures.
-            if not (
-                any(message.tool_calls for message in request.messages) and refused(error, _ABOUT_THINKING)
-            ):
+            has_calls = any(message.tool_calls for message in request.messages)
+            if not (has_calls and refused(error, _ABOUT_THINKING)):
                 raise
         return await self.post(self._body(request, None), AnthropicReader(on_text, origin))
 
@@ -84,11 +83,14 @@ def _messages(history: list[ChatMessage], origin: str | None) -> list[dict[str, 
     for at, message in enumerate(history):
         blocks: list[dict[str, Any]] = []
         if message.role == "tool":
-            block = {
-                "type": "tool_result",
-                "tool_use_id": ids.get(message.tool_call_id, message.tool_call_id),
-            }
-            blocks.append(block | {"content": message.content, "is_error": message.is_error})
+            blocks.append(
+                {
+                    "type": "tool_result",
+                    "tool_use_id": ids.get(message.tool_call_id, message.tool_call_id),
+                    "content": message.content,
+                    "is_error": message.is_error,
+                }
+            )
         else:
             if origin and message.provider_state and at >= loop_start:
                 blocks += message.provider_state.get(origin, ())
@@ -100,7 +102,9 @@ def _messages(history: list[ChatMessage], origin: str | None) -> list[dict[str, 
         for call in message.tool_calls:
             # Other providers reuse ids from turn to turn, which this one refuses.
             call_id = safe_name(call.id)
-            ids[call.id] = call_id = f"call_{at}_{len(used)}" if call_id in used else call_id
+            if call_id in used:
+                call_id = f"call_{at}_{len(used)}"
+            ids[call.id] = call_id
             used.add(call_id)
             arguments = msgspec.Raw(safe_arguments(call.arguments))
             blocks.append(

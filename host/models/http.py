@@ -135,8 +135,8 @@ def endpoint(base_url: str, path: str) -> URL:
 
 def refused(error: ModelError, topic: re.Pattern[str]) -> bool:
     """Whether the server turned the request down, before any text, over `topic`."""
-    detail = str(error)
-    return error.kind in ("rejected", "unavailable") and detail[:5] == "HTTP " and bool(topic.search(detail))
+    is_from_status = str(error).startswith("HTTP ")
+    return error.kind in ("rejected", "unavailable") and is_from_status and bool(topic.search(str(error)))
 
 
 def alternating(messages: Iterable[ChatMessage]) -> list[ChatMessage]:

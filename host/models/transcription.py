@@ -53,9 +53,8 @@ async def transcribe(
             allow_redirects=False,
         ) as response:
             await check_status(response)
-            return msgspec.json.decode(
-                await read_up_to(response, MAX_EVENT_BYTES), type=_Transcript
-            ).text.strip()
+            body = await read_up_to(response, MAX_EVENT_BYTES)
+            return msgspec.json.decode(body, type=_Transcript).text.strip()
     except ModelError as error:
         failure = error
     except (aiohttp.ClientError, TimeoutError) as error:

@@ -35,9 +35,9 @@ def is_active(config: Config, now: float) -> bool:
     settings = config.settings.heartbeat
     start, _, end = (settings.active_hours or "00:00-24:00").partition("-")
     clock = f"{datetime.fromtimestamp(now, ZoneInfo(config.settings.timezone)):%H:%M}"
-    return bool(settings.every_minutes) and (
-        start <= clock < end if start < end else not end <= clock < start
-    )
+    passes_midnight = end < start
+    is_within = (clock >= start or clock < end) if passes_midnight else start <= clock < end
+    return bool(settings.every_minutes) and is_within
 
 
 def note_last_chat(exchange: "Exchange") -> None:
@@ -86,7 +86,7 @@ async def _route(host: "Host") -> tuple[Conversation, str]:
 class HeartbeatRun(Duty):
     async def begin(self) -> bool:
         exchange = self.exchange
-        if await self.lost_access() or not exchange.job.is_owner:
+        if await exchange.lost_access() or not exchange.job.is_owner:
             log.warning("a heartbeat was skipped: %s is not an owner who has access", exchange.person.key)
             return False
         is_timely = is_active(self.host.config, time.time()) and not exchange.queue.turns.waiting

@@ -75,7 +75,7 @@ class JobRun(Duty):
         if schedule is None or schedule.run_id != exchange.job.id:
             return False
         self._schedule, self._apology = schedule, None
-        if reason := await self.lost_access():
+        if reason := await exchange.lost_access():
             schedule.disabled_because = f"its creator has no access: {reason}"
         elif not self.host.config.settings.cron.enabled:
             exchange.stop("cron.enabled is false")
@@ -105,8 +105,9 @@ class JobRun(Duty):
         else:
             schedule.last_status = "skipped" if exchange.stopped_because else "ok"
             schedule.last_error, schedule.failures = exchange.stopped_because, 0
-            is_postponed = schedule.disabled_because or not self.host.config.settings.cron.enabled
-            schedule.due = usual or (schedule.due if exchange.stopped_because and is_postponed else None)
+            is_off = schedule.disabled_because or not self.host.config.settings.cron.enabled
+            is_postponed = exchange.stopped_because and is_off  # so an `at` job is kept
+            schedule.due = usual or (schedule.due if is_postponed else None)
         if self._apology:
             text = f'The scheduled job "{schedule.name}" {self._apology}'
             reply = ReplyPayload(text, is_error=True, presentation=Presentation(plain=True))
@@ -141,10 +142,15 @@ class JobRun(Duty):
         schedule, delivery = self._schedule, "not-requested"
         if self._has_reply:
             receipt = await self.exchange.dispatcher.wait_for_idle()
-            delivery = "delivered" if receipt.any_visible_delivered else "not-delivered"
-            delivery = "unknown" if receipt.has_pending_delivery else delivery
-            if delivery == "not-delivered" or (delivery == "delivered" and schedule.undelivered):
-                await self._count_undelivered(schedule.undelivered + 1 if delivery != "delivered" else 0)
+            if receipt.has_pending_delivery:
+                delivery = "unknown"
+            elif receipt.any_visible_delivered:
+                delivery = "delivered"
+                if schedule.undelivered:
+                    await self._count_undelivered(0)
+            else:
+                delivery = "not-delivered"
+                await self._count_undelivered(schedule.undelivered + 1)
         details = {"duration_ms": ms, "status": schedule.last_status, "error": schedule.last_error}
         tell(self.host, "finished", schedule.id, schedule, delivery_status=delivery, **details)
 

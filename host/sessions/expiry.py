@@ -19,7 +19,8 @@ def stale_reason(
 
         started = datetime.fromtimestamp(session.started, ZoneInfo(zone))
         hour = started.replace(hour=rules.at_hour, minute=0, second=0, microsecond=0, fold=0)
-        expiries.append(
-            ((hour if hour.timestamp() > session.started else hour + timedelta(days=1)).timestamp(), "daily")
-        )
-    return min(expiries)[1] if expiries and min(expiries)[0] <= now else None
+        if hour.timestamp() <= session.started:
+            hour += timedelta(days=1)
+        expiries.append((hour.timestamp(), "daily"))
+    when, reason = min(expiries, default=(now, None))
+    return reason if when <= now else None

@@ -87,7 +87,7 @@ class ChildRun(Duty):
         if child is None or child.outcome:
             return False
         self._child = child
-        if reason := await self.lost_access():
+        if reason := await self.exchange.lost_access():
             self.exchange.stop(f"its requester has no access: {reason}")
         elif not (self.errand.hears or self.exchange.job.has_steps):
             tell_progress(self.host, child)
@@ -99,18 +99,14 @@ class ChildRun(Duty):
         if exchange.stopped_because:
             child.outcome, child.result = "killed", exchange.stopped_because
         elif exchange.error:
-            child.outcome, child.result = (
-                "timeout" if exchange.error == TIMED_OUT else "error",
-                exchange.error,
-            )
+            child.outcome = "timeout" if exchange.error == TIMED_OUT else "error"
+            child.result = exchange.error
         elif await self._table.unheard(child.session_key) - {self.errand.hears}:
-            return
+            return  # its result is its answer to the last of them
         else:
             result = self.host.secrets.mask("\n\n".join(filter(None, [_unless_skipped(reply), cut_off])))
-            child.outcome, child.result = (
-                "ok",
-                shorten(result, self.host.config.settings.tools.max_result_chars),
-            )
+            child.outcome = "ok"
+            child.result = shorten(result, self.host.config.settings.tools.max_result_chars)
         if child.ancestors:  # a parent's end waits for every report
             self._announcement = child.announcement
         elif child.result and await self._table.get(child.id):
@@ -167,7 +163,7 @@ class Announcement(Duty):
         if (child := await SubagentTable(self.host.store.db).get(self.errand.id)) is None:
             return False
         self._child = child
-        if reason := await self.lost_access():
+        if reason := await self.exchange.lost_access():
             self.exchange.stop(f"its requester has no access: {reason}")
         return True
 

@@ -37,7 +37,8 @@ def context_of(child: Child) -> events.TurnContext:
 
 
 def tell_progress(host: "Host", child: Child) -> None:
-    phase, origin = "ended" if child.outcome else "started", origin_of(child.conversation)
+    phase = "ended" if child.outcome else "started"
+    origin = origin_of(child.conversation)
     event = events.SubagentProgressEvent(phase, child.id, child.session_key, origin, child.outcome)
     host.hooks.emit(catalog.SUBAGENT_PROGRESS, event, context_of(child))
 

@@ -137,7 +137,8 @@ class _Plan:
 
     def _vacant(self, name: str) -> Path:
         path = inside(self._workspace, name)
-        if self._contents[path] is not None if path in self._contents else path.exists():
+        is_taken = self._contents[path] is not None if path in self._contents else path.exists()
+        if is_taken:
             raise ToolError(f"{name} already exists. Update it, or delete it first.")
         return path
 

@@ -64,9 +64,8 @@ class McpServer:
             self._tried_at = time.monotonic()
             scope = anyio.CancelScope(deadline=anyio.current_time() + self._timeout)
             self._connection = _Connection(asyncio.get_running_loop().create_future(), scope)
-            self._tasks.add(
-                task := asyncio.create_task(self._hold(self._connection), name=f"mcp {self.name}")
-            )
+            task = asyncio.create_task(self._hold(self._connection), name=f"mcp {self.name}")
+            self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         return self._connection
 
@@ -81,9 +80,8 @@ class McpServer:
             async with asyncio.timeout(self._timeout):
                 result = await client.call_tool(tool, params)
         except Exception as error:
-            if isinstance(error, MCPError) and not isinstance(
-                error, ConnectionClosedError | SessionNotFoundError
-            ):
+            is_lost = isinstance(error, ConnectionClosedError | SessionNotFoundError)
+            if isinstance(error, MCPError) and not is_lost:
                 raise ToolError(f"The MCP server {self.name} refused the call: {error.message}") from None
             connection.scope.cancel()
             raise ToolError(

@@ -41,14 +41,7 @@ async def message(
             await asyncio.to_thread(exchange.account.local_file, file)
         except Refused as refusal:
             raise ToolError(f"{file} cannot be sent: {refusal}.") from None
-    if any(
-        not choice.strip() or choice.lstrip().startswith("/") or len(f"{CHOICE}{choice}".encode()) > 64
-        for choice in choices
-    ):
-        raise ToolError("A choice is up to 60 bytes of text, and does not start with a slash.")
-    buttons = (
-        Presentation(tuple((Button(choice, CHOICE + choice),) for choice in choices)) if choices else None
-    )
+    buttons = Presentation(tuple((_button(choice),) for choice in choices)) if choices else None
     payload = ReplyPayload(text, media_urls=files, presentation=buttons, trusted_local_media=bool(local))
     if target == here and exchange.may_stream:
         is_queued = exchange.dispatcher.send_tool_result(payload)
@@ -57,6 +50,13 @@ async def message(
     if not is_queued:
         raise ToolError("There was nothing to send.")
     return SENT_HERE if target == here else f"Queued for {target.key}."
+
+
+def _button(choice: str) -> Button:
+    data = CHOICE + choice  # Telegram takes 64 bytes
+    if not choice.strip() or choice.lstrip().startswith("/") or len(data.encode()) > 64:
+        raise ToolError("A choice is up to 60 bytes of text, and does not start with a slash.")
+    return Button(choice, data)
 
 
 def _other_chat(turn: TurnState, to: str) -> Conversation:

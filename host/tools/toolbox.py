@@ -46,18 +46,9 @@ class Toolbox:
         self._tools |= plugins.tools
         self._sizes: dict[str, int] = {}
         self._offers: dict[tuple[str, bool, bool], dict[str, Tool]] = {}
-        try:
-            servers = {
-                name: server.model_copy(update={"cwd": config.path(server.cwd or ".")})
-                if server.command
-                else server
-                for name, server in settings.mcp.items()
-            }
-            self.mcp: McpServers = (
-                before.mcp if before and before._settings.mcp == settings.mcp else McpServers(servers)
-            )
-        except ModuleNotFoundError as error:
-            raise ConfigError(f"{config.source}: tools.mcp: {error}") from None
+        self.mcp: McpServers = (
+            before.mcp if before and before._settings.mcp == settings.mcp else _mcp_servers(config)
+        )
 
     def available_to(self, exchange: "Exchange") -> dict[str, Tool]:
         """In a fixed order, so that the prompt's prefix stays the same."""
@@ -83,17 +74,27 @@ class Toolbox:
 
     def _allowed(self, tools: Iterable[tuple[str, Tool]], exchange: "Exchange") -> dict[str, Tool]:
         def is_for_sender(name: str, tool: Tool) -> bool:
-            if tool.audience != "owners":
-                return tool.audience == "everyone" or exchange.is_private
-            return (exchange.job.is_owner and exchange.is_private) or allows_tool(
-                self._settings.everyone, name
-            )
+            if tool.audience == "owners":
+                has_rights = exchange.job.is_owner and exchange.is_private
+                return has_rights or allows_tool(self._settings.everyone, name)
+            return tool.audience == "everyone" or exchange.is_private
 
         return {
             name: tool
             for name, tool in tools
             if allows_tool(exchange.agent.tools, name) and is_for_sender(name, tool)
         }
+
+
+def _mcp_servers(config: Config) -> McpServers:
+    servers = {
+        name: server.model_copy(update={"cwd": config.path(server.cwd or ".")}) if server.command else server
+        for name, server in config.settings.tools.mcp.items()
+    }
+    try:
+        return McpServers(servers)
+    except ModuleNotFoundError as error:
+        raise ConfigError(f"{config.source}: tools.mcp: {error}") from None
 
 
 async def _exec_environment(ctx: ToolContext) -> Mapping[str, str]:

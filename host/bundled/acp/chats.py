@@ -155,13 +155,14 @@ class Chats:
 
     async def _make_room(self) -> bool:
         while len(self._running) >= self._settings.max_running:
-            idle = [
-                (each.idle_since, key) for key, each in self._running.items() if each.idle_since is not None
-            ]
+            idle = self._idle_since()
             if not idle:
                 return False
-            await self._end(min(idle)[1])
+            await self._end(min(idle, key=lambda key: idle[key]))
         return True
+
+    def _idle_since(self) -> dict[str, float]:
+        return {key: each.idle_since for key, each in self._running.items() if each.idle_since is not None}
 
     async def _forget(self, chat: Conversation) -> None:
         await self._api.state.delete(chat.key)
@@ -174,9 +175,5 @@ class Chats:
 
     async def _end_those_idle_for(self, seconds: float) -> None:
         latest = time.monotonic() - seconds
-        idle = [
-            k
-            for k, each in self._running.items()
-            if each.idle_since is not None and each.idle_since <= latest
-        ]
+        idle = [key for key, since in self._idle_since().items() if since <= latest]
         await asyncio.gather(*[self._running.pop(key).process.end() for key in idle])

@@ -68,10 +68,8 @@ class Relay:
                     raise AgentFailed(f"sent nothing for {silence_seconds:g} s, so I ended it")
             if self._characters > MAX_CHARACTERS:
                 ending = f"wrote more than {MAX_CHARACTERS:,} characters, and the rest is left out"
-            else:
-                ending = _ENDINGS.get(
-                    prompt.result(), None if self._characters else "finished without a reply"
-                )
+            elif not (ending := _ENDINGS.get(prompt.result())) and not self._characters:
+                ending = "finished without a reply"
         except acp.RequestError as error:
             ending = f"reported an error: {error}"
         except Exception:
@@ -158,8 +156,6 @@ def _details(call: dict[str, Any]) -> str:
     """Whole or not at all: an owner must not take the start of a command for all of it."""
     subject = call.get("raw_input") or call.get("content") or call.get("locations")
     text = json.dumps(subject, ensure_ascii=False, indent=1) if subject else ""
-    return (
-        text
-        if len(text) <= MAX_DETAILS
-        else f"Its input has {len(text):,} characters, too many to show here."
-    )
+    if len(text) > MAX_DETAILS:
+        return f"Its input has {len(text):,} characters, too many to show here."
+    return text
