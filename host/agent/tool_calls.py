@@ -76,13 +76,10 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
     params: dict[str, Any] = {}
     current_turn.set(turn)
     try:
-        if (tool := turn.tools.get(call.name)) is None:
-            choices = ", ".join(turn.tools) or "none"
-            raise _Stopped(
-                f"There is no tool {call.name[:64]!r} here. The tools are: {choices}.", "unknown tool"
-            )
+        tool = _find(turn, call.name)
         params = _parse(call.arguments)
         params = await _pass_gate(turn, tool, ctx, params)
+        tool = _find(turn, call.name)  # an approval can take minutes
         if call.name == "web_fetch" and host.config.settings.tools.web_fetch.ask_after:
             exposure.mark(turn.exchange, ctx.session_id)  # an error can quote the server too
         text, outcome = await tool.call(params, ctx), "ok"
@@ -103,6 +100,15 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
     text = text.encode(errors="replace").decode()  # a lone surrogate could not be stored
     _report(turn, ctx, params, text, outcome, began)
     return ChatMessage("tool", text, tool_call_id=call.id, is_error=outcome != "ok")
+
+
+def _find(turn: TurnState, name: str) -> Tool:
+    """A reload may have removed a tool that was offered, and with it the handler that guarded it."""
+    present = turn.host.tools.available_to(turn.exchange)
+    if name in turn.tools and name in present:
+        return present[name]
+    choices = ", ".join(each for each in turn.tools if each in present) or "none"
+    raise _Stopped(f"There is no tool {name[:64]!r} here. The tools are: {choices}.", "unknown tool")
 
 
 def _report(

@@ -35,6 +35,7 @@ DECLINED = "My model declined to answer that."
 
 # Without handlers of these, the session and its history come in one query.
 _BEFORE_HISTORY = (catalog.BEFORE_AGENT_REPLY, catalog.BEFORE_MODEL_RESOLVE)
+_MAY_CLAIM = (catalog.REPLY_DISPATCH, catalog.BEFORE_AGENT_REPLY)
 
 
 class Turn:
@@ -144,6 +145,8 @@ class Turn:
         turns = self._exchange.queue.turns
         joiners = turns.joiners(self._exchange) if turns.mode(self._exchange) == "steer" else []
         if not joiners or joiners[0].message.attachments:
+            return None
+        if any(map(turn.host.hooks.has, _MAY_CLAIM)):  # they are asked only about a turn of its own
             return None
         joiner, asked = joiners[0], joiners[0].message
         try:

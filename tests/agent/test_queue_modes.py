@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from agent_kit import GROUPS, Tools, on, open_group, seen, stored, waiting
+from agent_kit import GROUPS, Tools, calls, on, open_group, seen, stored, waiting
 
 from replylane.host.testing import OWNER, Answer, call, until
 
@@ -114,3 +114,17 @@ async def test_a_turn_past_its_deadline_ends_with_a_notice(bot):
     bot.model.respond = lambda request: Answer("late", hold=asyncio.Event(), hold_after=0)
     [notice] = await bot.ask("hi")
     assert "too long" in notice
+
+
+@pytest.mark.parametrize("hook", ["reply_dispatch", "before_agent_reply"])
+async def test_steering_takes_no_message_past_a_plugin_that_would_claim_it(bot, hook):
+    claim = on(hook, lambda event: {"handled": True} if "private matter" in str(event) else None)
+    await bot.start(claim, {"tools": (tools := Tools())}, session={"queue_mode": "steer"})
+    bot.model.reply(calls("wait"), "done")
+    bot.say("go")
+    await until(lambda: tools.ran)
+    bot.say("private matter")
+    await waiting(bot, 1)
+    tools.go.set()
+    await bot.idle()
+    assert [request.prompt for request in bot.model.requests] == ["go", "go"]

@@ -135,6 +135,24 @@ async def test_bad_calls_become_errors_that_the_model_can_act_on(bot):
     assert await bot.ask("still there?") == ["You said: still there?"]
 
 
+async def test_a_tool_that_a_reload_removes_with_its_guard_does_not_run(bot):
+    tools, hold = Tools(), asyncio.Event()
+
+    def guarded(api):
+        if not bot.model.requests:
+            tools.register(api)
+            api.on("before_tool_call", lambda event: {"block": True})
+
+    await bot.start(guarded)
+    bot.model.reply(Answer("So", tool_calls=[call("echo")], hold=hold), "done")
+    bot.say("go")
+    await bot.model.request()
+    await bot.host.reload(bot.config())
+    hold.set()
+    await bot.idle()
+    assert "There is no tool" in result(bot) and not tools.ran
+
+
 async def test_the_loop_is_bounded(bot):
     bot.model.respond = lambda request: calls("echo")
     await bot.start({"tools": Tools()}, agent={"max_steps": 3})
