@@ -109,5 +109,6 @@ async def test_features_that_are_off_import_nothing(bot):
         await host.kill(15)
 
     loaded = set(json.loads((bot.folder / "modules.json").read_text()))
-    assert "telegram" in loaded
-    assert not loaded & {"cronsim", "yaml", "mcp", "acp", "jinja2", "discord", "asyncpg", "prometheus_client"}
+    assert "replylane.channels.telegram" in loaded
+    assert not loaded & {"telegram", "discord", "cronsim", "yaml", "mcp", "acp"}
+    assert not loaded & {"jinja2", "asyncpg", "prometheus_client"}

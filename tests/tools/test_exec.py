@@ -69,3 +69,9 @@ async def test_endless_output_is_stopped(run):
 async def test_a_command_that_cannot_start(run):
     with pytest.raises(ToolError, match="Cannot start"):
         await run("echo \0")
+
+
+async def test_output_is_taken_up_to_the_limit(run):
+    assert await run("printf abc", max_output_bytes=3) == "Exit code 0.\nabc"
+    with pytest.raises(ToolError, match="Stopped after 3 bytes"):
+        await run("printf abcd", max_output_bytes=3)

@@ -105,6 +105,12 @@ async def test_a_silent_server_holds_up_neither_start_nor_close():
     assert asyncio.all_tasks() == before
 
 
+async def test_a_server_with_too_many_tools_is_refused(monkeypatch):
+    monkeypatch.setattr(mcp_server, "MAX_TOOLS", 5)
+    async with started(wait=0, demo=STDIO) as servers:
+        assert await servers.check() == {"demo": "it lists more than 5 tools or pages"}
+
+
 def test_ids_are_valid_and_distinct():
     pairs = [("a", "b__c"), ("a__b", "c"), ("a_", "b"), ("a", "_b"), ("a", "b.c"), ("a", "b c"), ("1é", "x")]
     ids = {mcp_server.tool_id(*pair) for pair in [*pairs, ("a", "x" * 70), ("a", "x" * 71)]}

@@ -164,3 +164,10 @@ async def test_html_becomes_text(site, fetch):
 @pytest.mark.parametrize("junk", ["<a ", "<!--", "</", "<a b='", "<div>"])
 def test_unfinished_markup_keeps_the_text_before_it(junk):
     assert html_to_text("Hello<br>" + junk * 20_000, "http://site.test/").startswith("Hello")
+
+
+async def test_five_redirects_are_followed_and_a_sixth_is_not(site, fetch):
+    site.pages = {f"/{n}": redirect(f"/{n - 1}") for n in range(1, 7)} | {"/0": {"text": "here"}}
+    assert await fetch("/5") == "here"
+    with pytest.raises(ToolError, match="redirects more than 5"):
+        await fetch("/6")
