@@ -71,7 +71,7 @@ class Operator:
                 "held",
                 job.message.conversation.key,
                 time_of(job.id),
-                "it was running at each of three crashes",
+                self._why_held(job.message.conversation),
                 job.message.text,
                 job.id,
             )
@@ -121,6 +121,12 @@ class Operator:
             await self.store.db.signal("deleted", to_json(session))
         await self.store.db.rebuild()
         return len(sessions)
+
+    def _why_held(self, chat: Conversation) -> str:
+        is_configured = (chat.channel, chat.account_id) in self.config.accounts
+        return (
+            "it was running at each of three crashes" if is_configured else "its account is not in the config"
+        )
 
     async def _tell(self, to: Conversation, text: str) -> None:
         """A running host sends it at once, through its stages. Otherwise the next one to start does."""

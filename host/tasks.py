@@ -56,6 +56,17 @@ class Tasks:
             log.error("%s failed", task.get_name(), exc_info=error)
 
 
+class Turnstile:
+    """Lets a few tasks through in each round of the event loop, so that a burst does not hold up all else."""
+
+    def __init__(self, each_round: int) -> None:
+        self._places = asyncio.Semaphore(each_round)
+
+    async def enter(self) -> None:
+        await self._places.acquire()
+        asyncio.get_running_loop().call_soon(self._places.release)
+
+
 class KeyedSlots:
     """A semaphore for each key, first come first served."""
 

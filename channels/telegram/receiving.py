@@ -59,7 +59,7 @@ class Receiver:
         try:
             await self._take(inbox, (body,))
         except Exception as error:
-            log.error("A Telegram update could not be stored, and will come again: %s", error)
+            log.error("A Telegram update could not be stored, and will come again: %r", error)
             return 503
         return 200
 

@@ -106,7 +106,8 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
 
     turn.tell(catalog.MODEL_CALL_STARTED, lambda: events.ModelCallStartedEvent(**ids))
     try:
-        reply = await model.provider.complete(request, on_text)
+        async with turn.host.conversations.crashes.waiting_for_model(turn.exchange.job):
+            reply = await model.provider.complete(request, on_text)
     except asyncio.CancelledError:
         turn.spent.append((request.model, _estimate(request)))  # or /stop would get round the caps
         ended(None, "aborted")

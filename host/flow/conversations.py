@@ -18,7 +18,7 @@ from ...hooks.tracing import Trace, current_trace
 from ..store.database import Written
 from ..store.inbox import CONVERSATION_SCOPE, Job
 from ..store.values import checked
-from ..tasks import KeyedSlots, Tasks
+from ..tasks import KeyedSlots, Tasks, Turnstile
 from .crashes import CrashWatch
 from .limits import Limits
 from .queue import Queue
@@ -32,6 +32,7 @@ class Conversations:
         self.active: dict[str, Queue] = {}
         self.tasks = Tasks()
         self.slots = KeyedSlots()
+        self.endings = Turnstile(20)
         self.limits = Limits()
         self.crashes = CrashWatch(host)
         self.is_working = False

@@ -2,7 +2,7 @@
 
 Work on a message is marked before it begins, so a mark that is still there at a restart means a crash. With few
 conversations at work, that is a strike against each. In a crowd it proves nothing: after two such crashes the
-messages take their turns one by one, and then every crash is a strike.
+messages take their turns one by one, and a crash is a strike unless the message was only waiting for its model.
 """
 
 import asyncio
@@ -18,9 +18,14 @@ if TYPE_CHECKING:
 
 MAX_STRIKES = 3
 SUSPECT_AFTER = 2
+MAX_STARTS = 20
 FEW = 3
 ALONE_SECONDS = 30
 CRASHED = f"it was running at each of {MAX_STRIKES} crashes"
+
+
+def is_deadly(job: Job) -> bool:
+    return job.strikes >= MAX_STRIKES or job.starts >= MAX_STARTS
 
 
 class CrashWatch:
@@ -31,7 +36,7 @@ class CrashWatch:
     def mark(self, job: Job) -> Written:
         """Await it before running anything that could crash the host."""
         job.marked_from = job.starts, job.strikes
-        is_strike = job.starts >= SUSPECT_AFTER or len(self._host.conversations.active) <= FEW
+        is_strike = job.starts >= SUSPECT_AFTER or not self._is_crowded()
         job.starts, job.strikes = job.starts + 1, job.strikes + is_strike
         return self._host.store.inbox.save_phase(job)
 
@@ -40,6 +45,21 @@ class CrashWatch:
         if job.marked_from and job.phase != "held":
             job.starts, job.strikes = job.marked_from
             self._host.store.inbox.save_phase(job)
+
+    @contextlib.asynccontextmanager
+    async def waiting_for_model(self, job: Job) -> AsyncGenerator[None]:
+        """Take back the strike for this while. Answers are slow, so a crash from elsewhere mostly falls here."""
+        if job.starts <= SUSPECT_AFTER or not self._is_crowded():
+            yield
+            return
+        job.strikes -= 1
+        self._host.store.inbox.save_phase(job)
+        try:
+            yield
+        finally:
+            job.strikes += 1
+            written = self._host.store.inbox.save_phase(job)
+        await written
 
     def pass_intake(self, job: Job, *, must_save: bool) -> None:
         """Its turn starts with a clean record. A turn that begins at once saves that with its own mark."""
@@ -51,6 +71,9 @@ class CrashWatch:
     def trial(self, job: Job) -> contextlib.AbstractAsyncContextManager[None]:
         """Held around work on the job. A suspect keeps other suspects waiting, though not for a whole long turn."""
         return self._alone() if job.starts >= SUSPECT_AFTER else contextlib.nullcontext()
+
+    def _is_crowded(self) -> bool:
+        return len(self._host.conversations.active) > FEW
 
     @contextlib.asynccontextmanager
     async def _alone(self) -> AsyncGenerator[None]:

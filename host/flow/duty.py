@@ -59,6 +59,3 @@ class Duty:
 
     async def report(self) -> None:
         """That commit is on disk."""
-
-    async def lost_access(self) -> str | None:
-        return await self.exchange.lost_access()

@@ -24,7 +24,7 @@ from ..sessions.keys import identity_of, session_key
 from ..store.database import Written
 from ..store.inbox import Job
 from ..tasks import is_cancelled
-from .crashes import CRASHED, MAX_STRIKES
+from .crashes import CRASHED, is_deadly
 
 if TYPE_CHECKING:
     from ..account import Account
@@ -79,7 +79,8 @@ class Exchange:
         self.duty: Duty | None = None
         self.stopped_because: str | None = None
         self.deadline: asyncio.Timeout | None = None
-        self._typing: TypingIndicator | None = None
+        chat, every = account.address(job.message.conversation), account.channel.typing_lasts * 0.6
+        self._typing = TypingIndicator(lambda: show_typing(account, chat), every)
         self._is_concluded = False
 
     @property
@@ -119,7 +120,7 @@ class Exchange:
     @cached_property
     def dispatcher(self) -> ReplyDispatcher:
         message, settings = self.message, self.account.config.settings
-        options: Options = {"on_idle": self._stop_typing}
+        options: Options = {"on_idle": self._typing.stop}
         if settings.response_prefix:
             options |= {
                 "response_prefix": settings.response_prefix,
@@ -137,7 +138,7 @@ class Exchange:
 
     async def begin(self) -> bool:
         """Await it before running anything that could crash the host. False if the message is set aside."""
-        if self.job.strikes >= MAX_STRIKES:
+        if self.job.marked_from is None and is_deadly(self.job):
             log.error("message %d is set aside: %s", self.job.id, CRASHED)
             self.trace.note("queue", "", f"held: {CRASHED}")
             self.job.phase = "held"
@@ -208,7 +209,7 @@ class Exchange:
         if "dispatcher" in vars(self):
             self.dispatcher.mark_complete()
         else:
-            self._stop_typing()
+            self._typing.stop()
 
     def stop(self, because: str) -> None:
         """End the running turn by bringing its deadline forward."""
@@ -219,12 +220,7 @@ class Exchange:
                 self.deadline.reschedule(0)
 
     def show_typing(self) -> None:
-        account, to = self.account, self.account.address(self.message.conversation)
-
-        if account.channel.typing_lasts and not self.job.errand:
-            self._typing = self._typing or TypingIndicator(
-                lambda: show_typing(account, to), every=account.channel.typing_lasts * 0.6
-            )
+        if self.account.channel.typing_lasts and not self.job.errand:
             self._typing.start(TYPING_AFTER_SECONDS)
 
     def invocation(self) -> Invocation:
@@ -291,10 +287,6 @@ class Exchange:
             else "parent_session",
             sender_is_owner=self.job.is_owner,
         )
-
-    def _stop_typing(self) -> None:
-        if self._typing:
-            self._typing.stop()
 
     def _prefix_context(self) -> dict[str, str | None]:
         model = self.model or self.host.config.models.get(self.agent.model) or self.host.config.settings.model

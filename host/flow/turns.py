@@ -19,7 +19,7 @@ from ..schedules.job_run import JobRun
 from ..subagents.child_run import Announcement, ChildRun
 from ..tasks import is_cancelled
 from . import claims, commands
-from .crashes import CRASHED, MAX_STRIKES
+from .crashes import CRASHED, is_deadly
 from .errand import Errand
 from .exchange import FAILED, TIMED_OUT, Exchange, notice
 
@@ -148,7 +148,9 @@ class Turns:
             return
         note_last_chat(exchange)
         turn = Turn(exchange)
-        await turn.conclude(await self._answer(exchange, turn))
+        reply = await self._answer(exchange, turn)
+        await self._host.conversations.endings.enter()
+        await turn.conclude(reply)
 
     def _collect(self, lead: Exchange) -> None:
         """A message with a quote keeps its own turn, as a turn has room for one quote."""
@@ -168,7 +170,7 @@ class Turns:
             f"not run: {exchange.stopped_because}" if exchange.stopped_because else "began",
         )
         # An errand is never set aside, since whoever waits for it must hear that it failed.
-        if exchange.job.strikes >= MAX_STRIKES:
+        if is_deadly(exchange.job):
             turn.error = CRASHED
             note("turn", "", CRASHED)
         elif await exchange.begin():
