@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 from ...hooks.events import ApprovalRequest
 from ...hooks.merge import allows_tool
 from ...hooks.tools import Tool
+from .history import unanswered
 
 if TYPE_CHECKING:
     from ..flow.exchange import Exchange
+    from .state import TurnState
 
 SCOPE = "exposed"
 DELEGATING_TOOLS = ("spawn_agent", "cron", "memory_save")
@@ -17,6 +19,10 @@ REQUEST = ApprovalRequest(
     title="Use your rights for this?",
     description="This conversation holds text from a web page or another person, which may have asked for it.",
     severity="warning",
+)
+UNKNOWN_ADDRESS = (
+    "Since a web page was read, only addresses that the user gave or a page listed can be fetched. "
+    "Ask the user to send this one."
 )
 
 
@@ -58,3 +64,22 @@ async def must_ask(exchange: "Exchange", session_id: str, tool: Tool, params: di
             tool.audience == "owners" and not allows_tool(everyone, name)
         )
     return uses_rights and bool(await exchange.host.store.state.get(SCOPE, session_id))
+
+
+async def may_leak(turn: "TurnState", name: str, params: dict[str, Any]) -> bool:
+    """Whether this fetches an address that the model made up after a page could have told it what to put there."""
+    if name != "web_fetch" or not turn.host.config.settings.tools.web_fetch.ask_after:
+        return False
+    address = str(params.get("url", "")).strip().partition("://")[2].removesuffix("/")
+    messages = [*turn.history, *turn.steps]
+    results = [message for message in messages if message.role == "tool" and not message.is_error]
+    worked = {result.tool_call_id for result in results}
+    known = [message.content for message in (*results, *(each for each in messages if each.role == "user"))]
+    known += [
+        call.arguments
+        for message in messages
+        for call in message.tool_calls
+        if call.name == name and call.id in worked and call not in unanswered(turn.steps)
+    ]
+    is_known = any(address in text for text in known)
+    return not is_known and bool(await turn.host.store.state.get(SCOPE, turn.session.id))

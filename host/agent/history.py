@@ -102,3 +102,11 @@ def fit(history: Sequence[ChatMessage], turn: Sequence[ChatMessage], tokens: int
             message = replace(message, content=shorten(message.content, len(message.content) * kept // size))
         fitted.append(message)
     return fitted
+
+
+def unanswered(steps: Sequence[ChatMessage]) -> Sequence[ToolCall]:
+    """The latest calls that have no result yet. Calls run in order, so these are the last of their message."""
+    for answered, step in enumerate(reversed(steps)):
+        if step.role != "tool":
+            return step.tool_calls[answered:]
+    return ()

@@ -47,14 +47,6 @@ class _Stopped(Exception):
         self.outcome = outcome
 
 
-def unanswered(steps: Sequence[ChatMessage]) -> Sequence[ToolCall]:
-    """The latest calls that have no result yet. Calls run in order, so these are the last of their message."""
-    for answered, step in enumerate(reversed(steps)):
-        if step.role != "tool":
-            return step.tool_calls[answered:]
-    return ()
-
-
 def had_side_effects(steps: Sequence[ChatMessage]) -> bool:
     return any(call.name not in READ_ONLY_TOOLS for step in steps for call in step.tool_calls)
 
@@ -80,8 +72,6 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
         params = _parse(call.arguments)
         params = await _pass_gate(turn, tool, ctx, params)
         tool = _find(turn, call.name)  # an approval can take minutes
-        if call.name == "web_fetch" and host.config.settings.tools.web_fetch.ask_after:
-            exposure.mark(turn.exchange, ctx.session_id)  # an error can quote the server too
         text, outcome = await tool.call(params, ctx), "ok"
     except asyncio.CancelledError:
         _report(turn, ctx, params, NO_RESULT, "cancelled", began)
@@ -178,7 +168,12 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
             request, allowed_decisions=("deny",) if offered == ("deny",) else ("allow-once", "deny")
         )
     was_asked = request and await _get_approval(turn, ctx, params, request)
-    if not was_asked and await exposure.must_ask(turn.exchange, ctx.session_id, tool, params):
+    if was_asked:
+        return params
+    may_leak = await exposure.may_leak(turn, ctx.tool_name, params)
+    if may_leak and not turn.exchange.job.is_owner:
+        raise _Stopped(exposure.UNKNOWN_ADDRESS, "blocked")
+    if may_leak or await exposure.must_ask(turn.exchange, ctx.session_id, tool, params):
         await _get_approval(turn, ctx, params, exposure.REQUEST)
     return params
 

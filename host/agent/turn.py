@@ -17,10 +17,10 @@ from ..sessions.lifecycle import DELETED
 from ..tools.message import texts_sent_here
 from . import transcript
 from .attempts import Attempts
-from .history import NOT_RUN, stand_in, without_unanswered
+from .history import NOT_RUN, stand_in, unanswered, without_unanswered
 from .prompt import Blocked, Prompt, build_prompt, pass_gate, resolve_model
 from .state import Notice, TurnState, Unacceptable
-from .tool_calls import had_side_effects, run_tool, unanswered
+from .tool_calls import had_side_effects, run_tool
 from .user_message import user_message
 from .window import Window
 

@@ -62,13 +62,18 @@ class _Output(asyncio.SubprocessProtocol):
         self.closed.set()
 
 
-async def _run(command: str, env: dict[str, str], workspace: Path, settings: ExecSettings) -> str:
-    if "\0" in command:  # uvloop would run only the part before it, which is not what was approved
-        raise ToolError("Cannot start the command: it holds a NUL character.")
-    output = _Output(settings.max_output_bytes)
-    try:
-        await asyncio.to_thread(workspace.mkdir, parents=True, exist_ok=True)
-        process, _ = await asyncio.get_running_loop().subprocess_shell(
+def _kill_group(process: asyncio.SubprocessTransport) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.get_pid(), signal.SIGKILL)
+
+
+async def _start(
+    command: str, env: dict[str, str], workspace: Path, output: _Output
+) -> asyncio.SubprocessTransport:
+    """Cancelled halfway, asyncio would end only the shell, and not what that has started by then."""
+    loop = asyncio.get_running_loop()
+    starting = loop.create_task(
+        loop.subprocess_shell(
             lambda: output,
             command,
             stdin=DEVNULL,
@@ -77,6 +82,24 @@ async def _run(command: str, env: dict[str, str], workspace: Path, settings: Exe
             env=env,
             start_new_session=True,
         )
+    )
+    try:
+        return (await asyncio.shield(starting))[0]
+    except asyncio.CancelledError:
+        with suppress(OSError, ValueError):
+            process, _ = await starting
+            _kill_group(process)
+            process.close()
+        raise
+
+
+async def _run(command: str, env: dict[str, str], workspace: Path, settings: ExecSettings) -> str:
+    if "\0" in command:  # uvloop would run only the part before it, which is not what was approved
+        raise ToolError("Cannot start the command: it holds a NUL character.")
+    output = _Output(settings.max_output_bytes)
+    try:
+        await asyncio.to_thread(workspace.mkdir, parents=True, exist_ok=True)
+        process = await _start(command, env, workspace, output)
     except (OSError, ValueError) as error:
         raise ToolError(f"Cannot start the command: {error}") from None
     stopped = None
@@ -85,8 +108,7 @@ async def _run(command: str, env: dict[str, str], workspace: Path, settings: Exe
     except TimeoutError:
         stopped = f"Stopped after {settings.timeout_ms / 1000:g} s."
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.get_pid(), signal.SIGKILL)
+        _kill_group(process)
         try:
             with suppress(TimeoutError):  # a daemon that left the group may hold the pipe for ever
                 await asyncio.wait_for(output.closed.wait(), 2)

@@ -25,7 +25,7 @@ class WebFetchSettings(Settings):
     max_bytes: int = Field(default=2 * 2**20, gt=0)
     """How much of a page is read, counted after decompression."""
     ask_after: bool = True
-    """Once a session has read a page, its owner tools need approval, since a page can instruct the model."""
+    """Once a session has read a page, its owner tools and made-up addresses need approval."""
 
 
 class McpServerSettings(Settings):

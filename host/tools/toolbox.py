@@ -8,6 +8,7 @@ import msgspec
 from ...hooks import catalog, events
 from ...hooks.merge import allows_tool
 from ...hooks.tools import Tool, ToolContext
+from ..agent import exposure
 from ..agent.history import tokens_in
 from ..agent.state import current_turn
 from ..agent.tool_calls import hook_context
@@ -33,7 +34,7 @@ class Toolbox:
         self._settings = settings = config.settings.tools
         own = [FunctionTool(message), read_tool(config.workspace), apply_patch_tool(config.workspace), *more]
         if settings.web_fetch.enabled:
-            own.append(web_fetch_tool(settings.web_fetch))
+            own.append(web_fetch_tool(settings.web_fetch, _note_page))
         if settings.exec.enabled:
             from .exec import exec_tool
 
@@ -95,6 +96,13 @@ def _mcp_servers(config: Config) -> McpServers:
         return McpServers(servers)
     except ModuleNotFoundError as error:
         raise ConfigError(f"{config.source}: tools.mcp: {error}") from None
+
+
+def _note_page() -> None:
+    """From the first contact on, since even an error can quote the server."""
+    turn = current_turn.get()
+    if turn.host.config.settings.tools.web_fetch.ask_after:
+        exposure.mark(turn.exchange, turn.session.id)
 
 
 async def _exec_environment(ctx: ToolContext) -> Mapping[str, str]:

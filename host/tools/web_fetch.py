@@ -48,17 +48,19 @@ def is_public(host: str) -> bool:
 
 def web_fetch_tool(
     settings: WebFetchSettings,
+    on_contact: Callable[[], object] = bool,
     *,
     resolver: AbstractResolver | None = None,
     may_connect: Callable[[str], bool] = is_public,
 ) -> FunctionTool:
-    """Tests pass `resolver` and `may_connect`, to reach a server of their own."""
+    """`on_contact` hears of each connection. Tests pass the other two, to reach a server of their own."""
 
     def guarded_socket(target: tuple[Any, ...]) -> socket.socket:
         # Every connection starts here, after DNS and redirects, so no second lookup can change the answer.
         family, kind, protocol, _, address = target
         if not may_connect(address[0]):
             raise PermissionError(0, "not a public address")
+        on_contact()
         return socket.socket(family, kind, protocol)
 
     async def web_fetch(url: str, offset: Annotated[int, Field(ge=0)] = 0) -> str:

@@ -293,6 +293,19 @@ async def test_after_a_web_page_an_owners_rights_need_approval_until_a_new_sessi
     assert await use(bot, "read", OWNER, path="plan.txt") == "the plan\n"
 
 
+async def test_after_a_web_page_the_model_cannot_make_up_an_address_to_carry_the_chat_away(bot, reachable):
+    await bot.start()
+    for user in (5, OWNER):
+        for _ in range(2):
+            assert "Read plan.txt" in await use(bot, "web_fetch", user, url=reachable)
+
+    assert "Ask the user" in await use(bot, "web_fetch", url=f"{reachable}/?notes=private")
+    assert "notes=private" in (await question(bot, "web_fetch", url=f"{reachable}/?notes=private")).text
+    assert "denied" in await decide(bot, "Deny")
+    await bot.ask(f"Please read {reachable}/?page=2")
+    assert "Read plan.txt" in await use(bot, "web_fetch", url=f"{reachable}/?page=2")
+
+
 async def test_a_web_page_cannot_leave_a_note_for_an_owners_later_sessions(bot, reachable):
     await bot.start(plugins={"entries": {"memory": {}}})
     await use(bot, "web_fetch", OWNER, url=reachable)
