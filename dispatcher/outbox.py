@@ -51,6 +51,8 @@ class Progress(Struct, omit_defaults=True):
     first_tried: float = 0
     replaces: tuple[str, str] | None = None
     """The chat id and message id of the preview that the first chunk is edited into."""
+    clearings: int = 0
+    """How often a host has read it back raw and begun on its stages."""
     not_before: float = 0
     reason: str | None = None
     """Why it is waiting or held."""

@@ -1,5 +1,6 @@
 """A conversation's lane in a host: each reply is stored first, and ends as sent, cancelled or held."""
 
+import asyncio
 import contextvars
 import logging
 import time
@@ -21,6 +22,7 @@ from .route import Route
 log = logging.getLogger("replylane.lane")
 
 MAX_QUEUED = 1000
+MAX_CLEARINGS = 3
 UNDELIVERED = "A reply could not be delivered. The bot's operator can send it again."
 IN_DOUBT = "Part of a reply may not have reached you. The bot's operator can send it again."
 
@@ -28,6 +30,8 @@ IN_DOUBT = "Part of a reply may not have reached you. The bot's operator can sen
 class _Item(NamedTuple):
     delivery: Delivery
     row: Row
+    saving: Awaitable[object] | None
+    """`None` for a row that was read from the store."""
 
 
 class StoredLane(Lane[_Item]):
@@ -59,19 +63,19 @@ class StoredLane(Lane[_Item]):
             delivery.settle("failed_before_send", Refused("the lane is full"))
             return self._hold(row, f"{MAX_QUEUED} replies were already waiting in this conversation")
         delivery.letter = row.letter
-        self._enqueue(delivery, row)
-        return self._outbox.save(row)
+        self._enqueue(delivery, row, saving := self._outbox.save(row))
+        return saving
 
     def adopt(self, row: Row, trace: Trace) -> None:
         """Take on a row from the store: left by a crash, posted by another process, or retried."""
         if row.state == "queued":
-            self._enqueue(Delivery(row.letter, trace=trace), row)
+            self._enqueue(Delivery(row.letter, trace=trace), row, None)
         elif not self._preview.stands:
             self._preview.row, self._preview.is_stray = row, True
             self._wake()
 
     def stages_changed(self) -> None:
-        for delivery, row in list(self._queue)[self._has_started :]:
+        for delivery, row, _ in list(self._queue)[self._has_started :]:
             if delivery.stages and (owes := self._owed(delivery)) != row.letter.owes:
                 row.letter = replace(row.letter, owes=owes)
                 self._outbox.save(row)
@@ -97,8 +101,8 @@ class StoredLane(Lane[_Item]):
         if self.worker is None and not self._is_closed:
             super()._wake(contextvars.Context())  # the worker outlives the message that woke it
 
-    def _enqueue(self, delivery: Delivery, row: Row) -> None:
-        self._queue.append(_Item(delivery, row))
+    def _enqueue(self, delivery: Delivery, row: Row, saving: Awaitable[object] | None) -> None:
+        self._queue.append(_Item(delivery, row, saving))
         self._wake()
         if self.is_delayed:
             delivery.settle("deferred")
@@ -110,11 +114,15 @@ class StoredLane(Lane[_Item]):
         return (*(step.name for step in self._stages(delivery)), *self._checkpoint.guards())
 
     async def _carry(self, item: _Item) -> None:
-        delivery, row = item
+        delivery, row, saving = item
         current_trace.set(delivery.trace)
         self._has_started = True
         await self._preview.pause()
         try:
+            if row.letter.chunks is None and (self._stages(delivery) or self._checkpoint.has_handlers):
+                await (
+                    asyncio.shield(saving) if saving else self._count_clearing(row)
+                )  # plugin code may crash
             if row.letter.chunks is None and not await self._prepare(delivery, row):
                 await self._outbox.remove(row)
                 note("reply", row.letter.kind, "cancelled")
@@ -134,6 +142,14 @@ class StoredLane(Lane[_Item]):
         finally:
             self.is_delayed = self._has_started = False
 
+    async def _count_clearing(self, row: Row) -> None:
+        """A reply that kills the host in a stage or a hook must not do so at every start."""
+        if row.progress.clearings >= MAX_CLEARINGS:
+            row.progress.clearings = 0
+            raise Refused(f"the host went down {MAX_CLEARINGS} times while it was being checked")
+        row.progress.clearings += 1
+        await self._outbox.save_progress(row)
+
     async def _prepare(self, delivery: Delivery, row: Row) -> bool:
         """Take a raw row through the stages and hooks, and split it. False if it was cancelled."""
         if missing := set(row.letter.owes) - set(self._owed(delivery)):
@@ -148,9 +164,7 @@ class StoredLane(Lane[_Item]):
             shown = replace(shown, media_url=None, media_urls=tuple(checked))
         chunks = tuple(self._route.channel.render(shown))
         cleared = replace(row.letter, payload=payload, chunks=chunks)
-        self._outbox.save(
-            replace(row, letter=cleared)
-        )  # the first send waits for a later write, and so for this
+        self._outbox.save(replace(row, letter=cleared))  # the first send waits for a later write, so for this
         row.letter = cleared  # only now, so that a row that cannot be stored can still be held as it was
         return bool(chunks)
 

@@ -1,6 +1,6 @@
 """The reply dispatcher and its stages, as plugins and channels see them."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, Literal, Protocol, cast
 
 from .messages import Conversation, Record, ReplyKind, ReplyPayload
@@ -79,6 +79,6 @@ class Dispatcher(Protocol):
 
     def mark_complete(self) -> None: ...
 
-    async def wait_for_idle(self) -> Receipt:
+    def wait_for_idle(self) -> Coroutine[Any, Any, Receipt]:
         """On a thread, as in a plain `def` handler, leave out `await`."""
         ...

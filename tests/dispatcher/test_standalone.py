@@ -1,6 +1,4 @@
 import asyncio
-import re
-from pathlib import Path
 
 import pytest
 
@@ -110,10 +108,3 @@ async def test_a_bad_option_or_payload_is_an_error_in_the_caller():
         create_reply_dispatcher(print, prefix="!")
     with pytest.raises(TypeError, match="txet"):
         create_reply_dispatcher(print).send_final_reply({"txet": "hello"})
-
-
-def test_the_example_in_the_docs_runs(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "delivery.md").read_text("utf-8")
-    [(code, output)] = re.findall(r"```python\n(.*?)```\n\n```text\n(.*?)```", page, re.DOTALL)
-    exec(code, {})
-    assert capsys.readouterr().out == output

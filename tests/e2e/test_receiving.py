@@ -66,6 +66,25 @@ def register(api):
     await bot.chat.wait_for(5, "You said: poison")
 
 
+@pytest.mark.sqlite_only
+async def test_a_reply_that_kills_the_host_in_a_send_hook_is_held(bot):
+    source = """
+import os
+
+def register(api):
+    api.on("message_sending", lambda event: os._exit(9) if "poison" in event.content else None)
+"""
+    host = with_plugin(bot, source)
+    bot.chat.say(5, "poison")
+    for _ in range(4):
+        await host.start()
+        assert await host.process.wait() == 9
+    await bot.start({"harmless": lambda api: api.on("message_sending", lambda event: None)}, plugins=None)
+    await bot.chat.wait_for(5, "could not be delivered")
+
+    assert [entry.text for entry in await held(bot)] == ["You said: poison"]
+
+
 async def test_an_update_that_comes_again_makes_no_second_turn_even_after_a_restart(bot):
     await bot.start()
     said = [bot.say("hello"), bot.say("/new")]
