@@ -8,6 +8,7 @@ from ...hooks import events
 from ...hooks.hook import Event, Hook, Result
 from ...hooks.models import ChatMessage, Usage
 from ...hooks.tools import Tool
+from ..flow.contexts import turn_context
 from ..models.catalog import Model
 from ..sessions.lifecycle import Opened
 
@@ -50,7 +51,7 @@ class TurnState:
 
     @property
     def context(self) -> events.TurnContext:
-        self._context = self._context or self.exchange.turn_context(self.session.id, self._sequence)
+        self._context = self._context or turn_context(self.exchange, self.session.id, self._sequence)
         return self._context
 
     @property

@@ -17,6 +17,7 @@ from ...hooks.models import ChatMessage, ToolCall
 from ...hooks.runner import HookFailed
 from ...hooks.tools import Requester, Tool, ToolContext, ToolError
 from ...hooks.tracing import note
+from ..flow.contexts import context_fields
 from . import exposure
 from .history import NO_RESULT, shorten
 from .state import TurnState, current_turn
@@ -53,7 +54,7 @@ def had_side_effects(steps: Sequence[ChatMessage]) -> bool:
 
 def hook_context(turn: TurnState, ctx: ToolContext) -> events.ToolHookContext:
     return events.ToolHookContext(
-        **turn.exchange.context_fields(turn.session.id, turn.session.turns + 1),
+        **context_fields(turn.exchange, turn.session.id, turn.session.turns + 1),
         tool_name=ctx.tool_name,
         tool_call_id=ctx.tool_call_id,
         agent_id=ctx.agent_id,

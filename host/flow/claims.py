@@ -7,6 +7,7 @@ from typing import Any
 from ...hooks import catalog, events
 from ...hooks.tracing import note
 from . import commands
+from .contexts import message_fields
 from .exchange import Exchange, notice
 
 log = logging.getLogger("replylane.flow")
@@ -24,7 +25,7 @@ def announce(exchange: Exchange) -> None:
             media=message.attachments,
             metadata={"sender_name": message.sender.name, "is_group": message.is_group},
         )
-        hooks.emit(catalog.MESSAGE_RECEIVED, event, events.MessageContext(**exchange.message_fields()))
+        hooks.emit(catalog.MESSAGE_RECEIVED, event, events.MessageContext(**message_fields(exchange)))
 
 
 def binding_of(exchange: Exchange) -> events.PluginBinding | None:
@@ -46,7 +47,7 @@ async def offer_to_bound(exchange: Exchange, binding: events.PluginBinding) -> b
         sender_is_owner=exchange.job.is_owner,
         media=message.attachments,
     )
-    context = events.MessageContext(**exchange.message_fields(), plugin_binding=binding)
+    context = events.MessageContext(**message_fields(exchange), plugin_binding=binding)
     try:
         async with asyncio.timeout(host.config.settings.limits.intake_seconds):
             status, result = await host.hooks.claim_bound(plugin, event, context)
@@ -72,7 +73,7 @@ async def offer_before_dispatch(exchange: Exchange) -> bool:
         channel=message.conversation.channel,
         is_group=message.is_group,
     )
-    context = events.MessageContext(**exchange.message_fields())
+    context = events.MessageContext(**message_fields(exchange))
     try:
         async with asyncio.timeout(host.config.settings.limits.intake_seconds):
             claim = await host.hooks.run(catalog.BEFORE_DISPATCH, event, context)
@@ -92,7 +93,7 @@ async def offer_turn(exchange: Exchange) -> bool:
     binding = None if exchange.command else binding_of(exchange)
     binding = binding if binding and _runs_outside_agent(exchange, binding) else None
     context = events.ReplyDispatchContext(
-        **exchange.message_fields(),
+        **message_fields(exchange),
         plugin_binding=binding,
         dispatcher=exchange.dispatcher,
         abort_signal=exchange.abort_signal,

@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import hashlib
 import logging
 import re
 from collections.abc import Callable, Generator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from ...dispatcher import HumanDelay, Options, ReplyDispatcher
 from ...dispatcher.outbox import Origin
@@ -24,6 +23,7 @@ from ..sessions.keys import identity_of, session_key
 from ..store.database import Written
 from ..store.inbox import Job
 from ..tasks import is_cancelled
+from .contexts import runtime_identity
 from .crashes import CRASHED, is_deadly
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Exchange:
     @property
     def origin(self) -> Origin:
         message = self.message
-        identity = self._runtime_identity() if self.host.checkpoint.has_handlers else None
+        identity = runtime_identity(self) if self.host.checkpoint.has_handlers else None
         ids = (self.job.id, self.session_key, self.run_id, message.message_id or None, message.sender.id)
         return Origin(*ids, identity=identity)
 
@@ -138,14 +138,15 @@ class Exchange:
 
     async def begin(self) -> bool:
         """Await it before running anything that could crash the host. False if the message is set aside."""
-        if self.job.marked_from is None and is_deadly(self.job):
+        if self.job.marked_from is not None:
+            return True
+        if is_deadly(self.job):
             log.error("message %d is set aside: %s", self.job.id, CRASHED)
             self.trace.note("queue", "", f"held: {CRASHED}")
             self.job.phase = "held"
             await self.conclude(notice(SET_ASIDE))
             return False
-        if self.job.marked_from is None:
-            await self.host.conversations.crashes.mark(self.job)
+        await self.host.conversations.crashes.mark(self.job)
         return True
 
     @contextlib.contextmanager
@@ -173,9 +174,8 @@ class Exchange:
         standing = (await self.host.store.pairing.standings([self.person])).get(self.person)
         chat_ids = account.chat_ids(account.address(self.message.conversation).chat_id)
         verdict = judge(account.config.settings, self.message, standing, chat_ids)
-        may_gain = (
-            errand is not None and errand.trigger != "user"
-        )  # a subagent stays within its parent's rights
+        # A schedule has its creator's rights as they are now. Nothing else gains any on the way.
+        may_gain = errand is not None and errand.trigger != "user"
         self.job.is_owner = verdict.is_owner and (self.job.is_owner or may_gain)
         return None if verdict.allowed else verdict.reason
 
@@ -228,64 +228,6 @@ class Exchange:
         args = self.message.button.partition(":")[2] if self.message.button else (match and match[2]) or ""
         return Invocation(
             args, self.message, self.session_key, self.job.is_owner, self.is_private, self.identity
-        )
-
-    def context_fields(self, session_id: str | None = None, sequence: int | None = None) -> dict[str, Any]:
-        """What every hook's context says about this message."""
-        message, to = self.message, self.message.conversation
-        return {
-            "conversation": to,
-            "session_key": self.session_key,
-            "run_id": self.run_id,
-            "runtime_identity": self._runtime_identity(session_id),
-            "turn": events.TurnInfo(self.run_id, sequence, sequence),
-            "channel_context": events.ChannelContext(message.sender.id, to.chat_id, message.channel_data),
-        }
-
-    def message_fields(self) -> dict[str, Any]:
-        to = self.message.conversation
-        return self.context_fields() | {
-            "channel_id": to.channel,
-            "account_id": to.account_id,
-            "conversation_id": to.key,
-            "message_id": self.message.message_id,
-            "sender_id": self.message.sender.id,
-        }
-
-    def turn_context(self, session_id: str | None, sequence: int | None = None) -> events.TurnContext:
-        to, errand = self.message.conversation, self.job.errand
-        return events.TurnContext(
-            **self.context_fields(session_id, sequence),
-            agent_id=self.agent_id,
-            session_id=session_id,
-            job_id=errand.id if errand and errand.kind == "cron" else None,
-            trigger=errand.trigger if errand else "user",
-            workspace_dir=str(self.host.config.workspace),
-            channel=to.channel,
-            account_id=to.account_id,
-            chat_id=to.chat_id,
-            sender_id=self.message.sender.id,
-            model_id=self.model and self.model.name,
-        )
-
-    def _runtime_identity(self, session_id: str | None = None) -> events.RuntimeIdentity:
-        sender, to, errand = self.message.sender, self.message.conversation, self.job.errand
-        return events.RuntimeIdentity(
-            agent_id=self.agent_id,
-            session_key=self.session_key,
-            session_id=session_id,
-            conversation_id=to.key,
-            sender_id=sender.id,
-            sender_name=sender.name,
-            sender_username=sender.username,
-            hashed_user_id=hashlib.sha256(self.identity.encode()).hexdigest()[:16],
-            canonical_identity=self.identity,
-            identity_source="sender"
-            if errand is None
-            else "job"
-            if errand.trigger != "user"
-            else "parent_session",
-            sender_is_owner=self.job.is_owner,
         )
 
     def _prefix_context(self) -> dict[str, str | None]:

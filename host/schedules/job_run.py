@@ -9,6 +9,7 @@ from ...dispatcher.payloads import as_payload
 from ...hooks import catalog, events
 from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Presentation, ReplyPayload
+from ..flow.contexts import turn_context
 from ..flow.duty import Duty
 from ..store.database import Written
 from ..store.schedules import Schedule, ScheduleTable
@@ -132,7 +133,7 @@ class JobRun(Duty):
         event = events.TaskOutcomeEvent(
             "task", outcome, exchange.run_id, exchange.agent_id, {"job_id": schedule.id}
         )
-        host.hooks.emit(catalog.TASK_OUTCOME, event, exchange.turn_context(None))
+        host.hooks.emit(catalog.TASK_OUTCOME, event, turn_context(exchange, None))
         if schedule.session == "fresh":
             await host.sessions.archive(exchange.session_key)
         ms = (time.perf_counter() - self._began) * 1000

@@ -12,6 +12,7 @@ from ...hooks.models import ChatMessage
 from ...hooks.tracing import note
 from ..agent import exposure
 from ..config.schema import ResetSettings
+from ..flow.contexts import turn_context
 from ..store.sessions import Session
 from .expiry import stale_reason
 
@@ -124,7 +125,7 @@ class Sessions:
                 self._end(old, reason, session)
             self._host.store.sessions.add(session)
         if self._host.hooks.has(catalog.SESSION_START):
-            self._announce_start(session, old, exchange.turn_context(session.id))
+            self._announce_start(session, old, turn_context(exchange, session.id))
         self._remember(session)
         return session
 
