@@ -77,6 +77,9 @@ async def check_channel(plan: Plan) -> list[Finding]:
         findings = await asyncio.wait_for(checking, CHECK_SECONDS)
     except Exception as error:
         return [Finding("error", at, repr(error), "Check the network and this channel's keys.")]
+    if not findings and plan.config.channel != TERMINAL:
+        fix = "Send the bot a message there, then run `replylane trace`."
+        return [Finding("warning", at, "not checked, as this channel has no `check` that reports", fix)]
 
     def under_config_key(found: Finding) -> Finding:
         only_names_the_account = found.subject in at or ":" in found.subject

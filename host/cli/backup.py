@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from .common import ConfigOption, say
+from .state import needing_a_stopped_host
 
 
 def backup(
@@ -20,7 +21,8 @@ def backup(
 
     loaded = load_config(config)
     if restore:
-        kept = backups.restore(loaded, file)
+        with needing_a_stopped_host(to="restore"):
+            kept = backups.restore(loaded, file)
         say(f"Restored {file}." + (f" The store that it replaced is kept as {kept}." if kept else ""))
     else:
         asyncio.run(backups.back_up(loaded, file))

@@ -4,9 +4,10 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 ConfigOption = Annotated[
     Path | None,
@@ -31,8 +32,16 @@ def refusals() -> tuple[type[Exception], ...]:
     return Refusal, ConfigError, StoreError, PairingError, OperatorError, OSError
 
 
+class _Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args and (option := args[0].partition("=")[0]) in ("--config", "--json"):
+            ctx.fail(f"{option} goes last, after the command's name.")
+        return super().parse_args(ctx, args)
+
+
 def group(help: str) -> typer.Typer:
     return typer.Typer(
+        cls=_Group,
         help=help,
         no_args_is_help=True,
         add_completion=False,

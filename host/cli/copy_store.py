@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from .common import ConfigOption, Refusal, say
+from .state import needing_a_stopped_host
 
 SHOW_EVERY_ROWS = 50_000
 
@@ -38,7 +39,7 @@ def copy_store(
     async def copy() -> dict[str, int]:
         assert isinstance(target, Postgres)
         sqlite = Sqlite(file)
-        with sqlite.claim_for_host():
+        with needing_a_stopped_host(to="copy"), sqlite.claim_for_host():
             async with Store(sqlite), Store(target):
                 return await copy_store(sqlite, target, show)
 

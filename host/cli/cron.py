@@ -63,7 +63,9 @@ def add(
     )
     if as_json:
         return print_json(job.listed())
-    say(f"Added {job.id} for {job.creator.key}. It first runs on {shown(job.due or 0, job.timezone)}.")
+    chat = job.conversation.key if job.conversation else "their direct chat"
+    say(f"Added {job.id} for {job.creator.key}. It answers in {chat}.")
+    say(f"It first runs on {shown(job.due or 0, job.timezone)}.")
 
 
 @app.command("list")

@@ -1,6 +1,7 @@
 """`replylane init`."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import sys
@@ -58,12 +59,25 @@ def init(
         raise Refusal("nothing was written. Correct that, or give --no-check")
     draft.save()
     say(f"Wrote {draft.file}" + (f", with its secrets in {draft.dotenv}." if draft.secrets else "."))
-    if is_first and (default_state_dir() / "replylane.db").exists():
+    if is_first and _has_seen_a_platform(default_state_dir() / "replylane.db"):
         say(
             "A run without a config left a store, with its owners and conversations. This config starts a new "
             f"one. To keep the old one, make this its first line:\nstate_dir = '{default_state_dir()}'"
         )
     say(f"Next: replylane run{f' --config {config}' if config else ''}")
+
+
+def _has_seen_a_platform(store: Path) -> bool:
+    """The terminal chat leaves a store too, with nothing that a bot would miss."""
+    import sqlite3
+
+    sql = """SELECT 1 FROM people WHERE channel = :name
+             UNION ALL SELECT 1 FROM sessions WHERE key LIKE '%:' || :name || ':%'"""
+    try:
+        with contextlib.closing(sqlite3.connect(f"{store.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            return any(db.execute(sql, {"name": name}).fetchone() for name in TOKEN_SOURCES)
+    except sqlite3.Error:  # there is none, or none that a host could use
+        return False
 
 
 class _Form:

@@ -36,26 +36,30 @@ def _me() -> str:
 
 @app.command("list")
 def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
-    """Show pending requests, and the latest people approved or blocked."""
+    """Show the latest pending requests, and the latest people approved or blocked."""
 
     async def read(operator: "Operator") -> "tuple[list[PairingRequest], list[Member], list[str]]":
         desk = operator.pairing
         return await desk.pending(), await desk.members(), await desk.full_accounts()
 
-    pending, everyone, full = look(config, read)
-    members = everyone[-limit:]
-    more = len(everyone) - len(members)
+    def say_if_cut(what: str, total: int) -> None:
+        if total > limit:
+            say(f"Showing the latest {limit} of {total} {what}. For all, give --limit {total}.")
+
+    waiting, everyone, full = look(config, read)
+    pending, members = waiting[-limit:], everyone[-limit:]
     if as_json:
-        return print_json({"pending": pending, "members": members, "more_members": more})
+        more = {"more_pending": len(waiting) - len(pending), "more_members": len(everyone) - len(members)}
+        return print_json({"pending": pending, "members": members} | more)
     requests = [(each.code, each.person.key, when(each.expires), each.name) for each in pending]
     print_table(("code", "sender", "expires", "name"), requests, "No requests are pending.")
+    say_if_cut("requests", len(waiting))
     for account in full:
         say(f"{account} is full, so new senders get no code. Approve their id, or send them an invite.")
     say()
     people = [(each.standing, each.person.key, each.by, when(each.at), each.name) for each in members]
     print_table(("standing", "sender", "by", "since", "name"), people, "Nobody is approved or blocked.")
-    if more:
-        say(f"{more} earlier ones are left out. For all, give --limit {len(everyone)}.")
+    say_if_cut("people", len(everyone))
 
 
 @app.command()

@@ -20,10 +20,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("replylane.host")
 
-NO_CHANNEL = (
-    "This is the terminal chat. For a real bot, set TELEGRAM_BOT_TOKEN or DISCORD_BOT_TOKEN, "
-    "or run `replylane init`."
-)
+GREETING = "This is the terminal chat. Ctrl-D leaves it."
+NO_CHANNEL = "For a real bot, set TELEGRAM_BOT_TOKEN or DISCORD_BOT_TOKEN, or run `replylane init`."
 NO_MODEL = (
     "No model is set, so an echo model answers. Set REPLYLANE_MODEL, with OPENAI_API_KEY, OPENAI_BASE_URL "
     "or ANTHROPIC_API_KEY."
@@ -49,6 +47,8 @@ def _run(file: Path | None, *, is_chat: bool) -> None:
     try:
         sources = Sources(file, is_chat=is_chat)
         config = sources.load()
+        if is_chat or not config.settings.channels:
+            typer.echo(GREETING, err=True)
         if not config.settings.channels:
             typer.echo(NO_CHANNEL, err=True)
         if "model" not in config.settings.model_fields_set:

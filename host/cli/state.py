@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
+from .common import Refusal
+
 if TYPE_CHECKING:
     from ..accounts import Plan
     from ..config import Config
@@ -59,13 +61,15 @@ async def _with_operator(config: "Config", work: Callable[["Operator"], Awaitabl
 
 def inspect_host(file: Path | None, read: "Callable[[Host, list[Plan]], T]") -> T:
     """Load the plugins as they are on disk now. No channel or service starts."""
+    from ..config import load_config
+    from ..operator import creating_no_store
 
     async def main(config: "Config") -> T:
         host = _host(config)
         async with host.inspected() as plans:
             return read(host, plans)
 
-    with config_for_reading(file) as config, prints_aside():
+    with creating_no_store(load_config(file)) as config, prints_aside():
         return asyncio.run(main(config))
 
 
@@ -83,6 +87,20 @@ def with_hooks(config: "Config", work: Callable[["Host"], Awaitable[T]]) -> T:
 
     with prints_aside():
         return asyncio.run(main())
+
+
+@contextlib.contextmanager
+def needing_a_stopped_host(to: str) -> Generator[None]:
+    """The store's own advice is for starting a second host."""
+    from ..store import StoreError
+
+    try:
+        yield
+    except StoreError as error:
+        cause, is_running, _ = str(error).partition(". Stop it, ")
+        if is_running:
+            raise Refusal(f"{cause}. Stop it, then {to}.") from None
+        raise
 
 
 def prints_aside() -> contextlib.AbstractContextManager[object]:

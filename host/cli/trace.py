@@ -21,8 +21,14 @@ if TYPE_CHECKING:
     from ..store.traces import StoredTrace
 
 
+def _trace_id(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 20 and int(text) < 2**63):
+        raise typer.BadParameter("a trace id is the number that starts a trace. Or give --chat or --sender.")
+    return int(text)
+
+
 def trace(
-    id: Annotated[int | None, typer.Argument(ge=0, le=2**63 - 1, help="A trace id.")] = None,
+    id: Annotated[int | None, typer.Argument(parser=_trace_id, help="A trace id.")] = None,
     chat: Annotated[str, typer.Option(help="The latest in this chat.")] = "",
     sender: Annotated[str, typer.Option(help="The latest from this sender id.")] = "",
     limit: LimitOption = 1,

@@ -49,7 +49,7 @@ class Timetable:
         group: str | None = None,
         thread: str | None = None,
     ) -> Schedule:
-        """The operator's job. It has the rights of `creator`, by default the first owner.
+        """The operator's job. It has the rights of `creator`, by default the first owner, if all are on one account.
 
         It answers in `group`, or else in the creator's direct chat.
         """
@@ -147,10 +147,15 @@ class Timetable:
         if not key:
             named = (Person(*account, id) for account, access in accounts.items() for id in access.owners)
             claimed = (m.person for m in await self._store.pairing.members() if m.standing == "owner")
-            for owner in (*named, *claimed):
-                if (owner.channel, owner.account_id) in accounts:
-                    return owner
-            raise ScheduleError("the bot has no owner yet, so say whom the job is for")
+            owners = [each for each in (*named, *claimed) if (each.channel, each.account_id) in accounts]
+            if not owners:
+                raise ScheduleError("the bot has no owner yet, so say whom the job is for")
+            if len({(each.channel, each.account_id) for each in owners}) > 1:
+                choices = " or ".join(dict.fromkeys(each.key for each in owners))
+                raise ScheduleError(
+                    f"several accounts have owners, so say which one the job is for: {choices}"
+                )
+            return owners[0]
         *place, id = _checked("the person", key, MAX_WHEN).split(":", 2)
         matches = [account for account in accounts if list(account[: len(place)]) == place]
         if len(matches) != 1 or not id:

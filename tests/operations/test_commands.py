@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import resource
 import shutil
 import signal
@@ -65,12 +66,59 @@ async def test_a_held_reply_is_listed_and_then_retried_or_dropped(bot, command, 
 
 
 async def test_the_pairing_list_says_what_it_leaves_out(bot, command, save):
+    await bot.start(channel={"dm_policy": "pairing"})
     save({"dm_policy": "pairing"})
     for who in "567":
         await command("pairing", "approve", who)
+    for stranger in (81, 82, 83, 84):
+        await bot.ask("hi", stranger)
     text = (await command("pairing", "list", "--limit", "2")).out
-    assert "default:5" not in text and "default:7" in text and "give --limit 3" in text
+    assert re.findall(r"telegram:default:(\d+)", text) == ["83", "84", "6", "7"]
+    assert "2 of 4 requests. For all, give --limit 4" in text and "2 of 3 people" in text
+    cut = json.loads((await command("pairing", "list", "--limit", "2", "--json")).out)
+    assert (len(cut["pending"]), cut["more_pending"], cut["more_members"]) == (2, 2, 1)
     assert len(json.loads((await command("pairing", "list", "--json")).out)["members"]) == 3
+
+
+@pytest.mark.parametrize("bot_platforms", [("telegram", "discord")])
+async def test_cron_add_guesses_no_platform_and_names_the_chat(command, save):
+    save({"groups": {"-100": {}}})
+    words = ("cron", "add", "hello", "--every", "6h")
+    refusal = (await command(*words, "--group", "-100")).err
+    assert all(part in refusal for part in ("say which one", "telegram:default:1", "discord:default:1"))
+    assert "No jobs" in (await command("cron", "list")).out
+    words += ("--for", "telegram:default:1")
+    assert "answers in their direct chat" in (await command(*words)).out
+    done = await command(*words, "--group", "-100", "--thread", "7")
+    assert "answers in telegram:default:-100:thread:7" in done.out
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("trace nonsense", "a trace id is the number"),
+        (f"trace {2**63}", "a trace id is the number"),
+        ("--config bot.toml doctor", "--config goes last"),
+        ("pairing --config=bot.toml list", "--config goes last"),
+        ("--json status", "--json goes last"),
+    ],
+)
+async def test_a_slip_on_the_command_line_gets_a_hint(command, words, hint):
+    done = await command(*words.split())
+    assert done.code == 2 and hint in done.err
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(("name", "has_channel"), [("run", False), ("chat", True)])
+async def test_the_terminal_chat_says_how_to_leave(bot, save, name, has_channel):
+    save()
+    if not has_channel:
+        (bot.folder / "replylane.json").write_text("{}")
+    words = [sys.executable, "-m", "replylane.host", name]
+    done = await asyncio.to_thread(
+        subprocess.run, words, cwd=bot.folder, input="", capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 0 and "Ctrl-D leaves" in done.stderr
 
 
 async def test_decisions_from_other_processes_all_survive_and_hold_at_once(bot):
@@ -117,7 +165,8 @@ async def test_a_backup_of_a_running_host_restores_people_and_history(bot, comma
     await bot.ask("after")
     await bot.host.pairing.revoke("5", by="test")
     assert "overwrites nothing" in (await command("backup", "copy.db")).err
-    assert "host is running" in (await command("backup", "copy.db", "--restore")).err
+    refusal = (await command("backup", "copy.db", "--restore")).err
+    assert "host is running" in refusal and refusal.endswith("replylane.db. Stop it, then restore.")
     await bot.stop()
 
     for junk in (b"", b"junk" * 100, copy[: len(copy) // 2]):
@@ -175,7 +224,8 @@ async def test_commands_that_only_read_create_nothing(bot, command, save, has_co
     listings += [f"{group} list" for group in ("pairing", "outbox", "sessions", "cron", "skills", "plugins")]
     for words in listings:
         done = await command(*words.split(), "--json")
-        assert done.code == 0 and "There is no store at" in done.err, words
+        assert done.code == 0, words
+        assert ("There is no store at" in done.err) == (words not in ("hooks", "plugins list")), words
         json.loads(done.out)
     for words in ("trace", "sessions show x", "sessions export x", "skills show x", "skills diff x"):
         assert (await command(*words.split())).code == 1

@@ -84,3 +84,12 @@ async def test_plugins_that_fail_hide_previews_or_never_run_are_named(bot, comma
     await bot.start()
     await bot.ask("/mine")
     assert "before_dispatch" not in await problems(command)
+
+
+async def test_a_channel_without_a_check_is_said_to_be_unchecked(bot, command):
+    assert "not checked" not in (await command("doctor")).out  # the terminal needs none
+    await command("plugins", "new", "acme", "--channel")
+    tree = bot.tree(plugins={"paths": ["acme"]})
+    tree["channels"] = {"acme": {"url": bot.model.url, "token": "a-token-for-acme"}}
+    (bot.folder / "replylane.json").write_text(json.dumps(tree))
+    assert "warning | channels.acme | not checked" in await problems(command)

@@ -1,9 +1,12 @@
+import subprocess
+import sys
 import tomllib
 
 import pytest
 
 from replylane.host.config import load_config
 from replylane.host.config.loading import default_state_dir
+from replylane.host.testing import OWNER
 
 
 def flags(bot, channel="telegram", model=True, **changes):
@@ -64,16 +67,30 @@ async def test_nothing_is_replaced_unless_asked(bot, command):
     assert load_config().access["telegram", "default"].token == bot.telegram.token
 
 
-async def test_it_takes_the_environment_and_points_out_an_earlier_store(bot, command, monkeypatch):
+async def test_it_takes_the_environment(bot, command, monkeypatch):
     monkeypatch.setenv("DISCORD_BOT_TOKEN", "a.discord.token")
     monkeypatch.setenv("REPLYLANE_MODEL", "claude-x")
     monkeypatch.setenv("ANTHROPIC_API_KEY", key := "a#b'c\"d\\e $f")
-    await command("pairing", "claim")
-    done = await command("init", "--no-check")
-    assert f"state_dir = '{default_state_dir()}'" in done.out
+    assert "state_dir" not in (await command("init", "--no-check")).out
     config = load_config(environ={})
     assert (config.settings.model.provider, config.settings.model.api_key.get_secret_value()) == (
         "anthropic",
         key,
     )
     assert list(config.accounts) == [("discord", "default")]
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("use", ["terminal", "conversation", "approval"])
+async def test_an_earlier_store_is_pointed_out_only_if_it_has_seen_a_platform(bot, command, use):
+    if use == "terminal":
+        words = [sys.executable, "-m", "replylane.host", "run"]
+        chat = subprocess.run(words, input="hi\n", capture_output=True, text=True, timeout=60)
+        assert "hi" in chat.stdout
+    else:
+        await bot.start(state_dir=str(default_state_dir()), channel={"dm_policy": "pairing"})
+        await (bot.ask("hi", OWNER) if use == "conversation" else bot.host.pairing.approve("5", by="test"))
+        await bot.stop()
+    assert (default_state_dir() / "replylane.db").exists()
+    done = await command(*flags(bot), "--no-check")
+    assert done.code == 0 and (f"state_dir = '{default_state_dir()}'" in done.out) == (use != "terminal")
