@@ -30,6 +30,8 @@ class Cleaned(NamedTuple):
 
 def clean(payload: ReplyPayload) -> Cleaned:
     """Remove what must stay hidden. A payload with media or buttons goes on without its text."""
+    if payload.presentation and payload.presentation.plain and (payload.text or "").strip():
+        return Cleaned(payload, None, False)  # it may quote a stranger, who must not get to hide part of it
     visible = visible_text(payload.text or "")
     has_more = (
         payload.media or payload.channel_data or (payload.presentation and payload.presentation.buttons)

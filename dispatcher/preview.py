@@ -80,7 +80,8 @@ class Preview:
             return
         progress = heir.progress
         has_begun = progress.sent or progress.replaces or progress.in_flight or progress.doubts
-        if self.is_stray or has_begun or row.progress.message_id is None:
+        is_anothers = self.is_stray or row.letter.origin.run_id != heir.letter.origin.run_id
+        if is_anothers or has_begun or row.progress.message_id is None:
             return await self.remove()
         progress.replaces = (row.letter.to.chat_id, row.progress.message_id)
         self._outbox.save_progress(heir)
@@ -203,7 +204,7 @@ class Preview:
                     self._draft = self._draft or (to, random.randrange(1, 2**31))
                     await channel.draft(*self._draft, chunk)
                 elif self.row is None:
-                    await self._post(to, chunk)
+                    await self._post(Letter(to, ReplyPayload(), origin=stream.origin, chunks=(chunk,)), chunk)
                 elif message_id := await self._identify(self.row):
                     await channel.edit(self.row.letter.to, message_id, chunk)
                 else:
@@ -217,8 +218,8 @@ class Preview:
         finally:
             self._request = None
 
-    async def _post(self, to: Conversation, chunk: Chunk) -> None:
-        row = self._outbox.new_row(self._queue, Letter(to, ReplyPayload(), chunks=(chunk,)))
+    async def _post(self, letter: Letter, chunk: Chunk) -> None:
+        row, to = self._outbox.new_row(self._queue, letter), letter.to
         self.row, row.state = row, "preview"
         await self._outbox.save(row)
         try:

@@ -34,6 +34,10 @@ class _Item(NamedTuple):
     """`None` for a row that was read from the store."""
 
 
+def _label(letter: Letter) -> str:
+    return "notice of the failure" if letter.is_apology else letter.kind
+
+
 class StoredLane(Lane[_Item]):
     def __init__(
         self, queue: str, route: Route, outbox: Outbox, checkpoint: Checkpoint, on_rest: Callable[[], None]
@@ -120,12 +124,11 @@ class StoredLane(Lane[_Item]):
         await self._preview.pause()
         try:
             if row.letter.chunks is None and (self._stages(delivery) or self._checkpoint.has_handlers):
-                await (
-                    asyncio.shield(saving) if saving else self._count_clearing(row)
-                )  # plugin code may crash
+                # Plugin code may crash the host, so the store must know of this first.
+                await (asyncio.shield(saving) if saving else self._count_clearing(row))
             if row.letter.chunks is None and not await self._prepare(delivery, row):
                 await self._outbox.remove(row)
-                note("reply", row.letter.kind, "cancelled")
+                note("reply", _label(row.letter), "cancelled")
                 delivery.settle("cancelled")
                 return await self._preview.remove()
             await self._preview.hand_over(row)
@@ -184,7 +187,7 @@ class StoredLane(Lane[_Item]):
                 self._outbox.save_progress(row)
         removed = self._outbox.remove(row)
         self._checkpoint.report(letter, letter.payload, error=doubt, message_id=row.progress.message_id)
-        note("reply", letter.kind, "doubtful" if doubt else "delivered")
+        note("reply", _label(letter), "doubtful" if doubt else "delivered")
         await removed
         delivery.settle("failed_after_send" if doubt else "delivered")
 
@@ -198,11 +201,14 @@ class StoredLane(Lane[_Item]):
         if row.letter.is_apology:
             return self._outbox.remove(row)
         log.warning("reply %d to %s is held: %s", row.id, self._name, reason)
-        note("reply", row.letter.kind, f"held as {row.id}: {reason}")
+        note("reply", _label(row.letter), f"held as {row.id}: {reason}")
         row.state, row.since, row.progress.reason, row.progress.replaces = "held", time.time(), reason, None
-        if apology and not any(item.row.letter.is_apology for item in self._queue):
+        if apology and len(self._queue) < MAX_QUEUED and not self._is_closed:
             payload = ReplyPayload(apology, is_error=True)
             self.submit(Delivery(Letter(row.letter.to, payload, origin=row.letter.origin, is_apology=True)))
+            self._queue.insert(
+                1, self._queue.pop()
+            )  # in the held reply's place, so that it is clear which it means
         return self._outbox.save(row)
 
     async def _tidy(self) -> None:

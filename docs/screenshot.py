@@ -76,8 +76,13 @@ async def populate(bot):
             "INSERT INTO usage VALUES ('', $1, 'example-small', 0, $2, $3, $4, $3 / 2)", *row
         )
     timetable, workshop = Timetable(host.store, host.config), host.skills.workshop
-    await timetable.add("Send me the weather and my agenda.", cron="0 8 * * 1-5", name="Morning brief")
-    await timetable.add("Remind me to water the plants", at="in 3h")
+    await timetable.add(
+        "Send me the weather and my agenda.",
+        cron="0 8 * * 1-5",
+        name="Morning brief",
+        creator="telegram:default:1",
+    )
+    await timetable.add("Remind me to water the plants", at="in 3h", creator="telegram:default:1")
     await workshop.apply(
         (await workshop.propose({"SKILL.md": SKILL.format("Prefer day trains.").encode()})).proposal.id
     )

@@ -99,7 +99,7 @@ class Presentation(Record, frozen=True):
     buttons: tuple[tuple[Button, ...], ...] = ()
     """Rows of buttons, under the payload's last message."""
     plain: bool = False
-    """Show the text as it is, without reading it as Markdown."""
+    """Show the text exactly as it is: Markdown, reasoning tags and control tokens mean nothing in it."""
 
 
 class ReplyPayload(Record, frozen=True):

@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from ...dispatcher.visible import visible_text
 from ...hooks.budget import Budgeted
 from ...hooks.events import ApprovalDecision, ApprovalRequest, ApprovalResolution
 from ...hooks.merge import MAX_APPROVAL_MS
@@ -163,6 +162,5 @@ def _as_message(id: str, request: ApprovalRequest, choices: Choices) -> ReplyPay
 
 
 def _spelled_out(text: str) -> str:
-    """An owner must see all that will run, so escape what a screen, or the lane's own clean-up, would hide."""
-    text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
-    return text if visible_text(text).text == text else text.replace("<", "\\u003c")
+    """An owner must see all that will run, so escape what a screen would hide."""
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)

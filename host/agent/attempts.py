@@ -62,7 +62,7 @@ class Attempts:
                     ending = Unacceptable if error.kind in ("rejected", "overflow") else Notice
                     raise ending(_APOLOGIES[error.kind], f"the model failed: {error.kind}") from None
                 turn.use(self._fallbacks.pop(0))
-                note("model", turn.model.settings.name, "falling back to this one")
+                note("model", turn.model.label, "falling back to this one")
 
     def end(self) -> None:
         turn, answers, settings = self._turn, self._answers, self._turn.model.settings

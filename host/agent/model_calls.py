@@ -89,7 +89,7 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         ms = (time.perf_counter() - began) * 1000
         usage = reply and reply.usage
         outcome = failure or f"answered ({usage.total if usage else 'uncounted'} tokens)"
-        note("model", request.model, outcome, ms)
+        note("model", model.label, outcome, ms)
         request_id = reply and reply.request_id
         turn.tell(
             catalog.MODEL_CALL_ENDED,

@@ -89,7 +89,9 @@ class Turn:
             self._attempts.end()
         if exchange.is_forgettable and not had_side_effects(turn.steps):
             turn.steps, turn.must_scrub = [], turn.must_scrub or exchange.job.has_steps
-        await transcript.commit(turn, reply, used_injections=self._was_answered)
+        await transcript.commit(
+            turn, reply, used_injections=self._was_answered and not exchange.is_forgettable
+        )
 
     async def _reply(self, turn: TurnState) -> PayloadLike | None:
         text = self._exchange.message.text
@@ -149,6 +151,8 @@ class Turn:
         if any(map(turn.host.hooks.has, _MAY_CLAIM)):  # they are asked only about a turn of its own
             return None
         joiner, asked = joiners[0], joiners[0].message
+        if await joiner.lost_access() or joiner.job.is_owner != self._exchange.job.is_owner:
+            return None
         try:
             message = await user_message(joiner)
             await pass_gate(turn, prompt.system, message.content)

@@ -92,15 +92,12 @@ def with_hooks(config: "Config", work: Callable[["Host"], Awaitable[T]]) -> T:
 @contextlib.contextmanager
 def needing_a_stopped_host(to: str) -> Generator[None]:
     """The store's own advice is for starting a second host."""
-    from ..store import StoreError
+    from ..store.database import StoreInUse
 
     try:
         yield
-    except StoreError as error:
-        cause, is_running, _ = str(error).partition(". Stop it, ")
-        if is_running:
-            raise Refusal(f"{cause}. Stop it, then {to}.") from None
-        raise
+    except StoreInUse as error:
+        raise Refusal(f"{error.cause}. Stop it, then {to}.") from None
 
 
 def prints_aside() -> contextlib.AbstractContextManager[object]:

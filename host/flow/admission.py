@@ -119,8 +119,14 @@ class Admission:
         return [asyncio.shield(task)]
 
     async def _request_pairing(self, message: InboundMessage, trace: MessageTrace) -> None:
-        host, to = self._host, message.conversation
         current_trace.set(trace)
+        async with self._host.cluster.exclusive(
+            f"pairing {person_of(message).key}"
+        ):  # webhooks land anywhere
+            await self._send_code(message)
+
+    async def _send_code(self, message: InboundMessage) -> None:
+        host, to = self._host, message.conversation
         request = await host.pairing.request(message)
         if isinstance(request, str):
             if request == "full":  # a flood of strangers must not cost a write each

@@ -98,19 +98,10 @@ async def _new(exchange: Exchange, args: str) -> str:
 
 
 async def _stop(exchange: Exchange, args: str) -> str:
-    intake, turns = exchange.queue.intake, exchange.queue.turns
-    earlier = [
-        each
-        for each in (intake.running, *intake.waiting, *turns.waiting)
-        if each and each.job.id < exchange.job.id
-    ]
-    # A reminder that waits its turn is none of what the sender sees, and so none of what they mean.
-    stopped = [each for each in earlier if each.person == exchange.person and not each.job.errand]
-    if turns.running and (exchange.job.is_owner or turns.running.person == exchange.person):
-        stopped.append(turns.running)
-    for each in stopped:
+    for each in (stopped := exchange.stoppable()):
         each.stop("stopped by /stop")
-        turns.remove(each, "dropped by /stop")
+        exchange.queue.intake.remove(each, "dropped by /stop")
+        exchange.queue.turns.remove(each, "dropped by /stop")
     children = await exchange.host.subagents.stop_for(exchange)
     return "Stopped." if stopped or children else "Nothing of yours is running."
 

@@ -31,7 +31,8 @@ def is_deadly(job: Job) -> bool:
 class CrashWatch:
     def __init__(self, host: "Host") -> None:
         self._host = host
-        self._trial = asyncio.Lock()
+        self._one_by_one = asyncio.Lock()
+        self._sole: tuple[Job, asyncio.TimerHandle] | None = None
 
     def mark(self, job: Job) -> Written:
         """Await it before running anything that could crash the host."""
@@ -48,18 +49,20 @@ class CrashWatch:
 
     @contextlib.asynccontextmanager
     async def waiting_for_model(self, job: Job) -> AsyncGenerator[None]:
-        """Take back the strike for this while. Answers are slow, so a crash from elsewhere mostly falls here."""
+        """Answers are slow, so a crash from elsewhere mostly falls here. It is no strike, and others may go on."""
         if job.starts <= SUSPECT_AFTER or not self._is_crowded():
             yield
             return
         job.strikes -= 1
-        self._host.store.inbox.save_phase(job)
         try:
+            await self._host.store.inbox.save_phase(job)
+            if job.starts < MAX_STARTS // 2:  # after that, the answer itself may be what kills
+                self._let_others_on(job)
             yield
         finally:
             job.strikes += 1
-            written = self._host.store.inbox.save_phase(job)
-        await written
+        await self._become_sole(job)
+        await self._host.store.inbox.save_phase(job)
 
     def pass_intake(self, job: Job, *, must_save: bool) -> None:
         """Its turn starts with a clean record. A turn that begins at once saves that with its own mark."""
@@ -68,27 +71,26 @@ class CrashWatch:
         if must_save:
             self._host.store.inbox.save_phase(job)
 
-    def trial(self, job: Job) -> contextlib.AbstractAsyncContextManager[None]:
+    @contextlib.asynccontextmanager
+    async def trial(self, job: Job) -> AsyncGenerator[None]:
         """Held around work on the job. A suspect keeps other suspects waiting, though not for a whole long turn."""
-        return self._alone() if job.starts >= SUSPECT_AFTER else contextlib.nullcontext()
+        if job.starts >= SUSPECT_AFTER:
+            await self._become_sole(job)
+        try:
+            yield
+        finally:
+            self._let_others_on(job)
 
     def _is_crowded(self) -> bool:
         return len(self._host.conversations.active) > FEW
 
-    @contextlib.asynccontextmanager
-    async def _alone(self) -> AsyncGenerator[None]:
-        await self._trial.acquire()
-        is_held = True
+    async def _become_sole(self, job: Job) -> None:
+        if not (self._sole and self._sole[0] is job):
+            await self._one_by_one.acquire()
+            self._sole = job, asyncio.get_running_loop().call_later(ALONE_SECONDS, self._let_others_on, job)
 
-        def release() -> None:
-            nonlocal is_held
-            if is_held:
-                is_held = False
-                self._trial.release()
-
-        timer = asyncio.get_running_loop().call_later(ALONE_SECONDS, release)
-        try:
-            yield
-        finally:
-            timer.cancel()
-            release()
+    def _let_others_on(self, job: Job) -> None:
+        if self._sole and self._sole[0] is job:
+            self._sole[1].cancel()
+            self._sole = None
+            self._one_by_one.release()

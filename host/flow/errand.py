@@ -17,6 +17,8 @@ class Errand(Record, frozen=True):
     """By default, the conversation's own session."""
     tools: tuple[str, ...] | None = None
     """The most that it may use: the tools of the turn that set it going."""
+    is_mute: bool = False
+    """It may not use the `message` tool."""
     hears: str | None = None
     """The child run whose report it brings."""
     reply_to: Conversation | None = None

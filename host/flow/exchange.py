@@ -81,7 +81,7 @@ class Exchange:
         self.deadline: asyncio.Timeout | None = None
         chat, every = account.address(job.message.conversation), account.channel.typing_lasts * 0.6
         self._typing = TypingIndicator(lambda: show_typing(account, chat), every)
-        self._is_concluded = False
+        self.is_concluded = False
 
     @property
     def message(self) -> InboundMessage:
@@ -162,7 +162,7 @@ class Exchange:
                 raise
             log.exception("message %d failed", self.job.id)
             self.trace.note("queue", "", f"failed ({type(error).__name__})")
-            if self._is_concluded or self.job.errand:
+            if self.is_concluded or self.job.errand:
                 self.release()
                 self.queue.start_again(self.job)
             else:
@@ -181,6 +181,8 @@ class Exchange:
 
     def conclude(self, reply: PayloadLike | None, also: Callable[[], object] | None = None) -> Written:
         """The reply, whatever `also` writes, and the end of the message share one commit."""
+        if self.is_concluded:  # by `/stop`, while a plugin was still thinking
+            return self.host.store.db.run()
         with self.host.store.db.atomic():
             if also:
                 also()
@@ -197,7 +199,7 @@ class Exchange:
                 self.host.conversations.post(
                     self.message.conversation, notice("Something went wrong with my reply.")
                 )
-            written, self._is_concluded = self.queue.finish(self.job), True
+            written, self.is_concluded = self.queue.finish(self.job), True
         self.release()
         return written
 
@@ -218,6 +220,23 @@ class Exchange:
             self.abort_signal.set()
             if self.deadline and not self.deadline.expired():
                 self.deadline.reschedule(0)
+
+    def stoppable(self) -> list["Exchange"]:
+        """What this sender's `/stop` would end. Commands and reminders that wait are not what they mean."""
+        intake, turns = self.queue.intake, self.queue.turns
+        earlier = [
+            each
+            for each in (intake.running, *intake.waiting, *turns.waiting)
+            if each and each.job.id < self.job.id
+        ]
+        found = [
+            each
+            for each in earlier
+            if each.person == self.person and not (each.job.errand or each.command or each.is_urgent)
+        ]
+        if turns.running and (self.job.is_owner or turns.running.person == self.person):
+            found.append(turns.running)
+        return [each for each in found if not (each.stopped_because or each.is_concluded)]
 
     def show_typing(self) -> None:
         if self.account.channel.typing_lasts and not self.job.errand:

@@ -38,6 +38,14 @@ class Intake:
         if self.task is None:
             self.task = self._host.conversations.tasks.spawn(self._work(), "intake")
 
+    def remove(self, exchange: Exchange, why: str) -> None:
+        """If it is in a claim hook right now, what that returns is not sent."""
+        if exchange in self.waiting:
+            self.waiting.remove(exchange)
+        elif exchange is not self.running or exchange.job.phase != "intake":
+            return
+        exchange.drop("intake", why)
+
     async def _work(self) -> None:
         conversations = self._host.conversations
         try:
@@ -64,7 +72,7 @@ class Intake:
             claims.announce(exchange)
         if exchange.is_urgent:
             await commands.answer(exchange)
-        elif not await self._is_claimed(exchange):
+        elif not await self._is_claimed(exchange) and not exchange.is_concluded:
             self._queue.turns.add(exchange)
 
     async def _take_edit(self, edit: Exchange) -> None:
@@ -86,7 +94,7 @@ class Intake:
         exchange.offered_to = binding = claims.binding_of(exchange)
         if binding and await claims.offer_to_bound(exchange, binding):
             return True
-        return await claims.offer_before_dispatch(exchange)
+        return exchange.is_concluded or await claims.offer_before_dispatch(exchange)
 
     async def _gather_album(self, lead: Exchange) -> bool:
         """An album has no end marker, so wait for a pause. False if it was not meant for the bot."""

@@ -55,10 +55,9 @@ class Limits:
 
 def _stops_something(exchange: "Exchange") -> bool:
     """One `/stop` at a time gets through even at the end of a flood."""
-    queue = exchange.queue
-    if exchange.command != "stop" or not (queue.turns.task or queue.intake.task):
+    if exchange.command != "stop" or not exchange.stoppable():
         return False
-    return all(other.person != exchange.person for other in queue.express.waiting)
+    return all(other.person != exchange.person for other in exchange.queue.express.waiting)
 
 
 def _is_backlog_full(exchange: "Exchange", each: int) -> bool:

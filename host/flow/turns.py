@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections import deque
 from collections.abc import AsyncGenerator
 from itertools import takewhile
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("replylane.flow")
 
+BRIEF_SECONDS = 0.001
 TOO_LONG = "That took too long, so I stopped. Please try again, perhaps in smaller steps."
 
 _DUTIES = {"cron": JobRun, "heartbeat": HeartbeatRun, "subagent": ChildRun, "announce": Announcement}
@@ -50,9 +52,6 @@ class Turns:
         )
 
     def add(self, exchange: Exchange) -> None:
-        if exchange.stopped_because:
-            exchange.drop("queue", f"dropped: {exchange.stopped_because}")
-            return
         exchange.has_waited = self.task is not None or exchange.job.phase != "intake"
         if exchange.job.phase == "intake":
             self._host.conversations.crashes.pass_intake(exchange.job, must_save=self.task is not None)
@@ -97,8 +96,9 @@ class Turns:
         conversations = self._host.conversations
         try:
             while self.waiting and conversations.is_working:
-                exchange = self.waiting[0]
+                exchange, since = self.waiting[0], time.monotonic()
                 async with self._room_for(exchange):
+                    exchange.has_waited |= time.monotonic() - since > BRIEF_SECONDS
                     if self.waiting and self.waiting[0] is exchange and conversations.is_working:
                         await self._run(self.waiting.popleft())
         finally:

@@ -20,6 +20,12 @@ class Model(NamedTuple):
     settings: ModelSettings
     provider: ModelProvider
 
+    @property
+    def label(self) -> str:
+        """For traces. Two configured models can have the same name at different servers."""
+        name = self.settings.name
+        return name if self.id in (DEFAULT, name) else f"{name} ({self.id})"
+
 
 class Models:
     def __init__(

@@ -64,7 +64,8 @@ async def _beat(host: "Host", at: float) -> None:
     settings = host.config.settings
     to, owner = await _route(host)
     text = FRAME.format(now=shown(time.time(), settings.timezone), prompt=settings.heartbeat.prompt)
-    job = errand_job(host, Errand("heartbeat", "main"), text, run=f"{at:.3f}", to=to, sender=Sender(owner))
+    errand = Errand("heartbeat", "main", is_mute=settings.heartbeat.target == "none")
+    job = errand_job(host, errand, text, run=f"{at:.3f}", to=to, sender=Sender(owner))
     await (waiting := host.store.inbox.load(job.queue))
     if not host.store.inbox.backlog(waiting).jobs and (await host.conversations.enqueue(job))[0]:
         host.scheduler.idleness.window_opened(host.config.agent_for(to))

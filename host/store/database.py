@@ -30,6 +30,14 @@ class StoreError(Exception):
     """The store cannot be used. The message names the cause."""
 
 
+class StoreInUse(StoreError):
+    def __init__(self, path: object) -> None:
+        self.cause = f"another replylane host is running on {path}"
+        super().__init__(
+            f"{self.cause}. Stop it, give this one its own state_dir, or use PostgreSQL to run several."
+        )
+
+
 class StoreUnavailable(StoreError):
     """Nothing was committed, and a later try may work: a full disk, a lock, a lost connection."""
 
@@ -153,9 +161,7 @@ class Database(ABC):
         start = 0
         for count, (statements, future) in enumerate(requests, 1):
             if count % ANSWERS_AT_ONCE == 0:
-                await asyncio.sleep(
-                    0
-                )  # a burst is taken up in slices, so that other work gets a turn between
+                await asyncio.sleep(0)  # other work gets a turn between the slices of a burst
             if not future.done():
                 future.set_result(results[start : start + len(statements)])
             start += len(statements)

@@ -9,7 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .database import Database, Rows, Statement, StoreError, StoreUnavailable, Written, migrations_after
+from .database import (
+    Database,
+    Rows,
+    Statement,
+    StoreError,
+    StoreInUse,
+    StoreUnavailable,
+    Written,
+    migrations_after,
+)
 
 T = TypeVar("T")
 
@@ -66,10 +75,7 @@ class Sqlite(Database):
             try:
                 lock.execute("BEGIN EXCLUSIVE")
             except sqlite3.OperationalError:
-                raise StoreError(
-                    f"another replylane host is running on {self.path}. "
-                    "Stop it, give this one its own state_dir, or use PostgreSQL to run several."
-                ) from None
+                raise StoreInUse(self.path) from None
             yield
 
     def erasable(self, value: object) -> str:

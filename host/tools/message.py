@@ -31,6 +31,8 @@ async def message(
     to: another chat, as `channel:account:chat_id` (owners only).
     """
     turn = current_turn.get()
+    if (errand := turn.exchange.job.errand) and errand.is_mute:
+        raise ToolError("This run may send no messages.")
     exchange, here = turn.exchange, turn.exchange.message.conversation
     target = here if to in (None, "", here.key, here.chat_id) else _other_chat(turn, to or "")
     local = [file for file in files if not file.startswith(("http://", "https://"))]

@@ -3,13 +3,17 @@
 import asyncio
 import contextlib
 import signal
+import socket
+import time
 
+import aiohttp
 import pytest
 from postgres_server import PostgresServer
 
 from replylane.channels.discord import gateway
+from replylane.hooks import Conversation
 from replylane.host import Host
-from replylane.host.testing import OWNER, Answer, Bot, HostProcess, call, until
+from replylane.host.testing import OWNER, Answer, Bot, HostProcess, Upload, call, until
 
 
 @pytest.fixture
@@ -202,3 +206,68 @@ async def test_while_the_database_is_away_nothing_is_acknowledged_or_lost(tmp_pa
             await kit.chat.wait_for(5, "answered during the outage")
             await kit.chat.wait_for(6, "You said: during")
             assert len(kit.model.requests) == 2
+
+
+async def test_webhooks_that_land_on_two_hosts_are_answered_once_and_in_order(tmp_path, postgres):
+    stranger = 9
+
+    async def post(port, number, user=5):
+        chat, sender = {"id": user, "type": "private"}, {"id": user, "is_bot": False, "first_name": "Bo"}
+        message = {"message_id": number, "date": int(time.time()), "chat": chat, "from": sender}
+        update = {"update_id": number, "message": message | {"text": f"m{number}"}}
+        url = f"http://127.0.0.1:{port}/webhooks/telegram/default"
+        headers = {"X-Telegram-Bot-Api-Secret-Token": channel["webhook_secret"]}
+        async with aiohttp.request("POST", url, json=update, headers=headers) as response:
+            assert response.status == 200
+
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
+        ports = [one.getsockname()[1], two.getsockname()[1]]
+    channel = {"webhook_url": f"http://127.0.0.1:{ports[0]}", "webhook_secret": "a-webhook-secret"}
+    async with Bot(tmp_path, store_url=postgres.new_store()) as kit, contextlib.AsyncExitStack() as stack:
+        kit.tree(channel | {"dm_policy": "pairing", "allow_from": ["5"]}, session={"queue_mode": "followup"})
+        started = [await stack.enter_async_context(Host(kit.config(http={"port": port}))) for port in ports]
+        await until(lambda: all(next(iter(host.accounts)).health in ("ok", "standby") for host in started))
+        for number in range(1, 21):
+            await post(ports[number % 2], number)
+        await asyncio.gather(*(post(port, 21) for port in ports))
+        await post(ports[0], 22)
+        await kit.chat.wait_for(5, "m22")
+        await asyncio.gather(*(post(ports[number % 2], number, stranger) for number in range(30, 40)))
+        await kit.chat.wait_for(stranger, "pairing code")
+        await until(lambda: not any(host.conversations.active for host in started))
+
+    assert len(kit.chat.shown(stranger)) == 1
+    assert kit.chat.shown(5) == [f"You said: m{number}" for number in range(1, 23)]
+
+
+async def test_a_file_is_read_on_whichever_host_runs_the_turn(tmp_path, postgres):
+    chats, release = range(100, 104), asyncio.Event()
+    async with (
+        Bot(tmp_path, store_url=postgres.new_store()) as kit,
+        hosts(kit, 2, channel={"streaming": False}),
+    ):
+        kit.model.respond = lambda request: Answer(f"read {'steep' in request.prompt}", hold=release)
+        for chat in chats:
+            kit.chat.say(chat, "see", uploads=(Upload("tea.txt", "text/plain", b"steep"),))
+        await kit.model.request(4)
+        release.set()
+        replies = {(await kit.chat.wait_for(chat, "read")).text for chat in chats}
+
+    assert replies == {"read True @0", "read True @1"}
+
+
+async def test_a_binding_made_on_one_host_holds_on_all(kit):
+    apis, chats = [], range(100, 106)
+
+    def desk(api):
+        apis.append(api)
+        api.on("inbound_claim", lambda event: {"handled": True, "reply": {"text": "claimed"}})
+
+    async with hosts(kit, 2, desk):
+        for chat in chats:
+            await apis[0].bind(Conversation("telegram", "default", str(chat)))
+        for chat in chats:
+            kit.chat.say(chat, "hi")
+        replies = {(await kit.chat.wait_for(chat, "@")).text for chat in chats}
+
+    assert replies == {"claimed @0", "claimed @1"}

@@ -15,7 +15,7 @@ from replylane.host import ConfigError, parse_config
 from replylane.host.flow.exchange import FAILED, SET_ASIDE
 from replylane.host.store import postgres as postgres_store
 from replylane.host.store.inbox import Job
-from replylane.host.testing import OWNER, Answer, Bot, Fault, HostProcess, until
+from replylane.host.testing import OWNER, Answer, Bot, Fault, HostProcess, call, until
 
 HERE = Conversation("telegram", "default", "5")
 ONE_BY_ONE = {"queue_mode": "followup"}
@@ -334,3 +334,131 @@ async def test_send_hooks_know_on_whose_behalf_the_reply_goes(bot):
 
     await bot.start(signer)
     assert await bot.ask("hi") == ["telegram:5"]
+
+
+async def test_a_message_that_waits_for_a_slot_while_its_sender_is_blocked_does_not_run(bot, go):
+    await bot.start(limits={"turns": 1})
+    bot.say("first", 6)
+    await bot.model.request(1)
+    bot.say("second", 5)
+    await bot.received()
+    await until(lambda: any(q.turns.waiting for q in bot.host.conversations.active.values()))
+    await bot.operator.pairing.block("5", by="test")
+    go.set()
+    await bot.idle()
+    assert bot.chat.shown(5) == []
+
+
+async def test_steering_takes_nothing_from_a_blocked_sender(bot):
+    hold = asyncio.Event()
+
+    def slow(api):
+        @api.tool
+        async def wait() -> str:
+            """Wait."""
+            await hold.wait()
+            return "ok"
+
+    bot.model.reply(Answer(tool_calls=[call("wait")]))
+    await bot.start(slow, session={"queue_mode": "steer"})
+    bot.say("first")
+    await bot.model.request(1)
+    bot.say("second")
+    await bot.received()
+    await bot.operator.pairing.block("5", by="test")
+    hold.set()
+    await bot.idle()
+    assert "second" not in str(bot.model.requests[-1].messages)
+
+
+async def test_a_stopped_message_is_offered_to_no_claim_hook(bot):
+    seen, hold = [], asyncio.Event()
+
+    def faq(api):
+        @api.on("before_dispatch")
+        async def answer(event):
+            seen.append(event.content)
+            await hold.wait()
+            return {"handled": True, "text": f"faq {event.content}"}
+
+    await bot.start(faq)
+    for t in ("one", "two", "three"):
+        bot.say(t)
+    await until(lambda: seen)
+    bot.say("/stop")
+    await bot.chat.wait_for(5, "Stopped.")
+    hold.set()
+    await bot.idle()
+    assert bot.chat.shown(5) == ["Stopped."]
+
+
+async def test_what_stop_dropped_stays_dropped_after_a_restart(bot):
+    seen, hold = [], asyncio.Event()
+
+    def slow(api):
+        @api.on("before_dispatch")
+        async def look(event):
+            seen.append(event.content)
+            await hold.wait()
+
+    await bot.start(slow)
+    for t in ("one", "two"):
+        bot.say(t)
+    await until(lambda: seen)
+    bot.say("/stop")
+    await bot.chat.wait_for(5, "Stopped.")
+    await bot.stop()
+    hold.set()
+    await bot.start()
+    await bot.ask("later", 6)
+    assert bot.chat.shown(5) == ["Stopped."]
+
+
+async def test_a_flood_of_stops_is_limited(bot, go):
+    await bot.start(channel={"group_policy": "open"}, limits={"sender_per_minute": 20})
+    group = bot.chat.group()
+    bot.say("long", 6, chat=group, mention=True)
+    await bot.model.request(1)
+    for _ in range(80):
+        bot.say("/stop", chat=group, mention=True)
+        await bot.received()
+    go.set()
+    await bot.idle()
+    assert len(bot.chat.shown(group)) < 30
+
+
+async def test_stop_keeps_a_waiting_command(bot, go):
+    await bot.start(channel={"dm_policy": "pairing"})
+    bot.say("long", 1)
+    await bot.model.request(1)
+    bot.say("/pairing block 7", 1)
+    await bot.received()
+    bot.say("/stop", 1)
+    await bot.idle()
+    assert await bot.host.pairing.members()
+
+
+@pytest.mark.sqlite_only
+async def test_in_a_crowd_no_message_is_blamed_or_held_up_while_it_waits_for_its_model(bot, go):
+    chats = range(10, 16)
+    for chat in chats:
+        bot.chat.say(chat, "hello")
+    async with HostProcess(bot.folder, bot.tree()) as host:
+        for start in range(1, 6):
+            await bot.model.request(start * len(chats))
+            await host.kill()
+            await host.start()
+        go.set()
+        await until(lambda: all(bot.chat.shown(chat) for chat in chats))
+
+    assert [bot.chat.shown(chat) for chat in chats] == [["re hello"]] * 6
+
+
+async def test_a_message_that_was_running_at_twenty_crashes_is_set_aside(bot):
+    await bot.start()
+    await bot.host.store.inbox.add(job := Job(1, HERE.key, InboundMessage(HERE, Sender("5"), "1", "1", "hi")))
+    job.phase, job.starts = "turn", 20
+    await bot.host.store.inbox.save_phase(job)
+    bot.host.conversations.wake(HERE.key)
+
+    await bot.chat.wait_for(5, SET_ASIDE)

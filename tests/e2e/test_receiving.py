@@ -10,7 +10,7 @@ from replylane.host import Host
 from replylane.host.flow.exchange import SET_ASIDE
 from replylane.host.flow.limits import TOO_FAST, TOO_MANY
 from replylane.host.store import StoreError
-from replylane.host.testing import Answer, Bot, HostProcess, call, until
+from replylane.host.testing import USER, Answer, Bot, HostProcess, call, until
 
 FOLLOWUP = {"queue_mode": "followup"}
 
@@ -275,3 +275,21 @@ async def test_an_embedded_host_leaves_no_task_behind_even_in_mid_stream(bot, ea
     await asyncio.sleep(0)
     files = [task.get_coro().cr_code.co_filename for task in asyncio.all_tasks()]
     assert [file for file in files if "site-packages" not in file and "test" not in file] == []
+
+
+@pytest.mark.sqlite_only
+async def test_a_command_that_restarts_the_host_is_not_run_again(bot):
+    (bot.folder / "restart.py").write_text(
+        "import os\n"
+        "def register(api):\n"
+        "    @api.command('restart', 'Restart')\n"
+        "    async def restart(call):\n"
+        "        os._exit(9)\n"
+    )
+    bot.chat.say(USER, "/restart")
+    async with HostProcess(bot.folder, bot.tree(plugins={"paths": ["restart.py"]})) as host:
+        await until(lambda: not host.is_running)
+        await host.start()
+        await bot.chat.wait_for(USER, "I did not run it again")
+        bot.chat.say(USER, "hi")
+        await bot.chat.wait_for(USER, "You said: hi")

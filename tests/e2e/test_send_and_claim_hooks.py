@@ -5,7 +5,7 @@ import pytest
 from brisk import GROUPS, brisk, drained, held  # noqa: F401
 
 from replylane.dispatcher.stored_lane import UNDELIVERED
-from replylane.host.testing import Answer, call, until
+from replylane.host.testing import USER, Answer, call, until
 
 
 def footer(api):
@@ -188,3 +188,21 @@ async def test_a_binding_that_nobody_serves_is_mentioned_once_and_then_answered(
     notice, answer = await bot.ask("one", chat=group)
     assert problem in notice and answer.endswith("one")
     assert await bot.ask("two", chat=group) == ["You said: User 5: two"]
+
+
+async def test_a_channel_adds_a_stage_with_its_own_budget_to_one_dispatch(bot, monkeypatch):
+    async def check(payload, info):
+        await asyncio.Event().wait()
+
+    def prepare_dispatch(dispatcher, message):
+        if message.text == "slow":
+            dispatcher.append_before_deliver(check, timeout_ms=70_000)
+
+    await bot.start()
+    monkeypatch.setattr(next(iter(bot.host.accounts)).channel, "prepare_dispatch", prepare_dispatch)
+    bot.say("slow")
+    assert await bot.expire_budgets() == [70_000]
+    await bot.idle()
+
+    assert await bot.ask("next") == ["You said: next"]
+    assert "You said: slow" not in bot.chat.ever_shown(USER)

@@ -246,3 +246,17 @@ async def test_errors_come_from_the_provider_and_never_from_wording(bot, each_pl
     for text in ("two", "three"):
         [notice] = await bot.ask(text)
         assert len(notice) < 200 and "raw body" not in notice and text not in notice
+
+
+async def test_a_reply_to_another_message_does_not_take_over_a_preview(bot, each_platform):
+    bot.model.reply(Answer(deltas=["First line.\n", "Second line."], hold=(go := asyncio.Event())))
+    await bot.start(channel={"group_policy": "open"})
+    group = bot.chat.group()
+    bot.say("go", chat=group, mention=True)
+    await until(lambda: bot.chat.ever_shown(group))
+    stop = bot.say("/stop", 6, chat=group, mention=True)
+
+    assert (await bot.chat.wait_for(group, "Nothing of yours")).reply_to == stop
+    go.set()
+    await bot.idle()
+    assert bot.chat.shown(group)[1:] == ["First line.\nSecond line."]

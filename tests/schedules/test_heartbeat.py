@@ -8,7 +8,7 @@ from recording import Recorder
 from replylane.host.config import ConfigError
 from replylane.host.schedules.heartbeat import is_active
 from replylane.host.schedules.timetable import Timetable
-from replylane.host.testing import OWNER, USER, Answer, until
+from replylane.host.testing import OWNER, USER, Answer, call, until
 
 BEAT_SECONDS = 0.05
 OFTEN = {"every_minutes": BEAT_SECONDS / 60}
@@ -160,3 +160,22 @@ async def test_agent_idle_also_fires_when_a_heartbeat_finds_the_agent_idle(bot):
     seen = Recorder("agent_idle")
     await bot.start(seen.plugin, heartbeat=OFTEN)
     assert (await seen.wait("agent_idle")).trigger == "schedule"
+
+
+async def test_a_silent_heartbeat_does_not_use_up_an_injection(bot):
+    apis = []
+    bot.model.respond = lambda r: "HEARTBEAT_OK" if "[Heartbeat" in r.prompt else "Hello."
+    await bot.start({"p": apis.append}, heartbeat={"every_minutes": 0.2 / 60})
+    await apis[0].inject("agent:main:telegram:default:direct:1", "The order has shipped.")
+    await bot.model.request(len(bot.model.requests) + 2)
+    await bot.ask("news?", OWNER)
+    mine = next(r for r in bot.model.requests if "news?" in r.prompt)
+    assert "shipped" in str(mine.messages)
+
+
+async def test_heartbeat_target_none_sends_nothing_by_tool(bot):
+    bot.model.reply(Answer(tool_calls=[call("message", text="psst")]))
+    bot.model.respond = lambda r: "HEARTBEAT_OK"
+    await bot.start(heartbeat={"every_minutes": 0.1 / 60, "target": "none"})
+    await bot.model.request(3)
+    assert bot.chat.shown(1) == []
