@@ -7,6 +7,7 @@ messages and the mishaps, but not what a host is doing when one strikes.
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
 import random
 import re
@@ -213,7 +214,9 @@ class Drill:
         """Before any retry, since what the operator sends again arrives late."""
         for platform, chat in self.chats:
             copies = Counter(piece for text in platform.shown(chat) for piece in _pieces_in(text))
-            self.broken["chats out of order"] += list(copies) != sorted(copies)
+            if swaps := [pair for pair in itertools.pairwise(copies) if pair[0] > pair[1]]:
+                print(f"{platform.channel} chat {chat} shows these pieces out of order: {swaps}")
+                self.broken["chats out of order"] += 1
             self.broken["repeated more than once"] += sum(count > 2 for count in copies.values())
 
     def _check_what_stands(self):

@@ -1,6 +1,7 @@
 """What a channel and the host ask of each other. Write one by subclassing `replylane.channels.BaseChannel`."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, ClassVar, Literal, Protocol
 
 from .dispatch import Dispatcher, StageSpec
@@ -11,6 +12,10 @@ Style = Literal["bold", "italic", "strike", "spoiler", "code", "pre", "link", "q
 
 REPEAT_MARK = " (possible repeat)"
 """Appended to a chunk that is resent after an uncertain send. `render` leaves room for it."""
+
+
+right_to_send: ContextVar[Callable[[], bool]] = ContextVar("right_to_send", default=lambda: True)
+"""During a send: whether the host still holds the conversation. Ask it as close to the socket as you can."""
 
 
 class NotSent(Exception):

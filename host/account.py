@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ..dispatcher.checkpoint import Step
 from ..dispatcher.pacing import Pacer
-from ..hooks.channel import Channel, ChannelFailed, NotSent, Pacing, Refused, WebhookHandler
+from ..hooks.channel import Channel, ChannelFailed, NotSent, Pacing, Refused, WebhookHandler, right_to_send
 from ..hooks.messages import Conversation, InboundMessage
 from ..hooks.settings import Settings
 from ..hooks.tools import ToolError
@@ -213,7 +213,8 @@ class Account:
                 await asyncio.wait_for(self._is_open.wait(), 0 if self.health == "failed" else 5)
             if not self._is_open.is_set():
                 raise NotSent(f"{self.key} is not connected")
-        if not self._host.cluster.may_send:
+        right_to_send.set(may_send := self._host.cluster.right_to_send())
+        if not may_send():
             raise NotSent("this host cannot reach the store, so another may have taken over")
 
     def address(self, conversation: Conversation) -> Conversation:

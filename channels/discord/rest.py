@@ -12,6 +12,7 @@ from discord.gateway import DiscordClientWebSocketResponse
 from discord.http import HTTPClient, Route
 
 from ...hooks.channel import NotSent, Refused
+from ..fencing import fence
 from . import errors, wire
 from .settings import DiscordSettings
 
@@ -42,6 +43,7 @@ class Rest(HTTPClient):
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": self.user_agent},
             timeout=_TIMEOUT,
+            trace_configs=[fence()],
             ws_response_class=DiscordClientWebSocketResponse,
         )
 

@@ -12,6 +12,7 @@ import msgspec
 from yarl import URL
 
 from ...hooks.channel import NotSent, Refused
+from ..fencing import fence
 from .errors import from_response, from_transport
 from .settings import TelegramSettings
 
@@ -100,7 +101,9 @@ class Api:
     def _http(self) -> aiohttp.ClientSession:
         if self._session is None:
             connector = aiohttp.TCPConnector(limit=256, keepalive_timeout=KEEP_ALIVE_SECONDS)
-            self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+            self._session = aiohttp.ClientSession(
+                connector=connector, cookie_jar=aiohttp.DummyCookieJar(), trace_configs=[fence()]
+            )
         return self._session
 
     async def exchange(

@@ -21,10 +21,9 @@ class Alone:
         self._host = host
         self._locks = KeyedSlots()
 
-    @property
-    def may_send(self) -> bool:
-        """Whether this host can be sure that its leases still hold."""
-        return True
+    def right_to_send(self) -> Callable[[], bool]:
+        """Tells, whenever it is asked, whether the leases that this host has now are sure to hold still."""
+        return lambda: True
 
     async def join(self) -> None:
         pass

@@ -45,9 +45,9 @@ class Shared(Alone):
         self._terms = itertools.count(1)
         self._beating: asyncio.Task[None] | None = None
 
-    @property
-    def may_send(self) -> bool:
-        return time.monotonic() - self._db.confirmed_at < LEASE_SECONDS - 1
+    def right_to_send(self) -> Callable[[], bool]:
+        db, member = self._db, self._db.member
+        return lambda: db.member == member and time.monotonic() - db.confirmed_at < LEASE_SECONDS - 1
 
     async def join(self) -> None:
         await self._enroll()
@@ -115,13 +115,15 @@ class Shared(Alone):
 
     async def _beat(self) -> None:
         """Any commit renews our own membership. After an outage, the others first get time to renew theirs."""
-        may_expel = time.monotonic() - self._db.connected_at > LEASE_SECONDS / 2
+        asked = time.monotonic()
+        may_expel = asked - self._db.connected_at > LEASE_SECONDS / 2
         expelled, [(hosts, now)] = await self._db.run(
             (_EXPEL, (int(may_expel),)), (f"SELECT count(*), {NOW} FROM hosts WHERE takes_work = 1", ())
         )
         for (member,) in expelled:
             log.warning("host %s has been silent for %d s: its work is taken over", member, LEASE_SECONDS)
-        self._host.store.ids.follow_clock(now)
+        if time.monotonic() - asked < BEAT_SECONDS:  # a late answer tells a time that is past
+            self._host.store.ids.follow_clock(now)
         self.hosts = max(1, hosts)
         for account in self._host.accounts:
             account.share_with(self.hosts)

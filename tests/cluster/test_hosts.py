@@ -10,6 +10,7 @@ import aiohttp
 import pytest
 from postgres_server import PostgresServer
 
+from replylane.channels import Chunk
 from replylane.channels.discord import gateway
 from replylane.hooks import Conversation
 from replylane.host import Host
@@ -271,3 +272,22 @@ async def test_a_binding_made_on_one_host_holds_on_all(kit):
         replies = {(await kit.chat.wait_for(chat, "@")).text for chat in chats}
 
     assert replies == {"claimed @0", "claimed @1"}
+
+
+async def test_a_request_on_its_way_to_the_socket_is_stopped_when_the_lease_lapses(
+    bot, each_platform, monkeypatch
+):
+    await bot.start()
+    account = next(iter(bot.host.accounts))
+    answers = iter([True])  # the lease holds when the send begins, and not when it would leave
+    monkeypatch.setattr(bot.host.cluster, "right_to_send", lambda: lambda: next(answers, False))
+
+    async def send():
+        await account.ready()
+        await account.channel.send(account.channel.conversation(5), Chunk("stale"), "key")
+
+    with pytest.raises(Exception):  # noqa: B017 (not sent, or uncertain)
+        await asyncio.create_task(send())
+    monkeypatch.undo()
+
+    assert await bot.ask("hi") == bot.chat.ever_shown(5) == ["You said: hi"]
