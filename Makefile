@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+COMPILE := $(BIN)/python -m compileall -q hooks pairing dispatcher channels host
 
 .PHONY: run test lint bench docs
 
@@ -28,8 +29,10 @@ $(BIN)/python:
 
 .venv/run: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	@$(COMPILE)
 	@touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
+	@$(COMPILE)
 	@touch $@ .venv/run
