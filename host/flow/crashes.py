@@ -64,11 +64,11 @@ class CrashWatch:
         await self._become_sole(job)
         await self._host.store.inbox.save_phase(job)
 
-    def pass_intake(self, job: Job, *, must_save: bool) -> None:
-        """Its turn starts with a clean record. A turn that begins at once saves that with its own mark."""
-        must_save, job.marked_from = must_save or job.marked_from is not None, None
+    def pass_intake(self, job: Job) -> None:
+        """Its turn starts with a clean record. If nothing was marked, the turn's own mark saves that."""
         job.phase, job.starts, job.strikes = "turn", 0, 0
-        if must_save:
+        if job.marked_from:
+            job.marked_from = None
             self._host.store.inbox.save_phase(job)
 
     @contextlib.asynccontextmanager

@@ -51,6 +51,9 @@ class Intake:
         try:
             while self.waiting and conversations.is_working:
                 self.running = exchange = self.waiting.popleft()
+                if exchange.job.phase != "intake":
+                    self._queue.turns.add(exchange)
+                    continue
                 current_trace.set(exchange.trace)
                 with exchange.never_stranded():
                     async with conversations.crashes.trial(exchange.job):

@@ -182,7 +182,7 @@ class Queue:
         current_trace.set(exchange.trace)
         if job.starts or job.has_steps:
             exchange.trace.note("queue", "", "resumed after a restart")
-        if job.phase != "intake":
-            self.turns.add(exchange)
+        if job.phase != "intake":  # it has passed intake, but must not overtake an earlier one that has not
+            (self.intake if self.intake.task else self.turns).add(exchange)
         elif not host.conversations.limits.refuses(exchange):
             self.intake_for(exchange).add(exchange)

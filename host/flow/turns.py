@@ -54,7 +54,7 @@ class Turns:
     def add(self, exchange: Exchange) -> None:
         exchange.has_waited = self.task is not None or exchange.job.phase != "intake"
         if exchange.job.phase == "intake":
-            self._host.conversations.crashes.pass_intake(exchange.job, must_save=self.task is not None)
+            self._host.conversations.crashes.pass_intake(exchange.job)
         self.waiting.append(exchange)
         if self.running and self.mode(exchange) == "interrupt" and _can_join(self.running, exchange):
             self.running.stop("interrupted by a newer message")

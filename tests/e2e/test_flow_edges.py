@@ -462,3 +462,14 @@ async def test_a_message_that_was_running_at_twenty_crashes_is_set_aside(bot):
     bot.host.conversations.wake(HERE.key)
 
     await bot.chat.wait_for(5, SET_ASIDE)
+
+
+async def test_stored_messages_keep_their_order_whichever_phase_each_had_reached(bot):
+    await bot.start(session=ONE_BY_ONE)
+    for id, phase in enumerate(["intake", "turn", "intake", "turn"], 1):
+        message = InboundMessage(HERE, Sender("5"), str(id), str(id), str(id))
+        bot.host.store.inbox.add(Job(id, HERE.key, message, phase=phase))
+    bot.host.conversations.wake(HERE.key)
+    await bot.idle()
+
+    assert bot.chat.shown(5) == [f"You said: {id}" for id in range(1, 5)]
