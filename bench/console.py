@@ -60,7 +60,9 @@ def fill(path, messages):
     ]
     asking = [Person("telegram", "default", f"9{n:08}") for n in range(min(100, messages // 50))]
     tables = {
-        "inbox": ((first + n, f"event {n}", f"queue {n % 9999}", "done", 0, None) for n in range(messages)),
+        "inbox": (
+            (first + n, f"event {n}", f"queue {n % 9999}", "done", 0, 0, None) for n in range(messages)
+        ),
         "transcript": ((f"s{n // 50}", n % 50, now, text) for n in range(messages)),
         "sessions": (
             (
