@@ -9,7 +9,7 @@ run: .venv/run
 	@$(BIN)/replylane run
 
 test: .venv/dev
-	$(BIN)/pytest -q -rs -n auto --every-hook
+	$(BIN)/pytest -q -rs -n 4 --every-hook
 
 lint: .venv/dev
 	$(BIN)/ruff check
