@@ -82,6 +82,10 @@ class Checkpoint:
         """Whether any hook will be given a reply's `Origin`."""
         return bool(self._send_handlers()) or self._hooks.has(catalog.MESSAGE_SENT)
 
+    def owed(self, stages: Sequence[Step]) -> tuple[str, ...]:
+        """What a raw row names, so that it is held if one of them is gone after a restart."""
+        return (*(step.name for step in stages), *self.guards())
+
     def guards(self) -> list[str]:
         """The send hooks that a stored payload may not go without."""
         return [f"{each.hook.name} of {each.plugin_id}" for each in self._send_handlers() if each.fail_closed]

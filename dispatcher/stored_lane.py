@@ -115,7 +115,7 @@ class StoredLane(Lane[_Item]):
         return [*self._route.stages(), *delivery.stages]
 
     def _owed(self, delivery: Delivery) -> tuple[str, ...]:
-        return (*(step.name for step in self._stages(delivery)), *self._checkpoint.guards())
+        return self._checkpoint.owed(self._stages(delivery))
 
     async def _carry(self, item: _Item) -> None:
         delivery, row, saving = item

@@ -76,8 +76,7 @@ class Conversations:
         name = (account.home(to) if account else to).key
         if account and (queue := self.active.get(name)) and queue.takes_posts:
             return queue.lane(account).submit(delivery)
-        stages = [*(account.stages() if account else ()), *delivery.stages]
-        owes = (*(step.name for step in stages), *host.checkpoint.guards())
+        owes = host.checkpoint.owed([*(account.stages() if account else ()), *delivery.stages])
         letter = replace(letter, payload=host.secrets.mask_payload(letter.payload), owes=owes)
         written = host.store.outbox.save(host.store.outbox.new_row(name, letter))
         self.wake(name)
