@@ -15,7 +15,7 @@ from pathlib import Path
 
 import aiohttp
 
-from replylane.dispatcher.outbox import Letter, Origin, Progress
+from replylane.dispatcher.outbox import Origin, OutboundMessage, Progress
 from replylane.hooks.messages import Conversation, ReplyPayload
 from replylane.hooks.models import ChatMessage
 from replylane.hooks.pairing import Member, PairingRequest, Person
@@ -54,7 +54,9 @@ def fill(path, messages):
     steps = "".join(
         to_json([now - 86400 + n, step, "someone", "ok", 1.5]) + "\n" for n, step in enumerate(way)
     )
-    letter = to_json(Letter(to, ReplyPayload("A reply that was refused."), origin=Origin(trace_id=first)))
+    letter = to_json(
+        OutboundMessage(to, ReplyPayload("A reply that was refused."), origin=Origin(trace_id=first))
+    )
     members = [
         Member(Person("telegram", "default", str(n)), "approved", "bench", now, f"P {n}") for n in people
     ]

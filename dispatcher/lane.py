@@ -14,8 +14,8 @@ from ..hooks.dispatch import Outcome, ReplyInfo
 from ..hooks.messages import Conversation, ReplyPayload
 from ..hooks.runner import HookFailed
 from ..hooks.tracing import Trace, current_trace
-from .checkpoint import Checkpoint, Step, Withheld
-from .outbox import Letter, Origin
+from .outbox import Origin, OutboundMessage
+from .pipeline import BudgetedStage, SendPipeline, Withheld
 
 log = logging.getLogger("replylane.lane")
 
@@ -26,15 +26,15 @@ DELIVER_SECONDS = 60
 class Delivery:
     """A queued payload. `stages` is its dispatcher's own list, so it sees stages that are appended later."""
 
-    letter: Letter
-    stages: list[Step] = field(default_factory=list[Step])
+    message: OutboundMessage
+    stages: list[BudgetedStage] = field(default_factory=list[BudgetedStage])
     delay: float = 0
     on_settled: Callable[["Delivery", Outcome, Exception | None], None] | None = None
     trace: Trace | None = field(default_factory=current_trace.get)
 
     @property
     def info(self) -> ReplyInfo:
-        return ReplyInfo(self.letter.kind, conversation=self.letter.to)
+        return ReplyInfo(self.message.kind, conversation=self.message.to)
 
     def settle(self, outcome: Outcome, error: Exception | None = None) -> None:
         """Only the first outcome is reported."""
@@ -49,7 +49,7 @@ class Stream:
 
     to: Conversation
     origin: Origin
-    stages: list[Step]
+    stages: list[BudgetedStage]
     decorate: Callable[[ReplyPayload], ReplyPayload | None]
     parts: list[str] = field(default_factory=list[str])
     has_ended: bool = False
@@ -60,8 +60,8 @@ Item = TypeVar("Item")
 
 
 class Lane(ABC, Generic[Item]):
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
+    def __init__(self, pipeline: SendPipeline) -> None:
+        self._pipeline = pipeline
         self._queue: deque[Item] = deque()
         self.worker: asyncio.Task[None] | None = None
 
@@ -104,14 +104,14 @@ class Lane(ABC, Generic[Item]):
             self.worker = None
         self._rest()
 
-    async def _clear(self, delivery: Delivery, stages: list[Step]) -> ReplyPayload | None:
+    async def _clear(self, delivery: Delivery, stages: list[BudgetedStage]) -> ReplyPayload | None:
         """The payload as it may be sent, or `None` if it was cancelled. Raises `Withheld`."""
         if delivery.delay:
             await asyncio.sleep(delivery.delay)
         try:
-            return await self._checkpoint.clear(delivery.letter, stages)
+            return await self._pipeline.clear(delivery.message, stages)
         except Withheld as withheld:
-            key = delivery.letter.to.key
+            key = delivery.message.to.key
             log.warning("a reply to %s is withheld: %s", key, withheld, exc_info=_traceback_of(withheld))
             raise
 

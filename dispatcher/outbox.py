@@ -1,5 +1,6 @@
 """A stored reply, and the storage that the lane needs."""
 
+import time
 from collections.abc import Awaitable
 from typing import Literal, Protocol
 
@@ -25,7 +26,7 @@ class Origin(Record, frozen=True):
     identity: RuntimeIdentity | None = None
 
 
-class Letter(Record, frozen=True):
+class OutboundMessage(Record, frozen=True):
     """Raw until it has `chunks`: then it is cleared, and `payload` is what the stages and hooks made of it."""
 
     to: Conversation
@@ -58,30 +59,43 @@ class Progress(Struct, omit_defaults=True):
     """Why it is waiting or held."""
 
 
-class Row(Struct):
+class OutboxItem(Struct):
     id: int
     queue: str
     state: Literal["queued", "held", "preview"]
     since: float
     progress: Progress
-    letter: Letter
+    message: OutboundMessage
 
     @property
     def key(self) -> str:
         """Names the next chunk to the platform, the same on every attempt."""
         return f"{self.id:x}-{self.progress.sent}"
 
+    def hold(self, reason: str) -> None:
+        """Take it out of the order, for the operator. The reason is saved with it."""
+        self.state = "held"
+        self.since = time.time()
+        self.progress.reason = reason
+        self.progress.replaces = None
+
 
 class Outbox(Protocol):
     """Calls take effect in the order made, awaited or not. Awaiting one waits until it is on disk."""
 
-    def new_row(self, queue: str, letter: Letter) -> Row: ...
+    def new_item(self, queue: str, message: OutboundMessage, owes: tuple[str, ...] = ()) -> OutboxItem:
+        """An item with its secrets masked, not yet saved. `owes` names the stages and guards that it must pass."""
+        ...
 
-    def save(self, row: Row) -> Awaitable[object]: ...
+    def save(self, row: OutboxItem) -> Awaitable[object]: ...
 
-    def save_progress(self, row: Row) -> Awaitable[object]: ...
+    def update(self, row: OutboxItem) -> Awaitable[object]:
+        """As `save`, but it never adds the row."""
+        ...
 
-    def remove(self, row: Row) -> Awaitable[object]: ...
+    def save_progress(self, row: OutboxItem) -> Awaitable[object]: ...
+
+    def remove(self, row: OutboxItem) -> Awaitable[object]: ...
 
     def mark_private(self, to: Conversation, message_id: str) -> Awaitable[object]:
         """Remember that this message shows a credential, so that a quote of it is dropped."""

@@ -6,12 +6,14 @@ import logging
 import random
 from collections.abc import AsyncGenerator, Callable
 
+import tenacity
+
 from ..hooks.channel import ChatMoved, Chunk, NotSent, Refused
 from ..hooks.messages import Conversation, ReplyPayload
 from ..hooks.tracing import note
-from .checkpoint import Checkpoint, Step, Withheld
 from .lane import Stream
-from .outbox import Letter, Outbox, Row
+from .outbox import OutboundMessage, Outbox, OutboxItem
+from .pipeline import BudgetedStage, SendPipeline, Withheld
 from .route import Route
 from .visible import preview_text
 
@@ -24,24 +26,28 @@ REMOVAL_TRIES = 5
 FIRST_BACKOFF_SECONDS = 0.25
 
 
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, Exception) and not isinstance(error, Refused | ChatMoved)
+
+
 class Preview:
     def __init__(
         self,
         queue: str,
         route: Route,
         outbox: Outbox,
-        checkpoint: Checkpoint,
+        pipeline: SendPipeline,
         lane_is_busy: Callable[[], bool],
     ) -> None:
         self.stream: Stream | None = None
-        self.row: Row | None = None
+        self.row: OutboxItem | None = None
         """The posted message. It is stored, so that it can be removed after a crash."""
         self.is_stray = False
         """The message was found in the store. Others may have followed it, so no reply may take its place."""
         self._queue = queue
         self._route = route
         self._outbox = outbox
-        self._checkpoint = checkpoint
+        self._pipeline = pipeline
         self._lane_is_busy = lane_is_busy
         self._draft: tuple[Conversation, int] | None = None
         self._shown: str | None = None
@@ -73,17 +79,17 @@ class Preview:
         if self._request:
             self._request.cancel()
 
-    async def hand_over(self, heir: Row) -> None:
+    async def hand_over(self, heir: OutboxItem) -> None:
         """Let a reply's first chunk replace the preview, or else remove it. A message makes a draft go by itself."""
         self._draft = self._shown = None
         if (row := self.row) is None:
             return
         progress = heir.progress
         has_begun = progress.sent or progress.replaces or progress.in_flight or progress.doubts
-        is_anothers = self.is_stray or row.letter.origin.run_id != heir.letter.origin.run_id
+        is_anothers = self.is_stray or row.message.origin.run_id != heir.message.origin.run_id
         if is_anothers or has_begun or row.progress.message_id is None:
             return await self.remove()
-        progress.replaces = (row.letter.to.chat_id, row.progress.message_id)
+        progress.replaces = (row.message.to.chat_id, row.progress.message_id)
         self._outbox.save_progress(heir)
         await self._forget(row)
 
@@ -101,23 +107,24 @@ class Preview:
             self._ticker.cancel()
         self._ticker = None
 
-    async def _forget(self, row: Row) -> None:
+    async def _forget(self, row: OutboxItem) -> None:
         await self._outbox.remove(row)
         self.row = None  # only now, or a read still under way would take the row for a stray
 
     async def _insist_on_withdrawing(self) -> bool:
         """False if a later try may do better."""
-        for tries in range(REMOVAL_TRIES):
-            try:
-                await self._withdraw()
-            except (Refused, ChatMoved):
-                return True
-            except Exception:
-                await asyncio.sleep(FIRST_BACKOFF_SECONDS * 2**tries)
-            else:
-                return True
-        log.warning("a preview in %s cannot be deleted yet", self._queue)
-        return False
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            wait=tenacity.wait_exponential(FIRST_BACKOFF_SECONDS),
+            stop=tenacity.stop_after_attempt(REMOVAL_TRIES),
+        )
+        try:
+            with contextlib.suppress(Refused, ChatMoved):
+                await retrying(self._withdraw)
+        except tenacity.RetryError:
+            log.warning("a preview in %s cannot be deleted yet", self._queue)
+            return False
+        return True
 
     async def _withdraw(self) -> None:
         channel = self._route.channel
@@ -125,9 +132,9 @@ class Preview:
             async with self._paced(draft[0]):
                 await channel.draft(*draft, Chunk())
         if row := self.row:
-            async with self._paced(row.letter.to):
+            async with self._paced(row.message.to):
                 if message_id := await self._identify(row):
-                    await channel.delete(row.letter.to, message_id)
+                    await channel.delete(row.message.to, message_id)
 
     @contextlib.asynccontextmanager
     async def _paced(self, to: Conversation, turn: float | None = None) -> AsyncGenerator[None]:
@@ -144,11 +151,11 @@ class Preview:
             raise
         pacer.landed(turn)
 
-    async def _identify(self, row: Row) -> str | None:
+    async def _identify(self, row: OutboxItem) -> str | None:
         """The preview's message id. If its send got no response, only a channel with history can tell."""
-        if row.progress.message_id is None and row.letter.chunks:
+        if row.progress.message_id is None and row.message.chunks:
             find = self._route.channel.find
-            row.progress.message_id = await find(row.letter.to, row.letter.chunks[0], row.key, row.since)
+            row.progress.message_id = await find(row.message.to, row.message.chunks[0], row.key, row.since)
         return row.progress.message_id
 
     def _start(self, stream: Stream) -> None:
@@ -171,23 +178,23 @@ class Preview:
                 await asyncio.wait([request])  # unlike `await`, this lets it finish if we are cancelled
             await asyncio.sleep(interval if turn else interval * random.uniform(0.3, 0.7))
 
-    def _stages(self, stream: Stream) -> list[Step]:
+    def _stages(self, stream: Stream) -> list[BudgetedStage]:
         return [*self._route.stages(), *stream.stages]
 
     def _new_text(self, stream: Stream) -> str | None:
-        rule = self._checkpoint.preview_rule(self._stages(stream))
+        rule = self._pipeline.preview_rule(self._stages(stream))
         if rule == "off":
             stream.has_ended = True
             return None
         text = preview_text("".join(stream.parts), filtered=rule == "filtered")
-        text = self._checkpoint.secrets.mask_unfinished(text)
+        text = self._pipeline.secrets.mask_unfinished(text)
         return text if text.strip() and text != self._shown else None
 
     async def _next_chunk(self, stream: Stream, text: str) -> Chunk | None:
         self._shown, payload, stages = text, stream.decorate(ReplyPayload(text)), self._stages(stream)
         with contextlib.suppress(Withheld):
-            letter = payload and Letter(stream.to, payload, "block", stream.origin)
-            if letter and (payload := await self._checkpoint.clear(letter, stages, is_preview=True)):
+            message = payload and OutboundMessage(stream.to, payload, "block", stream.origin)
+            if message and (payload := await self._pipeline.clear(message, stages, is_preview=True)):
                 chunks = self._route.channel.render(
                     ReplyPayload(payload.text, reply_to_id=payload.reply_to_id)
                 )
@@ -204,9 +211,11 @@ class Preview:
                     self._draft = self._draft or (to, random.randrange(1, 2**31))
                     await channel.draft(*self._draft, chunk)
                 elif self.row is None:
-                    await self._post(Letter(to, ReplyPayload(), origin=stream.origin, chunks=(chunk,)), chunk)
+                    await self._post(
+                        OutboundMessage(to, ReplyPayload(), origin=stream.origin, chunks=(chunk,)), chunk
+                    )
                 elif message_id := await self._identify(self.row):
-                    await channel.edit(self.row.letter.to, message_id, chunk)
+                    await channel.edit(self.row.message.to, message_id, chunk)
                 else:
                     stream.has_ended = True
         except Exception as error:
@@ -218,9 +227,10 @@ class Preview:
         finally:
             self._request = None
 
-    async def _post(self, letter: Letter, chunk: Chunk) -> None:
-        row, to = self._outbox.new_row(self._queue, letter), letter.to
-        self.row, row.state = row, "preview"
+    async def _post(self, message: OutboundMessage, chunk: Chunk) -> None:
+        to = message.to
+        self.row = row = self._outbox.new_item(self._queue, message)
+        row.state = "preview"
         await self._outbox.save(row)
         try:
             row.progress.message_id = await self._route.channel.send(to, chunk, row.key)

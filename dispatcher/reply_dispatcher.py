@@ -3,28 +3,26 @@
 import asyncio
 import inspect
 import logging
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from msgspec.structs import replace
 
-from ..hooks.budget import ON_LOOP_SECONDS, running_loop
+from ..hooks.bridge import LoopBridge
 from ..hooks.channel import NotSent
 from ..hooks.dispatch import STAGE_BUDGET_MS, Outcome, PayloadLike, Previews, Receipt, Stage, StageSpec
 from ..hooks.messages import Conversation, ReplyKind, ReplyPayload
 from ..hooks.tracing import note
-from .checkpoint import Checkpoint, Step, Withheld
 from .lane import Delivery, Lane, Stream
 from .normalize import clean, decorate
 from .options import Options, SettledInfo, SkipInfo, seconds_of
-from .outbox import Letter, Origin
+from .outbox import Origin, OutboundMessage
 from .payloads import as_payload
+from .pipeline import BudgetedStage, SendPipeline, Withheld
 
 log = logging.getLogger("replylane.lane")
 
-T = TypeVar("T")
 
 KINDS: tuple[ReplyKind, ...] = ("tool", "block", "final")
 
@@ -35,20 +33,20 @@ class ReplyDispatcher:
     def __init__(
         self,
         lane: Lane[Any],
-        checkpoint: Checkpoint,
+        pipeline: SendPipeline,
         to: Conversation,
         options: Options,
         origin: Origin = Origin(),  # noqa: B008
         reply_to_id: str | None = None,
     ) -> None:
         self.origin = origin
-        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        self._bridge = LoopBridge(asyncio.get_running_loop())
         self._lane = lane
-        self._checkpoint = checkpoint
+        self._pipeline = pipeline
         self._to = to
         self._options = options
         self._reply_to_id = reply_to_id
-        self._stages: list[Step] = []
+        self._stages: list[BudgetedStage] = []
         self._stream: Stream | None = None
         self._queued = dict.fromkeys(KINDS, 0)
         self._outcomes: dict[ReplyKind, dict[Outcome, int]] = {}
@@ -61,16 +59,16 @@ class ReplyDispatcher:
             self.append_before_deliver(stage, **options.get("before_deliver_options") or {})
 
     def send_tool_result(self, payload: PayloadLike) -> bool:
-        return self._on_loop(self._send, "tool", as_payload(payload))
+        return self._bridge.call(self._send, "tool", as_payload(payload))
 
     def send_block_reply(self, payload: PayloadLike) -> bool:
-        return self._on_loop(self._send, "block", as_payload(payload))
+        return self._bridge.call(self._send, "block", as_payload(payload))
 
     def send_final_reply(self, payload: PayloadLike) -> bool:
-        return self._on_loop(self._send, "final", as_payload(payload))
+        return self._bridge.call(self._send, "final", as_payload(payload))
 
     def stream(self, delta: str) -> None:
-        self._on_loop(self._extend_stream, delta)
+        self._bridge.call(self._extend_stream, delta)
 
     def restart_stream(self) -> None:
         """Forget the text streamed so far, as when a model call is tried again."""
@@ -81,8 +79,8 @@ class ReplyDispatcher:
         self, stage: Stage, *, timeout_ms: float = STAGE_BUDGET_MS, previews: Previews | None = None
     ) -> None:
         name = f"dispatch:{getattr(stage, '__name__', type(stage).__name__)}"
-        self._stages.append(self._checkpoint.step(StageSpec(name, stage, timeout_ms, previews)))
-        self._on_loop(self._lane.stages_changed)
+        self._stages.append(self._pipeline.step(StageSpec(name, stage, timeout_ms, previews)))
+        self._bridge.call(self._lane.stages_changed)
 
     def get_queued_counts(self) -> dict[ReplyKind, int]:
         return dict(self._queued)
@@ -94,15 +92,11 @@ class ReplyDispatcher:
         return self._count("failed_before_send", "failed_after_send")
 
     def mark_complete(self) -> None:
-        self._on_loop(self._complete)
+        self._bridge.call(self._complete)
 
     def wait_for_idle(self) -> Coroutine[Any, Any, Receipt]:
-        if threading.get_ident() == self._thread:
-            return self._receipt_when_idle()
-        future = asyncio.run_coroutine_threadsafe(self._receipt_when_idle(), self._loop)
-        if running_loop() is None:
-            return cast(Any, future.result())
-        return asyncio.wait_for(asyncio.wrap_future(future), None)
+        waiting = self._receipt_when_idle()
+        return waiting if self._bridge.is_here else self._bridge.start(waiting)
 
     async def _receipt_when_idle(self) -> Receipt:
         while self._pending:
@@ -116,15 +110,6 @@ class ReplyDispatcher:
         counts = defaultdict[ReplyKind, dict[Outcome, int]](Counter)
         counts.update((kind, Counter(outcomes)) for kind, outcomes in self._outcomes.items())
         return Receipt(counts, is_visible, is_pending)
-
-    def _on_loop(self, function: Callable[..., T], *args: object) -> T:
-        if threading.get_ident() == self._thread:
-            return function(*args)
-
-        async def call() -> T:
-            return function(*args)
-
-        return asyncio.run_coroutine_threadsafe(call(), self._loop).result(ON_LOOP_SECONDS)
 
     def _count(self, *outcomes: Outcome) -> dict[ReplyKind, int]:
         return {kind: sum(self._outcomes.get(kind, {}).get(o, 0) for o in outcomes) for kind in KINDS}
@@ -144,8 +129,8 @@ class ReplyDispatcher:
             self._queued[kind] += 1
             self._pending += 1
             self._reply_to_id = None
-            letter = Letter(self._to, payload, kind, self.origin)
-            self._lane.submit(Delivery(letter, self._stages, delay, self._settled))
+            message = OutboundMessage(self._to, payload, kind, self.origin)
+            self._lane.submit(Delivery(message, self._stages, delay, self._settled))
         if kind != "tool":
             self._end_stream()
         return payload is not None
@@ -176,12 +161,12 @@ class ReplyDispatcher:
                 self.run_callback(self._options.get("on_idle"))
 
     def _settled(self, delivery: Delivery, outcome: Outcome, error: Exception | None) -> None:
-        options, kind = self._options, delivery.letter.kind
+        options, kind = self._options, delivery.message.kind
         counts = self._outcomes.setdefault(kind, {})
         counts[outcome] = counts.get(outcome, 0) + 1
         if outcome == "cancelled" or isinstance(error, Withheld):
             self.run_callback(
-                options.get("on_before_deliver_cancelled"), delivery.letter.payload, delivery.info
+                options.get("on_before_deliver_cancelled"), delivery.message.payload, delivery.info
             )
         if error:
             cause = error.cause if isinstance(error, Withheld) else error

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from ..hooks.channel import Channel
 from ..hooks.messages import Conversation
-from .checkpoint import Step
 from .pacing import Pacer
+from .pipeline import BudgetedStage
 
 
 class Route(Protocol):
@@ -19,7 +19,7 @@ class Route(Protocol):
     @property
     def streaming(self) -> bool: ...
 
-    def stages(self) -> Sequence[Step]:
+    def stages(self) -> Sequence[BudgetedStage]:
         """The stages that every reply passes, ahead of its dispatcher's own."""
         ...
 
@@ -32,6 +32,6 @@ class Route(Protocol):
 
     async def chat_moved(self, old_chat_id: str, new_chat_id: str) -> None: ...
 
-    def local_file(self, path: str) -> str:
+    def local_file(self, path: str, *, is_trusted: bool) -> str:
         """The absolute path of a file that may be sent. Raises `Refused` for any other."""
         ...

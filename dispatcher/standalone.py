@@ -10,9 +10,9 @@ from ..hooks.channel import NotSent, Refused
 from ..hooks.dispatch import ReplyInfo
 from ..hooks.messages import Conversation, ReplyPayload
 from ..hooks.runner import HookRunner
-from .checkpoint import Checkpoint, Withheld
 from .lane import DELIVER_SECONDS, Delivery, Lane
 from .options import Options
+from .pipeline import SendPipeline, Withheld
 from .reply_dispatcher import ReplyDispatcher
 from .secrets import Secrets
 from .typing_indicator import TypingIndicator, call
@@ -36,8 +36,8 @@ class DeliveryResult(TypedDict, total=False):
 
 
 class _DirectLane(Lane[Delivery]):
-    def __init__(self, checkpoint: Checkpoint, deliver: Deliver) -> None:
-        super().__init__(checkpoint)
+    def __init__(self, pipeline: SendPipeline, deliver: Deliver) -> None:
+        super().__init__(pipeline)
         self._deliver = deliver
         self._finalizing: set[asyncio.Task[None]] = set()
 
@@ -63,7 +63,7 @@ class _DirectLane(Lane[Delivery]):
                 raise
             error = as_failure(raised)
             log.warning("deliver failed: %r", error)
-            self._checkpoint.report(delivery.letter, payload, error=repr(error))
+            self._pipeline.report(delivery.message, payload, error=repr(error))
             is_unsent = isinstance(error, NotSent | Refused)
             return delivery.settle("failed_before_send" if is_unsent else "failed_after_send", error)
         result = cast(DeliveryResult, returned if isinstance(returned, dict) else {})
@@ -71,10 +71,10 @@ class _DirectLane(Lane[Delivery]):
             self._finalizing.add(task := asyncio.create_task(self._conclude(delivery, payload, finalization)))
             task.add_done_callback(self._finalizing.discard)
         elif result.get("ambiguous"):
-            self._checkpoint.report(delivery.letter, payload, error="the send may or may not have worked")
+            self._pipeline.report(delivery.message, payload, error="the send may or may not have worked")
             delivery.settle("failed_after_send")
         else:
-            self._checkpoint.report(delivery.letter, payload, message_id=result.get("message_id"))
+            self._pipeline.report(delivery.message, payload, message_id=result.get("message_id"))
             delivery.settle(
                 "delivered" if result.get("visible_reply_sent", True) else "delivered_not_visible"
             )
@@ -90,8 +90,8 @@ def create_reply_dispatcher(
     """`deliver` raises `NotSent` when it knows that nothing was posted. With `hooks`, the send hooks run too."""
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unknown option {min(unknown)!r}; there are {', '.join(Options.__annotations__)}")
-    checkpoint = Checkpoint(hooks or HookRunner(), Secrets())
-    return ReplyDispatcher(_DirectLane(checkpoint, deliver), checkpoint, conversation, options)
+    pipeline = SendPipeline(hooks or HookRunner(), Secrets())
+    return ReplyDispatcher(_DirectLane(pipeline, deliver), pipeline, conversation, options)
 
 
 class TypingCallbacks(TypedDict, total=False):

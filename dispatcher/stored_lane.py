@@ -3,8 +3,8 @@
 import asyncio
 import contextvars
 import logging
-import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from ..hooks.channel import Refused, Unreachable
 from ..hooks.messages import ReplyPayload, is_url
 from ..hooks.tracing import Trace, current_trace, note
-from .checkpoint import Checkpoint, Step, Withheld
-from .courier import Courier, Doubtful
 from .lane import Delivery, Lane, Stream
-from .outbox import Letter, Outbox, Progress, Row, reveal
+from .outbox import OutboundMessage, Outbox, OutboxItem, Progress, reveal
+from .pipeline import BudgetedStage, SendPipeline, Withheld
 from .preview import Preview
 from .route import Route
+from .sender import ChunkSender, Doubtful
 
 log = logging.getLogger("replylane.lane")
 
@@ -29,27 +29,35 @@ IN_DOUBT = "Part of a reply may not have reached you. The bot's operator can sen
 
 class _Item(NamedTuple):
     delivery: Delivery
-    row: Row
+    row: OutboxItem
     saving: Awaitable[object] | None
     """`None` for a row that was read from the store."""
 
 
-def _label(letter: Letter) -> str:
-    return "notice of the failure" if letter.is_apology else letter.kind
+def _label(message: OutboundMessage) -> str:
+    return "notice of the failure" if message.is_apology else message.kind
+
+
+async def _is_stored(saving: Awaitable[object]) -> bool:
+    try:
+        await asyncio.shield(saving)
+    except Exception:
+        return False
+    return True
 
 
 class StoredLane(Lane[_Item]):
     def __init__(
-        self, queue: str, route: Route, outbox: Outbox, checkpoint: Checkpoint, on_rest: Callable[[], None]
+        self, queue: str, route: Route, outbox: Outbox, pipeline: SendPipeline, on_rest: Callable[[], None]
     ) -> None:
-        super().__init__(checkpoint)
+        super().__init__(pipeline)
         self.is_delayed = False
         """The head of the queue waits for a retry."""
         self._name = queue
         self._route = route
         self._outbox = outbox
         self._on_rest = on_rest
-        self._preview = Preview(queue, route, outbox, checkpoint, lambda: self.worker is not None)
+        self._preview = Preview(queue, route, outbox, pipeline, lambda: self.worker is not None)
         self._has_started = False
         self._is_closed = False
 
@@ -59,30 +67,28 @@ class StoredLane(Lane[_Item]):
 
     def submit(self, delivery: Delivery) -> Awaitable[object]:
         """Await the result to know that the reply is on disk."""
-        masked = self._checkpoint.secrets.mask_payload(delivery.letter.payload)
-        row = self._outbox.new_row(
-            self._name, replace(delivery.letter, payload=masked, owes=self._owed(delivery))
-        )
+        row = self._outbox.new_item(self._name, delivery.message, self._owed(delivery))
         if len(self._queue) >= MAX_QUEUED:
             delivery.settle("failed_before_send", Refused("the lane is full"))
             return self._hold(row, f"{MAX_QUEUED} replies were already waiting in this conversation")
-        delivery.letter = row.letter
-        self._enqueue(delivery, row, saving := self._outbox.save(row))
+        delivery.message = row.message
+        saving = self._outbox.save(row)
+        self._enqueue(delivery, row, saving)
         return saving
 
-    def adopt(self, row: Row, trace: Trace) -> None:
+    def adopt(self, row: OutboxItem, trace: Trace) -> None:
         """Take on a row from the store: left by a crash, posted by another process, or retried."""
         if row.state == "queued":
-            self._enqueue(Delivery(row.letter, trace=trace), row, None)
+            self._enqueue(Delivery(row.message, trace=trace), row, None)
         elif not self._preview.stands:
             self._preview.row, self._preview.is_stray = row, True
             self._wake()
 
     def stages_changed(self) -> None:
         for delivery, row, _ in list(self._queue)[self._has_started :]:
-            if delivery.stages and (owes := self._owed(delivery)) != row.letter.owes:
-                row.letter = replace(row.letter, owes=owes)
-                self._outbox.save(row)
+            if delivery.stages and (owes := self._owed(delivery)) != row.message.owes:
+                row.message = replace(row.message, owes=owes)
+                self._outbox.update(row)
 
     def stream_grew(self, stream: Stream) -> None:
         if self._route.streaming and not self._is_closed:
@@ -105,17 +111,17 @@ class StoredLane(Lane[_Item]):
         if self.worker is None and not self._is_closed:
             super()._wake(contextvars.Context())  # the worker outlives the message that woke it
 
-    def _enqueue(self, delivery: Delivery, row: Row, saving: Awaitable[object] | None) -> None:
+    def _enqueue(self, delivery: Delivery, row: OutboxItem, saving: Awaitable[object] | None) -> None:
         self._queue.append(_Item(delivery, row, saving))
         self._wake()
         if self.is_delayed:
             delivery.settle("deferred")
 
-    def _stages(self, delivery: Delivery) -> list[Step]:
+    def _stages(self, delivery: Delivery) -> list[BudgetedStage]:
         return [*self._route.stages(), *delivery.stages]
 
     def _owed(self, delivery: Delivery) -> tuple[str, ...]:
-        return self._checkpoint.owed(self._stages(delivery))
+        return self._pipeline.owed(self._stages(delivery))
 
     async def _carry(self, item: _Item) -> None:
         delivery, row, saving = item
@@ -123,21 +129,25 @@ class StoredLane(Lane[_Item]):
         self._has_started = True
         await self._preview.pause()
         try:
-            if row.letter.chunks is None and (self._stages(delivery) or self._checkpoint.has_handlers):
+            if row.message.chunks is None and (self._stages(delivery) or self._pipeline.has_handlers):
                 # Plugin code may crash the host, so the store must know of this first.
                 await (asyncio.shield(saving) if saving else self._count_clearing(row))
-            if row.letter.chunks is None and not await self._prepare(delivery, row):
+            if row.message.chunks is None and not await self._prepare(delivery, row):
                 await self._outbox.remove(row)
-                note("reply", _label(row.letter), "cancelled")
+                note("reply", _label(row.message), "cancelled")
                 delivery.settle("cancelled")
                 return await self._preview.remove()
             await self._preview.hand_over(row)
             await self._send(delivery, row)
         except Exception as error:
+            if saving and not await _is_stored(saving):  # whatever made it will make it again
+                note("reply", _label(row.message), "not sent: its commit failed")
+                delivery.settle("failed_before_send", error)
+                return await self._preview.remove()
             if not isinstance(error, Withheld | Refused):
                 log.exception("a reply to %s failed", self._name)
-            if row.letter.chunks is not None:
-                self._checkpoint.report(row.letter, row.letter.payload, error=str(error))
+            if row.message.chunks is not None:
+                self._pipeline.report(row.message, row.message.payload, error=str(error))
             await self._hold(row, str(error), None if isinstance(error, Unreachable) else UNDELIVERED)
             may_show = row.progress.sent or row.progress.doubts or row.progress.in_flight
             delivery.settle("failed_after_send" if may_show else "failed_before_send", error)
@@ -145,7 +155,7 @@ class StoredLane(Lane[_Item]):
         finally:
             self.is_delayed = self._has_started = False
 
-    async def _count_clearing(self, row: Row) -> None:
+    async def _count_clearing(self, row: OutboxItem) -> None:
         """A reply that kills the host in a stage or a hook must not do so at every start."""
         if row.progress.clearings >= MAX_CLEARINGS:
             row.progress.clearings = 0
@@ -153,41 +163,45 @@ class StoredLane(Lane[_Item]):
         row.progress.clearings += 1
         await self._outbox.save_progress(row)
 
-    async def _prepare(self, delivery: Delivery, row: Row) -> bool:
+    async def _prepare(self, delivery: Delivery, row: OutboxItem) -> bool:
         """Take a raw row through the stages and hooks, and split it. False if it was cancelled."""
-        if missing := set(row.letter.owes) - set(self._owed(delivery)):
+        if missing := set(row.message.owes) - set(self._owed(delivery)):
             raise Refused(f"it must pass {', '.join(sorted(missing))}, which is no longer there")
         if (payload := await self._clear(delivery, self._stages(delivery))) is None:
             return False
         shown = payload
-        if row.letter.hidden:
-            shown = replace(shown, text=reveal(shown.text or "", row.letter.hidden))
+        if row.message.hidden:
+            shown = replace(shown, text=reveal(shown.text or "", row.message.hidden))
         if media := shown.media:
-            checked = (ref if is_url(ref) else self._route.local_file(ref) for ref in media)
+            locate = partial(self._route.local_file, is_trusted=shown.trusted_local_media)
+            checked = (ref if is_url(ref) else locate(ref) for ref in media)
             shown = replace(shown, media_url=None, media_urls=tuple(checked))
         chunks = tuple(self._route.channel.render(shown))
-        cleared = replace(row.letter, payload=payload, chunks=chunks)
-        self._outbox.save(replace(row, letter=cleared))  # the first send waits for a later write, so for this
-        row.letter = cleared  # only now, so that a row that cannot be stored can still be held as it was
+        cleared = replace(row.message, payload=payload, chunks=chunks)
+        # The first send waits for its progress to be saved, which fails if the row's own commit did.
+        self._outbox.update(replace(row, message=cleared))
+        row.message = cleared  # only now, so that a row that cannot be stored can still be held as it was
         return bool(chunks)
 
-    async def _send(self, delivery: Delivery, row: Row) -> None:
-        letter, doubt = row.letter, None
-        for chunk in (letter.chunks or ())[row.progress.sent :]:
+    async def _send(self, delivery: Delivery, row: OutboxItem) -> None:
+        message, doubt = row.message, None
+        for chunk in (message.chunks or ())[row.progress.sent :]:
             try:
-                message_id = await Courier(self._route, self._outbox, row, self._delayed).deliver(chunk)
+                message_id = await ChunkSender(self._route, self._outbox, row, self._delayed).deliver(chunk)
             except Doubtful:
-                alone = self._outbox.new_row(self._name, replace(letter, chunks=(chunk,)))
-                alone.progress.doubts, message_id, doubt = 1, None, "two sends may or may not have worked"
+                alone = self._outbox.new_item(self._name, replace(message, chunks=(chunk,)))
+                alone.progress.doubts = 1
+                message_id = None
+                doubt = "two sends may or may not have worked"
                 self._hold(alone, doubt, IN_DOUBT)
-            if message_id and letter.hidden:
-                self._outbox.mark_private(letter.to, message_id)
+            if message_id and message.hidden:
+                self._outbox.mark_private(message.to, message_id)
             row.progress = Progress(row.progress.sent + 1, message_id)
-            if row.progress.sent < len(letter.chunks or ()):
+            if row.progress.sent < len(message.chunks or ()):
                 self._outbox.save_progress(row)
         removed = self._outbox.remove(row)
-        self._checkpoint.report(letter, letter.payload, error=doubt, message_id=row.progress.message_id)
-        note("reply", _label(letter), "doubtful" if doubt else "delivered")
+        self._pipeline.report(message, message.payload, error=doubt, message_id=row.progress.message_id)
+        note("reply", _label(message), "doubtful" if doubt else "delivered")
         await removed
         delivery.settle("failed_after_send" if doubt else "delivered")
 
@@ -196,19 +210,20 @@ class StoredLane(Lane[_Item]):
         for item in list(self._queue):
             item.delivery.settle("deferred")
 
-    def _hold(self, row: Row, reason: str, apology: str | None = None) -> Awaitable[object]:
+    def _hold(self, row: OutboxItem, reason: str, apology: str | None = None) -> Awaitable[object]:
         """Take a row out of the order and keep it for the operator."""
-        if row.letter.is_apology:
+        if row.message.is_apology:
             return self._outbox.remove(row)
         log.warning("reply %d to %s is held: %s", row.id, self._name, reason)
-        note("reply", _label(row.letter), f"held as {row.id}: {reason}")
-        row.state, row.since, row.progress.reason, row.progress.replaces = "held", time.time(), reason, None
+        note("reply", _label(row.message), f"held as {row.id}: {reason}")
+        row.hold(reason)
         if apology and len(self._queue) < MAX_QUEUED and not self._is_closed:
             payload = ReplyPayload(apology, is_error=True)
-            self.submit(Delivery(Letter(row.letter.to, payload, origin=row.letter.origin, is_apology=True)))
-            self._queue.insert(
-                1, self._queue.pop()
-            )  # in the held reply's place, so that it is clear which it means
+            self.submit(
+                Delivery(OutboundMessage(row.message.to, payload, origin=row.message.origin, is_apology=True))
+            )
+            # It takes the held reply's place, so that it is clear which one it means.
+            self._queue.insert(1, self._queue.pop())
         return self._outbox.save(row)
 
     async def _tidy(self) -> None:

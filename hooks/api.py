@@ -12,7 +12,7 @@ from .dispatch import STAGE_BUDGET_MS, PayloadLike, Previews, Stage
 from .events import ApprovalRequest, ApprovalResolution, PluginBinding
 from .messages import Button, Conversation, InboundMessage, Record
 from .models import ModelProvider
-from .pairing import PairingDesk, Person
+from .pairing import PairingApi, Person
 from .subscribe import Subscriber
 from .tools import Audience
 
@@ -78,7 +78,7 @@ class PluginApi(Subscriber, Protocol):
     def state(self) -> PluginState: ...
 
     @property
-    def pairing(self) -> PairingDesk: ...
+    def pairing(self) -> PairingApi: ...
 
     def config(self, model: type[Config]) -> Config:
         """Check `[plugins.entries.<id>.config]` against a pydantic model. Its `SecretStr` values get masked."""

@@ -6,13 +6,13 @@ import math
 import threading
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
 from time import perf_counter
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from . import threads, watchdog
+from .bridge import LoopBridge, running_loop
 
 T = TypeVar("T")
 
@@ -20,7 +20,6 @@ MAX_UNFINISHED = 32
 """Calls of one function that may run on after their callers have stopped waiting."""
 MAX_THREADS = 64
 """Threads for one plain function. Further calls wait their turn, within their budgets."""
-ON_LOOP_SECONDS = 60
 
 current_plugin: ContextVar[str | None] = ContextVar("current_plugin", default=None)
 """The plugin whose code is running. Tasks that it starts inherit the value."""
@@ -51,37 +50,16 @@ def is_async(function: Callable[..., object]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
-
-
 def on_loop(function: Callable[..., T], *args: Any) -> T:
     """Call a quick synchronous function on the host's loop, from that loop or from a handler's thread."""
-    loop, running = _host_loop.get(), running_loop()
-    if loop is None and running is None and threading.current_thread() is not threading.main_thread():
+    if loop := _host_loop.get():
+        return LoopBridge(loop).call(function, *args)
+    if running_loop() is None and threading.current_thread() is not threading.main_thread():
         raise RuntimeError(
             "replylane was called from a thread that it does not know: "
             "start the thread with asyncio.to_thread, or use loop.call_soon_threadsafe"
         )
-    if loop is None or loop is running:
-        return function(*args)
-    outcome = Future[T]()
-
-    def run() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(function(*args))
-            except Exception as error:
-                outcome.set_exception(error)
-
-    loop.call_soon_threadsafe(run, context=copy_context())
-    try:
-        return outcome.result(ON_LOOP_SECONDS)
-    finally:
-        outcome.cancel()
+    return function(*args)
 
 
 class _Load:

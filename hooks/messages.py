@@ -114,7 +114,7 @@ class ReplyPayload(Record, frozen=True):
     presentation: Presentation | None = None
     channel_data: dict[str, Any] | None = None
     trusted_local_media: bool = False
-    """Set once the host has checked the local files. Hooks neither see nor grant it."""
+    """Its maker vouches for its local files, so they may lie outside the workspace. Hooks cannot see or grant it."""
 
     @property
     def media(self) -> tuple[str, ...]:

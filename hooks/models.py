@@ -80,10 +80,14 @@ class ModelReply(Record, frozen=True):
 class ModelError(Exception):
     """A failed call, sorted by the provider's status. The text is for the log, never for a chat."""
 
-    def __init__(self, kind: FailureKind, detail: str, *, retry_after: float | None = None) -> None:
+    def __init__(
+        self, kind: FailureKind, detail: str, *, retry_after: float | None = None, status: int | None = None
+    ) -> None:
         super().__init__(detail)
         self.kind: FailureKind = kind
         self.retry_after = retry_after
+        self.status = status
+        """The HTTP status, if the request was turned down before any answer began."""
 
     @property
     def retryable(self) -> bool:

@@ -46,7 +46,7 @@ class Invite(Record, frozen=True):
     expires: float
 
 
-class PairingDesk(Protocol):
+class PairingApi(Protocol):
     """`who` is a pending code, a sender id, or `channel:account:id`. `by` goes into the audit log."""
 
     async def pending(self) -> list[PairingRequest]: ...

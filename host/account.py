@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
 
-from ..dispatcher.checkpoint import Step
 from ..dispatcher.pacing import Pacer
-from ..hooks.channel import Channel, ChannelFailed, NotSent, Pacing, Refused, WebhookHandler, right_to_send
+from ..dispatcher.pipeline import BudgetedStage
+from ..hooks.channel import Channel, ChannelFailed, NotSent, Pacing, WebhookHandler, right_to_send
 from ..hooks.messages import Conversation, InboundMessage
 from ..hooks.settings import Settings
-from ..hooks.tools import ToolError
 from .config.resolved import AccountConfig
 from .flow.admission import Admission
 from .tasks import Tasks
-from .tools.workspace import inside
+from .tools.workspace import sendable_file
 
 if TYPE_CHECKING:
     from .host import Host
@@ -52,14 +51,14 @@ class Account:
         self._admission = Admission(host, self)
         self._tasks = Tasks()
         self._is_open = asyncio.Event()
-        self._own_stages: list[Step] = []
+        self._own_stages: list[BudgetedStage] = []
         self._moved: dict[str, str] = {}
         self._shards: dict[int, asyncio.Timeout] = {}
 
     # Its life
 
     def install(self, channel: Channel) -> None:
-        self._own_stages = [self._host.checkpoint.step(spec) for spec in channel.stages()]
+        self._own_stages = [self._host.pipeline.step(spec) for spec in channel.stages()]
         self.channel, self.health, self.detail = channel, "starting", ""
         self._is_open.clear()
         self.reset_pacing()
@@ -204,7 +203,7 @@ class Account:
     def streaming(self) -> bool:
         return self.config.settings.streaming
 
-    def stages(self) -> Sequence[Step]:
+    def stages(self) -> Sequence[BudgetedStage]:
         return self._own_stages + self._host.plugins.stages
 
     async def ready(self) -> None:
@@ -222,14 +221,8 @@ class Account:
             return replace(conversation, chat_id=self._current_id(conversation.chat_id))
         return conversation
 
-    def local_file(self, path: str) -> str:
-        try:
-            file = inside(self._host.config.workspace, path.removeprefix("file://"))
-        except ToolError:
-            raise Refused("it names a local file outside the workspace") from None
-        if not file.is_file():
-            raise Refused("it names a file that does not exist")
-        return str(file)
+    def local_file(self, path: str, *, is_trusted: bool = False) -> str:
+        return sendable_file(self._host.config.workspace, path, is_trusted=is_trusted)
 
     # Chats that changed their id
 

@@ -12,13 +12,13 @@ from typing import Self
 import aiohttp
 import msgspec
 
-from ..dispatcher.checkpoint import Checkpoint
+from ..dispatcher.pipeline import SendPipeline
 from ..dispatcher.secrets import Secrets
 from ..hooks import catalog, events
 from ..hooks.budget import Budgeted
 from ..hooks.messages import Conversation
 from ..hooks.runner import HookRunner
-from ..pairing import Desk
+from ..pairing import PairingService
 from .accounts import Accounts, Plan, plan_accounts
 from .agent.approvals import Approvals
 from .cluster import cluster_for
@@ -69,7 +69,7 @@ class Host:
         self.inline_plugins = dict(plugins or {})
         self.reserved_commands = frozenset(commands.BUILT_IN)
         self.secrets = Secrets(config.secrets())
-        self.store = Store(database_for(config))
+        self.store = Store(database_for(config), self.secrets)
         self.cluster = cluster_for(self)
         self.reload_error: str | None = None
         """Why the config or plugins on disk are not the ones in force."""
@@ -77,8 +77,8 @@ class Host:
         self.tracer = Tracer(self)
         self.hooks = HookRunner()
         self.plugins = Registry()
-        self.checkpoint = Checkpoint(self.hooks, self.secrets)
-        self.pairing = Desk(self.store.pairing, lambda: self.config.access, self._tell)
+        self.pipeline = SendPipeline(self.hooks, self.secrets)
+        self.pairing = PairingService(self.store.pairing, lambda: self.config.access, self._tell)
         self.accounts = Accounts(self)
         self.conversations = Conversations(self)
         self.sessions = Sessions(self)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ..dispatcher.outbox import Letter
+from ..dispatcher.outbox import OutboundMessage
 from ..hooks.messages import Conversation, ReplyPayload
-from ..pairing import Desk
+from ..pairing import PairingService
 from .config import Config
 from .store import Store, database_for
 from .store.sessions import Session
@@ -55,7 +55,7 @@ def creating_no_store(config: Config) -> Generator[Config]:
 class Operator:
     def __init__(self, config: Callable[[], Config], store: Store) -> None:
         self.store = store
-        self.pairing = Desk(store.pairing, lambda: config().access, self._tell)
+        self.pairing = PairingService(store.pairing, lambda: config().access, self._tell)
         self._config = config
 
     @property
@@ -82,12 +82,12 @@ class Operator:
                 row.id,
                 "reply",
                 row.state,
-                row.letter.to.key,
+                row.message.to.key,
                 row.since,
                 row.progress.reason or "",
-                row.letter.payload.text or "",
-                row.letter.origin.trace_id,
-                row.letter.owes if row.letter.chunks is None else (),
+                row.message.payload.text or "",
+                row.message.origin.trace_id,
+                row.message.owes if row.message.chunks is None else (),
             )
             for state in ("held", "queued")
             for row in await self.store.outbox.rows(state, limit)
@@ -130,5 +130,5 @@ class Operator:
 
     async def _tell(self, to: Conversation, text: str) -> None:
         """A running host sends it at once, through its stages. Otherwise the next one to start does."""
-        self.store.outbox.save(self.store.outbox.new_row(to.key, Letter(to, ReplyPayload(text))))
+        self.store.outbox.save(self.store.outbox.new_item(to.key, OutboundMessage(to, ReplyPayload(text))))
         await self.store.db.signal("wake", to.key)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from replylane.dispatcher import courier, preview
+from replylane.dispatcher import preview
+from replylane.dispatcher import sender as sender
 from replylane.host.flow import intake
 from replylane.host.testing import until
 
@@ -11,7 +12,7 @@ GROUPS = {"group_policy": "open"}
 
 @pytest.fixture(autouse=True)
 def brisk(monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_BACKOFF_SECONDS", 0.005)
+    monkeypatch.setattr(sender, "FIRST_BACKOFF_SECONDS", 0.005)
     monkeypatch.setattr(preview, "FIRST_BACKOFF_SECONDS", 0.005)
     monkeypatch.setattr(preview, "FIRST_AFTER_SECONDS", 0)
     monkeypatch.setattr(preview, "EVERY_SECONDS", 0.005)

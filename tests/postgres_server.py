@@ -49,7 +49,7 @@ class PostgresServer:
         self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
 
     def stop(self, check=True):
-        """As a crash would: no checkpoint, and no goodbye to clients."""
+        """As a crash would: no pipeline, and no goodbye to clients."""
         self._run("pg_ctl", "-D", "data", "-m", "immediate", "-w", "stop", check=check)
 
     @property

@@ -39,8 +39,8 @@ def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOp
     """Show the latest pending requests, and the latest people approved or blocked."""
 
     async def read(operator: "Operator") -> "tuple[list[PairingRequest], list[Member], list[str]]":
-        desk = operator.pairing
-        return await desk.pending(), await desk.members(), await desk.full_accounts()
+        pairing = operator.pairing
+        return await pairing.pending(), await pairing.members(), await pairing.full_accounts()
 
     def say_if_cut(what: str, total: int) -> None:
         if total > limit:

@@ -52,10 +52,11 @@ def operate(file: Path | None, work: Callable[["Operator"], Awaitable[T]]) -> T:
 
 
 async def _with_operator(config: "Config", work: Callable[["Operator"], Awaitable[T]]) -> T:
+    from ...dispatcher.secrets import Secrets
     from ..operator import Operator
     from ..store import Store, database_for
 
-    async with Store(database_for(config)) as store:
+    async with Store(database_for(config), Secrets(config.secrets())) as store:
         return await work(Operator(lambda: config, store))
 
 

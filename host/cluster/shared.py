@@ -23,10 +23,10 @@ RETRY_SECONDS = 0.25
 LOCK = "lock "
 """Starts the lease names that are not queues."""
 
-_CLAIM = """WITH taken AS (INSERT INTO leases VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING 1)
+_CLAIM = """WITH taken AS (INSERT INTO leases (name, host) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING 1)
 SELECT 1 FROM taken UNION ALL SELECT 1 FROM leases WHERE name = $1 AND host = $2"""
 _HAND_OVER = f"""WITH given AS (
-    INSERT INTO leases SELECT $1, id FROM hosts WHERE takes_work = 1 AND expires > {NOW}
+    INSERT INTO leases (name, host) SELECT $1, id FROM hosts WHERE takes_work = 1 AND expires > {NOW}
     ORDER BY expires < {NOW} + {LEASE_SECONDS - 3 * BEAT_SECONDS}, (SELECT count(*) FROM leases WHERE host = id)
     LIMIT 1 ON CONFLICT DO NOTHING RETURNING host
 ), holder AS (SELECT host FROM given UNION ALL SELECT host FROM leases WHERE name = $1 LIMIT 1)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...dispatcher.lane import Delivery
 from ...dispatcher.normalize import clean
-from ...dispatcher.outbox import Letter, Origin, conceal
+from ...dispatcher.outbox import Origin, OutboundMessage, conceal
 from ...dispatcher.payloads import as_payload
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import PluginBinding
@@ -66,19 +66,18 @@ class Conversations:
         if hidden := tuple(filter(None, hidden)):
             shown = replace(shown, text=conceal(shown.text or "", hidden))
         trace = trace or current_trace.get() or host.tracer.trace(host.store.ids.next(), to, None)
-        letter = Letter(to, shown, kind, replace(origin, trace_id=trace.id), hidden=hidden)
-        return self.deliver(Delivery(letter, trace=trace))
+        message = OutboundMessage(to, shown, kind, replace(origin, trace_id=trace.id), hidden=hidden)
+        return self.deliver(Delivery(message, trace=trace))
 
     def deliver(self, delivery: Delivery) -> Awaitable[object]:
         """Straight into the lane if it is here. Otherwise through the store, to whichever host holds it."""
-        host, letter, to = self._host, delivery.letter, delivery.letter.to
+        host, message, to = self._host, delivery.message, delivery.message.to
         account = host.accounts.get(to.channel, to.account_id)
         name = (account.home(to) if account else to).key
         if account and (queue := self.active.get(name)) and queue.takes_posts:
             return queue.lane(account).submit(delivery)
-        owes = host.checkpoint.owed([*(account.stages() if account else ()), *delivery.stages])
-        letter = replace(letter, payload=host.secrets.mask_payload(letter.payload), owes=owes)
-        written = host.store.outbox.save(host.store.outbox.new_row(name, letter))
+        owes = host.pipeline.owed([*(account.stages() if account else ()), *delivery.stages])
+        written = host.store.outbox.save(host.store.outbox.new_item(name, message, owes))
         self.wake(name)
         if queue := self.active.get(name):
             queue.expect_post()

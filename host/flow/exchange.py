@@ -109,7 +109,7 @@ class Exchange:
     @property
     def origin(self) -> Origin:
         message = self.message
-        identity = runtime_identity(self) if self.host.checkpoint.has_handlers else None
+        identity = runtime_identity(self) if self.host.pipeline.has_handlers else None
         ids = (self.job.id, self.session_key, self.run_id, message.message_id or None, message.sender.id)
         return Origin(*ids, identity=identity)
 
@@ -131,7 +131,7 @@ class Exchange:
         quotes = message.is_group and not self.job.errand and message.button is None
         lane, to = self.queue.lane(self.account), message.conversation
         dispatcher = ReplyDispatcher(
-            lane, self.host.checkpoint, to, options, self.origin, message.message_id if quotes else None
+            lane, self.host.pipeline, to, options, self.origin, message.message_id if quotes else None
         )
         self.account.channel.prepare_dispatch(dispatcher, message)
         return dispatcher

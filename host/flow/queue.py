@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from ...dispatcher.courier import RETRY_FOR_SECONDS
 from ...dispatcher.lane import Delivery
-from ...dispatcher.outbox import Row
+from ...dispatcher.outbox import OutboxItem
+from ...dispatcher.sender import RETRY_FOR_SECONDS
 from ...dispatcher.stored_lane import StoredLane
 from ...hooks.tracing import current_trace
 from ..store.database import Written
@@ -36,14 +36,14 @@ class _Lane(StoredLane):
     """A plugin may keep a dispatcher, and send through it after this queue is gone."""
 
     def __init__(self, queue: "Queue", account: "Account") -> None:
-        super().__init__(queue.name, account, queue.host.store.outbox, queue.host.checkpoint, queue.rest)
+        super().__init__(queue.name, account, queue.host.store.outbox, queue.host.pipeline, queue.rest)
         self._owner = queue
 
     def submit(self, delivery: Delivery) -> Awaitable[object]:
         queue = self._owner
         if not queue.is_closed:
             return super().submit(delivery)
-        if delivery.letter.origin.trace_id not in queue.unfinished:
+        if delivery.message.origin.trace_id not in queue.unfinished:
             return queue.host.conversations.deliver(delivery)
         delivery.settle("cancelled")  # whoever takes its message up again will answer it
         return queue.host.store.db.run()
@@ -158,8 +158,8 @@ class Queue:
             for job in backlog.jobs_beyond(self.unfinished):
                 self._take_job(job)
 
-    def _take_row(self, row: Row) -> None:
-        host, to, origin = self.host, row.letter.to, row.letter.origin
+    def _take_row(self, row: OutboxItem) -> None:
+        host, to, origin = self.host, row.message.to, row.message.origin
         if account := host.accounts.get(to.channel, to.account_id):
             self.lane(account).adopt(row, host.tracer.trace(origin.trace_id or row.id, to, origin.sender_id))
         elif time.time() - row.since > RETRY_FOR_SECONDS:

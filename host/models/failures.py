@@ -41,7 +41,9 @@ def response_error(status: int, headers: Mapping[str, str], body: bytes) -> Mode
         message = _describe(msgspec.json.decode(body))
     except MALFORMED:
         message = body.decode(errors="replace")
-    return ModelError(_kind(status, message), f"HTTP {status}: {message}", retry_after=_retry_after(headers))
+    return ModelError(
+        _kind(status, message), f"HTTP {status}: {message}", retry_after=_retry_after(headers), status=status
+    )
 
 
 def event_error(error: Any) -> ModelError:
@@ -60,7 +62,9 @@ def event_error(error: Any) -> ModelError:
 def for_the_log(error: ModelError, key: str) -> ModelError:
     """The same error on one short line, without the key, which some servers quote."""
     detail = str(error).replace(key, "[key]") if len(key) >= 12 else str(error)
-    return ModelError(error.kind, " ".join(detail[:600].split()), retry_after=error.retry_after)
+    return ModelError(
+        error.kind, " ".join(detail[:600].split()), retry_after=error.retry_after, status=error.status
+    )
 
 
 def _kind(status: int, message: str) -> FailureKind:

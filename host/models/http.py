@@ -135,8 +135,11 @@ def endpoint(base_url: str, path: str) -> URL:
 
 def refused(error: ModelError, topic: re.Pattern[str]) -> bool:
     """Whether the server turned the request down, before any text, over `topic`."""
-    is_from_status = str(error).startswith("HTTP ")
-    return error.kind in ("rejected", "unavailable") and is_from_status and bool(topic.search(str(error)))
+    return (
+        error.kind in ("rejected", "unavailable")
+        and error.status is not None
+        and bool(topic.search(str(error)))
+    )
 
 
 def alternating(messages: Iterable[ChatMessage]) -> list[ChatMessage]:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import msgspec
 from msgspec.structs import replace
 
-from ...dispatcher.checkpoint import sending_plugins
 from ...dispatcher.outbox import Origin
+from ...dispatcher.pipeline import sending_plugins
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
 from ...hooks.messages import Conversation, Record
-from ...hooks.pairing import PairingDesk, Person
+from ...hooks.pairing import PairingApi, Person
 from ..store.sessions import INJECTION_SCOPE
 from ..store.values import to_json
 from .calling import Caller, from_any_thread
@@ -28,13 +28,13 @@ MAX_KEY_LENGTH = 500
 MAX_INJECTIONS = 100
 
 
-class _Desk:
-    """The part of the host's desk that `PairingDesk` declares."""
+class _Pairing:
+    """The part of the host's pairing that `PairingApi` declares."""
 
-    def __init__(self, desk: PairingDesk, caller: Caller) -> None:
-        for name in vars(PairingDesk):
+    def __init__(self, pairing: PairingApi, caller: Caller) -> None:
+        for name in vars(PairingApi):
             if not name.startswith("_"):
-                setattr(self, name, functools.partial(caller.call, getattr(desk, name)))
+                setattr(self, name, functools.partial(caller.call, getattr(pairing, name)))
 
 
 class _State:
@@ -89,7 +89,7 @@ class Abilities:
         self.log = logging.getLogger(f"replylane.plugins.{plugin_id}")
         self._caller = Caller(host.hooks.budgets)
         self.state = _State(host, plugin_id, self._caller)
-        self.pairing = cast(PairingDesk, _Desk(host.pairing, self._caller))
+        self.pairing = cast(PairingApi, _Pairing(host.pairing, self._caller))
         self._host = host
 
     @from_any_thread

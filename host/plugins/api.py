@@ -141,7 +141,7 @@ class Api(Abilities):
             ]
             budget, source = next(pair for pair in budgets if pair[0])
             spec = StageSpec(f"{self.id}.{getattr(stage, '__name__', 'stage')}", stage, budget, previews)
-            self._plugin.stages.append(step := self._host.checkpoint.step(spec, self.id))
+            self._plugin.stages.append(step := self._host.pipeline.step(spec, self.id))
             self._plugin.budget_sources[step] = source
 
         _check_budget(timeout_ms)

@@ -2,10 +2,11 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from ...hooks.budget import Budgeted, Budgets, running_loop
+from ...hooks.bridge import LoopBridge
+from ...hooks.budget import Budgeted, Budgets
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -15,7 +16,7 @@ class Caller:
     """Make it on the host's loop. The host owns each call, and cancels it at shutdown."""
 
     def __init__(self, budgets: Budgets) -> None:
-        self._loop = asyncio.get_running_loop()
+        self._bridge = LoopBridge(asyncio.get_running_loop())
         self._budgets = budgets
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -25,11 +26,7 @@ class Caller:
             guarded = Budgeted(function, f"api.{function.__name__}", None, owner=self._budgets)
             return await guarded.call(*args, **kwargs)
 
-        running = running_loop()
-        if running is self._loop:
-            return _Started(self._loop.create_task(run()))
-        future = asyncio.run_coroutine_threadsafe(run(), self._loop)
-        return _Started(asyncio.wrap_future(future)) if running else future.result()
+        return self._bridge.start(run())
 
 
 def from_any_thread(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], T]:
@@ -40,24 +37,3 @@ def from_any_thread(method: Callable[Concatenate[Any, P], T]) -> Callable[Concat
         return self._caller.call(method, self, *args, **kwargs)
 
     return call
-
-
-class _Started(Coroutine[Any, Any, Any]):
-    """A future in the shape of a coroutine, since `create_task` and task groups take nothing else."""
-
-    def __init__(self, future: asyncio.Future[Any]) -> None:
-        self._future = future
-        self._steps = future.__await__()
-
-    def __await__(self) -> Generator[Any, Any, Any]:
-        return self._future.__await__()
-
-    def send(self, value: Any, /) -> Any:
-        return self._steps.send(value)
-
-    def throw(self, *error: Any) -> Any:
-        self._future.cancel()
-        return self._steps.throw(*error)
-
-    def close(self) -> None:
-        self._future.cancel()

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from ...dispatcher.checkpoint import Step
+from ...dispatcher.pipeline import BudgetedStage
 from ...hooks.budget import Budgeted
 from ...hooks.channel import Channel
 from ...hooks.models import ModelProvider
@@ -23,7 +23,7 @@ class Action:
 @dataclass
 class Contributions:
     handlers: list[Registration] = field(default_factory=list[Registration])
-    stages: list[Step] = field(default_factory=list[Step])
+    stages: list[BudgetedStage] = field(default_factory=list[BudgetedStage])
     services: list[Callable[[], Awaitable[None]]] = field(default_factory=list[Callable[[], Awaitable[None]]])
     commands: dict[str, Action] = field(default_factory=dict[str, Action])
     buttons: dict[str, Action] = field(default_factory=dict[str, Action])
@@ -39,7 +39,9 @@ class Plugin(Contributions):
     """`bundled`, a path, or an installed package."""
     version: str | None = None
     module: str | None = None
-    budget_sources: dict[Step, BudgetSource] = field(default_factory=dict[Step, BudgetSource])
+    budget_sources: dict[BudgetedStage, BudgetSource] = field(
+        default_factory=dict[BudgetedStage, BudgetSource]
+    )
     """Who set each stage's budget."""
 
 

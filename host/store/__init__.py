@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Self
 
+from ...dispatcher.secrets import Secrets
 from ..config import Config
 from .database import Database, StoreError
 from .inbox import InboxTable
@@ -41,12 +42,12 @@ def database_for(config: Config) -> Database:
 
 
 class Store:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, secrets: Secrets | None = None) -> None:
         self.db = db
         self.ids = Ids()
         self.state = StateTable(db)
         self.inbox = InboxTable(db, self.ids)
-        self.outbox = OutboxTable(db, self.ids, self.state)
+        self.outbox = OutboxTable(db, self.ids, self.state, secrets or Secrets())
         self.pairing = PairingTables(db, self.ids)
         self.sessions = SessionTables(db)
         self.usage = UsageTable(db, self.ids.salt)

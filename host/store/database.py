@@ -119,17 +119,21 @@ class Database(ABC):
 
     @contextlib.contextmanager
     def atomic(self) -> Generator[None]:
-        """The requests made in this block commit together or not at all. It must not await."""
-        if self._open_group is not None:
-            yield
-            return
+        """The requests made in this block commit together, and none does if it raises. It must not await."""
+        outer = self._open_group
         group: list[_Request] = []
         self._open_group = group
         try:
             yield
+        except BaseException:
+            _fail(group, StoreError("the request was withdrawn, as the block that made it failed"))
+            raise
         finally:
-            self._open_group = None
+            self._open_group = outer
+        if outer is None:
             self._groups.append(group)
+        else:
+            outer += group
 
     async def close(self) -> None:
         if pump := self._pump:

@@ -10,7 +10,7 @@ from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from ...dispatcher.outbox import Row
+from ...dispatcher.outbox import OutboxItem
 from ...hooks.messages import Conversation, InboundMessage
 from ...hooks.models import ChatMessage
 from ..flow.errand import Errand
@@ -57,7 +57,7 @@ class Backlog(NamedTuple):
             with _skipping_if_damaged(id):
                 yield replace(_job(body), phase=phase, starts=starts, strikes=strikes, marked_from=None)
 
-    def rows_beyond(self, known: set[int], queue: str) -> Iterator[Row]:
+    def rows_beyond(self, known: set[int], queue: str) -> Iterator[OutboxItem]:
         for id in sorted(self.rows.keys() - known):
             with _skipping_if_damaged(id):
                 yield row_from((id, queue, *self.rows[id]))
@@ -92,7 +92,8 @@ class InboxTable:
     def add(self, job: Job) -> Written:
         """Gives no row, and does nothing, if the job's event has been seen."""
         to = checked(job.message, InboundMessage).conversation
-        sql = "INSERT INTO inbox VALUES ($1, $2, $3, $4, 0, 0, $5) ON CONFLICT DO NOTHING RETURNING 1"
+        sql = """INSERT INTO inbox (id, event, queue, phase, starts, strikes, job)
+        VALUES ($1, $2, $3, $4, 0, 0, $5) ON CONFLICT DO NOTHING RETURNING 1"""
         event = f"{to.channel}:{to.account_id}:{job.message.event_id}"
         return self._db.write(sql, job.id, event, job.queue, job.phase, self._db.erasable(job))
 
@@ -138,7 +139,11 @@ class InboxTable:
             job.has_steps = True
             self.rewrite(job)
         return self._db.write(
-            "INSERT INTO steps VALUES ($1, $2, $3)", job.id, seq, self._db.erasable(message)
+            """INSERT INTO steps (job_id, seq, message)
+            VALUES ($1, $2, $3)""",
+            job.id,
+            seq,
+            self._db.erasable(message),
         )
 
     async def steps(self, job: Job) -> list[ChatMessage]:
@@ -166,7 +171,8 @@ class InboxTable:
         return {row[0]: row[1] for row in rows}
 
     def advance_cursor(self, conversation: Conversation, position: int) -> Written:
-        sql = """INSERT INTO cursors VALUES ($1, $2, $3, $4) ON CONFLICT (account, conversation)
+        sql = """INSERT INTO cursors (account, conversation, position, at)
+        VALUES ($1, $2, $3, $4) ON CONFLICT (account, conversation)
         DO UPDATE SET position = excluded.position, at = excluded.at WHERE excluded.position > cursors.position"""
         account = f"{conversation.channel}:{conversation.account_id}"
         return self._db.write(sql, account, to_json(conversation), position, time.time())

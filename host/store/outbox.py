@@ -7,52 +7,63 @@ from typing import Any
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from ...dispatcher.outbox import Letter, Progress, Row
+from ...dispatcher.outbox import OutboundMessage, OutboxItem, Progress
+from ...dispatcher.secrets import Secrets
 from ...hooks.messages import Conversation
 from .database import Database, Statement, Written
 from .state import StateTable
 from .values import Ids, to_json
 
 _progress = Decoder(Progress).decode
-_letter = Decoder(Letter).decode
+_letter = Decoder(OutboundMessage).decode
 
 ROW_ENDING = "state, since, coalesce(progress, '{}'), letter FROM outbox LEFT JOIN progress USING (id)"
 PRIVATE_SECONDS = 30 * 86400
 
 
-def row_from(columns: Sequence[Any]) -> Row:
+def row_from(columns: Sequence[Any]) -> OutboxItem:
     id, queue, state, since, progress, letter = columns
-    return Row(id, queue, state, since, _progress(progress), _letter(letter))
+    return OutboxItem(id, queue, state, since, _progress(progress), _letter(letter))
 
 
-def _saving_progress(row: Row) -> Statement:
-    sql = "INSERT INTO progress VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET progress = excluded.progress"
+def _saving_progress(row: OutboxItem) -> Statement:
+    sql = """INSERT INTO progress (id, progress)
+    VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET progress = excluded.progress"""
     return sql, (row.id, to_json(row.progress))
 
 
 class OutboxTable:
-    def __init__(self, db: Database, ids: Ids, state: StateTable) -> None:
+    def __init__(self, db: Database, ids: Ids, state: StateTable, secrets: Secrets) -> None:
+        self._secrets = secrets
         self._db = db
         self._ids = ids
         self._state = state
 
-    def new_row(self, queue: str, letter: Letter) -> Row:
-        return Row(self._ids.next(), queue, "queued", time.time(), Progress(), letter)
+    def new_item(self, queue: str, message: OutboundMessage, owes: tuple[str, ...] = ()) -> OutboxItem:
+        """Every row of the outbox is built here, so that none holds a secret."""
+        message = replace(message, payload=self._secrets.mask_payload(message.payload), owes=owes)
+        return OutboxItem(self._ids.next(), queue, "queued", time.time(), Progress(), message)
 
-    def save(self, row: Row) -> Written:
-        sql = """INSERT INTO outbox VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
+    def save(self, row: OutboxItem) -> Written:
+        sql = """INSERT INTO outbox (id, queue, state, since, letter)
+        VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
         SET state = excluded.state, since = excluded.since, letter = excluded.letter"""
-        letter: Statement = (sql, (row.id, row.queue, row.state, row.since, self._db.erasable(row.letter)))
+        letter: Statement = (sql, (row.id, row.queue, row.state, row.since, self._db.erasable(row.message)))
         return (
             self._db.run(letter)
             if row.progress == Progress()
             else self._db.run(letter, _saving_progress(row))
         )
 
-    def save_progress(self, row: Row) -> Written:
+    def update(self, row: OutboxItem) -> Written:
+        return self._db.write(
+            "UPDATE outbox SET letter = $2 WHERE id = $1", row.id, self._db.erasable(row.message)
+        )
+
+    def save_progress(self, row: OutboxItem) -> Written:
         return self._db.run(_saving_progress(row))
 
-    def remove(self, row: Row) -> Written:
+    def remove(self, row: OutboxItem) -> Written:
         return self._db.write("DELETE FROM outbox WHERE id = $1", row.id)
 
     def mark_private(self, to: Conversation, message_id: str) -> Written:
@@ -61,7 +72,7 @@ class OutboxTable:
     async def is_private(self, conversation: Conversation, message_id: str) -> bool:
         return bool(await self._state.get("private", f"{conversation.key}:{message_id}", bool))
 
-    async def rows(self, state: str, limit: int) -> list[Row]:
+    async def rows(self, state: str, limit: int) -> list[OutboxItem]:
         """Newest first."""
         sql = f"SELECT id, queue, {ROW_ENDING} WHERE state = $1 ORDER BY id DESC LIMIT $2"
         return [row_from(columns) for columns in await self._db.fetch(sql, state, limit)]
@@ -76,7 +87,7 @@ class OutboxTable:
         if not rows:
             return None
         row = row_from(rows[0])
-        letter = replace(row.letter, owes=()) if forgive_missing else row.letter
+        letter = replace(row.message, owes=()) if forgive_missing else row.message
         sql = """UPDATE outbox SET state = 'queued', since = $2, letter = $3
         WHERE id = $1 AND state = 'held' RETURNING queue"""
         released = await self._db.fetch(sql, id, time.time(), self._db.erasable(letter))

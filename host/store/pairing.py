@@ -53,7 +53,8 @@ class PairingTables:
         *_, rows = await self._db.run(
             (f"DELETE FROM pairing_requests WHERE {_PERSON} AND expires <= $4", (*key, now)),
             (
-                """INSERT INTO pairing_requests SELECT $1, $2, $3, $4, 'new', $5, $6
+                """INSERT INTO pairing_requests (channel, account_id, sender_id, code, state, expires, body)
+                SELECT $1, $2, $3, $4, 'new', $5, $6
                 WHERE (SELECT count(*) FROM pairing_requests
                        WHERE channel = $1 AND account_id = $2 AND state <> 'denied' AND expires > $7) < $8
                 ON CONFLICT DO NOTHING""",
@@ -73,7 +74,8 @@ class PairingTables:
         change: Statement = (f"DELETE FROM people WHERE {_PERSON}", key)
         if member:
             change = (
-                """INSERT INTO people VALUES ($1, $2, $3, $4, $5) ON CONFLICT (channel, account_id, sender_id)
+                """INSERT INTO people (channel, account_id, sender_id, standing, body)
+                VALUES ($1, $2, $3, $4, $5) ON CONFLICT (channel, account_id, sender_id)
                 DO UPDATE SET standing = excluded.standing, body = excluded.body""",
                 (*key, member.standing, to_json(member)),
             )
@@ -84,7 +86,7 @@ class PairingTables:
         await self._db.run((sql, _key(person)), self._audit(entry))
 
     async def add_ticket(self, digest: str, ticket: Ticket, entry: AuditEntry) -> None:
-        sql = "INSERT INTO tickets VALUES ($1, $2, NULL, $3)"
+        sql = "INSERT INTO tickets (digest, expires, used_by, body) VALUES ($1, $2, NULL, $3)"
         await self._db.run((sql, (digest, ticket.expires, to_json(ticket))), self._audit(entry))
 
     async def ticket(self, digest: str) -> Ticket | None:
@@ -101,4 +103,4 @@ class PairingTables:
         return [_entry(body) for (body,) in rows]
 
     def _audit(self, entry: AuditEntry) -> Statement:
-        return "INSERT INTO audit VALUES ($1, $2)", (self._ids.next(), to_json(entry))
+        return "INSERT INTO audit (id, body) VALUES ($1, $2)", (self._ids.next(), to_json(entry))

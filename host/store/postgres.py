@@ -32,7 +32,8 @@ _TYPES = {"INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "TEXT": 'TEXT COLLATE
 _PASSING_STATES = ("08", "25", "40", "53", "55P03", "57", "58")
 """Classes of SQLSTATE: connection, transaction state, deadlock, resources, lock, shutdown or timeout, system."""
 
-_JOIN = f"INSERT INTO hosts VALUES ($1, {NOW} + {LEASE_SECONDS}, $2, 1) ON CONFLICT DO NOTHING RETURNING 1"
+_JOIN = f"""INSERT INTO hosts (id, expires, commits, takes_work)
+    VALUES ($1, {NOW} + {LEASE_SECONDS}, $2, 1) ON CONFLICT DO NOTHING RETURNING 1"""
 _RENEW = f"""UPDATE hosts SET expires = {NOW} + {LEASE_SECONDS}, commits = $2
 WHERE id = $1 AND commits < $2 RETURNING 1"""
 
@@ -136,7 +137,7 @@ class Postgres(Database):
                     script = re.sub(rf"\b(?:{'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], script)
                     await connection.execute(script, timeout=3600)
                     await connection.execute("CREATE TABLE IF NOT EXISTS schema_version (version BIGINT)")
-                    await connection.execute("INSERT INTO schema_version VALUES ($1)", version)
+                    await connection.execute("INSERT INTO schema_version (version) VALUES ($1)", version)
 
     async def _execute(self, statements: list[Statement]) -> list[Rows]:
         try:

@@ -67,7 +67,8 @@ class ScheduleTable:
 
     def add(self, schedule: Schedule, cap: int) -> Written:
         """Gives no row if the creator has `cap` jobs already."""
-        sql = """INSERT INTO schedules SELECT $1, $2, 0, 0, $3, $4
+        sql = """INSERT INTO schedules (id, creator, version, is_running, due, body)
+        SELECT $1, $2, 0, 0, $3, $4
         WHERE (SELECT count(*) FROM schedules WHERE creator = $2) < $5 RETURNING 1"""
         return self._db.write(sql, schedule.id, schedule.creator.key, schedule.due, to_json(schedule), cap)
 

@@ -80,7 +80,8 @@ class SessionTables:
         return session, window, injections
 
     def add(self, session: Session) -> Written:
-        sql = "INSERT INTO sessions VALUES ($1, $2, 1, $3, 0, $4)"
+        sql = """INSERT INTO sessions (id, key, is_current, updated, window_start, body)
+        VALUES ($1, $2, 1, $3, 0, $4)"""
         return self._db.write(sql, session.id, session.key, session.updated, to_json(session))
 
     def end(self, session: Session) -> Written:
@@ -91,7 +92,8 @@ class SessionTables:
         session.updated = now = time.time()
         statements: list[Statement] = [
             (
-                "INSERT INTO transcript SELECT id, $2, $3, $4 FROM sessions WHERE id = $1",
+                """INSERT INTO transcript (session_id, seq, at, message)
+                SELECT id, $2, $3, $4 FROM sessions WHERE id = $1""",
                 (session.id, seq, now, to_json(entry)),
             )
             for seq, entry in enumerate(new_entries, session.message_count)

@@ -15,9 +15,9 @@ MAX_PENDING = 50
 PAGE_BYTES = 2**20
 
 _decode = msgspec.json.decode
-_LOCK: Statement = ("INSERT INTO skill_lock VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 1", ())
+_LOCK: Statement = ("INSERT INTO skill_lock (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 1", ())
 _LOGGED = "EXISTS (SELECT 1 FROM skill_events WHERE id = $1)"
-_PUT = """INSERT INTO skills SELECT $2, $3, $4, $5 WHERE {}
+_PUT = """INSERT INTO skills (name, tree, summary, bundle) SELECT $2, $3, $4, $5 WHERE {}
 ON CONFLICT (name) DO UPDATE SET tree = excluded.tree, summary = excluded.summary, bundle = excluded.bundle
 RETURNING name"""
 _LIVE_TREE = "COALESCE((SELECT tree FROM skills WHERE name = {}), '')"
@@ -45,7 +45,7 @@ class SkillTables:
         return _decode(rows[0][0], type=Skill) if rows else None
 
     def add_news(self, id: int, news: News) -> Written:
-        return self._db.write("INSERT INTO skill_news VALUES ($1, $2)", id, to_json(news))
+        return self._db.write("INSERT INTO skill_news (id, news) VALUES ($1, $2)", id, to_json(news))
 
     async def has_news(self) -> bool:
         return bool(await self._db.fetch("SELECT 1 FROM skill_news LIMIT 1"))
@@ -78,7 +78,9 @@ class SkillTables:
     ) -> SkillProposalChangedEvent | None:
         """`None` if too many are pending."""
         has_room = "(SELECT COUNT(*) FROM skill_proposals WHERE status = 'pending') < $4"
-        sql = f"INSERT INTO skill_proposals SELECT $2, $3, 'pending', 1, $4, $5, $6, $7, '[]' WHERE {_LOGGED}"
+        sql = f"""INSERT INTO skill_proposals
+        (id, name, status, revision, base, created, summary, contents, evaluations)
+        SELECT $2, $3, 'pending', 1, $4, $5, $6, $7, '[]' WHERE {_LOGGED}"""
         row = (new.id, new.name, new.base_sha256, new.created, to_json(new), to_json(contents))
         return await self._log(event, (has_room, (MAX_PENDING,)), (sql, row))
 
@@ -123,7 +125,7 @@ class SkillTables:
         self, event: SkillProposalChangedEvent, guard: Statement, *effects: Statement
     ) -> SkillProposalChangedEvent | None:
         """The event is added only if `guard` holds, and the effects, whose `$1` is its id, only with the event."""
-        sql = f"""INSERT INTO skill_events
+        sql = f"""INSERT INTO skill_events (sequence, id, proposal_id, event)
         SELECT (SELECT COALESCE(MAX(sequence), 0) + 1 FROM skill_events), $1, $2, $3 WHERE {guard[0]}
         RETURNING sequence"""
         _, logged, *_ = await self._db.run(

@@ -55,7 +55,7 @@ class Sqlite(Database):
             raise StoreError(f"cannot open the store {self.path}: {error}") from None
 
     def signal(self, topic: str, body: str = "") -> Written:
-        return self.write("INSERT INTO signals VALUES ($1, $2)", topic, body)
+        return self.write("INSERT INTO signals (topic, body) VALUES ($1, $2)", topic, body)
 
     async def listen(self, on_signal: Callable[[str, str], None]) -> None:
         while True:

@@ -29,7 +29,7 @@ class StateTable:
         return {key: msgspec.json.decode(value, type=type) for key, value in rows}
 
     def set(self, scope: str, key: str, value: object, seconds: float | None = None) -> Written:
-        sql = """INSERT INTO state VALUES ($1, $2, $3, $4)
+        sql = """INSERT INTO state (scope, key, expires, value) VALUES ($1, $2, $3, $4)
         ON CONFLICT (scope, key) DO UPDATE SET expires = excluded.expires, value = excluded.value"""
         return self._db.write(
             sql, scope, key, None if seconds is None else time.time() + seconds, to_json(value)

@@ -46,7 +46,8 @@ class SubagentTable:
 
     def add(self, child: Child, sender: str, per_session: int, per_sender: int) -> Written:
         """Gives no row past a limit, or if the parent has just been stopped."""
-        sql = """INSERT INTO subagents SELECT $1, $2, $3, $4, $5, $6
+        sql = """INSERT INTO subagents (id, ancestors, requester_session, chat, sender, body)
+        SELECT $1, $2, $3, $4, $5, $6
         WHERE (SELECT count(*) FROM subagents WHERE requester_session = $3) < $7
         AND (SELECT count(*) FROM subagents WHERE sender = $5) < $8
         AND ($9 = '' OR EXISTS (SELECT 1 FROM subagents WHERE id = $9)) RETURNING 1"""

@@ -8,7 +8,7 @@ from .database import Database, Written
 from .values import time_of
 
 
-class Step(NamedTuple):
+class TraceStep(NamedTuple):
     at: float
     step: str
     who: str
@@ -20,14 +20,14 @@ class StoredTrace(NamedTuple):
     id: int
     conversation: str
     sender: str
-    steps: list[Step]
+    steps: list[TraceStep]
 
     @property
     def at(self) -> float:
         return time_of(self.id)
 
 
-_decode = Decoder(Step).decode_lines
+_decode = Decoder(TraceStep).decode_lines
 _encode = Encoder().encode_lines
 
 
@@ -36,7 +36,7 @@ class TraceTable:
         self._db = db
 
     def append(self, id: int, conversation: str, sender: str, steps: list[tuple[object, ...]]) -> Written:
-        sql = """INSERT INTO traces VALUES ($1, $2, $3, $4)
+        sql = """INSERT INTO traces (id, conversation, sender, steps) VALUES ($1, $2, $3, $4)
         ON CONFLICT (id) DO UPDATE SET steps = traces.steps || excluded.steps WHERE length(traces.steps) < 100000"""
         return self._db.write(sql, id, conversation, sender, _encode(steps).decode())
 
@@ -62,5 +62,5 @@ class TraceTable:
         ]
 
 
-def _time(step: Step) -> float:
+def _time(step: TraceStep) -> float:
     return step.at

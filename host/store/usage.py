@@ -28,7 +28,8 @@ class UsageTable:
         self._writer = writer
 
     def add(self, sender: str, model: str, usage: Usage) -> Written:
-        sql = f"""INSERT INTO usage VALUES ($1, $2, $3, $4, 1, $5, $6, $7), ('{EVERYONE}', $2, $3, $4, 1, $5, $6, $7)
+        sql = f"""INSERT INTO usage (sender, day, model, writer, calls, input, output, cache_read)
+        VALUES ($1, $2, $3, $4, 1, $5, $6, $7), ('{EVERYONE}', $2, $3, $4, 1, $5, $6, $7)
         ON CONFLICT (sender, day, model, writer) DO UPDATE SET calls = usage.calls + 1, input = usage.input + $5,
         output = usage.output + $6, cache_read = usage.cache_read + $7"""
         key = (sender, day_of(time.time()), model, self._writer)

@@ -11,7 +11,7 @@ from ..config import Config, parse_config
 from ..host import Host
 from ..operator import Operator
 from ..plugins.discovery import ENTRY_POINT_GROUP
-from ..store.traces import Step
+from ..store.traces import TraceStep
 from .custom import CustomPlatform
 from .model import SimulatedModel
 from .platform import SimulatedPlatform
@@ -192,7 +192,7 @@ class Bot:
                     call.wake()
                 return [call.guarded.timeout_ms for call in stuck]
 
-    async def trace(self, user: int | None = None) -> list[Step]:
+    async def trace(self, user: int | None = None) -> list[TraceStep]:
         """The steps of the latest message, or of this user's latest."""
         self.host.tracer.flush()
         return (await self.host.store.traces.find(1, sender=str(user or "")))[0].steps

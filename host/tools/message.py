@@ -44,7 +44,7 @@ async def message(
         except Refused as refusal:
             raise ToolError(f"{file} cannot be sent: {refusal}.") from None
     buttons = Presentation(tuple((_button(choice),) for choice in choices)) if choices else None
-    payload = ReplyPayload(text, media_urls=files, presentation=buttons, trusted_local_media=bool(local))
+    payload = ReplyPayload(text, media_urls=files, presentation=buttons)
     if target == here and exchange.may_stream:
         is_queued = exchange.dispatcher.send_tool_result(payload)
     else:

@@ -4,6 +4,7 @@ import errno
 import os
 from pathlib import Path
 
+from ...hooks.channel import Refused
 from ...hooks.tools import ToolError
 
 
@@ -23,3 +24,15 @@ def inside(workspace: Path, path: str | Path) -> Path:
     if not target.is_relative_to(root):
         raise ToolError(f"{path} is outside the workspace. Give a path relative to it.")
     return target
+
+
+def sendable_file(workspace: Path, path: str, *, is_trusted: bool = False) -> str:
+    """The absolute path of a file that may go to a chat. Raises `Refused` for any other."""
+    path = path.removeprefix("file://")
+    try:
+        file = workspace / path if is_trusted else inside(workspace, path)
+    except ToolError:
+        raise Refused("it names a local file outside the workspace") from None
+    if not file.is_file():
+        raise Refused("it names a file that does not exist")
+    return str(file)

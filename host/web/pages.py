@@ -10,7 +10,7 @@ from ...hooks.catalog import HOOKS
 from ..monitor import read_hosts
 from ..schedules.timetable import Timetable
 from ..skills import report
-from ..store.traces import Step, StoredTrace
+from ..store.traces import StoredTrace, TraceStep
 from ..store.usage import DailyUsage, day_of
 from .formats import diff_runs, tone
 from .visit import Context, NotFound, Visit
@@ -26,8 +26,8 @@ class Story(NamedTuple):
     """A trace, with what a reader looks for first."""
 
     trace: StoredTrace
-    ending: Step
-    fault: Step | None
+    ending: TraceStep
+    fault: TraceStep | None
     """What went wrong on the way, if the ending does not say."""
     start: float
     ms: float
@@ -72,7 +72,7 @@ def _by_day(rows: list[DailyUsage], days: int) -> list[Total]:
 def _checks(visit: Visit) -> set[str]:
     """The stages and guards in force. A held reply that owes another can go only if the operator waives it."""
     stages = {stage.name for account in visit.host.accounts for stage in account.stages()}
-    return stages.union(visit.host.checkpoint.guards())
+    return stages.union(visit.host.pipeline.guards())
 
 
 async def overview(visit: Visit) -> Context:
@@ -86,9 +86,9 @@ async def overview(visit: Visit) -> Context:
 
 
 async def pairing(visit: Visit) -> Context:
-    desk, access, wanted = visit.operator.pairing, visit.host.config.access, visit.text("find").casefold()
+    pairing, access, wanted = visit.operator.pairing, visit.host.config.access, visit.text("find").casefold()
     pending, members, audit = await asyncio.gather(
-        desk.pending(), desk.members(), visit.host.store.pairing.audit_log(ROWS)
+        pairing.pending(), pairing.members(), visit.host.store.pairing.audit_log(ROWS)
     )
     return {
         "pending": pending,

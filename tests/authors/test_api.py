@@ -22,7 +22,7 @@ from replylane.hooks import (
     ToolError,
     replace,
 )
-from replylane.hooks.pairing import PairingDesk
+from replylane.hooks.pairing import PairingApi
 from replylane.hooks.registration import PluginError
 from replylane.host.testing import OWNER, USER, Answer, call, until
 
@@ -95,7 +95,7 @@ async def test_the_implementation_matches_the_protocols(bot):
     for protocol, real in (
         (PluginApi, apis[0]),
         (PluginState, apis[0].state),
-        (PairingDesk, bot.host.pairing),
+        (PairingApi, bot.host.pairing),
     ):
         for name, declared in methods(protocol).items():
             assert hasattr(real, name)
@@ -103,7 +103,7 @@ async def test_the_implementation_matches_the_protocols(bot):
                 inspect.isfunction(declared) and declared.__name__ == name
             ):  # pyright checks the overloaded ones
                 assert shape(getattr(real, name)) == shape(declared)[1:], name
-    assert vars(apis[0].pairing).keys() == methods(PairingDesk).keys()
+    assert vars(apis[0].pairing).keys() == methods(PairingApi).keys()
 
 
 async def test_state_is_the_plugins_own_and_outlives_the_host(bot, probe):

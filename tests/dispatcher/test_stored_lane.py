@@ -9,12 +9,14 @@ import pytest
 from fuzzing import fuzzed
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from replylane.channels import BaseChannel
-from replylane.dispatcher import ReplyDispatcher, courier, preview
-from replylane.dispatcher.checkpoint import Checkpoint
-from replylane.dispatcher.outbox import Letter, Progress, Row
+from replylane.dispatcher import ReplyDispatcher, preview
+from replylane.dispatcher import sender as sender
+from replylane.dispatcher.outbox import OutboundMessage, OutboxItem, Progress
 from replylane.dispatcher.pacing import Pacer
+from replylane.dispatcher.pipeline import SendPipeline
 from replylane.dispatcher.secrets import Secrets
 from replylane.dispatcher.stored_lane import StoredLane
 from replylane.dispatcher.typing_indicator import show_typing
@@ -28,7 +30,7 @@ TO = Conversation("fake", "default", "1")
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_BACKOFF_SECONDS", 0)
+    monkeypatch.setattr(sender, "FIRST_BACKOFF_SECONDS", 0)
     for name in ("FIRST_BACKOFF_SECONDS", "FIRST_AFTER_SECONDS", "EVERY_SECONDS"):
         monkeypatch.setattr(preview, name, 0)
 
@@ -44,8 +46,12 @@ class Disk:
     def __init__(self):
         self.rows, self.accepted, self.pending, self.ids = {}, set(), [], itertools.count(1)
 
-    def new_row(self, queue, letter):
-        return Row(next(self.ids), queue, "queued", 1e12, Progress(), letter)
+    def new_item(self, queue, message, owes=()):
+        return OutboxItem(next(self.ids), queue, "queued", 1e12, Progress(), replace(message, owes=owes))
+
+    def update(self, row):
+        message = row.message
+        return self._write(lambda: row.id in self.rows and setattr(self.rows[row.id], "message", message))
 
     def save(self, row):
         saved = copy.deepcopy(row)
@@ -60,8 +66,8 @@ class Disk:
 
     def _insert(self, row):
         self.rows[row.id] = row
-        if row.letter.chunks is None and not row.letter.is_apology:
-            self.accepted.update(row.letter.payload.text.replace("raw", "ok").split())
+        if row.message.chunks is None and not row.message.is_apology:
+            self.accepted.update(row.message.payload.text.replace("raw", "ok").split())
 
     def _write(self, change):
         self.pending.append((change, written := asyncio.Future()))
@@ -137,12 +143,12 @@ async def stage(payload, info):
 
 
 async def play(idempotent_for, faults, steps):
-    disk, checkpoint = Disk(), Checkpoint(HookRunner(), Secrets())
-    platform = Platform(idempotent_for, faults, checkpoint.step(StageSpec("stage", stage, previews="filter")))
+    disk, pipeline = Disk(), SendPipeline(HookRunner(), Secrets())
+    platform = Platform(idempotent_for, faults, pipeline.step(StageSpec("stage", stage, previews="filter")))
     committing = asyncio.create_task(disk.commit_regularly())
 
     def start():
-        lane = StoredLane(TO.key, platform, disk, checkpoint, lambda: None)
+        lane = StoredLane(TO.key, platform, disk, pipeline, lambda: None)
         for _, row in sorted(disk.rows.items()):
             if row.state != "held":
                 lane.adopt(copy.deepcopy(row), None)
@@ -157,7 +163,7 @@ async def play(idempotent_for, faults, steps):
 
     lane = start()
     for number, (size, streams_for, then_wait, crashes) in enumerate(steps):
-        dispatcher = ReplyDispatcher(lane, checkpoint, TO, {})
+        dispatcher = ReplyDispatcher(lane, pipeline, TO, {})
         if streams_for:
             dispatcher.stream("raw.\n")
             await ticks(streams_for)
@@ -209,17 +215,17 @@ def test_nothing_is_lost_reordered_unchecked_or_repeated_unmarked(idempotent_for
 
 @pytest.fixture
 async def parts():
-    disk, checkpoint = Disk(), Checkpoint(HookRunner(), Secrets())
-    platform = Platform(60, [], checkpoint.step(StageSpec("stage", stage, previews="filter")))
+    disk, pipeline = Disk(), SendPipeline(HookRunner(), Secrets())
+    platform = Platform(60, [], pipeline.step(StageSpec("stage", stage, previews="filter")))
     committing = asyncio.create_task(disk.commit_regularly())
-    lane = StoredLane(TO.key, platform, disk, checkpoint, lambda: None)
-    yield disk, platform, lane, ReplyDispatcher(lane, checkpoint, TO, {})
+    lane = StoredLane(TO.key, platform, disk, pipeline, lambda: None)
+    yield disk, platform, lane, ReplyDispatcher(lane, pipeline, TO, {})
     lane.close()
     committing.cancel()
 
 
 def cleared(disk, *words):
-    return disk.new_row(TO.key, Letter(TO, ReplyPayload(), chunks=tuple(map(Chunk, words))))
+    return disk.new_item(TO.key, OutboundMessage(TO, ReplyPayload(), chunks=tuple(map(Chunk, words))))
 
 
 async def test_no_reply_takes_the_place_of_a_preview_from_before_a_crash(parts):

@@ -9,7 +9,7 @@ import pytest
 from brisk import drained
 
 from replylane.channels.telegram import TelegramChannel
-from replylane.dispatcher.outbox import Letter
+from replylane.dispatcher.outbox import OutboundMessage
 from replylane.hooks import ApprovalRequest, Conversation, InboundMessage, ReplyPayload, Sender
 from replylane.host import ConfigError, parse_config
 from replylane.host.flow.exchange import FAILED, SET_ASIDE
@@ -81,7 +81,7 @@ async def test_an_account_that_a_reload_removes_and_puts_back_answers(bot, go):
 async def test_what_waits_a_day_for_a_missing_account_is_held(bot):
     await bot.start()
     store, gone = bot.host.store, Conversation("telegram", "gone", "5")
-    row = store.outbox.new_row(gone.key, Letter(gone, ReplyPayload("late")))
+    row = store.outbox.new_item(gone.key, OutboundMessage(gone, ReplyPayload("late")))
     row.since = time.time() - 2 * 86400
     store.outbox.save(row)
     await bot.host.conversations.enqueue(Job(1, gone.key, InboundMessage(gone, Sender("5"), "1", "1", "hi")))

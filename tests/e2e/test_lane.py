@@ -5,7 +5,7 @@ import pytest
 from brisk import GROUPS, brisk, drained, held  # noqa: F401
 
 from replylane.channels.discord import DiscordChannel
-from replylane.dispatcher import courier
+from replylane.dispatcher import sender as sender
 from replylane.dispatcher.stored_lane import IN_DOUBT, UNDELIVERED
 from replylane.hooks.channel import REPEAT_MARK
 from replylane.hooks.messages import Conversation
@@ -70,7 +70,7 @@ async def test_an_outage_is_outlasted_across_a_restart_with_no_second_turn(bot, 
 
 
 async def test_after_a_day_of_failures_a_reply_is_held_and_a_retry_delivers_it(bot, monkeypatch):
-    monkeypatch.setattr(courier, "RETRY_FOR_SECONDS", 0)
+    monkeypatch.setattr(sender, "RETRY_FOR_SECONDS", 0)
     await bot.start()
     bot.chat.fail(5, "unavailable")
     assert await bot.ask("hello") == [UNDELIVERED]
@@ -90,7 +90,7 @@ async def test_an_uncertain_chunk_repeats_no_other_and_the_rest_still_go(bot, ea
 
 
 async def test_a_send_that_times_out_is_uncertain_and_keeps_its_styles(bot, monkeypatch):
-    monkeypatch.setattr(courier, "DELIVER_SECONDS", 0.5)
+    monkeypatch.setattr(sender, "DELIVER_SECONDS", 0.5)
     await bot.start(channel={"streaming": False})
     bot.chat.fail(5, "hang")
     bot.say("**bold**")
@@ -120,7 +120,7 @@ async def test_once_its_nonce_is_old_history_decides_even_among_equal_chunks(
     bot, each_platform, monkeypatch, fault
 ):
     monkeypatch.setattr(DiscordChannel, "idempotent_for", 0.001)
-    monkeypatch.setattr(courier, "FIRST_BACKOFF_SECONDS", 60)
+    monkeypatch.setattr(sender, "FIRST_BACKOFF_SECONDS", 60)
     bot.discord.nonce_lifetime = 0
     await bot.start(channel={"streaming": False})
     bot.chat.fail(5, None, None, fault)

@@ -7,7 +7,7 @@ import pytest
 from brisk import GROUPS, brisk, drained  # noqa: F401
 
 from replylane.dispatcher import preview
-from replylane.dispatcher.outbox import Letter
+from replylane.dispatcher.outbox import OutboundMessage
 from replylane.hooks.messages import Conversation, ReplyPayload
 from replylane.hooks.registration import build_registration
 from replylane.host.store import Store, database_for
@@ -200,7 +200,7 @@ async def test_a_preview_left_by_a_restart_is_not_edited_into_a_later_reply(bot,
     await bot.stop()
     async with Store(database_for(bot.config())) as store:
         to = Conversation(each_platform, "default", str(group))
-        await store.outbox.save(store.outbox.new_row(to.key, Letter(to, ReplyPayload("Later."))))
+        await store.outbox.save(store.outbox.new_item(to.key, OutboundMessage(to, ReplyPayload("Later."))))
     bot.model.reply("Afresh.")
     await bot.start()
     await bot.chat.wait_for(group, "Afresh.")

@@ -8,7 +8,7 @@ import pytest
 from replylane.hooks import PairingError, Person
 from replylane.host.store import StoreError
 from replylane.host.testing import Upload, until
-from replylane.pairing import desk
+from replylane.pairing import service as service
 
 PAIRING = {"dm_policy": "pairing"}
 
@@ -67,7 +67,7 @@ async def test_twenty_messages_from_a_stranger_cost_one_notice_and_no_model_call
 
 @pytest.mark.parametrize("bot_platforms", [("telegram", "discord")])
 async def test_a_full_account_spares_others_and_frees_up_with_time(bot, monkeypatch):
-    monkeypatch.setattr(desk, "MAX_PENDING", 2)
+    monkeypatch.setattr(service, "MAX_PENDING", 2)
     await bot.start(channel=PAIRING)
     await apply(bot, 5), await apply(bot, 6)
     assert await bot.ask("me too", 7) == []

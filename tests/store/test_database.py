@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from replylane.dispatcher.outbox import Letter
+from replylane.dispatcher.outbox import OutboundMessage
 from replylane.hooks import ChatMessage, Conversation, InboundMessage, ReplyPayload, Sender, Usage
 from replylane.host import parse_config
 from replylane.host.config.schema import RetentionSettings
@@ -107,7 +107,9 @@ async def test_retention_deletes_what_is_old_and_never_what_is_still_owed(store)
     for each in (done, waiting):
         store.inbox.add(each)
     store.inbox.finish(done)
-    held, queued = (store.outbox.new_row(CHAT.key, Letter(CHAT, ReplyPayload("x"))) for _ in range(2))
+    held, queued = (
+        store.outbox.new_item(CHAT.key, OutboundMessage(CHAT, ReplyPayload("x"))) for _ in range(2)
+    )
     held.state = "held"
     for row in (held, queued):
         store.outbox.save(row)

@@ -5,7 +5,7 @@ from replylane.host.schedules.timetable import Timetable
 from replylane.host.testing import Answer, call
 from replylane.host.web import formats, pages
 from replylane.host.web.actions import ACTIONS
-from replylane.pairing import desk
+from replylane.pairing import service as desk
 
 PAIRING = {"dm_policy": "pairing"}
 

@@ -32,7 +32,7 @@ def _name_of(message: InboundMessage) -> str | None:
     return "".join(character for character in name if character.isprintable())[:100] or None
 
 
-class Desk:
+class PairingService:
     def __init__(
         self,
         store: PairingStore,

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Callable
 
@@ -11,8 +10,9 @@ from msgspec.structs import replace
 from ..hooks.channel import REPEAT_MARK, ChatMoved, Chunk, NotSent, Refused
 from ..hooks.messages import Conversation, is_url
 from ..hooks.tracing import note
+from .backoff import backoff_seconds
 from .lane import DELIVER_SECONDS
-from .outbox import Outbox, Row
+from .outbox import Outbox, OutboxItem
 from .route import Route
 
 log = logging.getLogger("replylane.lane")
@@ -27,8 +27,8 @@ class Doubtful(Exception):
     """Two sends of a chunk may each have worked, and the platform cannot tell us. There is no third."""
 
 
-class Courier:
-    def __init__(self, route: Route, outbox: Outbox, row: Row, on_delay: Callable[[], None]) -> None:
+class ChunkSender:
+    def __init__(self, route: Route, outbox: Outbox, row: OutboxItem, on_delay: Callable[[], None]) -> None:
         self._route = route
         self._outbox = outbox
         self._row = row
@@ -39,13 +39,13 @@ class Courier:
     async def deliver(self, chunk: Chunk) -> str:
         """Send the row's next chunk, and give its message id. Raises `Refused` or `Doubtful`."""
         route, progress = self._route, self._progress
-        label = f"chunk {progress.sent + 1} of {len(self._row.letter.chunks or ())}"
+        label = f"chunk {progress.sent + 1} of {len(self._row.message.chunks or ())}"
         while True:
             if progress.in_flight:
                 progress.in_flight, progress.doubts = False, progress.doubts + 1
             if progress.doubts > 1 and not route.channel.idempotent_for:
                 raise Doubtful
-            to = route.address(self._row.letter.to)
+            to = route.address(self._row.message.to)
             turn, began = await self._wait_turn(to), time.perf_counter()
             try:
                 message_id = await self._attempt(to, chunk)
@@ -86,21 +86,23 @@ class Courier:
         await self._outbox.save_progress(self._row)
         self._on_delay()
         if not retry_after:
-            backoff = min(LONGEST_BACKOFF_SECONDS, FIRST_BACKOFF_SECONDS * 2 ** min(self._failures, 10))
             self._failures += 1
-            await asyncio.sleep(backoff * random.uniform(0.7, 1))
+            await asyncio.sleep(
+                backoff_seconds(self._failures, FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS)
+            )
 
     async def _attempt(self, to: Conversation, chunk: Chunk) -> str:
         route, progress = self._route, self._progress
         await route.ready()
         # A chat that has moved numbers its messages anew, so the old numbers would name other messages.
-        if to.chat_id != self._row.letter.to.chat_id:
+        if to.chat_id != self._row.message.to.chat_id:
             chunk = replace(chunk, reply_to_id=None)
         chat_id, preview_id = progress.replaces or (None, "")
         if chat_id == to.chat_id and await self._replace_preview(to, chunk, preview_id):
             return preview_id
         if chunk.media and not is_url(chunk.media):  # it may have become a link to elsewhere while it waited
-            chunk = replace(chunk, media=route.local_file(chunk.media))
+            is_trusted = self._row.message.payload.trusted_local_media
+            chunk = replace(chunk, media=route.local_file(chunk.media, is_trusted=is_trusted))
         if progress.doubts and not route.channel.idempotent_for:
             chunk = replace(chunk, text=chunk.text + REPEAT_MARK)
         elif progress.doubts and time.time() - progress.first_tried > route.channel.idempotent_for:

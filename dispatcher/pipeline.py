@@ -16,7 +16,7 @@ from ..hooks.registration import Registration
 from ..hooks.runner import HookFailed, HookRunner
 from ..hooks.tracing import note
 from .normalize import clean
-from .outbox import Letter
+from .outbox import OutboundMessage
 from .payloads import as_payload
 from .secrets import Secrets
 
@@ -32,7 +32,7 @@ class Withheld(Exception):
         self.cause = cause
 
 
-class Step:
+class BudgetedStage:
     """A stage, checked and ready to run under its budget."""
 
     def __init__(self, spec: StageSpec, hooks: HookRunner, plugin_id: str | None) -> None:
@@ -55,6 +55,8 @@ class Step:
         try:
             returned = await self.guarded.call(isolate(payload), info)
             result = returned if returned is None or returned is payload else as_payload(returned)
+            if result and result.trusted_local_media and not _is_trusted_like(payload, result):
+                result = replace(result, trusted_local_media=False)
             outcome = "cancelled" if result is None else "ok" if result == payload else "changed"
             return result
         except Exception as error:
@@ -65,24 +67,29 @@ class Step:
                 note("before_deliver", self.name, outcome, (time.perf_counter() - began) * 1000)
 
 
+def _is_trusted_like(before: ReplyPayload, after: ReplyPayload) -> bool:
+    """A stage often takes a path from the model's text, so like a hook it cannot vouch for a file."""
+    return before.trusted_local_media and before.media == after.media
+
+
 def _filters_previews(handler: Registration) -> bool:
     return handler.previews == "filter"
 
 
-class Checkpoint:
+class SendPipeline:
     def __init__(self, hooks: HookRunner, secrets: Secrets) -> None:
         self.secrets = secrets
         self._hooks = hooks
 
-    def step(self, spec: StageSpec, plugin_id: str | None = None) -> Step:
-        return Step(spec, self._hooks, plugin_id)
+    def step(self, spec: StageSpec, plugin_id: str | None = None) -> BudgetedStage:
+        return BudgetedStage(spec, self._hooks, plugin_id)
 
     @property
     def has_handlers(self) -> bool:
         """Whether any hook will be given a reply's `Origin`."""
         return bool(self._send_handlers()) or self._hooks.has(catalog.MESSAGE_SENT)
 
-    def owed(self, stages: Sequence[Step]) -> tuple[str, ...]:
+    def owed(self, stages: Sequence[BudgetedStage]) -> tuple[str, ...]:
         """What a raw row names, so that it is held if one of them is gone after a restart."""
         return (*(step.name for step in stages), *self.guards())
 
@@ -90,46 +97,46 @@ class Checkpoint:
         """The send hooks that a stored payload may not go without."""
         return [f"{each.hook.name} of {each.plugin_id}" for each in self._send_handlers() if each.fail_closed]
 
-    def preview_rule(self, stages: Sequence[Step]) -> Literal["off", "filtered", "plain"]:
+    def preview_rule(self, stages: Sequence[BudgetedStage]) -> Literal["off", "filtered", "plain"]:
         choices = {each.previews for each in (*stages, *self._send_handlers())}
         return "off" if None in choices else "filtered" if "filter" in choices else "plain"
 
     async def clear(
-        self, letter: Letter, stages: Sequence[Step], *, is_preview: bool = False
+        self, message: OutboundMessage, stages: Sequence[BudgetedStage], *, is_preview: bool = False
     ) -> ReplyPayload | None:
         """The payload as it may be sent, or `None` if it was cancelled or emptied. Raises `Withheld`."""
         if not stages and not self._send_handlers():
-            return letter.payload
-        sending_plugins.set(letter.origin.plugins)
-        payload, info = letter.payload, ReplyInfo(letter.kind, is_preview, letter.to)
+            return message.payload
+        sending_plugins.set(message.origin.plugins)
+        payload, info = message.payload, ReplyInfo(message.kind, is_preview, message.to)
         for step in stages:
             if payload and (not is_preview or step.previews == "filter"):
                 payload = _shown(await step.apply(payload, info))
         try:
-            payload = payload and _shown(await self._run_payload_hook(letter, payload, is_preview))
-            payload = payload and _shown(await self._run_text_hook(letter, payload, is_preview))
+            payload = payload and _shown(await self._run_payload_hook(message, payload, is_preview))
+            payload = payload and _shown(await self._run_text_hook(message, payload, is_preview))
         except HookFailed as failure:
             raise Withheld(str(failure), failure) from None
         return payload and self.secrets.mask_payload(payload)
 
     def report(
         self,
-        letter: Letter,
+        message: OutboundMessage,
         payload: ReplyPayload,
         *,
         error: str | None = None,
         message_id: str | None = None,
     ) -> None:
         if self._hooks.has(catalog.MESSAGE_SENT):
-            sending_plugins.set(letter.origin.plugins)
+            sending_plugins.set(message.origin.plugins)
             event = events.MessageSentEvent(
-                to=letter.to.chat_id,
+                to=message.to.chat_id,
                 content=payload.text or "",
                 success=error is None,
                 error=error and self.secrets.mask(error),
                 message_id=message_id,
             )
-            self._hooks.emit(catalog.MESSAGE_SENT, event, _context(letter))
+            self._hooks.emit(catalog.MESSAGE_SENT, event, _context(message))
 
     def _send_handlers(self) -> list[Registration]:
         hooks = self._hooks
@@ -138,38 +145,38 @@ class Checkpoint:
         return hooks.handlers(catalog.REPLY_PAYLOAD_SENDING) + hooks.handlers(catalog.MESSAGE_SENDING)
 
     async def _run_payload_hook(
-        self, letter: Letter, payload: ReplyPayload, is_preview: bool
+        self, message: OutboundMessage, payload: ReplyPayload, is_preview: bool
     ) -> ReplyPayload | None:
         if not self._hooks.has(catalog.REPLY_PAYLOAD_SENDING):
             return payload
         event = events.ReplyPayloadSendingEvent(
             payload=payload,
-            kind=letter.kind,
-            channel=letter.to.channel,
-            session_key=letter.origin.session_key,
-            run_id=letter.origin.run_id,
-            usage_state=letter.origin.usage,
+            kind=message.kind,
+            channel=message.to.channel,
+            session_key=message.origin.session_key,
+            run_id=message.origin.run_id,
+            usage_state=message.origin.usage,
             is_preview=is_preview,
         )
         where = _filters_previews if is_preview else None
-        result = await self._hooks.run(catalog.REPLY_PAYLOAD_SENDING, event, _context(letter), where=where)
+        result = await self._hooks.run(catalog.REPLY_PAYLOAD_SENDING, event, _context(message), where=where)
         return payload if result is None else None if result.cancel else result.payload or payload
 
     async def _run_text_hook(
-        self, letter: Letter, payload: ReplyPayload, is_preview: bool
+        self, message: OutboundMessage, payload: ReplyPayload, is_preview: bool
     ) -> ReplyPayload | None:
         if not self._hooks.has(catalog.MESSAGE_SENDING):
             return payload
         event = events.MessageSendingEvent(
-            to=letter.to.chat_id,
+            to=message.to.chat_id,
             content=payload.text or "",
             reply_to_id=payload.reply_to_id,
-            thread_id=letter.to.thread_id,
-            metadata={"kind": letter.kind, "media_urls": list(payload.media), "is_error": payload.is_error},
+            thread_id=message.to.thread_id,
+            metadata={"kind": message.kind, "media_urls": list(payload.media), "is_error": payload.is_error},
             is_preview=is_preview,
         )
         where = _filters_previews if is_preview else None
-        result = await self._hooks.run(catalog.MESSAGE_SENDING, event, _context(letter), where=where)
+        result = await self._hooks.run(catalog.MESSAGE_SENDING, event, _context(message), where=where)
         if result is None or not (result.cancel or result.content is not None):
             return payload
         return None if result.cancel else replace(payload, text=result.content)
@@ -181,8 +188,8 @@ def _shown(payload: ReplyPayload | None) -> ReplyPayload | None:
     return cleaned.payload if cleaned and not cleaned.skip else None
 
 
-def _context(letter: Letter) -> events.MessageContext:
-    to, origin = letter.to, letter.origin
+def _context(message: OutboundMessage) -> events.MessageContext:
+    to, origin = message.to, message.origin
     return events.MessageContext(
         channel_id=to.channel,
         account_id=to.account_id,
