@@ -20,7 +20,7 @@ from replylane.hooks.messages import Conversation, ReplyPayload
 from replylane.hooks.models import ChatMessage
 from replylane.hooks.pairing import Member, PairingRequest, Person
 from replylane.host.config import parse_config
-from replylane.host.schedules.timetable import Timetable
+from replylane.host.features.schedules.manager import JobManager
 from replylane.host.store import Store, database_for
 from replylane.host.store.sessions import Session
 from replylane.host.store.usage import day_of
@@ -123,8 +123,10 @@ async def measure(folder, messages):
         tree = bot.tree(http={"token": TOKEN})
         config = parse_config(tree, folder)
         async with Store(database_for(config)) as store:
-            timetable = Timetable(store, config)
-            await asyncio.gather(*(timetable.add(f"Job {n}", every="7d") for n in range(messages // 1000)))
+            timetable = JobManager(store, config)
+            await asyncio.gather(
+                *(timetable.add(f"InboxItem {n}", every="7d") for n in range(messages // 1000))
+            )
         trace, figures = fill(config.state_dir / "replylane.db", messages), {}
         async with HostProcess(folder, tree) as host:
             await until(lambda: "is receiving" in host.log)

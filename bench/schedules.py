@@ -6,7 +6,7 @@ import time
 
 import uvloop
 
-from replylane.host.schedules.timetable import Timetable
+from replylane.host.features.schedules.manager import JobManager
 from replylane.host.store import Store, database_for
 from replylane.host.testing import until
 
@@ -21,7 +21,7 @@ MOST_MB = 10
 async def add_jobs(stage, count, **times):
     config = stage.kit.config()
     async with Store(database_for(config)) as store:
-        timetable = Timetable(store, config)
+        timetable = JobManager(store, config)
         prompt = "Look at the day ahead and tell me what matters. " * 5
         await asyncio.gather(*(timetable.add(prompt, creator=str(10**6 + n), **times) for n in range(count)))
 

@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 from playwright.async_api import async_playwright
 
-from replylane.host.schedules.timetable import Timetable
+from replylane.host.features.schedules.manager import JobManager
 from replylane.host.store.usage import day_of
 from replylane.host.testing import Answer, Bot, call
 
@@ -75,7 +75,7 @@ async def populate(bot):
         await host.store.db.write(
             "INSERT INTO usage VALUES ('', $1, 'example-small', 0, $2, $3, $4, $3 / 2)", *row
         )
-    timetable, workshop = Timetable(host.store, host.config), host.skills.workshop
+    timetable, workshop = JobManager(host.store, host.config), host.skills.workshop
     await timetable.add(
         "Send me the weather and my agenda.",
         cron="0 8 * * 1-5",

@@ -4,7 +4,7 @@ import pytest
 
 from replylane.dispatcher import preview
 from replylane.dispatcher import sender as sender
-from replylane.host.flow import intake
+from replylane.host.inbound import intake
 from replylane.host.testing import until
 
 GROUPS = {"group_policy": "open"}

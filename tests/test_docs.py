@@ -20,8 +20,7 @@ from pages import FENCE, ROOT, blocks, file_name, save_files
 
 from replylane.hooks import PluginApi
 from replylane.host import load_config
-from replylane.host.accounts import BUILT_IN, plan_accounts
-from replylane.host.plugins.registry import Registry
+from replylane.host.inbound.accounts.plans import BUILT_IN, plan_accounts
 
 PAGES = sorted(
     str(page.relative_to(ROOT))
@@ -92,7 +91,7 @@ def test_toml_is_valid_config(block, tmp_path):
     for number, (key, account) in enumerate(ours.items()):
         if key[0] != "terminal":
             account.settings.model_extra.setdefault("token", f"{number}7654321:{'b' * 35}")
-    plan_accounts(replace(config, accounts=ours), Registry())
+    plan_accounts(replace(config, accounts=ours), {})
 
 
 def prose(page):

@@ -6,17 +6,19 @@ import logging
 import secrets
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
-from ...hooks.budget import Budgeted
+from ...hooks.budget import Budgeted, Budgets
 from ...hooks.events import ApprovalDecision, ApprovalRequest, ApprovalResolution
 from ...hooks.merge import MAX_APPROVAL_MS
 from ...hooks.messages import Button, Conversation, Presentation, ReplyPayload
 from ...hooks.tracing import note
-
-if TYPE_CHECKING:
-    from ..flow.exchange import Exchange
-    from ..host import Host
+from ...pairing import PairingService
+from ..runtime.signals import Signals
+from ..runtime.tasks import Tasks
+from ..store import Store
+from .ports import Directory, Poster
+from .request import TurnRequest
 
 log = logging.getLogger("replylane.agent")
 
@@ -43,29 +45,48 @@ class _Question(NamedTuple):
 
 
 class Approvals:
-    def __init__(self, host: "Host") -> None:
-        self._host = host
+    def __init__(
+        self,
+        store: Store,
+        signals: Signals,
+        budgets: Budgets,
+        tasks: Tasks,
+        pairing: PairingService,
+        directory: Directory,
+        poster: Poster,
+        *,
+        is_shared: bool,
+    ) -> None:
+        self._store = store
+        self._budgets = budgets
+        self._tasks = tasks
+        self._pairing = pairing
+        self._directory = directory
+        self._poster = poster
+        self._is_shared = is_shared
+        signals.on(ANSWER_SIGNAL, self._hear_answer)
+        signals.on(TAKEN_SIGNAL, self._hear_taken)
         self._open: dict[str, _Question] = {}
         self._relayed: dict[str, asyncio.Event] = {}
         """By ticket: the answers that another host has yet to confirm."""
 
-    async def places_for(self, exchange: "Exchange") -> list[Conversation]:
+    async def places_for(self, request: TurnRequest) -> list[Conversation]:
         """The chat itself if an owner can be there, and the owners' own chats if someone else asked."""
-        here = exchange.message.conversation
-        if exchange.job.is_owner:
+        here = request.message.conversation
+        if request.is_owner:
             return [here]
         places: list[Conversation] = []
-        for owner in await self._host.pairing.owners():
+        for owner in await self._pairing.owners():
             try:
-                places.append(await self._host.accounts.direct_chat(owner))
+                places.append(await self._directory.direct_chat(owner))
             except Exception as error:
                 log.warning(
                     "cannot ask the owner %s for approval: %s", owner.key, str(error) or type(error).__name__
                 )
-        if places and exchange.message.is_group:
+        if places and request.message.is_group:
             return [here, *places]
         if places:
-            self._host.conversations.post(here, "I have asked an owner to approve this.", kind="tool")
+            self._poster.post(here, "I have asked an owner to approve this.", kind="tool")
         return places
 
     async def ask(self, places: Sequence[Conversation], request: ApprovalRequest) -> ApprovalResolution:
@@ -77,11 +98,15 @@ class Approvals:
         finally:
             note("approval", request.plugin_id or "", resolution, (time.perf_counter() - began) * 1000)
             if request.on_resolution:
-                label, budgets = f"plugin {request.plugin_id}: on_resolution", self._host.hooks.budgets
+                label = f"plugin {request.plugin_id}: on_resolution"
                 callback = Budgeted(
-                    request.on_resolution, label, CALLBACK_MS, owner=budgets, plugin_id=request.plugin_id
+                    request.on_resolution,
+                    label,
+                    CALLBACK_MS,
+                    owner=self._budgets,
+                    plugin_id=request.plugin_id,
                 )
-                self._host.tasks.spawn(callback.call(resolution), label)
+                self._tasks.spawn(callback.call(resolution), label)
         return resolution
 
     async def answer(self, words: str) -> str:
@@ -99,28 +124,27 @@ class Approvals:
     async def _wait_for_answer(
         self, places: Sequence[Conversation], request: ApprovalRequest
     ) -> ApprovalResolution:
-        host, id = self._host, secrets.token_hex(4)
+        id = secrets.token_hex(4)
         choices = request.allowed_decisions or tuple(LABELS)
         seconds = min(request.timeout_ms, MAX_APPROVAL_MS) / 1000
         question = self._open[id] = _Question(choices, asyncio.get_running_loop().create_future())
         try:
-            if host.cluster.is_shared:
-                host.signals[ANSWER_SIGNAL] = self._hear_answer
-                host.store.state.set(SCOPE, id, choices, seconds)
+            if self._is_shared:
+                self._store.state.set(SCOPE, id, choices, seconds)
             for place in places:
-                host.conversations.post(place, _as_message(id, request, choices), kind="tool")
+                self._poster.post(place, _as_message(id, request, choices), kind="tool")
             await asyncio.wait([question.answer], timeout=seconds)
             return question.answer.result() if question.answer.done() else "timeout"
         finally:
             del self._open[id]
-            if host.cluster.is_shared:
-                host.store.state.delete(SCOPE, id)
+            if self._is_shared:
+                self._store.state.delete(SCOPE, id)
 
     async def _choices_of(self, id: str) -> Choices | None:
         if question := self._open.get(id):
             return question.choices
-        if self._host.cluster.is_shared and id.isalnum():
-            return await self._host.store.state.get(SCOPE, id, Choices)
+        if self._is_shared and id.isalnum():
+            return await self._store.state.get(SCOPE, id, Choices)
         return None
 
     def _take(self, id: str, decision: ApprovalDecision) -> bool:
@@ -134,9 +158,8 @@ class Approvals:
         """A killed host leaves its questions in the store, so only its word shows that it took the answer."""
         ticket = secrets.token_hex(8)
         taken = self._relayed[ticket] = asyncio.Event()
-        self._host.signals[TAKEN_SIGNAL] = self._hear_taken
         try:
-            await self._host.store.db.signal(ANSWER_SIGNAL, f"{id} {decision} {ticket}")
+            await self._store.db.signal(ANSWER_SIGNAL, f"{id} {decision} {ticket}")
             return await asyncio.wait_for(taken.wait(), RELAY_SECONDS)
         except TimeoutError:
             return False
@@ -146,7 +169,7 @@ class Approvals:
     def _hear_answer(self, body: str) -> None:
         id, decision, ticket = body.split()
         if self._take(id, cast(ApprovalDecision, decision)):
-            self._host.store.db.signal(TAKEN_SIGNAL, ticket)
+            self._store.db.signal(TAKEN_SIGNAL, ticket)
 
     def _hear_taken(self, ticket: str) -> None:
         if taken := self._relayed.get(ticket):

@@ -9,7 +9,8 @@ from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, Mo
 from ...hooks.tracing import note
 from .model_calls import call_model
 from .prompt import Prompt
-from .state import Notice, TurnState, Unacceptable
+from .request import InputRefused, TurnFailed
+from .state import TurnState
 from .window import Window
 
 OVERFLOW_TRIES = 3
@@ -31,18 +32,18 @@ class Attempts:
         self._turn = turn
         self._prompt = prompt
         self._window = window
-        self._fallbacks = turn.host.models.fallbacks_of(turn.model)
+        self._fallbacks = turn.models.fallbacks_of(turn.model)
         self._answers: list[ChatMessage] | None = None
         """What the model has said in the open attempt, if there is one."""
         self._calls_before = 0
         rewriters = [
-            *turn.host.hooks.handlers(catalog.TRANSFORM_LLM_OUTPUT),
-            *turn.host.hooks.handlers(catalog.BEFORE_AGENT_FINALIZE),
+            *turn.hooks.handlers(catalog.TRANSFORM_LLM_OUTPUT),
+            *turn.hooks.handlers(catalog.BEFORE_AGENT_FINALIZE),
         ]
-        self._streams = turn.exchange.may_stream and all(each.previews == "ignore" for each in rewriters)
+        self._streams = turn.request.shows_progress and all(each.previews == "ignore" for each in rewriters)
 
     async def next_reply(self, after_prompt: Sequence[ChatMessage]) -> ModelReply:
-        """`after_prompt` is what this turn has added since the user's message. Raises `Notice`."""
+        """`after_prompt` is what this turn has added since the user's message. Raises `TurnFailed`."""
         turn, overflows = self._turn, 0
         while True:
             current = [self._prompt.message, *after_prompt]
@@ -59,8 +60,8 @@ class Attempts:
                     continue
                 self.end()
                 if not self._fallbacks:
-                    ending = Unacceptable if error.kind in ("rejected", "overflow") else Notice
-                    raise ending(_APOLOGIES[error.kind], f"the model failed: {error.kind}") from None
+                    ending = InputRefused if error.kind in ("rejected", "overflow") else TurnFailed
+                    raise ending("model", _APOLOGIES[error.kind], f"the model failed: {error.kind}") from None
                 turn.use(self._fallbacks.pop(0))
                 note("model", turn.model.label, "falling back to this one")
 
@@ -113,7 +114,7 @@ class Attempts:
     def _ids(self) -> dict[str, str]:
         turn, settings = self._turn, self._turn.model.settings
         return {
-            "run_id": turn.exchange.run_id,
+            "run_id": turn.request.run_id,
             "session_id": turn.session.id,
             "provider": settings.provider,
             "model": settings.name,

@@ -8,7 +8,8 @@ from ...dispatcher.visible import without_reasoning
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, ModelError, ModelRequest, Usage
 from ...hooks.tracing import note
-from .history import shorten, size_of, start_of_count, start_of_last, tokens_in
+from ..runtime.text import shorten, tokens_in
+from .history import size_of, start_of_count, start_of_last
 from .model_calls import call_model, transform_input
 from .state import TurnState
 
@@ -60,7 +61,7 @@ async def compact(
     )
     count = plan.keep_last
     cut = start_of_last(history, keep_tokens) if count is None else start_of_count(history, count)
-    hooks = turn.host.hooks
+    hooks = turn.hooks
     event = events.BeforeCompactionEvent(
         message_count=len(history), compacting_count=cut, token_count=size, messages=tuple(history)
     )
@@ -72,13 +73,13 @@ async def compact(
         summary = plan.summary or await _summarize(turn, old, wishes, budget)
     is_summarized = not cut or summary is not None
     if is_summarized:
-        session.summary = summary and turn.host.secrets.mask(summary)
+        session.summary = summary and turn.secrets.mask(summary)
     elif not may_trim:
         return result
-    elif turn.exchange.may_stream:
-        turn.exchange.dispatcher.send_tool_result(TRIMMED)
+    elif turn.request.shows_progress:
+        turn.chat.dispatcher.send_tool_result(TRIMMED)
     session.window_start, turn.history = session.window_start + cut, history[cut:]
-    await turn.host.store.sessions.save(session)
+    await turn.store.sessions.save(session)
     note("compaction", "", f"{'summarized' if is_summarized else 'trimmed'} {cut} messages")
     if is_summarized:
         done = events.AfterCompactionEvent(

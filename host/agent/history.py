@@ -5,17 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from ...hooks.models import ChatMessage, ToolCall
+from ..runtime.text import shorten, tokens_in
 
-BYTES_PER_TOKEN = 3  # on the safe side for English, about right for code and CJK
 IMAGE_TOKENS = 1000
 NO_RESULT = "This call was cut off before it gave a result. It may or may not have taken effect."
 NOT_RUN = "Not run: the user sent a new message first."
 WITHDRAWN = "This call ran, but its result is left out: the model's provider refused it."
 STAND_INS = (NO_RESULT, NOT_RUN, WITHDRAWN)
-
-
-def tokens_in(text: str) -> int:
-    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // BYTES_PER_TOKEN
 
 
 def size_of(messages: Iterable[ChatMessage]) -> int:
@@ -80,13 +76,6 @@ def start_of_count(messages: Sequence[ChatMessage], count: int) -> int:
     while 0 < start < len(messages) and messages[start].role == "tool":
         start -= 1
     return start
-
-
-def shorten(text: str, characters: int) -> str:
-    if len(text) <= characters:
-        return text
-    half = max(1, characters // 2)
-    return f"{text[:half]}\n[… {len(text) - 2 * half} characters left out …]\n{text[-half:]}"
 
 
 def fit(history: Sequence[ChatMessage], turn: Sequence[ChatMessage], tokens: int) -> list[ChatMessage]:

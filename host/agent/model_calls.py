@@ -13,9 +13,11 @@ import tenacity
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
+from ..runtime.text import tokens_in
 from ..store.usage import EVERYONE
-from .history import size_of, tokens_in
-from .state import Notice, TurnState
+from .history import size_of
+from .request import TurnFailed
+from .state import TurnState
 
 log = logging.getLogger("replylane.agent")
 
@@ -53,7 +55,7 @@ async def transform_input(turn: TurnState, messages: tuple[ChatMessage, ...]) ->
 async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = False) -> ModelReply:
     """Raises `ModelError` once the retries are used up."""
     await _check_caps(turn)
-    dispatcher = turn.exchange.dispatcher
+    dispatcher = turn.chat.dispatcher
     stop = tenacity.stop_after_attempt(turn.model.settings.retries + 1)
     async for attempt in tenacity.AsyncRetrying(retry=_RETRY, wait=_wait, stop=stop, reraise=True):
         with attempt:
@@ -64,22 +66,22 @@ async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = 
 
 
 async def _check_caps(turn: TurnState) -> None:
-    exchange, limits = turn.exchange, turn.host.config.settings.limits
-    own_cap = None if exchange.job.is_owner else limits.daily_tokens_per_sender
+    request, limits = turn.request, turn.config.settings.limits
+    own_cap = None if request.is_owner else limits.daily_tokens_per_sender
     for cap, sender, whose in (
         (limits.daily_tokens, EVERYONE, "This bot's"),
-        (own_cap, exchange.identity, "Your"),
+        (own_cap, request.identity, "Your"),
     ):
-        if cap and await turn.host.store.usage.tokens_today(sender) + turn.unsaved_tokens >= cap:
-            raise Notice(CAPPED.format(whose=whose), "the daily token cap is reached")
+        if cap and await turn.store.usage.tokens_today(sender) + turn.unsaved_tokens >= cap:
+            raise TurnFailed("capped", CAPPED.format(whose=whose), "the daily token cap is reached")
 
 
 async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
     model, began = turn.model, time.perf_counter()
-    hooks = turn.host.hooks
+    hooks = turn.hooks
     is_watched = hooks.has(catalog.MODEL_CALL_STARTED) or hooks.has(catalog.MODEL_CALL_ENDED)
     ids = {
-        "run_id": turn.exchange.run_id,
+        "run_id": turn.request.run_id,
         "call_id": uuid.uuid4().hex if is_watched else "",
         "provider": model.settings.provider,
         "model": request.model,
@@ -106,7 +108,7 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
 
     turn.tell(catalog.MODEL_CALL_STARTED, lambda: events.ModelCallStartedEvent(**ids))
     try:
-        async with turn.host.conversations.crashes.waiting_for_model(turn.exchange.job):
+        async with turn.control.waiting_for_model():
             reply = await model.provider.complete(request, on_text)
     except asyncio.CancelledError:
         turn.spent.append((request.model, _estimate(request)))  # or /stop would get round the caps

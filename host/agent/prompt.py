@@ -9,7 +9,8 @@ from ...hooks import catalog, events
 from ...hooks.merge import allows_tool
 from ...hooks.models import ChatMessage
 from ...hooks.runner import HookFailed
-from .state import Notice, TurnState
+from .request import TurnFailed
+from .state import TurnState
 
 _PLACEMENTS: tuple[events.Placement, ...] = (
     "prepend_system_context",
@@ -17,10 +18,6 @@ _PLACEMENTS: tuple[events.Placement, ...] = (
     "prepend_context",
     "append_context",
 )
-
-
-class Blocked(Notice):
-    """`before_agent_run` refused the prompt, which is therefore never stored."""
 
 
 @dataclass
@@ -58,7 +55,7 @@ class Prompt:
 
 async def resolve_model(turn: TurnState, *, loads_history: bool) -> events.BeforeAgentStartResult | None:
     """Gives `before_agent_start`'s result, whose prompt fields apply later."""
-    message = turn.exchange.message
+    message = turn.request.message
     resolved = await turn.ask(
         catalog.BEFORE_MODEL_RESOLVE,
         lambda: events.BeforeModelResolveEvent(
@@ -77,21 +74,21 @@ async def resolve_model(turn: TurnState, *, loads_history: bool) -> events.Befor
     name = (resolved and resolved.model_override) or (started and started.model_override)
     provider = (resolved and resolved.provider_override) or (started and started.provider_override)
     if name or provider:
-        turn.use(turn.host.models.overridden(turn.model, name, provider))
+        turn.use(turn.models.overridden(turn.model, name, provider))
     return started
 
 
 async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult | None) -> Prompt:
     """Also settles `turn.tools`."""
-    host, exchange = turn.host, turn.exchange
-    prompt, text = Prompt(exchange.agent.system_prompt, turn.steps[0]), turn.steps[0].content
+    request = turn.request
+    prompt, text = Prompt(request.agent.system_prompt, turn.steps[0]), turn.steps[0].content
 
     def build_event() -> events.BeforePromptBuildEvent:
         return events.BeforePromptBuildEvent(
             prompt=text,
             messages=tuple(turn.history),
             system_prompt=prompt.base_system,
-            current_user_message=exchange.message.text,
+            current_user_message=request.message.text,
         )
 
     prompt.contribute(queued := tuple(turn.injections.values()))
@@ -103,29 +100,27 @@ async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult |
             ),
         )
     )
-    if (errand := exchange.job.errand) and errand.kind == "heartbeat":
-        event = events.HeartbeatPromptContributionEvent(
-            session_key=exchange.session_key, agent_id=exchange.agent_id, heartbeat_name=errand.id
-        )
-        prompt.take(await turn.ask(catalog.HEARTBEAT_PROMPT_CONTRIBUTION, lambda: event))
+    for context_for in turn.setup().prompt_contexts:
+        prompt.take(await context_for(turn))
     built = await turn.ask(catalog.BEFORE_PROMPT_BUILD, build_event)
-    turn.tools = host.tools.available_to(exchange)
+    turn.tools = turn.toolbox.available_to(request)
     prompt.take(built)
     prompt.take(started)
     for result in filter(None, (started, built)):
         prompt.base_system = prompt.base_system if result.system_prompt is None else result.system_prompt
         if (allowed := result.tools_allow) is not None:
             turn.tools = {name: tool for name, tool in turn.tools.items() if allows_tool(allowed, name)}
-    if skills := host.skills.prompt_section(turn):
-        prompt.base_system += f"\n\n{skills}"
-    if host.hooks.has(catalog.BEFORE_PROMPT_BUILD):
-        prompt.take(await host.hooks.run_authorized(build_event(), turn.context, turn.tools))
+    for section_for in turn.setup().prompt_sections:
+        if section := section_for(turn):
+            prompt.base_system += f"\n\n{section}"
+    if turn.hooks.has(catalog.BEFORE_PROMPT_BUILD):
+        prompt.take(await turn.hooks.run_authorized(build_event(), turn.context, turn.tools))
     return prompt
 
 
 async def pass_gate(turn: TurnState, system: str, text: str) -> None:
-    """Raises `Blocked` unless `before_agent_run` lets this text go to the model."""
-    exchange = turn.exchange
+    """Raises `TurnFailed` unless `before_agent_run` lets this text go to the model."""
+    request = turn.request
     try:
         decision = await turn.ask(
             catalog.BEFORE_AGENT_RUN,
@@ -133,16 +128,20 @@ async def pass_gate(turn: TurnState, system: str, text: str) -> None:
                 prompt=text,
                 messages=tuple(turn.history),
                 system_prompt=system,
-                channel_id=exchange.person.channel,
-                account_id=exchange.person.account_id,
-                sender_id=exchange.person.sender_id,
-                sender_is_owner=exchange.job.is_owner,
+                channel_id=request.person.channel,
+                account_id=request.person.account_id,
+                sender_id=request.person.sender_id,
+                sender_is_owner=request.is_owner,
             ),
         )
     except HookFailed as failure:
-        raise Blocked(
-            f"I could not check that message, so I did not answer it. ({failure.plugin_id})", str(failure)
+        raise TurnFailed(
+            "blocked",
+            f"I could not check that message, so I did not answer it. ({failure.plugin_id})",
+            str(failure),
         ) from None
     if decision and decision.outcome == "block":
         words = decision.message or "I cannot answer that message."
-        raise Blocked(f"{words} (blocked by {decision.plugin_id})", f"blocked by {decision.plugin_id}")
+        raise TurnFailed(
+            "blocked", f"{words} (blocked by {decision.plugin_id})", f"blocked by {decision.plugin_id}"
+        )

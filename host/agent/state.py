@@ -1,39 +1,74 @@
 """What the parts of one turn share."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+from ...dispatcher.secrets import Secrets
 from ...hooks import events
 from ...hooks.hook import Event, Hook, Result
 from ...hooks.models import ChatMessage, Usage
+from ...hooks.runner import HookRunner
 from ...hooks.tools import Tool
-from ..flow.contexts import turn_context
-from ..models.catalog import Model
-from ..sessions.lifecycle import Opened
+from ..config import Config
+from ..models.catalog import Model, Models
+from ..runtime.tasks import Tasks
+from ..store import Store
+from .approvals import Approvals
+from .contexts import turn_context
+from .ports import TurnChat, TurnControl
+from .request import TurnRequest
+from .sessions.lifecycle import Opened, Sessions
+from .toolbox import Toolbox
+from .untrusted import note_message
 
-if TYPE_CHECKING:
-    from ..flow.exchange import Exchange
+PromptSection = Callable[["TurnState"], str | None]
+"""Gives text for the end of the system prompt. It may narrow `turn.tools`."""
+PromptContext = Callable[["TurnState"], Awaitable[object]]
+"""Gives a hook's result, whose context fields are added to the prompt."""
 
 
-class Notice(Exception):
-    """Ends the turn with these words to the chat. `reason` is for the trace and `agent_end`."""
+class AgentSetup(NamedTuple):
+    """What a reload replaces."""
 
-    def __init__(self, text: str, reason: str) -> None:
-        super().__init__(reason)
-        self.text = text
+    config: Config
+    models: Models
+    toolbox: Toolbox
+    prompt_sections: Sequence[PromptSection]
+    prompt_contexts: Sequence[PromptContext]
 
 
-class Unacceptable(Notice):
-    """The provider refused what it was sent. Kept as history, that would fail every later turn too."""
+class TurnServices(NamedTuple):
+    store: Store
+    hooks: HookRunner
+    secrets: Secrets
+    tasks: Tasks
+    sessions: Sessions
+    approvals: Approvals
+    setup: Callable[[], AgentSetup]
 
 
 class TurnState:
-    def __init__(self, exchange: "Exchange", opened: Opened) -> None:
-        self.exchange = exchange
-        self.host = exchange.host
-        self.session, self.history, self.injections = opened
-        """`history` is the stored window: what follows the session's summary."""
+    def __init__(
+        self,
+        services: TurnServices,
+        request: TurnRequest,
+        chat: TurnChat,
+        control: TurnControl,
+        opened: Opened,
+    ) -> None:
+        self.request = request
+        self.chat = chat
+        self.control = control
+        self.store = services.store
+        self.hooks = services.hooks
+        self.secrets = services.secrets
+        self.approvals = services.approvals
+        self.setup = services.setup
+        self.session = opened.session
+        self.history = opened.history
+        """The stored window: what follows the session's summary."""
+        self.injections = opened.injections
         self.steps: list[ChatMessage] = []
         """This turn's entries, as they will be stored."""
         self.tools: dict[str, Tool] = {}
@@ -41,17 +76,35 @@ class TurnState:
         """Each model call's tokens, by model."""
         self.must_scrub = False
         """Text was redacted or blocked, and must not linger in the store's files."""
-        self._recorded = self._billed = 0
+        self._recorded = 0
+        self._billed = 0
         self._sequence = self.session.turns + 1
         self._context: events.TurnContext | None = None
-        self.use(self.host.models.named(self.session.model, exchange.agent.model))
+        self.use(self.models.named(self.session.model, request.agent.model))
+
+    @property
+    def config(self) -> Config:
+        return self.setup().config
+
+    @property
+    def models(self) -> Models:
+        return self.setup().models
+
+    @property
+    def toolbox(self) -> Toolbox:
+        return self.setup().toolbox
 
     def use(self, model: Model) -> None:
-        self.model, self.exchange.model, self._context = model, model.settings, None
+        self.model = model
+        self.chat.model = model.settings
+        self._context = None
 
     @property
     def context(self) -> events.TurnContext:
-        self._context = self._context or turn_context(self.exchange, self.session.id, self._sequence)
+        if self._context is None:
+            self._context = turn_context(
+                self.request, self.session.id, self._sequence, self.model.settings.name
+            )
         return self._context
 
     @property
@@ -65,38 +118,36 @@ class TurnState:
     def save_usage(self) -> None:
         self.session.tokens += self.unsaved_tokens
         for model, usage in self.spent[self._billed :]:
-            self.host.store.usage.add(self.exchange.identity, model, usage)
+            self.store.usage.add(self.request.identity, model, usage)
         self._billed = len(self.spent)
 
     async def ask(
         self, hook: Hook[Event, events.TurnContext, Result], event: Callable[[], Event]
     ) -> Result | None:
         """The event is built only if the hook has a handler."""
-        hooks = self.host.hooks
-        return await hooks.run(hook, event(), self.context) if hooks.has(hook) else None
+        return await self.hooks.run(hook, event(), self.context) if self.hooks.has(hook) else None
 
     def tell(self, hook: Hook[Event, events.TurnContext, None], event: Callable[[], Event]) -> None:
-        if self.host.hooks.has(hook):
-            self.host.hooks.emit(hook, event(), self.context)
+        if self.hooks.has(hook):
+            self.hooks.emit(hook, event(), self.context)
 
     async def load_history(self) -> None:
         """For a session that was opened without it."""
-        stored, history, self.injections = await self.host.store.sessions.for_turn(self.session.key)
+        stored, history, self.injections = await self.store.sessions.for_turn(self.session.key)
         if stored and stored.id == self.session.id:  # one that has just begun may not be on disk yet
             self.history = history
 
     async def resume(self) -> None:
         """Take up the steps that were recorded before a restart."""
-        if self.exchange.job.has_steps:
-            self.steps = await self.host.store.inbox.steps(self.exchange.job)
-            self._recorded = len(self.steps)
+        self.steps = await self.control.steps.load()
+        self._recorded = len(self.steps)
 
     async def record(self, also: Callable[[], object] | None = None) -> None:
         """Put the new steps on disk, in one commit with whatever `also` writes."""
-        store, written = self.host.store, None
-        with store.db.atomic():
+        written = None
+        with self.store.db.atomic():
             for seq in range(self._recorded, len(self.steps)):
-                written = store.inbox.add_step(self.exchange.job, seq, self.steps[seq])
+                written = self.control.steps.add(seq, self.steps[seq])
             self._recorded = len(self.steps)
             self.save_usage()
             if also:
@@ -107,3 +158,16 @@ class TurnState:
 
 current_turn: ContextVar[TurnState] = ContextVar("current_turn")
 """Set while a tool runs, for the built-in tools that act on the host."""
+
+
+async def open_turn(
+    services: TurnServices,
+    request: TurnRequest,
+    chat: TurnChat,
+    control: TurnControl,
+    *,
+    with_history: bool = True,
+) -> TurnState:
+    opened = await services.sessions.open(request, with_history=with_history)
+    await note_message(services.store.state, services.setup().config, request, opened.session.id)
+    return TurnState(services, request, chat, control, opened)

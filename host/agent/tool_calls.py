@@ -17,9 +17,10 @@ from ...hooks.models import ChatMessage, ToolCall
 from ...hooks.runner import HookFailed
 from ...hooks.tools import Requester, Tool, ToolContext, ToolError
 from ...hooks.tracing import note
-from ..flow.contexts import context_fields
-from . import exposure
-from .history import NO_RESULT, shorten
+from ..runtime.text import shorten
+from . import untrusted
+from .contexts import context_fields
+from .history import NO_RESULT
 from .state import TurnState, current_turn
 
 log = logging.getLogger("replylane.agent")
@@ -54,7 +55,7 @@ def had_side_effects(steps: Sequence[ChatMessage]) -> bool:
 
 def hook_context(turn: TurnState, ctx: ToolContext) -> events.ToolHookContext:
     return events.ToolHookContext(
-        **context_fields(turn.exchange, turn.session.id, turn.session.turns + 1),
+        **context_fields(turn.request, turn.session.id, turn.session.turns + 1),
         tool_name=ctx.tool_name,
         tool_call_id=ctx.tool_call_id,
         agent_id=ctx.agent_id,
@@ -65,7 +66,8 @@ def hook_context(turn: TurnState, ctx: ToolContext) -> events.ToolHookContext:
 
 
 async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
-    host, began, ctx = turn.host, time.perf_counter(), _tool_context(turn, call)
+    began = time.perf_counter()
+    ctx = _tool_context(turn, call)
     params: dict[str, Any] = {}
     current_turn.set(turn)
     try:
@@ -87,7 +89,7 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
         log.exception("the tool %s failed", call.name)
         kind = type(error).__name__
         text, outcome = f"The tool failed: {kind}: {error}", f"failed ({kind})"
-    text = shorten(host.secrets.mask(text), host.config.settings.tools.max_result_chars)
+    text = shorten(turn.secrets.mask(text), turn.config.settings.tools.max_result_chars)
     text = text.encode(errors="replace").decode()  # a lone surrogate could not be stored
     _report(turn, ctx, params, text, outcome, began)
     return ChatMessage("tool", text, tool_call_id=call.id, is_error=outcome != "ok")
@@ -95,7 +97,7 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
 
 def _find(turn: TurnState, name: str) -> Tool:
     """A reload may have removed a tool that was offered, and with it the handler that guarded it."""
-    present = turn.host.tools.available_to(turn.exchange)
+    present = turn.toolbox.available_to(turn.request)
     if name in turn.tools and name in present:
         return present[name]
     choices = ", ".join(each for each in turn.tools if each in present) or "none"
@@ -105,9 +107,9 @@ def _find(turn: TurnState, name: str) -> Tool:
 def _report(
     turn: TurnState, ctx: ToolContext, params: dict[str, Any], text: str, outcome: str, began: float
 ) -> None:
-    host, ms = turn.host, (time.perf_counter() - began) * 1000
+    ms = (time.perf_counter() - began) * 1000
     note("tool", ctx.tool_name if ctx.tool_name in turn.tools else "", outcome, ms)
-    if host.hooks.has(catalog.AFTER_TOOL_CALL):
+    if turn.hooks.has(catalog.AFTER_TOOL_CALL):
         event = events.AfterToolCallEvent(
             tool_name=ctx.tool_name,
             params=params,
@@ -117,26 +119,24 @@ def _report(
             error=None if outcome == "ok" else text,
             duration_ms=ms,
         )
-        host.hooks.emit(catalog.AFTER_TOOL_CALL, event, hook_context(turn, ctx))
+        turn.hooks.emit(catalog.AFTER_TOOL_CALL, event, hook_context(turn, ctx))
 
 
 def _tool_context(turn: TurnState, call: ToolCall) -> ToolContext:
-    exchange, person = turn.exchange, turn.exchange.person
-    roles = exchange.message.sender.role_ids
+    request, person = turn.request, turn.request.person
+    roles = request.message.sender.role_ids
     return ToolContext(
         tool_name=call.name,
         tool_call_id=call.id,
-        agent_id=exchange.agent_id,
-        session_key=exchange.session_key,
+        agent_id=request.agent_id,
+        session_key=request.session_key,
         session_id=turn.session.id,
-        run_id=exchange.run_id,
-        requester=Requester(
-            person.channel, person.account_id, person.sender_id, exchange.job.is_owner, roles
-        ),
-        conversation=exchange.message.conversation,
-        is_private=exchange.is_private,
-        identity=exchange.identity,
-        abort_signal=exchange.abort_signal,
+        run_id=request.run_id,
+        requester=Requester(person.channel, person.account_id, person.sender_id, request.is_owner, roles),
+        conversation=request.message.conversation,
+        is_private=request.is_private,
+        identity=request.identity,
+        abort_signal=turn.control.abort_signal,
     )
 
 
@@ -149,7 +149,7 @@ def _parse(arguments: str) -> dict[str, Any]:
 
 async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict[str, Any]) -> dict[str, Any]:
     """The parameters that may run."""
-    hooks, decision = turn.host.hooks, None
+    hooks, decision = turn.hooks, None
     if hooks.has(catalog.BEFORE_TOOL_CALL):
         event = events.BeforeToolCallEvent(
             tool_name=ctx.tool_name, params=params, run_id=ctx.run_id, tool_call_id=ctx.tool_call_id
@@ -171,11 +171,19 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
     was_asked = request and await _get_approval(turn, ctx, params, request)
     if was_asked:
         return params
-    may_leak = await exposure.may_leak(turn, ctx.tool_name, params)
-    if may_leak and not turn.exchange.job.is_owner:
-        raise _Stopped(exposure.UNKNOWN_ADDRESS, "blocked")
-    if may_leak or await exposure.must_ask(turn.exchange, ctx.session_id, tool, params):
-        await _get_approval(turn, ctx, params, exposure.REQUEST)
+    settings = turn.config.settings.tools
+    may_leak = (
+        ctx.tool_name == "web_fetch"
+        and settings.web_fetch.ask_after
+        and untrusted.is_made_up(str(params.get("url", "")), turn.history, turn.steps)
+    )
+    uses_rights = turn.request.has_owner_rights and untrusted.uses_rights(
+        tool, params, ctx, settings.everyone
+    )
+    if (may_leak or uses_rights) and await untrusted.is_marked(turn.store.state, ctx.session_id):
+        if not turn.request.is_owner:
+            raise _Stopped(untrusted.UNKNOWN_ADDRESS, "blocked")
+        await _get_approval(turn, ctx, params, untrusted.REQUEST)
     return params
 
 
@@ -183,20 +191,19 @@ async def _get_approval(
     turn: TurnState, ctx: ToolContext, params: dict[str, Any], request: events.ApprovalRequest
 ) -> bool:
     """False if an earlier "always" stands, so that nobody was asked. Raises unless the call may run."""
-    host, exchange = turn.host, turn.exchange
-    about = (ctx.session_id, exchange.person.key, request.plugin_id, ctx.tool_name, request.title)
+    about = (ctx.session_id, turn.request.person.key, request.plugin_id, ctx.tool_name, request.title)
     standing_key = hashlib.sha256(ascii(about).encode()).hexdigest()
     may_stand = "allow-always" in (request.allowed_decisions or ("allow-always",))
-    if may_stand and await host.store.state.get(ALWAYS_SCOPE, standing_key):
+    if may_stand and await turn.store.state.get(ALWAYS_SCOPE, standing_key):
         return False
     arguments = json.dumps(params, ensure_ascii=False, indent=1)
-    details = f"{request.description}\n\nAsked for by {exchange.person.key}\n{ctx.tool_name} {arguments}"
-    resolution = await host.approvals.ask(
-        await host.approvals.places_for(exchange), replace(request, description=details)
+    details = f"{request.description}\n\nAsked for by {turn.request.person.key}\n{ctx.tool_name} {arguments}"
+    resolution = await turn.approvals.ask(
+        await turn.approvals.places_for(turn.request), replace(request, description=details)
     )
     if resolution == "allow-always":
-        await host.store.state.set(ALWAYS_SCOPE, standing_key, True, ALWAYS_SECONDS)
+        await turn.store.state.set(ALWAYS_SCOPE, standing_key, True, ALWAYS_SECONDS)
     if resolution in _NOT_APPROVED:
         raise _Stopped(_NOT_APPROVED[resolution], f"not approved ({resolution})")
-    exchange.show_typing()
+    turn.chat.show_typing()
     return True

@@ -8,38 +8,49 @@ from msgspec.structs import replace
 
 from ...dispatcher.visible import without_reasoning
 from ...hooks import catalog, events
-from ...hooks.dispatch import PayloadLike
 from ...hooks.models import ChatMessage
 from ...hooks.runner import HookFailed
+from ..runtime.tasks import Tasks
 from ..store.sessions import INJECTION_SCOPE
 from .history import STAND_INS, mend, with_calls
 from .state import TurnState
 
 
-async def commit(turn: TurnState, reply: PayloadLike | None, *, used_injections: bool = False) -> None:
-    exchange, session, store = turn.exchange, turn.session, turn.host.store
-    entries, first = list(_entries(turn)), session.message_count + 1
+class Transcript:
+    """A finished turn's entries, past the hooks and ready for the commit that ends its message."""
 
-    def write() -> None:
-        if exchange.job.errand is None:
-            session.last_input = time.time()
-        session.turns += bool(entries)
+    def __init__(self, turn: TurnState, tasks: Tasks, *, used_injections: bool) -> None:
+        self._turn = turn
+        self._tasks = tasks
+        self._used_injections = used_injections
+        self._entries = list(_entries(turn))
+        self._first_cursor = turn.session.message_count + 1
+
+    def write(self) -> None:
+        turn = self._turn
+        if turn.request.background is None:
+            turn.session.last_input = time.time()
+        turn.session.turns += bool(self._entries)
         turn.save_usage()
-        store.sessions.save(session, entries)
-        for key in turn.injections if used_injections else ():
-            store.state.delete(INJECTION_SCOPE, key)
+        turn.store.sessions.save(turn.session, self._entries)
+        for key in turn.injections if self._used_injections else ():
+            turn.store.state.delete(INJECTION_SCOPE, key)
 
-    await exchange.conclude(reply, write)
-    for cursor, entry in enumerate(entries, first):
-        turn.tell(catalog.STORAGE_AFTER_APPEND, partial(events.StorageAfterAppendEvent, entry, cursor))
-    if turn.must_scrub:
-        turn.host.tasks.spawn(_scrub(turn), "scrubbing the store")
+    def announce(self) -> None:
+        """Call once that commit is on disk."""
+        for cursor, entry in enumerate(self._entries, self._first_cursor):
+            self._turn.tell(
+                catalog.STORAGE_AFTER_APPEND, partial(events.StorageAfterAppendEvent, entry, cursor)
+            )
+        if self._turn.must_scrub:
+            self._tasks.spawn(self._scrub(), "scrubbing the store")
 
-
-async def _scrub(turn: TurnState) -> None:
-    turn.host.store.db.scrub_soon()
-    await turn.exchange.dispatcher.wait_for_idle()  # the reply itself stays in the outbox until it is sent
-    turn.host.store.db.scrub_soon()
+    async def _scrub(self) -> None:
+        self._turn.store.db.scrub_soon()
+        await (
+            self._turn.chat.dispatcher.wait_for_idle()
+        )  # the reply itself stays in the outbox until it is sent
+        self._turn.store.db.scrub_soon()
 
 
 def _entries(turn: TurnState) -> Iterator[ChatMessage]:
@@ -56,7 +67,7 @@ def _entries(turn: TurnState) -> Iterator[ChatMessage]:
 
 def _storable(step: ChatMessage, turn: TurnState) -> ChatMessage:
     """No reasoning, no secret, and no image: images would be paid for again in every later turn."""
-    mask = turn.host.secrets.mask
+    mask = turn.secrets.mask
     text = without_reasoning(step.content) if step.role == "assistant" else step.content
     masked = mask(text)
     turn.must_scrub |= masked != text
@@ -66,7 +77,7 @@ def _storable(step: ChatMessage, turn: TurnState) -> ChatMessage:
 
 
 def _through_hooks(turn: TurnState, entry: ChatMessage, tool_name: str | None) -> ChatMessage | None:
-    hooks = turn.host.hooks
+    hooks = turn.hooks
     if entry.role == "tool" and hooks.has(catalog.TOOL_RESULT_PERSIST):
         event = events.ToolResultPersistEvent(
             message=entry,
@@ -79,7 +90,7 @@ def _through_hooks(turn: TurnState, entry: ChatMessage, tool_name: str | None) -
             entry = replace(persisted.message, tool_call_id=entry.tool_call_id)
     if hooks.has(catalog.BEFORE_MESSAGE_WRITE):
         event = events.BeforeMessageWriteEvent(
-            message=entry, session_key=turn.session.key, agent_id=turn.exchange.agent_id
+            message=entry, session_key=turn.session.key, agent_id=turn.request.agent_id
         )
         written = hooks.run_sync(catalog.BEFORE_MESSAGE_WRITE, event, turn.context)
         if written and written.block:

@@ -2,17 +2,14 @@
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING
 
 from ...hooks.channel import Refused
 from ...hooks.messages import Attachment
 from ...hooks.models import ChatMessage, Image
 from ...hooks.tracing import note
-from .history import shorten
-from .state import Notice
-
-if TYPE_CHECKING:
-    from ..flow.exchange import Exchange
+from ..runtime.text import shorten
+from .request import TurnFailed, TurnRequest
+from .state import TurnState
 
 log = logging.getLogger("replylane.agent")
 
@@ -28,13 +25,15 @@ def _one_line(name: str | None) -> str:
     return " ".join((name or "").replace("[", "(").replace("]", ")").split())[:100]
 
 
-async def user_message(exchange: "Exchange") -> ChatMessage:
-    """What cannot be read is told to the chat. Raises `Notice` if that was all of the message."""
-    message, parts, images = exchange.message, _written_parts(exchange), list[Image]()
+async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
+    """What cannot be read is told to the chat. Raises `TurnFailed` if that was all of the message."""
+    message = request.message
+    parts = _written_parts(request)
+    images: list[Image] = []
     problems: list[str] = []
     if message.attachments:
         taken = message.attachments[:MAX_ATTACHMENTS]
-        contents = await asyncio.gather(*(_read(exchange, attachment) for attachment in taken))
+        contents = await asyncio.gather(*(_read(turn, attachment) for attachment in taken))
         for attachment, read in zip(taken, contents, strict=True):
             label = _one_line(attachment.name) or f"the {attachment.kind}"
             if isinstance(read, Refused):
@@ -50,60 +49,57 @@ async def user_message(exchange: "Exchange") -> ChatMessage:
             problems.append(f"I read only the first {MAX_ATTACHMENTS} attachments.")
     only_quotes = message.quote and message.quote.text and not message.attachments
     if not (message.text.strip() or only_quotes) and len(problems) >= len(message.attachments):
-        raise Notice(
-            "\n".join(problems) or "That message looks empty to me.", "nothing in the message could be read"
+        raise TurnFailed(
+            "unreadable",
+            "\n".join(problems) or "That message looks empty to me.",
+            "nothing in the message could be read",
         )
     if problems:
-        exchange.dispatcher.send_tool_result({"text": "\n".join(problems), "presentation": {"plain": True}})
+        turn.chat.dispatcher.send_tool_result({"text": "\n".join(problems), "presentation": {"plain": True}})
     return ChatMessage("user", "\n\n".join(parts), tuple(images))
 
 
-def _written_parts(exchange: "Exchange") -> list[str]:
-    message, parts = exchange.message, list[str]()
+def _written_parts(request: TurnRequest) -> list[str]:
+    message, parts = request.message, list[str]()
     if message.quote and message.quote.text:
         author = "you" if message.quote.from_self else _one_line(message.quote.author) or "someone"
         quoted = shorten(message.quote.text, MAX_QUOTE_CHARACTERS).replace("\n", "\n> ")
         parts.append(f"[In reply to {author}]\n> {quoted}")
     speaker = _one_line(message.sender.name or message.sender.username or message.sender.id)
-    if message.is_group and not exchange.job.errand:
+    if message.is_group and not request.background:
         parts.append(f"{speaker}: {message.text}")
     elif message.text:
         parts.append(message.text)
     return parts
 
 
-async def _read(exchange: "Exchange", attachment: Attachment) -> str | Image | Refused:
+async def _read(turn: TurnState, attachment: Attachment) -> str | Image | Refused:
     try:
         async with asyncio.timeout(DOWNLOAD_SECONDS):
-            return await _content(exchange, attachment)
+            return await _content(turn, attachment)
     except Refused as refusal:
         return refusal
     except Exception as error:
         cause = str(error) or type(error).__name__
-        log.warning("an attachment of message %d failed: %s", exchange.job.id, cause)
+        log.warning("an attachment of message %s failed: %s", turn.request.run_id, cause)
         return Refused("it did not load, so please send it again")
 
 
-async def _content(exchange: "Exchange", attachment: Attachment) -> str | Image:
-    host, account = exchange.host, exchange.account
-    settings, mime_type = host.config.settings, (attachment.mime_type or "").partition(";")[0]
+async def _content(turn: TurnState, attachment: Attachment) -> str | Image:
+    settings, mime_type = turn.config.settings, (attachment.mime_type or "").partition(";")[0]
 
     async def download(limit: int = settings.limits.media_bytes) -> bytes:
-        await account.ready()
-        return await account.channel.download(attachment, min(limit, settings.limits.media_bytes))
+        return await turn.chat.download(attachment, min(limit, settings.limits.media_bytes))
 
     if mime_type in IMAGE_TYPES or (attachment.kind == "image" and not mime_type):
-        if exchange.model and not exchange.model.vision:
+        if not turn.model.settings.vision:
             raise Refused("this model cannot see images")
         return Image(mime_type or "image/jpeg", await download())
     if attachment.kind == "audio":
-        if settings.transcription is None:
+        if not turn.models.can_transcribe:
             raise Refused("voice notes are not set up here")
-        from ..models.transcription import transcribe
-
-        name = attachment.name or "voice.ogg"
-        return await transcribe(
-            settings.transcription, host.http, await download(), name, mime_type or "audio/ogg"
+        return await turn.models.transcribe(
+            await download(), attachment.name or "voice.ogg", mime_type or "audio/ogg"
         )
     if attachment.kind != "document" or mime_type == "application/pdf":
         raise Refused("I take text, photos and text files")

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, Usage
 from ...hooks.tracing import note
+from ..runtime.text import tokens_in
 from ..store.sessions import SessionTables
 from .compaction import compact, with_summary
-from .history import fit, mend, size_of, start_of_count, start_of_last, tokens_in
+from .history import fit, mend, size_of, start_of_count, start_of_last
 from .model_calls import transform_input
 from .prompt import Prompt
-from .state import Notice, TurnState
+from .request import TurnFailed
+from .state import TurnState
 
 log = logging.getLogger("replylane.agent")
 
@@ -36,7 +38,7 @@ class Window:
     def __init__(self, turn: TurnState, prompt: Prompt) -> None:
         self._turn = turn
         self._prompt = prompt
-        self._storage = _Storage(turn.host.store.sessions, turn.session.id)
+        self._storage = _Storage(turn.store.sessions, turn.session.id)
         self._collected: tuple[events.Contribution, ...] = ()
         self._shown: Sequence[ChatMessage] = ()
         self._proven_limits: dict[str, int] = {}
@@ -46,14 +48,16 @@ class Window:
     def budget(self) -> int:
         """The tokens left for messages, once the answer, the system prompt and the tools have theirs."""
         turn, settings = self._turn, self._turn.model.settings
-        fixed = tokens_in(self._prompt.system) + turn.host.tools.tokens_of(turn.tools)
+        fixed = tokens_in(self._prompt.system) + turn.toolbox.tokens_of(turn.tools)
         if (budget := settings.context_window - settings.answer_tokens - fixed) <= 0:
             reason = (
                 f"the system prompt and tools take about {fixed} tokens and the answer {settings.answer_tokens}, "
                 f"more than the context_window of model {turn.model.id}: raise that, or give the agent fewer tools"
             )
             log.error("%s", reason)
-            raise Notice("I am not set up right: my instructions do not fit my model.", reason)
+            raise TurnFailed(
+                "misconfigured", "I am not set up right: my instructions do not fit my model.", reason
+            )
         return min(budget, self._proven_limits.get(turn.model.id, budget))
 
     async def prepare(self) -> None:
@@ -63,7 +67,7 @@ class Window:
             catalog.CONTEXT_COLLECT,
             lambda: events.ContextCollectEvent(
                 prompt=prompt.user.content,
-                clean_user_message=turn.exchange.message.text,
+                clean_user_message=turn.request.message.text,
                 messages=tuple(self._shown),
                 envelope=self._envelope(),
                 storage=self._storage,
@@ -72,10 +76,10 @@ class Window:
         self._collected = collected.contributions if collected else ()
         added = await self._project()
         if size_of([prompt.user]) > (budget := self.budget):
-            raise Notice(TOO_LARGE, "the message alone is larger than the model's window")
+            raise TurnFailed("too_large", TOO_LARGE, "the message alone is larger than the model's window")
         if (size := size_of([*self._shown, prompt.message])) > budget * PRESSURE:
             added += await self._relieve(size, budget)
-        elif turn.host.hooks.has(catalog.CONTEXT_PROJECT):
+        elif turn.hooks.has(catalog.CONTEXT_PROJECT):
             self._slide(budget)
         by_priority = sorted(self._collected + added, key=lambda each: -each.priority)
         prompt.contribute(by_priority)
@@ -151,7 +155,7 @@ class Window:
             turn.history = turn.history[start:]
 
     def _envelope(self) -> events.Envelope:
-        message = self._turn.exchange.message
+        message = self._turn.request.message
         return events.Envelope(
             message.conversation, message.sender, message.message_id, message.timestamp, message.is_group
         )

@@ -16,7 +16,7 @@ def backup(
     config: ConfigOption = None,
 ) -> None:
     """Copy the store to a file, while the bot runs."""
-    from .. import backups
+    from ..admin import backups
     from ..config import load_config
 
     loaded = load_config(config)

@@ -26,7 +26,7 @@ class Refusal(Exception):
 def refusals() -> tuple[type[Exception], ...]:
     from ...hooks.pairing import PairingError
     from ..config import ConfigError
-    from ..operator import OperatorError
+    from ..runtime.errors import OperatorError
     from ..store import StoreError
 
     return Refusal, ConfigError, StoreError, PairingError, OperatorError, OSError

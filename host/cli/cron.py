@@ -8,8 +8,8 @@ from .common import ConfigOption, JsonOption, LimitOption, group, print_json, pr
 from .state import look, operate
 
 if TYPE_CHECKING:
-    from ..operator import Operator
-    from ..schedules.timetable import Timetable
+    from ..admin.operator import Operator
+    from ..features.schedules.manager import JobManager
 
 app = group("Add, list, run or remove scheduled jobs.")
 
@@ -44,11 +44,11 @@ def add(
     config: ConfigOption = None,
 ) -> None:
     """Schedule a job. Give one of --at, --every and --cron."""
-    from ..schedules.timing import shown
+    from ..features.schedules.timing import shown
 
     job = operate(
         config,
-        lambda operator: _timetable(operator).add(
+        lambda operator: _jobs(operator).add(
             prompt,
             at=at,
             every=every,
@@ -71,9 +71,9 @@ def add(
 @app.command("list")
 def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the jobs, the soonest first."""
-    from ..schedules.timing import shown
+    from ..features.schedules.timing import shown
 
-    jobs = look(config, lambda operator: _timetable(operator).jobs(limit))
+    jobs = look(config, lambda operator: _jobs(operator).jobs(limit))
     if as_json:
         return print_json([job.listed() for job in jobs])
     rows = [
@@ -94,18 +94,18 @@ def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: Config
 @app.command()
 def run(id: Id, config: ConfigOption = None) -> None:
     """Run a job now, and enable it if it was disabled."""
-    operate(config, lambda operator: _timetable(operator).run(id))
+    operate(config, lambda operator: _jobs(operator).run(id))
     say(f"{id} is due now. If no host is running, the next to start runs it.")
 
 
 @app.command()
 def remove(id: Id, config: ConfigOption = None) -> None:
     """Delete a job."""
-    operate(config, lambda operator: _timetable(operator).remove(id))
+    operate(config, lambda operator: _jobs(operator).remove(id))
     say(f"Removed {id}.")
 
 
-def _timetable(operator: "Operator") -> "Timetable":
-    from ..schedules.timetable import Timetable
+def _jobs(operator: "Operator") -> "JobManager":
+    from ..features.schedules.manager import JobManager
 
-    return Timetable(operator.store, operator.config)
+    return JobManager(operator.store, operator.config)

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 def doctor(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Check the config, channels, models, store and plugins. Exits 1 on an error."""
+    from ..admin.doctor import unusable
+    from ..app.inspection import diagnose
     from ..config import ConfigError, load_config
-    from ..diagnosis import diagnose, unusable
 
     logging.disable()  # the findings say it all, with secrets masked
     try:

@@ -18,7 +18,7 @@ def hooks(
     from ..plugins.describe import describe_hooks, describe_stages
 
     stages, shown = inspect_host(
-        config, lambda host, plans: (describe_stages(host, plans), describe_hooks(host))
+        config, lambda host, plans: (describe_stages(host.plugins, plans), describe_hooks(host.hooks))
     )
     if name:
         known = {hook["name"]: hook for hook in (stages, *shown)}

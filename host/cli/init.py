@@ -148,13 +148,12 @@ async def _check(config: "Config", channel: str | None, has_model: bool, *, is_l
     import aiohttp
 
     from ...dispatcher.secrets import Secrets
-    from ..accounts import plan_accounts
-    from ..diagnosis import check_channel, check_model, masked
+    from ..admin.doctor import check_channel, check_model, masked
+    from ..inbound.accounts.plans import plan_accounts
     from ..models.catalog import Models
-    from ..plugins.registry import Registry
 
     accounts = {key: account for key, account in config.accounts.items() if key[0] == channel}
-    plans = plan_accounts(replace(config, accounts=accounts), Registry())
+    plans = plan_accounts(replace(config, accounts=accounts), {})
     if not is_live:
         return []
     async with aiohttp.ClientSession() as http:

@@ -9,7 +9,7 @@ from .common import ConfigOption, say
 from .state import with_hooks
 
 if TYPE_CHECKING:
-    from ..skills.install import Installed
+    from ..features.skills.install import Installed
 
 Source = Annotated[str, typer.Argument(help="A folder, a zip or tar archive, or a git URL.")]
 Ref = Annotated[str | None, typer.Option("--ref", help="A git branch or tag.")]
@@ -22,12 +22,17 @@ def install_skill(
 ) -> None:
     """Install a skill, once before_install has passed it."""
     from ..config import load_config
-    from ..skills import install
-    from ..skills.staging import stage
+    from ..features.skills import install
+    from ..features.skills.staging import stage
 
     loaded = load_config(config)
     with stage(loaded, source, ref, path) as staged:
-        installed = with_hooks(loaded, lambda host: install.install_skill(host, staged, update=update))
+        installed = with_hooks(
+            loaded,
+            lambda host: install.install_skill(
+                host.skills.library, host.hooks, host.secrets, staged, update=update
+            ),
+        )
     _report(installed, "It is live from the next turn.")
 
 
@@ -40,31 +45,35 @@ def install_plugin(
     config: ConfigOption = None,
 ) -> None:
     """Install a plugin, once before_install has passed it and it has loaded."""
+    from ..admin import plugin_install
+    from ..app.inspection import start_problem
     from ..config import load_config
-    from ..skills import install
-    from ..skills.staging import stage
+    from ..features.skills.staging import stage
 
     loaded = load_config(config)
     with stage(loaded, source, ref, path) as found:
         staged = found._replace(name=id or found.name)
         installed = with_hooks(
-            install.config_before(loaded, staged.name),
-            lambda host: install.install_plugin(host, loaded, staged, update=update),
+            plugin_install.config_before(loaded, staged.name),
+            lambda host: plugin_install.install_plugin(
+                host.view(), loaded, staged, start_problem, update=update
+            ),
         )
     _report(installed, "It loads at the host's next reload or start.")
 
 
 def remove_plugin(id: str, config: ConfigOption = None) -> None:
     """Remove a plugin that `plugins install` added. Its stored state stays."""
+    from ..admin import plugin_install
+    from ..app.inspection import start_problem
     from ..config import load_config
-    from ..skills import install
 
-    asyncio.run(install.remove_plugin(load_config(config), id))
+    asyncio.run(plugin_install.remove_plugin(load_config(config), id, start_problem))
     say(f"Removed {id}. A running host drops it at its next reload.")
 
 
 def _report(installed: "Installed", when: str) -> None:
-    from ..skills.report import finding_line
+    from ..features.skills.report import finding_line
 
     for finding in installed.findings:
         say(finding_line(finding))

@@ -18,7 +18,7 @@ from .common import (
 from .state import look, operate
 
 if TYPE_CHECKING:
-    from ..operator import Operator
+    from ..admin.operator import Operator
 
 app = group("Look at, retry or drop what is held.")
 

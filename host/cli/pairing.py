@@ -20,7 +20,7 @@ from .state import look, operate
 
 if TYPE_CHECKING:
     from ...hooks.pairing import Invite, Member, PairingRequest
-    from ..operator import Operator
+    from ..admin.operator import Operator
 
 app = group("Decide who may talk to the bot.")
 

@@ -89,4 +89,4 @@ def inspect(id: str, as_json: JsonOption = False, config: ConfigOption = None) -
 def _described(config: Path | None) -> list[dict[str, Any]]:
     from ..plugins.describe import describe_plugins
 
-    return inspect_host(config, lambda host, plans: describe_plugins(host))
+    return inspect_host(config, lambda host, plans: describe_plugins(host.plugins, host.config))

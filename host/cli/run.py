@@ -14,9 +14,9 @@ import typer
 from .common import ConfigOption
 
 if TYPE_CHECKING:
+    from ..app.host import Host
+    from ..app.reload import Sources
     from ..config import Config
-    from ..host import Host
-    from ..reload import Sources
 
 log = logging.getLogger("replylane.host")
 
@@ -40,9 +40,9 @@ def chat(config: ConfigOption = None) -> None:
 
 
 def _run(file: Path | None, *, is_chat: bool) -> None:
+    from ..app.host import HostFailed
+    from ..app.reload import Sources
     from ..config import ConfigError
-    from ..host import HostFailed
-    from ..reload import Sources
 
     try:
         sources = Sources(file, is_chat=is_chat)
@@ -77,18 +77,17 @@ def _allow_many_sockets() -> None:
 
 
 async def _serve(config: "Config", sources: "Sources") -> None:
-    from ..collector import tune_collector
+    from ..app.collector import tune_collector
+    from ..app.host import Host
+    from ..app.reload import Reloader, start_logging
     from ..config import ConfigError
-    from ..host import Host
-    from ..logs import configure_logging
-    from ..reload import Reloader
     from ..store import StoreError
 
     try:
         host = Host(config)
     except StoreError as error:  # nothing is open yet, so `store.url` itself is wrong
         raise ConfigError(str(error)) from None
-    configure_logging(config, host.secrets)
+    start_logging(host)
     reloader = Reloader(host, sources)
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
 
@@ -103,7 +102,7 @@ async def _serve(config: "Config", sources: "Sources") -> None:
             loop.add_signal_handler(number, stop)
     try:
         async with host:
-            host.tasks.spawn(tune_collector(host), "garbage collection")
+            host.tasks.spawn(tune_collector(lambda: len(host.conversations.active)), "garbage collection")
             host.tasks.spawn(_offer_ownership(host), "the claim code")
             watching = host.tasks.spawn(reloader.run(), "reloading")
             try:
@@ -120,13 +119,13 @@ async def _offer_ownership(host: "Host") -> None:
     accounts = [
         account
         for account in host.accounts
-        if account.config.channel != TERMINAL and account.config.settings.dm_policy != "disabled"
+        if account.route.account.channel != TERMINAL and account.route.settings.dm_policy != "disabled"
     ]
     if not accounts or await host.pairing.has_owner():
         return
     if not sys.stdout.isatty():  # whatever collects this output is no place for a credential
         return log.warning("the bot has no owner yet: run `replylane pairing claim` to become one")
-    ready = await asyncio.gather(*(account.ready() for account in accounts), return_exceptions=True)
+    ready = await asyncio.gather(*(account.route.ready() for account in accounts), return_exceptions=True)
     if all(account.health == "failed" for account in accounts):
         return
     code = (await host.pairing.claim_code(by="terminal", is_for_first_owner=True)).code

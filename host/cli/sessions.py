@@ -8,7 +8,7 @@ from .common import ConfigOption, JsonOption, LimitOption, group, print_json, pr
 from .state import look, operate
 
 if TYPE_CHECKING:
-    from ..operator import Operator
+    from ..admin.operator import Operator
 
 app = group("List, read, export or delete stored conversations.")
 

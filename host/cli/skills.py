@@ -22,8 +22,8 @@ from .install import install_skill
 from .state import config_for_reading, with_hooks
 
 if TYPE_CHECKING:
-    from ..skills.library import Skills
-    from ..skills.records import Review
+    from ..features.skills.feature import Skills
+    from ..features.skills.records import Review
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ def _with_plugins(config: Path | None, work: Callable[["Skills"], Awaitable[T]])
 
 def _reading(config: Path | None, work: Callable[["Skills"], Awaitable[T]]) -> T:
     """It loads no plugin."""
-    from ..host import Host
+    from ..app.host import Host
 
     async def main(host: Host) -> T:
         async with host.store:
@@ -56,7 +56,7 @@ def _reading(config: Path | None, work: Callable[["Skills"], Awaitable[T]]) -> T
 
 
 def _print_review(review: "Review", as_json: bool) -> None:
-    from ..skills.report import summary
+    from ..features.skills.report import summary
 
     if as_json:
         return print_json({"proposal": review.proposal, "evaluations": review.evaluations})
@@ -66,7 +66,7 @@ def _print_review(review: "Review", as_json: bool) -> None:
 @app.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the live skills."""
-    skills = _reading(config, lambda skills: skills.list())
+    skills = _reading(config, lambda skills: skills.library.list())
     if as_json:
         return print_json(skills)
     rows = [(s.name, s.version and s.version.declared_version, s.source, s.description[:80]) for s in skills]
@@ -76,7 +76,7 @@ def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 @app.command()
 def show(name: str, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Print a skill's SKILL.md and name its other files. The JSON holds them all."""
-    bundle = _reading(config, lambda skills: skills.bundle(name))
+    bundle = _reading(config, lambda skills: skills.library.bundle(name))
     if as_json:
         return print_json(bundle)
     say(bundle.skill_md.rstrip())
@@ -87,7 +87,7 @@ def show(name: str, as_json: JsonOption = False, config: ConfigOption = None) ->
 @app.command()
 def remove(name: str, config: ConfigOption = None) -> None:
     """Remove an installed or applied skill."""
-    _with_plugins(config, lambda skills: skills.remove(name))
+    _with_plugins(config, lambda skills: skills.library.remove(name))
     say(f"Removed {name}.")
 
 
@@ -102,7 +102,7 @@ def propose(
     config: ConfigOption = None,
 ) -> None:
     """Propose a new skill, or a change to the one of the same name."""
-    from ..skills.format import MAIN_FILE, MAX_SKILL_BYTES, files_of, read_folder
+    from ..features.skills.format import MAIN_FILE, MAX_SKILL_BYTES, files_of, read_folder
 
     try:
         if whole := path.is_dir():
@@ -141,7 +141,7 @@ def proposals(
 @app.command()
 def diff(id: Id, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show what a proposal changes, and what the evaluators said."""
-    from ..skills import report
+    from ..features.skills import report
 
     review = _reading(config, lambda skills: skills.workshop.review(id))
     if as_json:

@@ -13,10 +13,10 @@ import typer
 from .common import Refusal
 
 if TYPE_CHECKING:
-    from ..accounts import Plan
+    from ..admin.operator import Operator
+    from ..app.host import Host
     from ..config import Config
-    from ..host import Host
-    from ..operator import Operator
+    from ..inbound.accounts.plans import AccountPlan
 
 T = TypeVar("T")
 
@@ -26,8 +26,8 @@ OBSERVER_SECONDS = 600
 
 @contextlib.contextmanager
 def config_for_reading(file: Path | None) -> Generator["Config"]:
+    from ..admin.operator import creating_no_store, missing_store
     from ..config import load_config
-    from ..operator import creating_no_store, missing_store
 
     config = load_config(file)
     if path := missing_store(config):  # the likely cause is the wrong folder
@@ -53,17 +53,17 @@ def operate(file: Path | None, work: Callable[["Operator"], Awaitable[T]]) -> T:
 
 async def _with_operator(config: "Config", work: Callable[["Operator"], Awaitable[T]]) -> T:
     from ...dispatcher.secrets import Secrets
-    from ..operator import Operator
+    from ..admin.operator import Operator
     from ..store import Store, database_for
 
     async with Store(database_for(config), Secrets(config.secrets())) as store:
         return await work(Operator(lambda: config, store))
 
 
-def inspect_host(file: Path | None, read: "Callable[[Host, list[Plan]], T]") -> T:
+def inspect_host(file: Path | None, read: "Callable[[Host, list[AccountPlan]], T]") -> T:
     """Load the plugins as they are on disk now. No channel or service starts."""
+    from ..admin.operator import creating_no_store
     from ..config import load_config
-    from ..operator import creating_no_store
 
     async def main(config: "Config") -> T:
         host = _host(config)
@@ -83,7 +83,7 @@ def with_hooks(config: "Config", work: Callable[["Host"], Awaitable[T]]) -> T:
             try:
                 return await work(host)
             finally:
-                await host.skills.hand_over()
+                await host.skills.library.hand_over()
                 await host.hooks.drain(OBSERVER_SECONDS)
 
     with prints_aside():
@@ -107,8 +107,8 @@ def prints_aside() -> contextlib.AbstractContextManager[object]:
 
 
 def _host(config: "Config") -> "Host":
-    from ..host import Host
-    from ..logs import mask_default_log
+    from ..app.host import Host
+    from ..runtime.logs import mask_default_log
 
     host = Host(config)
     mask_default_log(host.secrets)

@@ -9,9 +9,9 @@ from .common import ConfigOption, JsonOption, Refusal, print_json, print_table, 
 from .state import look
 
 if TYPE_CHECKING:
+    from ..admin.operator import Operator
+    from ..admin.status import HostStatus, Queues
     from ..config import Config
-    from ..monitor import HostStatus, Queues
-    from ..operator import Operator
 
 NO_HOST = "No host is running. Start one with `replylane run`."
 
@@ -26,7 +26,7 @@ def status(
     """Show the running hosts, each channel's health, and the queues."""
 
     async def read(operator: "Operator") -> "tuple[Config, list[HostStatus], Queues]":
-        from ..monitor import read_hosts, read_queues
+        from ..admin.status import read_hosts, read_queues
 
         return operator.config, await read_hosts(operator.store), await read_queues(operator.store)
 
@@ -41,7 +41,7 @@ def status(
         say(f"{NO_HOST}\n")
     _print_queues(queues)
     if hosts:
-        from ..web.access import token_file
+        from ..console.access import token_file
 
         place = (
             "the value of http.token" if loaded.settings.http.token else f"the token in {token_file(loaded)}"
@@ -53,7 +53,7 @@ def _print_link(config: "Config", hosts: "list[HostStatus]", as_json: bool) -> N
     """The pass is in the fragment, which reaches no proxy's log."""
     import socket
 
-    from ..web.access import Access, load_token
+    from ..console.access import Access, load_token
 
     if not hosts:
         raise Refusal(NO_HOST)

@@ -17,7 +17,7 @@ from .common import (
 from .state import look
 
 if TYPE_CHECKING:
-    from ..operator import Operator
+    from ..admin.operator import Operator
     from ..store.traces import StoredTrace
 
 

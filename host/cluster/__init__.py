@@ -1,17 +1,15 @@
 """Who does which work. On SQLite one host does it all; on PostgreSQL, hosts share it through leases."""
 
-from typing import TYPE_CHECKING
-
+from ..store import Store
 from ..store.sqlite import Sqlite
-from .alone import Alone
+from .single import ClusterMember, SingleHost
 
-if TYPE_CHECKING:
-    from ..host import Host
+Cluster = SingleHost
 
 
-def cluster_for(host: "Host") -> Alone:
-    if isinstance(host.store.db, Sqlite):
-        return Alone(host)
-    from .shared import Shared
+def cluster_for(store: Store, member: ClusterMember) -> Cluster:
+    if isinstance(store.db, Sqlite):
+        return SingleHost(store)
+    from .shared import SharedCluster
 
-    return Shared(host)
+    return SharedCluster(store, member)

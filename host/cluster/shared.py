@@ -6,15 +6,13 @@ import itertools
 import logging
 import time
 from collections.abc import AsyncGenerator, Callable
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
+from ..store import Store
 from ..store.database import Written
 from ..store.inbox import BUSY_QUEUES
 from ..store.postgres import LEASE_SECONDS, NOW, Expelled, Postgres
-from .alone import Alone
-
-if TYPE_CHECKING:
-    from ..host import Host
+from .single import ClusterMember, SingleHost
 
 log = logging.getLogger("replylane.cluster")
 
@@ -35,13 +33,14 @@ _EXPEL = f"""DELETE FROM hosts
 WHERE id IN (SELECT id FROM hosts WHERE expires < {NOW} AND $1 = 1 FOR UPDATE SKIP LOCKED) RETURNING id"""
 
 
-class Shared(Alone):
+class SharedCluster(SingleHost):
     is_shared = True
     sweep_seconds = 0.5
 
-    def __init__(self, host: "Host") -> None:
-        super().__init__(host)
-        self._db = cast(Postgres, host.store.db)
+    def __init__(self, store: Store, member: ClusterMember) -> None:
+        super().__init__(store)
+        self._host = member
+        self._db = cast(Postgres, store.db)
         self._terms = itertools.count(1)
         self._beating: asyncio.Task[None] | None = None
 
@@ -123,7 +122,6 @@ class Shared(Alone):
         for (member,) in expelled:
             log.warning("host %s has been silent for %d s: its work is taken over", member, LEASE_SECONDS)
         if time.monotonic() - asked < BEAT_SECONDS:  # a late answer tells a time that is past
-            self._host.store.ids.follow_clock(now)
+            self._store.ids.follow_clock(now)
         self.hosts = max(1, hosts)
-        for account in self._host.accounts:
-            account.share_with(self.hosts)
+        self._host.share_with(self.hosts)

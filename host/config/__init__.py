@@ -2,6 +2,6 @@
 
 from .errors import ConfigError, did_you_mean, validate
 from .loading import load_config
-from .resolved import Config, parse_config
+from .resolved import Config, ConfigSource, parse_config
 
-__all__ = ["Config", "ConfigError", "did_you_mean", "load_config", "parse_config", "validate"]
+__all__ = ["Config", "ConfigError", "ConfigSource", "did_you_mean", "load_config", "parse_config", "validate"]

@@ -1,8 +1,9 @@
 """A checked config: paths made absolute, accounts spelled out."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import unquote
@@ -11,8 +12,8 @@ from pydantic import SecretStr
 from pydantic.alias_generators import to_snake
 
 from ...hooks.messages import Conversation
-from ..models.settings import ModelSettings
 from .errors import ConfigError, did_you_mean, validate
+from .models import ModelSettings
 from .schema import (
     DEFAULT,
     MAIN,
@@ -38,6 +39,10 @@ class AccountConfig:
     """The key under which it stands, for error messages."""
     settings: AccountSettings
 
+    @property
+    def key(self) -> str:
+        return f"{self.channel}:{self.id}"
+
 
 @dataclass(frozen=True)
 class Config:
@@ -61,7 +66,7 @@ class Config:
     def state_dir(self) -> Path:
         return self.path(self.settings.state_dir)
 
-    @property
+    @cached_property
     def workspace(self) -> Path:
         return self.path(self.settings.workspace or self.state_dir / "workspace")
 
@@ -80,6 +85,12 @@ class Config:
     @property
     def has_terminal(self) -> bool:
         return any(channel == TERMINAL for channel, _ in self.accounts)
+
+    @property
+    def log_level(self) -> str:
+        """Unless it is set, the log stays quiet in a terminal chat, which it would draw over."""
+        log = self.settings.log
+        return "warning" if self.has_terminal and "level" not in log.model_fields_set else log.level
 
     def agent_for(self, *conversations: Conversation) -> str:
         """Give a chat under each of its ids."""
@@ -110,6 +121,10 @@ class Config:
         yield from secrets_in(self.settings)
         if (url := self.settings.store.url) and (found := _URL_PASSWORD.search(url.get_secret_value())):
             yield from (password := found[1] or found[2], unquote(password))
+
+
+ConfigSource = Callable[[], Config]
+"""Gives the config in force, which a reload replaces."""
 
 
 def parse_config(

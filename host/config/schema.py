@@ -8,13 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 from ...hooks.settings import Settings
 from ...pairing.settings import AccessSettings
-from ..models.settings import ModelSettings, TranscriptionSettings
-from ..schedules.settings import CronSettings, HeartbeatSettings
-from ..skills.settings import InstallSettings, SkillSettings
-from ..subagents.settings import SubagentSettings
-from ..tools.settings import ExecSettings, McpServerSettings, WebFetchSettings
 from .errors import did_you_mean
+from .features import CronSettings, HeartbeatSettings, InstallSettings, SkillSettings, SubagentSettings
 from .fields import Budget, Count, Name, Port, Seconds, Zone
+from .models import ModelSettings, TranscriptionSettings
+from .tools import ExecSettings, McpServerSettings, WebFetchSettings
 
 QueueMode = Literal["collect", "followup", "steer", "interrupt"]
 DEFAULT = "default"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import aiohttp
 
 from ...hooks.models import ModelProvider
-from ..agent.history import tokens_in
 from ..config import Config, ConfigError, did_you_mean
+from ..config.models import ModelSettings
 from ..config.schema import DEFAULT, MAIN
-from .settings import ModelSettings
+from ..runtime.text import tokens_in
 
 BUILT_IN = ("openai", "anthropic", "echo")
 
@@ -33,6 +33,7 @@ class Models:
     ) -> None:
         self._plugins = plugins
         self._http = http
+        self._transcription = config.settings.transcription
         self.by_id: dict[str, Model] = {}
         for id, settings in config.models.items():
             if settings.provider not in (known := [*BUILT_IN, *plugins]):
@@ -68,6 +69,17 @@ class Models:
             settings = ModelSettings(provider=provider or "", name=name or current.settings.name)
             return Model(settings.name, settings, self._provider_for(settings))
         raise LookupError(f"a plugin chose the provider {provider!r}, which no configured model uses")
+
+    @property
+    def can_transcribe(self) -> bool:
+        return self._transcription is not None
+
+    async def transcribe(self, audio: bytes, name: str, mime_type: str) -> str:
+        """Raises `ModelError`."""
+        from .transcription import transcribe
+
+        assert self._transcription
+        return await transcribe(self._transcription, self._http, audio, name, mime_type)
 
     def _provider_for(self, settings: ModelSettings) -> ModelProvider:
         if settings.provider in self._plugins:

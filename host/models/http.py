@@ -15,8 +15,9 @@ from msgspec.structs import replace
 from yarl import URL
 
 from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest
+from ..config.models import ModelSettings
+from ..runtime.http import describe, read_up_to
 from .failures import MALFORMED, for_the_log, response_error
-from .settings import ModelSettings
 from .stream import ReplyReader
 
 log = logging.getLogger("replylane.models")
@@ -116,17 +117,6 @@ async def check_status(response: aiohttp.ClientResponse) -> None:
         with suppress(aiohttp.ClientError, TimeoutError):
             body = await read_up_to(response, 2**16)
         raise response_error(response.status, response.headers, body)
-
-
-async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    try:
-        return await response.content.readexactly(limit)
-    except asyncio.IncompleteReadError as shorter:
-        return shorter.partial
-
-
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
 
 
 def endpoint(base_url: str, path: str) -> URL:

@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest, ToolCall, Usage
+from ..config.models import ModelSettings
 from .failures import event_error
 from .http import HttpProvider, alternating, endpoint, refused, safe_arguments, safe_name
-from .settings import ModelSettings
 from .stream import ReplyReader, Stop, new_call_id
 
 BASE_URL = "https://api.openai.com/v1"

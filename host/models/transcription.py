@@ -4,9 +4,10 @@ import aiohttp
 import msgspec
 
 from ...hooks.models import ModelError
+from ..config.models import TranscriptionSettings
+from ..runtime.http import describe, read_up_to
 from .failures import MALFORMED, for_the_log
-from .http import check_status, describe, endpoint, read_up_to, safe_name
-from .settings import TranscriptionSettings
+from .http import check_status, endpoint, safe_name
 from .stream import MAX_EVENT_BYTES
 
 # OpenAI tells the format from the file name, and Telegram's voice notes come with none.

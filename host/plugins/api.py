@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from collections.abc import Callable, Container
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel
 from pydantic.alias_generators import to_snake
@@ -18,12 +18,11 @@ from ...hooks.registration import BudgetSource, PluginError, build_registration
 from ...hooks.tools import Audience
 from ..config import Config, ConfigError, did_you_mean, validate
 from ..config.schema import PluginEntry, secrets_in
+from ..inbound.extensions import PluginCommand
 from ..tools.function import FunctionTool
-from .abilities import Abilities
-from .registry import Action, Plugin
-
-if TYPE_CHECKING:
-    from ..host import Host
+from .actions import PluginActions
+from .registry import Plugin
+from .services import PluginServices
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
@@ -33,11 +32,14 @@ ACTION_BUDGET_MS = 60_000
 MAX_BUTTON_BYTES = 64
 
 
-class Api(Abilities):
-    def __init__(self, host: "Host", config: Config, plugin: Plugin) -> None:
-        super().__init__(host, plugin.id)
+class HostPluginApi(PluginActions):
+    def __init__(
+        self, services: PluginServices, config: Config, plugin: Plugin, taken_commands: Container[str]
+    ) -> None:
+        super().__init__(services, plugin.id)
         self.is_registering = True
         self._plugin = plugin
+        self._taken_commands = taken_commands
         self._source = config.source
         self.path = config.path
         self._at = f"plugins.entries.{plugin.id}"
@@ -63,7 +65,7 @@ class Api(Abilities):
         except ConfigError as error:
             named = re.compile(rf"(?<={re.escape(at)}\.)\w+")
             raise ConfigError(named.sub(lambda name: spelt.get(name[0], name[0]), str(error))) from None
-        self._host.secrets.add(secrets_in(settings))
+        self._services.secrets.add(secrets_in(settings))
         return settings
 
     def check_config_was_read(self) -> None:
@@ -90,7 +92,7 @@ class Api(Abilities):
     def command(self, name: str, description: str = "", *, owners_only: bool = False) -> Any:
         if not isinstance(name, str) or not re.fullmatch(r"[a-z0-9_]{1,32}", name):  # pyright: ignore[reportUnnecessaryIsInstance]
             raise PluginError(f"{name!r} is no command name: use up to 32 of a-z, 0-9 and _, with no slash")
-        if name in self._host.reserved_commands:
+        if name in self._taken_commands:
             raise PluginError(f"/{name} is a built-in command. Choose another name")
         return self._action(self._plugin.commands, name, f"command /{name}", description, owners_only)
 
@@ -141,7 +143,7 @@ class Api(Abilities):
             ]
             budget, source = next(pair for pair in budgets if pair[0])
             spec = StageSpec(f"{self.id}.{getattr(stage, '__name__', 'stage')}", stage, budget, previews)
-            self._plugin.stages.append(step := self._host.pipeline.step(spec, self.id))
+            self._plugin.stages.append(step := self._services.pipeline.step(spec, self.id))
             self._plugin.budget_sources[step] = source
 
         _check_budget(timeout_ms)
@@ -180,19 +182,23 @@ class Api(Abilities):
         return decorate if given is None else decorate(given)
 
     def _action(
-        self, actions: dict[str, Action], key: str, label: str, description: str, owners_only: bool
+        self, actions: dict[str, PluginCommand], key: str, label: str, description: str, owners_only: bool
     ) -> Any:
         def add(function: Callable[..., Any]) -> None:
             _check_arguments(function, "(call)", 1)
             about = description or (inspect.getdoc(function) or key).splitlines()[0]
-            _put(actions, key, Action(self._guard(function, label, ACTION_BUDGET_MS), about, owners_only))
+            _put(
+                actions,
+                key,
+                PluginCommand(self._guard(function, label, ACTION_BUDGET_MS), about, owners_only),
+            )
 
         return self._register(add, None)
 
     def _guard(
         self, function: Callable[..., Any], label: str, ms: float, *, cancel: bool = False
     ) -> Budgeted:
-        budgets = self._host.hooks.budgets
+        budgets = self._services.hooks.budgets
         return Budgeted(function, f"plugin {self.id}: {label}", ms, cancel, owner=budgets, plugin_id=self.id)
 
     def _button_prefix(self, name: str) -> str:

@@ -1,21 +1,20 @@
 """What the loaded plugins do, as plain data for the commands."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...hooks.catalog import HOOKS
 from ...hooks.dispatch import STAGE_BUDGET_MS
 from ...hooks.registration import Registration
-from ..accounts import Plan
+from ...hooks.runner import HookRunner
+from ..config import Config
+from ..inbound.accounts.plans import AccountPlan
 from .api import STAGES
-from .registry import Plugin
-
-if TYPE_CHECKING:
-    from ..host import Host
+from .registry import Plugin, Registry
 
 Json = dict[str, Any]
 
 
-def describe_hooks(host: "Host") -> list[Json]:
+def describe_hooks(hooks: HookRunner) -> list[Json]:
     return [
         {
             "name": hook.name,
@@ -23,13 +22,13 @@ def describe_hooks(host: "Host") -> list[Json]:
             "description": hook.description,
             "budget_ms": hook.budget_ms,
             "on_failure": hook.on_failure,
-            "handlers": [_handler(each) for each in host.hooks.handlers(hook)],
+            "handlers": [_handler(each) for each in hooks.handlers(hook)],
         }
         for hook in HOOKS.values()
     ]
 
 
-def describe_stages(host: "Host", plans: list[Plan]) -> Json:
+def describe_stages(registry: Registry, plans: list[AccountPlan]) -> Json:
     """In the shape of a hook. A channel's own stages run first, and for that account alone."""
     own = [
         _stage(
@@ -48,15 +47,15 @@ def describe_stages(host: "Host", plans: list[Plan]) -> Json:
         "description": "Change or cancel a payload, before the send hooks.",
         "budget_ms": STAGE_BUDGET_MS,
         "on_failure": "refuse",
-        "handlers": own + [stage for plugin in host.plugins.plugins.values() for stage in _stages_of(plugin)],
+        "handlers": own + [stage for plugin in registry.plugins.values() for stage in _stages_of(plugin)],
     }
 
 
-def describe_plugins(host: "Host") -> list[Json]:
-    entries = host.config.settings.plugins.entries
-    failed = [{"id": id, "status": "failed", "error": error} for id, error in host.plugins.failed.items()]
+def describe_plugins(registry: Registry, config: Config) -> list[Json]:
+    entries = config.settings.plugins.entries
+    failed = [{"id": id, "status": "failed", "error": error} for id, error in registry.failed.items()]
     disabled = [{"id": id, "status": "disabled"} for id, entry in entries.items() if not entry.enabled]
-    return [*map(_plugin, host.plugins.plugins.values()), *failed, *disabled]
+    return [*map(_plugin, registry.plugins.values()), *failed, *disabled]
 
 
 def _plugin(plugin: Plugin) -> Json:

@@ -4,20 +4,18 @@ import inspect
 import logging
 import time
 import traceback
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container, Mapping
+from typing import Any
 
 from ...hooks.api import PluginApi
 from ...hooks.budget import Budgeted, Exited, Expired
 from ...hooks.registration import PluginError
 from ..config import Config, ConfigError
-from .api import Api
+from .api import HostPluginApi
 from .discovery import Candidate, discover
 from .modules import PREFIX, forget
 from .registry import Plugin, Registry
-
-if TYPE_CHECKING:
-    from ..host import Host
+from .services import PluginServices
 
 log = logging.getLogger("replylane.plugins")
 
@@ -26,32 +24,36 @@ SLOW_SECONDS = 2
 _LOADER_PACKAGES = ("replylane", "importlib", "_frozen_importlib", "_frozen_importlib_external")
 
 
-async def load_plugins(host: "Host", config: Config) -> Registry:
+async def load_plugins(
+    services: PluginServices, config: Config, inline: Mapping[str, object], taken_commands: Container[str]
+) -> Registry:
     """Raises `ConfigError` if a plugin that the operator asked for cannot load: it may be a guard."""
-    registry, prefix = Registry(), f"{PREFIX}{id(host):x}_"
+    registry, prefix = Registry(), f"{PREFIX}{id(services.hooks):x}_"
     # A replaced version stays until the next load, as its unfinished handlers may still import from it.
-    forget(prefix, keep={plugin.module for plugin in host.plugins.plugins.values()})
+    forget(prefix, keep={plugin.module for plugin in services.loaded().plugins.values()})
     try:
-        candidates = discover(config, host.inline_plugins, prefix)
+        candidates = discover(config, inline, prefix)
     except PluginError as error:
         raise ConfigError(str(error)) from None
     for candidate in candidates:
         try:
-            registry.add(await _load(host, config, candidate))
+            registry.add(await _load(services, config, candidate, taken_commands))
         except Exception as error:
-            problem = host.secrets.mask(_explain(candidate, error))
-            if candidate.is_required or candidate.id in host.plugins.plugins:
+            problem = services.secrets.mask(_explain(candidate, error))
+            if candidate.is_required or candidate.id in services.loaded().plugins:
                 raise ConfigError(problem) from None
             log.error("%s. The host goes on without it", problem)
             registry.failed[candidate.id] = problem
     return registry
 
 
-async def _load(host: "Host", config: Config, candidate: Candidate) -> Plugin:
+async def _load(
+    services: PluginServices, config: Config, candidate: Candidate, taken_commands: Container[str]
+) -> Plugin:
     plugin = Plugin(
         id=candidate.id, source=candidate.source, version=candidate.version, module=candidate.module
     )
-    api = Api(host, config, plugin)
+    api = HostPluginApi(services, config, plugin, taken_commands)
 
     def run() -> None:
         loaded: Any = candidate.load()
@@ -67,7 +69,7 @@ async def _load(host: "Host", config: Config, candidate: Candidate) -> Plugin:
     began = time.monotonic()
     try:
         await Budgeted(
-            run, f"plugin {plugin.id}", LOAD_SECONDS * 1000, owner=host.hooks.budgets, plugin_id=plugin.id
+            run, f"plugin {plugin.id}", LOAD_SECONDS * 1000, owner=services.hooks.budgets, plugin_id=plugin.id
         ).call()
     finally:
         api.is_registering = False

@@ -4,20 +4,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from ...dispatcher.pipeline import BudgetedStage
-from ...hooks.budget import Budgeted
 from ...hooks.channel import Channel
 from ...hooks.models import ModelProvider
 from ...hooks.registration import BudgetSource, PluginError, Registration
 from ...hooks.tools import Tool
-
-
-@dataclass(frozen=True)
-class Action:
-    """A plugin's command or button handler."""
-
-    guarded: Budgeted
-    description: str
-    owners_only: bool
+from ..inbound.extensions import PluginCommand
 
 
 @dataclass
@@ -25,8 +16,8 @@ class Contributions:
     handlers: list[Registration] = field(default_factory=list[Registration])
     stages: list[BudgetedStage] = field(default_factory=list[BudgetedStage])
     services: list[Callable[[], Awaitable[None]]] = field(default_factory=list[Callable[[], Awaitable[None]]])
-    commands: dict[str, Action] = field(default_factory=dict[str, Action])
-    buttons: dict[str, Action] = field(default_factory=dict[str, Action])
+    commands: dict[str, PluginCommand] = field(default_factory=dict[str, PluginCommand])
+    buttons: dict[str, PluginCommand] = field(default_factory=dict[str, PluginCommand])
     tools: dict[str, Tool] = field(default_factory=dict[str, Tool])
     channels: dict[str, type[Channel]] = field(default_factory=dict[str, type[Channel]])
     providers: dict[str, ModelProvider] = field(default_factory=dict[str, ModelProvider])

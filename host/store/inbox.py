@@ -6,14 +6,14 @@ import time
 from collections.abc import Generator, Iterator
 from typing import Literal, NamedTuple
 
+import msgspec
 from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from ...dispatcher.outbox import OutboxItem
-from ...hooks.messages import Conversation, InboundMessage
+from ...hooks.messages import Conversation, InboundMessage, Record
 from ...hooks.models import ChatMessage
-from ..flow.errand import Errand
 from .database import Database, Statement, Written
 from .outbox import ROW_ENDING, row_from
 from .values import Ids, checked, to_json
@@ -26,14 +26,34 @@ CONVERSATION_SCOPE = "conversation"
 """The state scope of what a queue needs for every message. Keys are `<queue> <name>`."""
 
 
-class Job(Struct, omit_defaults=True):
+class BackgroundTurn(Record, frozen=True):
+    """What sets a turn that nobody typed apart from a message."""
+
+    kind: str
+    """Names the `TurnKind` that handles it."""
+    id: str
+    """What it runs for, in its kind's own terms."""
+    agent_id: str | None = None
+    session_key: str | None = None
+    """By default, the conversation's own session."""
+    tools: tuple[str, ...] | None = None
+    """The most that it may use: the tools of the turn that set it going."""
+    is_mute: bool = False
+    """It may not use the `message` tool."""
+    report_from: str | None = msgspec.field(default=None, name="hears")
+    """The id of the background turn whose result it brings."""
+    reply_to: Conversation | None = None
+    """Where its answer goes, if not to its own chat."""
+
+
+class InboxItem(Struct, omit_defaults=True):
     """A message on its way. `id` is its trace's id too."""
 
     id: int
     queue: str
     message: InboundMessage
     is_owner: bool = False
-    errand: Errand | None = None
+    background: BackgroundTurn | None = msgspec.field(default=None, name="errand")
     has_steps: bool = False
     phase: Phase = "intake"
     starts: int = 0
@@ -42,20 +62,21 @@ class Job(Struct, omit_defaults=True):
     """How many of those crashes it may have caused."""
     marked_from: tuple[int, int] | None = None
     """Those two counts before this host began on it."""
+    held_because: str | None = None
 
 
 class Backlog(NamedTuple):
     """What the store holds for one queue, left encoded, since most of it is often known already."""
 
-    jobs: dict[int, tuple[Phase, int, int, str]]
+    items: dict[int, tuple[Phase, int, int, str]]
     rows: dict[int, tuple[str, float, str, str]]
     state: dict[str, str]
 
-    def jobs_beyond(self, known: set[int]) -> Iterator[Job]:
-        for id in sorted(self.jobs.keys() - known):
-            phase, starts, strikes, body = self.jobs[id]
+    def items_beyond(self, known: set[int]) -> Iterator[InboxItem]:
+        for id in sorted(self.items.keys() - known):
+            phase, starts, strikes, body = self.items[id]
             with _skipping_if_damaged(id):
-                yield replace(_job(body), phase=phase, starts=starts, strikes=strikes, marked_from=None)
+                yield replace(_item(body), phase=phase, starts=starts, strikes=strikes, marked_from=None)
 
     def rows_beyond(self, known: set[int], queue: str) -> Iterator[OutboxItem]:
         for id in sorted(self.rows.keys() - known):
@@ -71,7 +92,7 @@ def _skipping_if_damaged(id: int) -> Generator[None]:
         log.error("the stored row %d cannot be read, and is passed over: %s", id, error)
 
 
-_job = Decoder(Job).decode
+_item = Decoder(InboxItem).decode
 _step = Decoder(ChatMessage).decode
 _conversation = Decoder(Conversation).decode
 
@@ -84,18 +105,36 @@ UNION ALL SELECT 'state', 0, key, 0, value, '' FROM state
 WHERE scope = '{CONVERSATION_SCOPE}' AND key >= $1 || ' ' AND key < $1 || '!'"""
 
 
+class StepLog:
+    """What a message's turn has done so far, so that a restart repeats no model answer and no tool."""
+
+    def __init__(self, inbox: "InboxTable", item: InboxItem) -> None:
+        self._inbox = inbox
+        self._item = item
+
+    @property
+    def exists(self) -> bool:
+        return self._item.has_steps
+
+    async def load(self) -> list[ChatMessage]:
+        return await self._inbox.steps(self._item) if self.exists else []
+
+    def add(self, seq: int, step: ChatMessage) -> Written:
+        return self._inbox.add_step(self._item, seq, step)
+
+
 class InboxTable:
     def __init__(self, db: Database, ids: Ids) -> None:
         self._db = db
         self._ids = ids
 
-    def add(self, job: Job) -> Written:
-        """Gives no row, and does nothing, if the job's event has been seen."""
-        to = checked(job.message, InboundMessage).conversation
+    def add(self, item: InboxItem) -> Written:
+        """Gives no row, and does nothing, if the item's event has been seen."""
+        to = checked(item.message, InboundMessage).conversation
         sql = """INSERT INTO inbox (id, event, queue, phase, starts, strikes, job)
         VALUES ($1, $2, $3, $4, 0, 0, $5) ON CONFLICT DO NOTHING RETURNING 1"""
-        event = f"{to.channel}:{to.account_id}:{job.message.event_id}"
-        return self._db.write(sql, job.id, event, job.queue, job.phase, self._db.erasable(job))
+        event = f"{to.channel}:{to.account_id}:{item.message.event_id}"
+        return self._db.write(sql, item.id, event, item.queue, item.phase, self._db.erasable(item))
 
     async def busy_queues(self) -> list[str]:
         return [queue for (queue,) in await self._db.fetch(BUSY_QUEUES)]
@@ -109,51 +148,59 @@ class InboxTable:
         for kind, id, name, number, first, second in loaded.result()[0]:
             self._ids.saw(id)
             if kind == "job":
-                backlog.jobs[id] = (name, int(number), int(first), second)
+                backlog.items[id] = (name, int(number), int(first), second)
             elif kind == "row":
                 backlog.rows[id] = (name, number, first, second)
             else:
                 backlog.state[name.rpartition(" ")[2]] = first
         return backlog
 
-    def save_phase(self, job: Job) -> Written:
+    def save_phase(self, item: InboxItem) -> Written:
         sql = "UPDATE inbox SET phase = $2, starts = $3, strikes = $4 WHERE id = $1 AND job IS NOT NULL"
-        return self._db.write(sql, job.id, job.phase, job.starts, job.strikes)
+        return self._db.write(sql, item.id, item.phase, item.starts, item.strikes)
 
-    def rewrite(self, job: Job) -> Written:
+    def rewrite(self, item: InboxItem) -> Written:
         return self._db.write(
-            "UPDATE inbox SET job = $2 WHERE id = $1 AND job IS NOT NULL", job.id, self._db.erasable(job)
+            "UPDATE inbox SET job = $2 WHERE id = $1 AND job IS NOT NULL", item.id, self._db.erasable(item)
         )
 
-    def finish(self, job: Job) -> Written:
+    def hold(self, item: InboxItem, reason: str) -> Written:
+        """Set it aside for the operator, with the reason."""
+        item.phase = "held"
+        item.held_because = reason
+        with self._db.atomic():
+            self.rewrite(item)
+            return self.save_phase(item)
+
+    def finish(self, item: InboxItem) -> Written:
         """Forget all of the message but that it was seen."""
         statements: list[Statement] = [
-            ("UPDATE inbox SET phase = 'done', job = NULL WHERE id = $1", (job.id,))
+            ("UPDATE inbox SET phase = 'done', job = NULL WHERE id = $1", (item.id,))
         ]
-        if job.has_steps:
-            statements.append(("DELETE FROM steps WHERE job_id = $1", (job.id,)))
+        if item.has_steps:
+            statements.append(("DELETE FROM steps WHERE job_id = $1", (item.id,)))
         return self._db.run(*statements)
 
-    def add_step(self, job: Job, seq: int, message: ChatMessage) -> Written:
-        if not job.has_steps:
-            job.has_steps = True
-            self.rewrite(job)
+    def add_step(self, item: InboxItem, seq: int, message: ChatMessage) -> Written:
+        if not item.has_steps:
+            item.has_steps = True
+            self.rewrite(item)
         return self._db.write(
             """INSERT INTO steps (job_id, seq, message)
             VALUES ($1, $2, $3)""",
-            job.id,
+            item.id,
             seq,
             self._db.erasable(message),
         )
 
-    async def steps(self, job: Job) -> list[ChatMessage]:
-        rows = await self._db.fetch("SELECT message FROM steps WHERE job_id = $1 ORDER BY seq", job.id)
+    async def steps(self, item: InboxItem) -> list[ChatMessage]:
+        rows = await self._db.fetch("SELECT message FROM steps WHERE job_id = $1 ORDER BY seq", item.id)
         return [_step(message) for (message,) in rows]
 
-    async def held(self, limit: int) -> list[Job]:
+    async def held(self, limit: int) -> list[InboxItem]:
         # `+ 0` keeps SQLite from walking all finished rows in the order of their ids.
         sql = "SELECT job FROM inbox WHERE job IS NOT NULL AND phase = 'held' ORDER BY id + 0 DESC LIMIT $1"
-        return [_job(body) for (body,) in await self._db.fetch(sql, limit)]
+        return [_item(body) for (body,) in await self._db.fetch(sql, limit)]
 
     async def release(self, id: int) -> str | None:
         """Give a message that was set aside another go, and return its queue. Its recorded steps still count."""

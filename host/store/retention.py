@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from ..config.schema import RetentionSettings
 from .database import Database
@@ -13,24 +15,25 @@ DAY = 86400
 DEDUPE_DAYS = 7
 HELD_DAYS = 30
 CURSOR_DAYS = 365
-HISTORY_DAYS = 400  # usage, the audit log and closed skill proposals
+HISTORY_DAYS = 400  # records of what was used and decided
 BATCH = 1000  # small enough that replies do not wait behind it
 
 
-async def prune_regularly(db: Database, settings: RetentionSettings) -> None:
+async def regularly(prune_at: Callable[[float], Awaitable[None]]) -> None:
     while True:
         await asyncio.sleep(EVERY_SECONDS)
-        await prune(db, settings, time.time())
+        await prune_at(time.time())
+
+
+async def delete_in_batches(db: Database, table: str, key: str, condition: str, *params: object) -> None:
+    oldest = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH}"
+    sql = f"DELETE FROM {table} WHERE ({key}) IN ({oldest}) RETURNING 1"
+    while len(await db.fetch(sql, *params)) == BATCH:
+        pass
 
 
 async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
-    async def delete(table: str, key: str, condition: str, *params: object) -> None:
-        oldest = f"SELECT {key} FROM {table} WHERE {condition} LIMIT {BATCH}"
-        while (
-            len(await db.fetch(f"DELETE FROM {table} WHERE ({key}) IN ({oldest}) RETURNING 1", *params))
-            == BATCH
-        ):
-            pass
+    delete = partial(delete_in_batches, db)
 
     def ago(days: float) -> float:
         return now - days * DAY
@@ -51,9 +54,3 @@ async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
     await delete("cursors", "account, conversation", "at < $1", ago(CURSOR_DAYS))
     await delete("usage", "sender, day, model, writer", "day < $1", day_of(ago(HISTORY_DAYS)))
     await delete("audit", "id", "id < $1", id_at(ago(HISTORY_DAYS)))
-    await delete("skill_proposals", "id", "status <> 'pending' AND created < $1", ago(HISTORY_DAYS))
-    # The newest event stays, since the next one takes its number from it.
-    is_older = "sequence < (SELECT max(sequence) FROM skill_events)"
-    await delete(
-        "skill_events", "sequence", f"{is_older} AND proposal_id NOT IN (SELECT id FROM skill_proposals)"
-    )

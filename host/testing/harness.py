@@ -7,9 +7,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from ..admin.operator import Operator
+from ..app.host import Host
 from ..config import Config, parse_config
-from ..host import Host
-from ..operator import Operator
 from ..plugins.discovery import ENTRY_POINT_GROUP
 from ..store.traces import TraceStep
 from .custom import CustomPlatform

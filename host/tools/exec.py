@@ -10,8 +10,8 @@ from pathlib import Path
 from subprocess import DEVNULL, STDOUT
 
 from ...hooks.tools import ToolContext, ToolError
+from ..config.tools import ExecSettings
 from .function import FunctionTool
-from .settings import ExecSettings
 
 ExtraEnv = Callable[[ToolContext], Awaitable[Mapping[str, str]]]
 

@@ -23,6 +23,7 @@ class FunctionTool:
     """The docstring is the description. A `ToolContext` parameter is filled in, unseen by the model.
 
     `invoke` runs the function in place of a direct call, with the same keyword arguments.
+    `uses_rights` tells which calls act with the sender's rights, where the audience alone does not.
     The types are first read when `schema` is: it raises for one that JSON cannot express.
     """
 
@@ -34,6 +35,7 @@ class FunctionTool:
         description: str | None = None,
         audience: Audience = "everyone",
         invoke: Callable[..., Awaitable[Any]] | None = None,
+        uses_rights: Callable[[dict[str, Any], ToolContext], bool] | None = None,
     ) -> None:
         self.name: str = name or getattr(function, "__name__", "")
         if not TOOL_NAME.fullmatch(self.name):
@@ -42,6 +44,7 @@ class FunctionTool:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"the tool {self.name} must take each argument by name, unlike {parameter}")
         self.audience: Audience = audience
+        self.uses_rights = uses_rights
         self._function = function
         self._description = description or inspect.getdoc(function) or ""
         self._invoke = invoke or self._run

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from ...hooks.tools import Tool
-from .settings import McpServerSettings
+from ..config.tools import McpServerSettings
 
 if TYPE_CHECKING:
     from .mcp_server import McpServer

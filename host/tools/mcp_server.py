@@ -22,8 +22,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from ...hooks.models import ToolSchema
 from ...hooks.tools import Audience, ToolContext, ToolError
+from ..config.tools import McpServerSettings
 from .function import TOOL_NAME
-from .settings import McpServerSettings
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from pydantic import Field
 from yarl import URL
 
 from ...hooks.tools import ToolError
-from ..models.http import describe, read_up_to
+from ..config.tools import WebFetchSettings
+from ..runtime.http import describe, read_up_to
 from .function import FunctionTool
-from .settings import WebFetchSettings
 
 PAGE_CHARACTERS = 12_000
 MAX_REDIRECTS = 5

@@ -4,7 +4,7 @@ import pytest
 from agent_kit import gone_from_disk, on
 
 from replylane.hooks import ChatMessage, Conversation, InboundMessage, Sender, replace
-from replylane.host.store.inbox import Job
+from replylane.host.store.inbox import InboxItem
 
 
 @pytest.mark.sqlite_only
@@ -16,7 +16,7 @@ async def test_no_copy_is_left_when_rows_have_moved_between_pages(bot):
         jobs = []
         for n in range(lap * 150, lap * 150 + 150):
             text = "SECRET " * chance.randrange(30, 130)
-            jobs.append(Job(n, "q", InboundMessage(to, Sender("5"), "1", str(n), text)))
+            jobs.append(InboxItem(n, "q", InboundMessage(to, Sender("5"), "1", str(n), text)))
             inbox.add(jobs[-1])
         for job in chance.sample(jobs, 150):
             job.message = replace(job.message, text="SECRET " * chance.randrange(30, 130))

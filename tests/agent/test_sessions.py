@@ -20,9 +20,9 @@ from agent_kit import (
 )
 
 from replylane.channels.discord import gateway
+from replylane.host.agent.sessions import lifecycle
+from replylane.host.agent.sessions.expiry import stale_reason
 from replylane.host.config.schema import ResetSettings
-from replylane.host.sessions import lifecycle
-from replylane.host.sessions.expiry import stale_reason
 from replylane.host.store.sessions import Session
 from replylane.host.testing import HostProcess, until
 

@@ -9,10 +9,9 @@ from aiohttp import web
 
 from replylane.hooks import ApprovalRequest, Person, ToolCall, ToolContext
 from replylane.host import Host
-from replylane.host.agent import approvals
+from replylane.host.agent import approvals, builtin_tools
 from replylane.host.testing import OWNER, USER, Answer, Bot, HostProcess, call, until
 from replylane.host.testing.server import SimulatedServer
-from replylane.host.tools import toolbox
 
 MCP = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "tools" / "mcp_example.py")]}
 PATCH = "*** Begin Patch\n*** Add File: plan.txt\n+the plan\n*** End Patch"
@@ -79,7 +78,7 @@ async def test_message_sends_files_choices_and_to_other_chats_through_the_send_h
 
 
 async def _chat_of(bot, user):
-    return await bot.host.accounts.direct_chat(Person(bot.chat.channel, "default", str(user)))
+    return await bot.host.routes.direct_chat(Person(bot.chat.channel, "default", str(user)))
 
 
 async def test_a_plugin_tool_knows_who_asks_and_keeps_to_its_audience(bot):
@@ -266,8 +265,8 @@ async def site():
 
 @pytest.fixture
 def reachable(site, monkeypatch):
-    lets_in = functools.partial(toolbox.web_fetch_tool, may_connect=lambda host: host == "127.0.0.1")
-    monkeypatch.setattr(toolbox, "web_fetch_tool", lets_in)
+    lets_in = functools.partial(builtin_tools.web_fetch_tool, may_connect=lambda host: host == "127.0.0.1")
+    monkeypatch.setattr(builtin_tools, "web_fetch_tool", lets_in)
     return site.url
 
 

@@ -221,7 +221,7 @@ async def test_a_plugin_that_hangs_is_given_up(bot, monkeypatch):
 
 async def test_reloads_see_each_save_and_old_modules_do_not_pile_up(bot):
     def modules():
-        return {name for name in sys.modules if name.startswith(f"{PREFIX}{id(bot.host):x}_")}
+        return {name for name in sys.modules if name.startswith(f"{PREFIX}{id(bot.host.hooks):x}_")}
 
     write(bot.folder / "sign/__init__.py", "from .words import WORD\n" + SIGN)
     words = write(bot.folder / "sign/words.py", "WORD = '0'")

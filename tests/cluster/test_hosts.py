@@ -129,10 +129,10 @@ async def test_hosts_share_out_discord_shards(tmp_path, postgres, monkeypatch):
         hosts(kit, 2, channel={"shards": 4}) as started,
     ):
         accounts = [next(iter(host.accounts)) for host in started]
-        await until(lambda: [len(account.shards) for account in accounts] == [2, 2])
+        await until(lambda: [len(account.supervisor.shards) for account in accounts] == [2, 2])
 
-        assert sorted(accounts[0].shards + accounts[1].shards) == [0, 1, 2, 3]
-        assert [account.pacer.hosts for account in accounts] == [2, 2]
+        assert sorted(accounts[0].supervisor.shards + accounts[1].supervisor.shards) == [0, 1, 2, 3]
+        assert [account.route.pacer.hosts for account in accounts] == [2, 2]
 
 
 async def test_a_rolling_restart_drops_no_message(kit):

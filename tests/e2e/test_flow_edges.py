@@ -12,9 +12,10 @@ from replylane.channels.telegram import TelegramChannel
 from replylane.dispatcher.outbox import OutboundMessage
 from replylane.hooks import ApprovalRequest, Conversation, InboundMessage, ReplyPayload, Sender
 from replylane.host import ConfigError, parse_config
-from replylane.host.flow.exchange import FAILED, SET_ASIDE
+from replylane.host.inbound.active import FAILED
+from replylane.host.inbound.crashes import SET_ASIDE
 from replylane.host.store import postgres as postgres_store
-from replylane.host.store.inbox import Job
+from replylane.host.store.inbox import InboxItem
 from replylane.host.testing import OWNER, Answer, Bot, Fault, HostProcess, call, until
 
 HERE = Conversation("telegram", "default", "5")
@@ -34,7 +35,9 @@ async def test_a_record_that_could_not_be_read_back_is_refused_at_the_door(bot):
     await bot.start()
     with pytest.raises(TypeError, match="chat_id"):
         bot.host.conversations.post(Conversation("telegram", "default", 5), "news")
-    await bot.host.accounts.of(HERE).accept(InboundMessage(HERE, Sender("5"), 7, "event", "odd"))
+    await bot.host.accounts.get("telegram", "default").inbox.accept(
+        InboundMessage(HERE, Sender("5"), 7, "event", "odd")
+    )
 
     assert await bot.ask("hi") == ["You said: hi"]
 
@@ -84,7 +87,9 @@ async def test_what_waits_a_day_for_a_missing_account_is_held(bot):
     row = store.outbox.new_item(gone.key, OutboundMessage(gone, ReplyPayload("late")))
     row.since = time.time() - 2 * 86400
     store.outbox.save(row)
-    await bot.host.conversations.enqueue(Job(1, gone.key, InboundMessage(gone, Sender("5"), "1", "1", "hi")))
+    await bot.host.conversations.enqueue(
+        InboxItem(1, gone.key, InboundMessage(gone, Sender("5"), "1", "1", "hi"))
+    )
     await bot.idle()
 
     assert [(each.what, each.state) for each in await bot.operator.outbox(9)] == [
@@ -456,7 +461,9 @@ async def test_in_a_crowd_no_message_is_blamed_or_held_up_while_it_waits_for_its
 
 async def test_a_message_that_was_running_at_twenty_crashes_is_set_aside(bot):
     await bot.start()
-    await bot.host.store.inbox.add(job := Job(1, HERE.key, InboundMessage(HERE, Sender("5"), "1", "1", "hi")))
+    await bot.host.store.inbox.add(
+        job := InboxItem(1, HERE.key, InboundMessage(HERE, Sender("5"), "1", "1", "hi"))
+    )
     job.phase, job.starts = "turn", 20
     await bot.host.store.inbox.save_phase(job)
     bot.host.conversations.wake(HERE.key)
@@ -468,7 +475,7 @@ async def test_stored_messages_keep_their_order_whichever_phase_each_had_reached
     await bot.start(session=ONE_BY_ONE)
     for id, phase in enumerate(["intake", "turn", "intake", "turn"], 1):
         message = InboundMessage(HERE, Sender("5"), str(id), str(id), str(id))
-        bot.host.store.inbox.add(Job(id, HERE.key, message, phase=phase))
+        bot.host.store.inbox.add(InboxItem(id, HERE.key, message, phase=phase))
     bot.host.conversations.wake(HERE.key)
     await bot.idle()
 

@@ -9,7 +9,7 @@ from replylane.dispatcher import sender as sender
 from replylane.dispatcher.stored_lane import IN_DOUBT, UNDELIVERED
 from replylane.hooks.channel import REPEAT_MARK
 from replylane.hooks.messages import Conversation
-from replylane.host.flow import exchange
+from replylane.host.inbound import active as exchange
 from replylane.host.testing import Answer, Fault, call, until
 
 on_discord = pytest.mark.parametrize("each_platform", ["discord"], indirect=True)
@@ -148,7 +148,7 @@ async def test_nothing_goes_to_a_chat_during_a_429_even_after_a_restart(bot, eac
     bot.chat.fail(5, Fault("rate_limit", 150))
     await bot.ask("one")
     await bot.restart(channel={"streaming": True})
-    await until(lambda: next(iter(bot.host.accounts)).pacer.is_paused("5"))
+    await until(lambda: next(iter(bot.host.accounts)).route.pacer.is_paused("5"))
     typing = bot.chat.typing[5]
     bot.model.reply(Answer(deltas=["Slow. "] * 4, gap=0.05))
     await bot.ask("two")

@@ -7,8 +7,8 @@ from brisk import brisk, held  # noqa: F401
 
 from replylane.channels.telegram import receiving
 from replylane.host import Host
-from replylane.host.flow.exchange import SET_ASIDE
-from replylane.host.flow.limits import TOO_FAST, TOO_MANY
+from replylane.host.inbound.crashes import SET_ASIDE
+from replylane.host.inbound.limits import TOO_FAST, TOO_MANY
 from replylane.host.store import StoreError
 from replylane.host.testing import USER, Answer, Bot, HostProcess, call, until
 
@@ -124,9 +124,9 @@ async def test_a_poll_that_never_returns_is_replaced(bot, monkeypatch):
     [account] = bot.host.accounts
     bot.telegram.hang_polls()
     await until(lambda: account.health == "trouble")
-    last_poll = account.last_heard
+    last_poll = account.route.health.last_heard
     assert await bot.ask("there?") == ["You said: there?"]
-    assert account.last_heard > last_poll
+    assert account.route.health.last_heard > last_poll
 
 
 async def test_a_reload_with_a_new_token_leaves_one_poller_and_hides_nothing(bot, caplog):

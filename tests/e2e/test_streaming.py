@@ -84,7 +84,9 @@ async def test_the_final_edit_leaves_one_full_answer(bot, each_platform, faults,
     bot.say("go", chat=group, mention=True)
     draft = await bot.chat.wait_for(group, "First.")
     bot.chat.fail(group, *faults)
-    next(iter(bot.host.accounts)).pacer.try_preview = lambda *chat: None  # the faults are for the final edit
+    next(iter(bot.host.accounts)).route.pacer.try_preview = lambda *chat: (
+        None
+    )  # the faults are for the final edit
     go.set()
     await drained(bot)
     [message] = bot.chat.messages(group)

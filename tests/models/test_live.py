@@ -10,9 +10,9 @@ import aiohttp
 import pytest
 
 from replylane.hooks.models import ChatMessage, Image, ModelError, ModelRequest, ToolCall, ToolSchema
+from replylane.host.config.models import ModelSettings
 from replylane.host.models.anthropic import AnthropicProvider
 from replylane.host.models.openai import OpenAIProvider
-from replylane.host.models.settings import ModelSettings
 from replylane.host.testing import until
 
 URL = os.environ.get("LIVE_MODEL_URL")

@@ -8,10 +8,10 @@ import pytest
 from pydantic import ValidationError
 
 from replylane.hooks.models import ChatMessage, Image, ModelError, ModelRequest, ToolCall, ToolSchema, Usage
+from replylane.host.config.models import ModelSettings, TranscriptionSettings
 from replylane.host.models.anthropic import AnthropicProvider
 from replylane.host.models.echo import EchoProvider
 from replylane.host.models.openai import OpenAIProvider
-from replylane.host.models.settings import ModelSettings, TranscriptionSettings
 from replylane.host.models.transcription import transcribe
 from replylane.host.testing.model import Answer, SimulatedModel, call
 from replylane.host.testing.server import until

@@ -146,7 +146,7 @@ async def test_quick_commands_load_no_plugin_and_no_chat_client(bot, save, words
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and "Traceback" not in done.stderr and "LOADED" not in done.stdout
-    assert not imported & {"telegram", "discord", "aiohttp", "replylane.host.host"}
+    assert not imported & {"telegram", "discord", "aiohttp", "replylane.host.app.host"}
 
 
 @pytest.mark.sqlite_only

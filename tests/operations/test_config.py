@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from replylane.host.accounts import plan_accounts
 from replylane.host.config import ConfigError, load_config
-from replylane.host.plugins.registry import Registry
+from replylane.host.inbound.accounts.plans import plan_accounts
 from replylane.host.testing import Answer, call
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -19,7 +18,7 @@ def read(folder, text, name="replylane.toml", dotenv=""):
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     (folder / ".env").write_bytes(dotenv.encode())
     config = load_config(folder / name, environ={})
-    plan_accounts(config, Registry())
+    plan_accounts(config, {})
     return config
 
 
@@ -104,7 +103,7 @@ async def test_a_key_that_a_tool_prints_reaches_neither_history_nor_chat(bot):
 
 @pytest.mark.parametrize("page", ["config", "pairing", "operations", "redact"])
 async def test_the_examples_in_the_docs_load(tmp_path, page):
-    from replylane.host.host import Host
+    from replylane.host.app.host import Host
 
     examples = re.findall(r"```toml\n(.*?)```", (DOCS / f"{page}.md").read_text(), re.DOTALL)
     assert examples

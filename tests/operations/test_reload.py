@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from replylane.host import reload
-from replylane.host.host import Host
+from replylane.host.app import reload
+from replylane.host.app.host import Host
 from replylane.host.testing import Answer, until
 from replylane.host.testing.harness import merged
 
@@ -23,10 +23,10 @@ class Watched:
 
     async def after(self, change):
         """Make the change, and wait until it is in force or refused."""
-        count, self.bot.host.reload_error = len(self.applied), None
+        count, self.bot.host.monitor.reload_error = len(self.applied), None
         change()
-        await until(lambda: len(self.applied) > count or self.bot.host.reload_error)
-        return self.bot.host.reload_error
+        await until(lambda: len(self.applied) > count or self.bot.host.monitor.reload_error)
+        return self.bot.host.monitor.reload_error
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ async def watched(bot, monkeypatch):
     monkeypatch.setattr(reload, "LOOK_SECONDS", 0.01)
     monkeypatch.setattr(reload, "QUIET_SECONDS", 0.01)
     watched = Watched(bot)
-    monkeypatch.setattr(reload, "configure_logging", lambda config, secrets: watched.applied.append(config))
+    monkeypatch.setattr(reload, "start_logging", lambda host: watched.applied.append(host.config))
     watched.plugin.write_text(FOOTER.format("v1"))
     watched.write()
     sources = reload.Sources(watched.file)

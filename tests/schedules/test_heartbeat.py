@@ -6,8 +6,8 @@ import pytest
 from recording import Recorder
 
 from replylane.host.config import ConfigError
-from replylane.host.schedules.heartbeat import is_active
-from replylane.host.schedules.timetable import Timetable
+from replylane.host.features.schedules.heartbeat import is_active
+from replylane.host.features.schedules.manager import JobManager
 from replylane.host.testing import OWNER, USER, Answer, call, until
 
 BEAT_SECONDS = 0.05
@@ -128,7 +128,7 @@ async def test_a_claim_runs_only_for_the_triggers_that_it_names(bot):
             api.on("before_agent_reply", claim, eligible_triggers=[trigger])
 
     await bot.start(watcher, heartbeat=OFTEN)
-    job = await Timetable(bot.host.store, bot.host.config).add("hello", at="in 1s")
+    job = await JobManager(bot.host.store, bot.host.config).add("hello", at="in 1s")
     bot.say("hi", OWNER)
     for trigger in ("user", "cron", "heartbeat"):
         await bot.chat.wait_for(OWNER, f"claimed {trigger}")

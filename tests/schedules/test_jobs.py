@@ -5,9 +5,10 @@ import time
 import pytest
 from recording import Recorder
 
-from replylane.host.schedules import job_run
-from replylane.host.schedules.timetable import ScheduleError, Timetable
-from replylane.host.store.schedules import ScheduleTable
+from replylane.host.features.schedules import job_run
+from replylane.host.features.schedules.manager import JobManager
+from replylane.host.features.schedules.table import JobTable
+from replylane.host.features.schedules.timing import ScheduleError
 from replylane.host.testing import OWNER, USER, Answer, call, until
 
 FOR_ALL = {"everyone": ["cron"]}
@@ -20,7 +21,7 @@ def seen():
 
 
 def timetable(bot):
-    return Timetable(bot.host.store, bot.host.config)
+    return JobManager(bot.host.store, bot.host.config)
 
 
 async def use(bot, action, user=OWNER, where=None, **arguments):
@@ -37,11 +38,11 @@ async def add(bot, user=OWNER, where=None, prompt="water the plants", **argument
 
 async def make_due(bot, id, ago=0):
     """As if its time had come."""
-    table = ScheduleTable(bot.host.store.db)
+    table = JobTable(bot.host.store.db)
     job = await table.get(id)
     job.due = time.time() - ago
     assert (await table.save(job))[0]
-    bot.host.scheduler.wake()
+    bot.host.schedules.scheduler.wake()
 
 
 async def run(bot, seen, id, ago=0):
@@ -331,7 +332,7 @@ async def test_an_answer_that_awaits_a_retry_has_an_unknown_delivery_and_passes_
 
 async def test_a_job_whose_account_is_gone_backs_off_and_delays_no_other(bot, seen):
     await bot.start(seen.plugin)
-    table, orphan = ScheduleTable(bot.host.store.db), await timetable(bot).add("hello", every="1h")
+    table, orphan = JobTable(bot.host.store.db), await timetable(bot).add("hello", every="1h")
     orphan.creator, orphan.due = type(orphan.creator)("telegram", "gone", "1"), 1.0
     await table.save(orphan)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from recording import Recorder
 
-from replylane.host.schedules.timetable import Timetable
+from replylane.host.features.schedules.manager import JobManager
 from replylane.host.store import Store, database_for
 from replylane.host.testing import OWNER, HostProcess, until
 
@@ -19,7 +19,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 KILLER = """
 import asyncio, os, pathlib, signal
-from replylane.host.flow.conversations import Conversations
+from replylane.host.inbound.conversations import Conversations
 
 MARK = pathlib.Path(__file__).with_suffix(".killed")
 
@@ -46,7 +46,7 @@ async def test_a_kill_around_a_due_job_gives_one_run(bot, moment):
     (bot.folder / "killer.py").write_text(KILLER.format(arm=MOMENTS[moment]))
     config = bot.config(plugins={"paths": ["killer.py"]})
     async with Store(database_for(config)) as store:
-        timetable = Timetable(store, config)
+        timetable = JobManager(store, config)
         await timetable.run((await timetable.add("hello", every="1h")).id)
         async with HostProcess(bot.folder, bot.tree()) as host:
             await until(lambda: not host.is_running)
@@ -80,7 +80,7 @@ async def test_a_running_host_hears_of_the_commands_changes(bot):
     )
     assert (again.code, again.err) == (1, f"replylane: there is no job '{id}'\n")
     assert (wrong.code, wrong.err.endswith("bad day-of-week\n")) == (1, True)
-    assert await bot.host.scheduler.jobs() == []
+    assert await bot.host.schedules.jobs() == []
 
 
 @pytest.mark.sqlite_only

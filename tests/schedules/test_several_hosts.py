@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from replylane.host import Host
-from replylane.host.schedules.timetable import Timetable
+from replylane.host.features.schedules.manager import JobManager
 from replylane.host.testing import OWNER, Answer, Bot, call, until
 
 
@@ -27,7 +27,7 @@ async def three_hosts(kit, **config):
 async def test_each_due_job_runs_on_one_host(kit):
     people = range(100, 130)
     async with three_hosts(kit) as hosts:
-        timetable = Timetable(hosts[0].store, hosts[0].config)
+        timetable = JobManager(hosts[0].store, hosts[0].config)
         await asyncio.gather(*(timetable.add(f"for {id}", at="in 1s", creator=str(id)) for id in people))
         await until(lambda: all(kit.chat.shown(id) for id in people))
         while await hosts[0].store.inbox.counts():

@@ -6,8 +6,9 @@ import pytest
 
 from replylane.hooks.pairing import Person
 from replylane.host.config import parse_config
-from replylane.host.schedules import timing
-from replylane.host.schedules.timetable import ScheduleError, Timetable
+from replylane.host.features.schedules import timing
+from replylane.host.features.schedules.manager import JobManager
+from replylane.host.features.schedules.timing import ScheduleError
 from replylane.host.store import Store, database_for
 
 BERLIN = ZoneInfo("Europe/Berlin")  # in 2027, 02:00 is skipped on 28 March and repeated on 31 October
@@ -24,7 +25,7 @@ def local(seconds):
 @pytest.fixture
 def draft(tmp_path):
     config = parse_config({}, tmp_path)
-    timetable = Timetable(Store(database_for(config)), config)
+    timetable = JobManager(Store(database_for(config)), config)
 
     def make(prompt="hello", timezone="Europe/Berlin", **times):
         return timetable.draft(Person("telegram", "default", "1"), prompt, times, timezone, None, None)

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from replylane.host.cli import app
-from replylane.host.skills import library
+from replylane.host.features.skills import library
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@ import hashlib
 import pytest
 from skill_files import files, skill_md
 
-from replylane.host.skills.format import bundle_of, describe, files_of
-from replylane.host.skills.records import Contents, SkillError
-from replylane.host.skills.report import diff
+from replylane.host.features.skills.format import bundle_of, describe, files_of
+from replylane.host.features.skills.records import Contents, SkillError
+from replylane.host.features.skills.report import diff
 
 
 def read(text):

@@ -6,16 +6,19 @@ import stat
 import subprocess
 import tarfile
 import zipfile
+from functools import partial
 
 import pytest
 from skill_files import Watcher, files, next_request, skill_md, use, write
 
+from replylane.host.admin.plugin_install import install_plugin, remove_plugin
+from replylane.host.app.inspection import start_problem
 from replylane.host.config import ConfigError
+from replylane.host.features.skills import git, staging
+from replylane.host.features.skills.install import install_skill
+from replylane.host.features.skills.records import SkillError
+from replylane.host.features.skills.staging import stage
 from replylane.host.plugins.discovery import installed_folder
-from replylane.host.skills import git, staging
-from replylane.host.skills.install import install_plugin, install_skill, remove_plugin
-from replylane.host.skills.records import SkillError
-from replylane.host.skills.staging import stage
 
 TEA = files() | {"references/kinds.md": b"Green."}
 
@@ -62,12 +65,20 @@ def tree_of(folder):
 
 async def install(bot, source, **options):
     with stage(bot.host.config, str(source)) as staged:
-        return await install_skill(bot.host, staged, **options)
+        return await install_skill(
+            bot.host.skills.library, bot.host.hooks, bot.host.secrets, staged, **options
+        )
 
 
 async def add_plugin(bot, source, **options):
     with stage(bot.host.config, str(source)) as staged:
-        return await install_plugin(bot.host, bot.host.config, staged, **options)
+        return await install_plugin(
+            bot.host.view(),
+            bot.host.config,
+            staged,
+            partial(start_problem, inline=bot.host.inline_plugins),
+            **options,
+        )
 
 
 @pytest.mark.parametrize("form", ["folder", "zip", "tar", "gztar", "bztar", "xztar", "mac", "windows", "git"])
@@ -110,7 +121,7 @@ async def test_replacing_a_skill_must_be_asked_for(bot):
     await install(bot, newer, update=True)
     assert (await next_request(bot)).system.endswith("- tea: Brew it well.")
     assert [event.request.mode for event in gate.seen] == ["install", "update"]
-    assert (await bot.host.skills.bundle("tea")).files == ()
+    assert (await bot.host.skills.library.bundle("tea")).files == ()
 
 
 @pytest.mark.parametrize(
@@ -137,7 +148,7 @@ async def test_a_block_or_a_failed_gate_refuses_and_no_staged_code_runs(bot, res
     for attempt in (add_plugin(bot, bot.folder / "ping.py"), install(bot, bot.folder / "tea")):
         with pytest.raises(SkillError, match=cause):
             await attempt
-    assert tree_of(bot.folder) == before and not await bot.host.skills.list()
+    assert tree_of(bot.folder) == before and not await bot.host.skills.library.list()
 
 
 async def test_findings_only_warn_and_a_gate_that_cannot_load_refuses(bot, command):
@@ -279,7 +290,9 @@ async def test_git_runs_no_hook_filter_or_submodule(bot, monkeypatch):
     own = f'[core]\nhooksPath = {bot.folder}/hooks\n[filter "mark"]\nsmudge = {mark}\n[submodule]\nrecurse = true\n'
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(write(bot.folder, {"gitconfig": own}) / "gitconfig"))
     await install(bot, url)
-    assert [file.path for file in (await bot.host.skills.bundle("tea")).files] == ["references/kinds.md"]
+    assert [file.path for file in (await bot.host.skills.library.bundle("tea")).files] == [
+        "references/kinds.md"
+    ]
     assert not (bot.folder / "ran").exists()
 
 
@@ -346,7 +359,7 @@ async def test_a_plugin_is_installed_updated_and_removed(bot):
         ("plugin", "ping", "1.0", "install"),
         ("plugin", "ping", None, "update"),
     ]
-    await remove_plugin(bot.host.config, "ping")
+    await remove_plugin(bot.host.config, "ping", start_problem)
     await bot.host.reload(bot.host.config)
     assert await bot.ask("/ping") == ["You said: /ping"]
     assert tree_of(installed_folder(bot.host.config)) == [".versions"]

@@ -8,8 +8,8 @@ import pytest
 from skill_files import Watcher, files, next_request, skill_md, use, write
 
 from replylane.host.config import ConfigError
-from replylane.host.skills import library
-from replylane.host.skills.records import SkillError
+from replylane.host.features.skills import library
+from replylane.host.features.skills.records import SkillError
 from replylane.host.testing import OWNER, HostProcess, until
 
 OBSERVER = """
@@ -38,7 +38,7 @@ async def test_with_no_skills_there_is_no_section_and_no_tool_for_reading(bot):
     assert "skill" not in before.system.lower() and not any("skill" in tool for tool in before.tools)
     await add(bot, files())
     assert "read_skill" in (await next_request(bot)).tools
-    await bot.host.skills.remove("tea")
+    await bot.host.skills.library.remove("tea")
     after = await next_request(bot)
     assert (after.system, after.tools) == (before.system, before.tools)
 
@@ -129,7 +129,11 @@ async def test_edits_in_the_operators_folder_hold_without_a_reload_and_a_broken_
     write(own, {"draft": skill_md(description="Brew it well."), "x/SKILL.md": "No front matter"})
     (own / "draft").replace(own / "tea" / "SKILL.md")
     skills = bot.host.skills
-    await until(lambda: "Brew it well." in (skills._section or "") and len(skills.folders.problems) == 2)
+    await until(
+        lambda: (
+            "Brew it well." in (skills.library._section or "") and len(skills.library.folders.problems) == 2
+        )
+    )
     assert (await next_request(bot)).system.endswith("\n- tea: Brew it well.")
     assert caplog.text.count("twin: ") == 1 and f"{own / 'x'}: SKILL.md must start with" in caplog.text
 
@@ -141,7 +145,7 @@ async def test_the_operators_folders_are_never_changed(bot):
         bot, "propose_skill", OWNER, skill_md=skill_md(body="New")
     )
     with pytest.raises(SkillError, match="which the host only reads"):
-        await bot.host.skills.remove("tea")
+        await bot.host.skills.library.remove("tea")
 
 
 async def test_a_missing_folder_stops_the_start(bot):

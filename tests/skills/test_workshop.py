@@ -8,9 +8,8 @@ import pytest
 from skill_files import Watcher, files, next_request, skill_md, use, write
 
 from replylane.host import Host
-from replylane.host.skills.records import SkillError
-from replylane.host.store import retention
-from replylane.host.store import skills as tables
+from replylane.host.features.skills import tables as tables
+from replylane.host.features.skills.records import SkillError
 from replylane.host.testing import OWNER, USER, until
 
 
@@ -91,7 +90,7 @@ async def test_an_update_has_the_live_skill_as_its_baseline_and_makes_its_rivals
     with pytest.raises(SkillError, match="is stale"):
         await workshop.apply(rival)
     assert [each.id for each in await workshop.proposals("pending")] == [other]
-    await bot.host.skills.remove("tea")
+    await bot.host.skills.library.remove("tea")
     await bot.idle()
     assert changes.actions.count("stale") == 1 and live.actions == ["created", "updated", "removed"]
     assert [event.before for event in live.seen[1:]] == [event.after for event in live.seen[:2]]
@@ -119,7 +118,7 @@ async def test_evaluators_run_side_by_side_on_a_frozen_bundle_and_report_in_orde
         ("meddles", "error"),
     ]
     await workshop.apply(id)
-    assert (await bot.host.skills.bundle("tea")).skill_md == skill_md()
+    assert (await bot.host.skills.library.bundle("tea")).skill_md == skill_md()
 
 
 @pytest.mark.parametrize(
@@ -137,7 +136,7 @@ async def test_apply_asks_the_evaluators_again_and_only_a_veto_stops_it(
     [answer] = await bot.ask(f"/skills apply {id}", OWNER)
     assert answer.startswith("Proposal" if is_applied else "Not done: judge blocks")
     assert (await workshop.review(id)).proposal.status == ("applied" if is_applied else "pending")
-    assert len(await bot.host.skills.list()) == is_applied
+    assert len(await bot.host.skills.library.list()) == is_applied
 
 
 @pytest.mark.parametrize("meanwhile", ["revised", "rejected", "stale"])
@@ -162,7 +161,7 @@ async def test_what_happens_while_the_evaluators_work_stops_the_apply(bot, meanw
     go_on.set()
     with pytest.raises(SkillError, match=meanwhile):
         await applying
-    assert len(await bot.host.skills.list()) == (meanwhile == "stale")
+    assert len(await bot.host.skills.library.list()) == (meanwhile == "stale")
 
 
 async def test_of_rival_applies_from_several_connections_exactly_one_wins(bot):
@@ -177,7 +176,7 @@ async def test_of_rival_applies_from_several_connections_exactly_one_wins(bot):
     ready = asyncio.Barrier(len(ids) + 1)
     outcomes = await asyncio.gather(*map(apply, [*ids, ids[0]]), return_exceptions=True)
     [winner] = [each for each in outcomes if not isinstance(each, SkillError)]
-    assert await bot.host.skills.bundle("tea") == winner.contents.candidate
+    assert await bot.host.skills.library.bundle("tea") == winner.contents.candidate
     events = (await workshop.replay()).events
     assert [event.action for event in events] == ["created"] * 4 + ["applied"] + ["stale"] * 3
     assert [event.sequence for event in events] == list(range(1, 9))
@@ -189,7 +188,7 @@ async def test_files_that_no_longer_match_the_hash_are_not_applied(bot):
     await bot.host.store.db.write("UPDATE skill_proposals SET contents = REPLACE(contents, 'three', 'nine')")
     with pytest.raises(SkillError, match="no longer match its tree hash"):
         await workshop.apply(id)
-    assert not await bot.host.skills.list()
+    assert not await bot.host.skills.library.list()
 
 
 async def test_observers_hear_of_a_change_whose_caller_was_stopped(bot, changes):
@@ -320,9 +319,7 @@ async def test_retention_takes_closed_proposals_and_never_reuses_a_sequence_numb
     await workshop.apply(applied)
 
     async def left(days):
-        await retention.prune(
-            bot.host.store.db, bot.host.config.settings.retention, time.time() + days * 86400
-        )
+        await bot.host.skills.library.tables.prune(time.time() + days * 86400)
         events = (await workshop.replay()).events
         return {each.id for each in await workshop.proposals()}, [each.sequence for each in events]
 
@@ -330,4 +327,4 @@ async def test_retention_takes_closed_proposals_and_never_reuses_a_sequence_numb
     assert await left(401) == ({pending}, [1, 3])
     await workshop.reject(pending)
     assert await left(0) == ({pending}, [1, 4])
-    assert [skill.name for skill in await bot.host.skills.list()] == ["tea"]
+    assert [skill.name for skill in await bot.host.skills.library.list()] == ["tea"]

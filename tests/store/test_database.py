@@ -8,7 +8,7 @@ from replylane.hooks import ChatMessage, Conversation, InboundMessage, ReplyPayl
 from replylane.host import parse_config
 from replylane.host.config.schema import RetentionSettings
 from replylane.host.store import Store, StoreError, database_for
-from replylane.host.store.inbox import Job
+from replylane.host.store.inbox import InboxItem
 from replylane.host.store.retention import prune
 from replylane.host.store.sessions import Session
 from replylane.host.store.values import Ids
@@ -30,7 +30,7 @@ async def store(connect):
 
 
 def job(store, event):
-    return Job(store.ids.next(), CHAT.key, InboundMessage(CHAT, Sender("5"), event, event, "hi"))
+    return InboxItem(store.ids.next(), CHAT.key, InboundMessage(CHAT, Sender("5"), event, event, "hi"))
 
 
 async def test_requests_take_effect_in_order_even_if_nobody_awaits_them(store):

@@ -33,7 +33,7 @@ async def test_a_released_store_is_taken_up_where_it_stopped(bot, dump):
     ]
     assert await apis[0].state.get("note") == {"kept": [1, "two"]}
     assert (await apis[0].binding(Conversation("telegram", "default", "8"))).data == {"ticket": 7}
-    assert [job.prompt for job in await bot.host.scheduler.jobs()] == ["Say good morning"]
+    assert [job.prompt for job in await bot.host.schedules.jobs()] == ["Say good morning"]
 
     for _ in range(10):  # takes the simulator's message ids past those that the store has seen
         await bot.ask("hello", 4)

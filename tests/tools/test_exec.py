@@ -4,9 +4,9 @@ import psutil
 import pytest
 
 from replylane.hooks.tools import ToolError
+from replylane.host.config.tools import ExecSettings
 from replylane.host.testing.server import until
 from replylane.host.tools.exec import exec_tool
-from replylane.host.tools.settings import ExecSettings
 
 CHILD = "sleep 60 & echo $! > tmp; mv tmp pid"
 

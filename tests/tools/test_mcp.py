@@ -11,11 +11,11 @@ import pytest
 from pydantic import ValidationError
 
 from replylane.hooks.tools import ToolError
+from replylane.host.config.tools import McpServerSettings
 from replylane.host.testing.server import until
 from replylane.host.tools import mcp_server
 from replylane.host.tools.function import TOOL_NAME
 from replylane.host.tools.mcp import McpServers
-from replylane.host.tools.settings import McpServerSettings
 
 EXAMPLE = str(Path(__file__).with_name("mcp_example.py"))
 STDIO = {"command": sys.executable, "args": [EXAMPLE]}

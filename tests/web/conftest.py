@@ -5,7 +5,7 @@ from typing import NamedTuple
 import aiohttp
 import pytest
 
-from replylane.host.web.access import load_token
+from replylane.host.console.access import load_token
 
 
 class Reply(NamedTuple):

@@ -3,9 +3,9 @@ import logging
 import pytest
 
 from replylane.host.config import ConfigError
-from replylane.host.web import access
-from replylane.host.web.actions import ACTIONS
-from replylane.host.web.pages import PAGES
+from replylane.host.console import access
+from replylane.host.console.actions import ACTIONS
+from replylane.host.console.pages import PAGES
 
 TOKEN = "a-token-of-my-own-choosing"
 
@@ -117,7 +117,7 @@ async def test_a_foreign_host_name_gets_no_console_but_probes_scrapes_and_webhoo
     async def take(headers, body):
         return 204
 
-    path = bot.host.accounts.get("telegram", "default").webhook(take)
+    path = bot.host.accounts.get("telegram", "default").inbox.webhook(take)
     assert (await web.post(path[1:], {"Host": "other.example"})).status == 204
 
 

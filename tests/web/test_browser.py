@@ -5,10 +5,10 @@ import pytest
 from aiohttp.web import Response, get
 from playwright.async_api import async_playwright, expect
 
-from replylane.host.schedules.timetable import Timetable
+from replylane.host.console.pages import PAGES
+from replylane.host.features.schedules.manager import JobManager
 from replylane.host.testing import Answer, call
 from replylane.host.testing.server import PATIENCE, SimulatedServer
-from replylane.host.web.pages import PAGES
 
 MARKUP = '"><img src=x class=injected><script>document.title=1</script>{{7*7}}'
 PAIRING = {"dm_policy": "pairing"}
@@ -82,7 +82,7 @@ async def test_markup_stays_text_and_every_page_fits_a_phone_with_nothing_from_o
     await bot.ask(MARKUP)
     bot.host.tracer.flush()
     [held], [session] = await bot.operator.outbox(1), await bot.host.store.sessions.latest(1)
-    await Timetable(bot.host.store, bot.host.config).add(MARKUP, every="7d")
+    await JobManager(bot.host.store, bot.host.config).add(MARKUP, every="7d")
     text = f"---\nname: notes\ndescription: Notes.\n---\n{MARKUP}"
     proposal = (await bot.host.skills.workshop.propose({"SKILL.md": text.encode()})).proposal
     ids = {"trace": held.trace_id, "session": session.id, "proposal": proposal.id}

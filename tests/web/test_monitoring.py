@@ -13,7 +13,8 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from replylane.host import Host, monitor
+from replylane.host import Host
+from replylane.host.admin import status as statuses
 from replylane.host.testing import HostProcess, until
 
 
@@ -26,7 +27,7 @@ async def samples(web):
 
 async def listed(store):
     async with asyncio.timeout(20):
-        while not (hosts := await monitor.read_hosts(store)):
+        while not (hosts := await statuses.read_hosts(store)):
             await asyncio.sleep(0.01)
     return hosts
 
@@ -74,11 +75,11 @@ async def test_health_readiness_metrics_and_pages_answer_while_the_store_is_lock
 async def test_a_host_is_not_ready_with_no_channel_up_or_while_it_stops(bot, web):
     await bot.start()
     [account] = bot.host.accounts
-    await account.stop_receiving()
-    account.report(healthy=False, detail="the network is down")
+    await account.supervisor.stop()
+    account.inbox.report(healthy=False, detail="the network is down")
     assert (await web.get("readyz", {}))[:2] == (503, "no channel is up\n")
     assert "trouble the network is down" in (await web.get()).text
-    account.health = "standby"
+    account.route.health.set("standby")
     assert (await web.get("readyz", {})).status == 200
     bot.host.stop()
     assert (await web.get("readyz", {}))[:2] == (503, "the host is stopping\n")
@@ -89,11 +90,11 @@ async def test_the_overview_lists_other_hosts_until_their_status_expires(bot, we
     [own] = await listed(bot.host.store)
     standby = replace(own.accounts[0], health="standby", detail="", shards=[])
     other = replace(own, id="second-host", accounts=[standby], reload_error="line 3 is wrong")
-    await bot.host.store.state.set(monitor.SCOPE, other.id, other, 60)
+    await bot.host.store.state.set(statuses.SCOPE, other.id, other, 60)
     text = (await web.get()).text
     assert "2 hosts running" in text and "standby" in text and "reload failed on second-host" in text
 
-    await bot.host.store.state.set(monitor.SCOPE, other.id, other, -1)
+    await bot.host.store.state.set(statuses.SCOPE, other.id, other, -1)
     assert "second-host" not in (await web.get()).text
 
 
@@ -101,7 +102,7 @@ async def test_a_host_stays_listed_through_a_reload(bot):
     await bot.start()
     [before] = await listed(bot.host.store)
     await bot.host.reload(bot.config())
-    [after] = await monitor.read_hosts(bot.host.store)
+    [after] = await statuses.read_hosts(bot.host.store)
     assert (after.id, after.started) == (before.id, before.started)
 
 
@@ -137,7 +138,7 @@ async def test_status_describes_a_running_host_and_says_when_there_is_none(bot, 
 async def test_a_killed_host_is_not_listed_beside_its_successor(bot):
     await bot.start()
     await bot.host.store.state.set(
-        monitor.SCOPE, "killed", replace(bot.host.monitor.status(), id="killed"), 60
+        statuses.SCOPE, "killed", replace(bot.host.monitor.status(), id="killed"), 60
     )
     await bot.restart()
     assert [host.id for host in await listed(bot.host.store)] == [bot.host.id]
@@ -146,7 +147,7 @@ async def test_a_killed_host_is_not_listed_beside_its_successor(bot):
 LOADED = """
 import asyncio, sys
 from replylane.host import Host, parse_config
-from replylane.host.web.access import load_token
+from replylane.host.console.access import load_token
 
 async def main():
     async with Host(parse_config({"channels": {"terminal": {"enabled": False}}, "http": {"port": 0}})) as host:
@@ -182,4 +183,4 @@ async def test_two_hosts_on_postgresql_list_each_other_and_one_is_in_standby(bot
         while "standby another host receives" not in (text := (await web.get()).text):
             await asyncio.sleep(0.05)
         assert "2 hosts running" in text and second.id in text
-    assert [host.id for host in await monitor.read_hosts(bot.host.store)] == [bot.host.id]
+    assert [host.id for host in await statuses.read_hosts(bot.host.store)] == [bot.host.id]

@@ -1,10 +1,10 @@
 import re
 
 from replylane.hooks.models import ChatMessage
-from replylane.host.schedules.timetable import Timetable
+from replylane.host.console import formats, pages
+from replylane.host.console.actions import ACTIONS
+from replylane.host.features.schedules.manager import JobManager
 from replylane.host.testing import Answer, call
-from replylane.host.web import formats, pages
-from replylane.host.web.actions import ACTIONS
 from replylane.pairing import service as desk
 
 PAIRING = {"dm_policy": "pairing"}
@@ -195,7 +195,7 @@ async def test_a_job_is_added_run_and_removed(bot, web):
     wrong = await web.post("add-job", prompt="Hello", kind="cron", when="61 * * * *")
     assert wrong.status == 400 and "no cron expression" in wrong.text
     await web.post("add-job", prompt="Water\r\nthe plants", kind="every", when="7d")
-    [job] = await Timetable(bot.host.store, bot.host.config).jobs()
+    [job] = await JobManager(bot.host.store, bot.host.config).jobs()
     assert job.prompt == "Water\nthe plants"
     assert "next in 7 d" in (await web.get("schedules")).text
 

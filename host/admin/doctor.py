@@ -1,0 +1,202 @@
+"""What `replylane doctor` and `replylane init` check. Nothing here disturbs a running host."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from msgspec import convert
+
+from ...dispatcher.secrets import Secrets
+from ...hooks import catalog
+from ...hooks.channel import Finding
+from ...hooks.events import PluginBinding
+from ...hooks.models import ChatMessage, ModelError, ModelRequest
+from ..config import Config
+from ..config.loading import dotenv_beside, read_text
+from ..config.resolved import TERMINAL
+from ..config.schema import DEFAULT
+from ..inbound.accounts.plans import AccountPlan
+from ..models.catalog import Model
+from ..runtime.text import tokens_in
+from ..store import database_for
+from ..store.inbox import CONVERSATION_SCOPE
+from ..store.sqlite import Sqlite
+from .backups import damage_in
+from .status import read_queues
+from .view import HostView
+
+CHECK_SECONDS = 60
+
+MODEL_FIXES = {
+    "auth": "Check {at}.api_key.",
+    "quota": "Add credit to the provider's account.",
+    "rate_limit": "Try again in a minute.",
+    "unavailable": "Check that the server runs, and that {at}.base_url reaches it.",
+}
+
+
+async def check_all(host: HostView, config: Config, plans: list[AccountPlan]) -> list[Finding]:
+    """`config` is the real one. The host's own may stand in an empty store for one that does not exist yet."""
+    groups = await asyncio.gather(
+        *(check_channel(plan) for plan in plans),
+        *(check_model(model) for model in host.models.by_id.values()),
+        _check_tools(host),
+        asyncio.to_thread(_check_files, config, host.secrets),
+        _check_what_waits(host),
+        _check_plugins(host),
+    )
+    return [finding for group in groups for finding in group]
+
+
+def masked(findings: list[Finding], secrets: Secrets) -> list[Finding]:
+    mask = secrets.mask
+    return [Finding(f.level, f.subject, mask(f.detail), f.fix and mask(f.fix)) for f in findings]
+
+
+def unusable(error: Exception) -> Finding:
+    return Finding("error", "config", str(error), "The host cannot start until this is corrected.")
+
+
+async def check_channel(plan: AccountPlan) -> list[Finding]:
+    at, groups = plan.config.at, plan.config.settings.groups.values()
+    try:
+        checking = plan.build().check(hears_all_in_groups=any(not each.require_mention for each in groups))
+        findings = await asyncio.wait_for(checking, CHECK_SECONDS)
+    except Exception as error:
+        return [Finding("error", at, repr(error), "Check the network and this channel's keys.")]
+    if not findings and plan.config.channel != TERMINAL:
+        fix = "Send the bot a message there, then run `replylane trace`."
+        return [Finding("warning", at, "not checked, as this channel has no `check` that reports", fix)]
+
+    def under_config_key(found: Finding) -> Finding:
+        only_names_the_account = found.subject in at or ":" in found.subject
+        detail = found.detail if only_names_the_account else f"{found.subject}: {found.detail}"
+        return Finding(found.level, at, detail, found.fix)
+
+    return list(map(under_config_key, findings))
+
+
+async def check_model(model: Model) -> list[Finding]:
+    """One real call, since a list of models proves neither the key's rights nor its credit."""
+    at, name = "model" if model.id == DEFAULT else f"models.{model.id}", model.settings.name
+    if model.settings.provider == "echo":
+        return [Finding("warning", at, "no real model is set, so an echo answers", "Run `replylane init`.")]
+    request = ModelRequest(name, "This is a connection test.", (ChatMessage("user", "Reply with OK."),))
+    try:
+        await asyncio.wait_for(model.provider.complete(request, len), CHECK_SECONDS)
+    except ModelError as error:
+        fix = MODEL_FIXES.get(error.kind, "Check {at}.name and {at}.base_url, which often ends in /v1.")
+        return [
+            Finding("warning" if error.kind == "rate_limit" else "error", at, str(error), fix.format(at=at))
+        ]
+    except Exception as error:
+        return [Finding("error", at, f"no answer: {error!r}", MODEL_FIXES["unavailable"].format(at=at))]
+    return [Finding("ok", at, f"{name} answers")]
+
+
+async def _check_tools(host: HostView) -> list[Finding]:
+    try:
+        await host.tools.mcp.start()
+        return [*_mcp_findings(await host.tools.mcp.check()), *_window_findings(host)]
+    finally:
+        await host.tools.mcp.close()
+
+
+def _mcp_findings(servers: Mapping[str, int | str]) -> Iterator[Finding]:
+    for name, result in servers.items():
+        if isinstance(result, int):
+            yield Finding("ok", f"tools.mcp.{name}", f"{result} tools")
+        else:
+            yield Finding("error", f"tools.mcp.{name}", result, "Check its command or url, or remove it.")
+
+
+def _window_findings(host: HostView) -> Iterator[Finding]:
+    for name, agent in host.config.agents.items():
+        fixed = tokens_in(agent.system_prompt) + host.tools.tokens_of(host.tools.most_for(agent))
+        first = host.models.named(agent.model)
+        for model in (first, *host.models.fallbacks_of(first)):
+            if (needed := fixed + model.settings.answer_tokens) >= model.settings.context_window:
+                detail = (
+                    f"its prompt, tools and answer need about {needed} tokens, "
+                    f"and the model {model.id} takes {model.settings.context_window}"
+                )
+                fix = "Raise context_window, or shorten system_prompt, tools or max_output_tokens."
+                yield Finding("error", f"agent {name}", detail, fix)
+
+
+def _check_files(config: Config, secrets: Secrets) -> list[Finding]:
+    db, private = database_for(config), [dotenv_beside(config.file), config.state_dir]
+    if isinstance(db, Sqlite):
+        findings = [_check_sqlite(db.path)]
+        private.append(db.path)
+    else:
+        findings = [Finding("ok", "store", "PostgreSQL answers")]
+    if config.file and secrets.mask(text := read_text(config.file)) != text:
+        private.append(config.file)
+    for path in private:
+        if sys.platform != "win32" and path.exists() and path.stat().st_mode & 0o007:
+            detail = f"other users can read {path}"
+            findings.append(Finding("warning", "file modes", detail, f"chmod go= {path}"))
+    return findings
+
+
+def _check_sqlite(file: Path) -> Finding:
+    if not file.exists():
+        nearest = next(folder for folder in file.parents if folder.exists())
+        if nearest.is_dir() and os.access(nearest, os.W_OK):
+            return Finding("ok", "store", f"the first run will create {file}")
+        detail = f"{file} cannot be created, as {nearest} is no folder that this user can write to"
+        return Finding("error", "store", detail, "Run as its owner, or choose another state_dir.")
+    if damage := damage_in(file):
+        return Finding("error", "store", damage, "Restore a backup: `replylane backup FILE --restore`.")
+    if not os.access(file, os.W_OK):
+        return Finding("error", "store", f"{file} is read-only", "Give it to the host's user.")
+    return Finding("ok", "store", str(file))
+
+
+async def _check_what_waits(host: HostView) -> list[Finding]:
+    findings: list[Finding] = []
+    if held := (await read_queues(host.store)).held:
+        findings.append(Finding("warning", "outbox", f"{held} held", "See `replylane outbox list`."))
+    if any(channel != TERMINAL for channel, _ in host.config.accounts) and not await host.pairing.has_owner():
+        fix = "Run `replylane pairing claim`."
+        findings.append(Finding("warning", "pairing", "the bot has no owner", fix))
+    return findings
+
+
+async def _check_plugins(host: HostView) -> list[Finding]:
+    plugins = host.plugins
+    findings = [Finding("ok", "plugins", ", ".join(plugins.plugins) or "none")]
+    for id, problem in plugins.failed.items():
+        fix = f"Repair or uninstall it, or set plugins.entries.{id}.enabled = false."
+        findings.append(Finding("error", f"plugin {id}", problem, fix))
+    for problem in host.skills.library.folders.problems:
+        findings.append(
+            Finding("warning", "skills", problem, "Correct that skill, or take it out of skills.paths.")
+        )
+    return [*findings, *_preview_findings(host), *await _check_bindings(host)]
+
+
+def _preview_findings(host: HostView) -> Iterator[Finding]:
+    hooks = host.hooks
+    senders = [*hooks.handlers(catalog.REPLY_PAYLOAD_SENDING), *hooks.handlers(catalog.MESSAGE_SENDING)]
+    for id, plugin in host.plugins.plugins.items():
+        silent = [
+            f"{each.hook.name} handler" for each in senders if each.plugin_id == id and not each.previews
+        ]
+        for name in silent + [f"stage {step.name}" for step in plugin.stages if not step.previews]:
+            fix = 'Give it previews="filter" to run on previews too, or "ignore" if it hides nothing.'
+            yield Finding("warning", f"plugin {id}", f"its {name} turns live previews off", fix)
+
+
+async def _check_bindings(host: HostView) -> list[Finding]:
+    if not (claimers := {handler.plugin_id for handler in host.hooks.handlers(catalog.INBOUND_CLAIM)}):
+        return []
+    values = await host.store.state.items(CONVERSATION_SCOPE, object)
+    bindings = (convert(value, PluginBinding) for key, value in values.items() if key.endswith(" binding"))
+    unbound = claimers - {binding.plugin_id for binding in bindings}
+    detail = "its inbound_claim handler never runs, since no conversation is bound to it"
+    fix = "Call api.bind(conversation), or use before_dispatch to see every message."
+    return [Finding("warning", f"plugin {id}", detail, fix) for id in sorted(unbound)]

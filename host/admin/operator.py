@@ -1,0 +1,125 @@
+"""What an operator does to the store, the same from a command and from the console."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ...dispatcher.outbox import OutboundMessage
+from ...hooks.messages import Conversation, ReplyPayload
+from ...pairing import PairingService
+from ..config import Config
+from ..runtime.errors import OperatorError
+from ..store import Store, database_for
+from ..store.sessions import Session
+from ..store.sqlite import Sqlite
+from ..store.values import time_of, to_json
+
+
+class Waiting(NamedTuple):
+    """A reply that has not gone out, or a message that was set aside."""
+
+    id: int
+    what: Literal["reply", "message"]
+    state: str
+    conversation: str
+    since: float
+    reason: str
+    text: str
+    trace_id: int | None
+    owes: tuple[str, ...] = ()
+    """The stages and guards that it has yet to pass."""
+
+
+def missing_store(config: Config) -> Path | None:
+    """The SQLite file that opening the store would create."""
+    if isinstance(db := database_for(config), Sqlite):
+        with contextlib.suppress(OSError):  # opening it will say what is wrong
+            return None if db.path.exists() else db.path
+
+
+@contextlib.contextmanager
+def creating_no_store(config: Config) -> Generator[Config]:
+    """For reading. Where there is no store yet, an empty one in a temporary folder stands in."""
+    if missing_store(config):
+        with tempfile.TemporaryDirectory() as folder:
+            yield config.with_store_in(Path(folder, "empty.db"))
+    else:
+        yield config
+
+
+class Operator:
+    def __init__(self, config: Callable[[], Config], store: Store) -> None:
+        self.store = store
+        self.pairing = PairingService(store.pairing, lambda: config().access, self._tell)
+        self._config = config
+
+    @property
+    def config(self) -> Config:
+        return self._config()
+
+    async def outbox(self, limit: int) -> list[Waiting]:
+        """What is held comes first, then what is still being tried."""
+        messages = [
+            Waiting(
+                item.id,
+                "message",
+                "held",
+                item.message.conversation.key,
+                time_of(item.id),
+                item.held_because or "no reason was stored; see its trace",
+                item.message.text,
+                item.id,
+            )
+            for item in await self.store.inbox.held(limit)
+        ]
+        replies = [
+            Waiting(
+                row.id,
+                "reply",
+                row.state,
+                row.message.to.key,
+                row.since,
+                row.progress.reason or "",
+                row.message.payload.text or "",
+                row.message.origin.trace_id,
+                row.message.owes if row.message.chunks is None else (),
+            )
+            for state in ("held", "queued")
+            for row in await self.store.outbox.rows(state, limit)
+        ]
+        return (messages + replies)[:limit]
+
+    async def retry(self, id: int, *, forgive_missing: bool = False) -> None:
+        """A withheld reply goes through the stages again. It arrives late, out of order."""
+        queue = await self.store.outbox.release(id, forgive_missing=forgive_missing)
+        queue = queue or await self.store.inbox.release(id)
+        if queue is None:
+            raise OperatorError(f"nothing is held under the id {id}")
+        await self.store.db.signal("wake", queue)
+
+    async def drop(self, id: int) -> None:
+        if not (await self.store.outbox.drop(id) or await self.store.inbox.drop(id)):
+            raise OperatorError(f"nothing is held under the id {id}")
+        self.store.db.scrub_soon()
+
+    async def sessions(self, id_or_key: str) -> list[Session]:
+        if not (found := await self.store.sessions.find(id_or_key)):
+            raise OperatorError(f"there is no session with the id or key {id_or_key}")
+        return found
+
+    async def delete_sessions(self, id_or_key: str) -> int:
+        """A key deletes every session that had it."""
+        sessions = await self.sessions(id_or_key)
+        for session in sessions:
+            session.summary = None
+            self.store.sessions.delete(session)
+            await self.store.db.signal("deleted", to_json(session))
+        await self.store.db.rebuild()
+        return len(sessions)
+
+    async def _tell(self, to: Conversation, text: str) -> None:
+        """A running host sends it at once, through its stages. Otherwise the next one to start does."""
+        self.store.outbox.save(self.store.outbox.new_item(to.key, OutboundMessage(to, ReplyPayload(text))))
+        await self.store.db.signal("wake", to.key)

@@ -1,0 +1,70 @@
+"""What a turn needs from the floors above it."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+from typing import Protocol
+
+from ...dispatcher.reply_dispatcher import ReplyDispatcher
+from ...hooks.dispatch import PayloadLike
+from ...hooks.messages import Attachment, Conversation, ReplyKind
+from ...hooks.pairing import Person
+from ..config.models import ModelSettings
+from ..store.inbox import StepLog
+from .request import Failure, TurnRequest
+
+
+class TurnChat(Protocol):
+    """The chat that the turn answers."""
+
+    model: ModelSettings | None
+    """The turn sets it, for the response prefix."""
+
+    @property
+    def dispatcher(self) -> ReplyDispatcher: ...
+
+    def show_typing(self) -> None: ...
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes: ...
+
+
+class Steering(Protocol):
+    """A newer message that may join the running turn."""
+
+    @property
+    def request(self) -> TurnRequest: ...
+
+    def take(self) -> bool:
+        """Take it out of its queue. False if it was stopped or edited meanwhile."""
+        ...
+
+    def finish(self) -> None:
+        """Call within the commit that records it as a step."""
+
+
+class TurnControl(Protocol):
+    @property
+    def abort_signal(self) -> asyncio.Event: ...
+
+    @property
+    def stopped(self) -> Failure | None: ...
+
+    @property
+    def steps(self) -> StepLog: ...
+
+    async def next_steering(self) -> Steering | None: ...
+
+    def waiting_for_model(self) -> contextlib.AbstractAsyncContextManager[None]: ...
+
+
+class Poster(Protocol):
+    def post(
+        self, to: Conversation, payload: PayloadLike, *, kind: ReplyKind = "final"
+    ) -> Awaitable[object] | None:
+        """Put a payload in any conversation's lane. `None` if it was empty."""
+
+
+class Directory(Protocol):
+    def account_keys(self) -> list[str]: ...
+
+    async def direct_chat(self, person: Person) -> Conversation: ...

@@ -1,0 +1,181 @@
+"""Starts and ends sessions, and tells the session hooks."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections import OrderedDict
+from typing import NamedTuple
+
+from ....hooks import catalog, events
+from ....hooks.models import ChatMessage
+from ....hooks.runner import HookRunner
+from ....hooks.tracing import note
+from ...config import ConfigSource
+from ...store import Store
+from ...store.sessions import Session
+from ..contexts import turn_context
+from ..request import TurnRequest
+from .expiry import stale_reason
+
+SHUTDOWN_DRAIN_SECONDS = 2
+MAX_REMEMBERED = 10_000
+
+
+class Opened(NamedTuple):
+    session: Session
+    history: list[ChatMessage]
+    injections: dict[str, events.Injection]
+
+
+class Sessions:
+    def __init__(self, store: Store, hooks: HookRunner, config: ConfigSource) -> None:
+        self._store = store
+        self._hooks = hooks
+        self._config = config
+        self._used: OrderedDict[str, Session] = OrderedDict()
+        """Those that `session_end` will hear of at shutdown."""
+
+    async def open(self, request: TurnRequest, *, with_history: bool = True) -> Opened:
+        """The message's session, started anew if there is none or it is stale."""
+        tables, key = self._store.sessions, request.session_key
+        history: list[ChatMessage] = []
+        injections: dict[str, events.Injection] = {}
+        if with_history:
+            session, history, injections = await tables.for_turn(key)
+        else:
+            session = await tables.current(key)
+        reason = None
+        if session and not request.is_resumed:
+            reason = stale_reason(session, request.reset, self._config().settings.timezone, time.time())
+        if session is None or reason:
+            session, history = self._succeed(request, session, reason or "unknown"), []
+        self._remember(session)
+        return Opened(session, history, injections)
+
+    async def reset(self, request: TurnRequest, reason: events.SessionEndReason) -> None:
+        old, history, _ = await self._store.sessions.for_turn(request.session_key)
+        self._succeed(request, old, reason)
+        self._announce_reset(old, history, reason)
+
+    async def create_child(
+        self, key: str, parent_key: str, *, announce: bool, succeeds_parent: bool
+    ) -> Session:
+        tables = self._store.sessions
+        parent, history, _ = await tables.for_turn(parent_key)
+        if parent is None:
+            raise LookupError(f"there is no session {parent_key}")
+        if await tables.current(key) and not (key == parent_key and succeeds_parent):
+            raise ValueError(f"the session {key} exists already")
+        child = _new(key, parent.agent_id)
+        child.parent_key, child.conversation = parent_key, parent.conversation
+        with self._store.db.atomic():
+            if succeeds_parent:
+                self._end(parent, "new", child, announce=announce)
+            written = tables.add(child)
+        self._remember(child)
+        if announce:
+            self._announce_start(child, parent, context_of(child))
+            self._announce_reset(parent, history, "new")
+        await written
+        return child
+
+    async def archive(self, key: str) -> None:
+        """End a session that nobody will write to again. Its transcript stays."""
+        if session := await self._store.sessions.current(key):
+            self._used.pop(session.id, None)
+            self._announce_end(session, "unknown", None)
+            await self._store.sessions.end(session)
+
+    def was_deleted(self, session: Session) -> None:
+        """Hear of a deletion by the operator."""
+        self._store.db.scrub_soon()
+        if session.is_current:
+            self._used.pop(session.id, None)
+            self._announce_end(session, "deleted", None)
+
+    async def close(self, reason: events.SessionEndReason) -> None:
+        """All `session_end` handlers share one short wait. The sessions go on after the restart."""
+        hooks = self._hooks
+        ends = [
+            hooks.observe(catalog.SESSION_END, _end_event(s, reason, None), context_of(s))
+            for s in self._used.values()
+        ]
+        self._used.clear()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*ends), SHUTDOWN_DRAIN_SECONDS)
+
+    def _succeed(self, request: TurnRequest, old: Session | None, reason: events.SessionEndReason) -> Session:
+        session = _new(request.session_key, request.agent_id)
+        session.conversation, session.model = request.message.conversation, old and old.model
+        with self._store.db.atomic():
+            if old:
+                note("session", "", f"ended: {reason}")
+                self._end(old, reason, session)
+            self._store.sessions.add(session)
+        if self._hooks.has(catalog.SESSION_START):
+            self._announce_start(session, old, turn_context(request, session.id))
+        self._remember(session)
+        return session
+
+    def _end(
+        self, session: Session, reason: events.SessionEndReason, heir: Session, *, announce: bool = True
+    ) -> None:
+        self._store.sessions.end(session)
+        self._used.pop(session.id, None)
+        if announce:
+            self._announce_end(session, reason, heir)
+
+    def _remember(self, session: Session) -> None:
+        if self._hooks.has(catalog.SESSION_END):
+            self._used[session.id] = session
+            self._used.move_to_end(session.id)
+            if len(self._used) > MAX_REMEMBERED:
+                self._used.popitem(last=False)
+
+    def _announce_start(self, session: Session, before: Session | None, context: events.TurnContext) -> None:
+        event = events.SessionStartEvent(
+            session_id=session.id, session_key=session.key, resumed_from=before and before.id
+        )
+        self._hooks.emit(catalog.SESSION_START, event, context)
+
+    def _announce_end(self, session: Session, reason: events.SessionEndReason, heir: Session | None) -> None:
+        self._hooks.emit(catalog.SESSION_END, _end_event(session, reason, heir), context_of(session))
+
+    def _announce_reset(self, session: Session | None, history: list[ChatMessage], reason: str) -> None:
+        if session:
+            event = events.BeforeResetEvent(reason=reason, messages=tuple(history))
+            self._hooks.emit(catalog.BEFORE_RESET, event, context_of(session))
+
+
+def context_of(session: Session) -> events.TurnContext:
+    to = session.conversation
+    return events.TurnContext(
+        agent_id=session.agent_id,
+        session_key=session.key,
+        session_id=session.id,
+        conversation=to,
+        channel=to and to.channel,
+        account_id=to and to.account_id,
+        chat_id=to and to.chat_id,
+    )
+
+
+def _new(key: str, agent_id: str) -> Session:
+    now = time.time()
+    return Session(
+        f"{int(now * 1000):x}{uuid.uuid4().hex[:6]}", key, agent_id, started=now, updated=now, last_input=now
+    )
+
+
+def _end_event(
+    session: Session, reason: events.SessionEndReason, heir: Session | None
+) -> events.SessionEndEvent:
+    return events.SessionEndEvent(
+        session_id=session.id,
+        session_key=session.key,
+        message_count=session.message_count,
+        duration_ms=(time.time() - session.started) * 1000,
+        next_session_id=heir and heir.id,
+        reason=reason,
+    )

@@ -1,0 +1,183 @@
+"""What is done to jobs, the same from the command, the console and the tool. It needs no running host."""
+
+import secrets
+import sys
+import time
+from datetime import datetime
+
+from ....hooks.messages import Conversation, InboundMessage, Sender
+from ....hooks.pairing import Person
+from ....pairing import judge
+from ...config import Config
+from ...inbound.background import ChatType
+from ...store import Store
+from ...store.database import Written
+from . import timing
+from .table import Job, JobTable, Kind, SessionChoice
+from .timing import ScheduleError
+
+SIGNAL = "cron"
+MAX_PROMPT = 4000
+MAX_NAME = 60
+MAX_WHEN = 200
+
+
+class JobManager:
+    """Its methods raise `ScheduleError`. Running hosts hear of each change."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store = store
+        self._config = config
+        self._table = JobTable(store.db)
+
+    async def jobs(self, limit: int = sys.maxsize) -> list[Job]:
+        """The soonest first."""
+        return await self._table.soonest(limit)
+
+    async def add(
+        self,
+        prompt: str,
+        *,
+        at: str | None = None,
+        every: str | None = None,
+        cron: str | None = None,
+        timezone: str | None = None,
+        name: str | None = None,
+        session: SessionChoice | None = None,
+        creator: str | None = None,
+        group: str | None = None,
+        thread: str | None = None,
+    ) -> Job:
+        """The operator's job. It has the rights of `creator`, by default the first owner, if all are on one account.
+
+        It answers in `group`, or else in the creator's direct chat.
+        """
+        person = await self._person(creator)
+        if thread and not group:
+            raise ScheduleError("a thread needs its group")
+        job = self.draft(person, prompt, {"at": at, "every": every, "cron": cron}, timezone, name, session)
+        if group:
+            job.conversation = Conversation(person.channel, person.account_id, group, thread or None)
+            job.chat_type = _group_type(person.channel)
+        await self._check_access(job)
+        await self._changed("added", job.id, self._table.add(job, sys.maxsize))
+        return job
+
+    async def add_for_sender(self, job: Job) -> None:
+        """Store a `draft` that was asked for in a chat, within the limits on senders."""
+        limits = self._config.settings.cron
+        if job.kind != "at" and timing.least_gap(job) < limits.min_interval_seconds:
+            raise ScheduleError(f"runs must be at least {limits.min_interval_seconds:g} seconds apart")
+        if not await self._changed("added", job.id, self._table.add(job, limits.jobs_per_sender)):
+            raise ScheduleError(f"one person may have {limits.jobs_per_sender} jobs; remove one first")
+
+    async def run(self, id: str) -> Job:
+        """Make a job due now. A disabled one is enabled again."""
+        job = await self._get(id)
+        if not self._config.settings.cron.enabled:
+            raise ScheduleError("no job runs while cron.enabled is false")
+        if job.state != "running":
+            action = "updated" if job.disabled_because else "scheduled"
+            job.due, job.disabled_because = time.time(), None
+            job.failures = job.undelivered = 0
+            if await self._changed(action, id, self._table.save(job)):
+                return job
+        raise ScheduleError(f"the job {id} is running already")
+
+    async def remove(self, id: str) -> None:
+        """A run that has begun goes on to its end."""
+        await self._changed("removed", id, self._table.delete((await self._get(id)).id))
+
+    def draft(
+        self,
+        creator: Person,
+        prompt: str,
+        times: dict[Kind, str | None],
+        timezone: str | None,
+        name: str | None,
+        session: SessionChoice | None,
+    ) -> Job:
+        """A checked job for the creator's direct chat, not yet stored."""
+        given: list[tuple[Kind, str]] = [(k, " ".join(text.split())) for k, text in times.items() if text]
+        if len(given) != 1:
+            raise ScheduleError("give exactly one of at, every and cron")
+        [(kind, when)], now = given, time.time()
+        prompt = _checked("the prompt", prompt, MAX_PROMPT)
+        zone = timing.zone_named(timezone or self._config.settings.timezone)
+        job = Job(
+            id=secrets.token_hex(5),
+            name=_checked("the name", " ".join((name or prompt[:MAX_NAME]).split()), MAX_NAME),
+            prompt=prompt,
+            kind=kind,
+            when=_checked(kind, when, MAX_WHEN),
+            timezone=zone.key,
+            session=session or ("main" if kind == "at" else "fresh"),
+            creator=creator,
+            conversation=None,
+            chat_type="direct",
+            tools=None,
+            created=now,
+            due=None,
+        )
+        if kind == "at":
+            job.due = timing.moment_of(when, zone, now)
+            job.when = datetime.fromtimestamp(job.due, zone).isoformat(timespec="seconds")
+        elif (due := timing.next_run(job, now)) is None:
+            raise ScheduleError(f"{when!r} names no day that will ever come")
+        else:
+            job.due = due
+        return job
+
+    async def _changed(self, action: str, id: str, written: Written) -> bool:
+        if has_changed := bool((await written)[0]):
+            await self._store.db.signal(SIGNAL, f"{action} {id}")
+        return has_changed
+
+    async def _get(self, id: str) -> Job:
+        if not (job := id.isalnum() and await self._table.get(id)):
+            raise ScheduleError(f"there is no job {id[:40]!r}")
+        return job
+
+    async def _person(self, key: str | None) -> Person:
+        """From `channel:account:id`, or from its end where that is enough."""
+        accounts = self._config.access
+        if not key:
+            named = (Person(*account, id) for account, access in accounts.items() for id in access.owners)
+            claimed = (m.person for m in await self._store.pairing.members() if m.standing == "owner")
+            owners = [each for each in (*named, *claimed) if (each.channel, each.account_id) in accounts]
+            if not owners:
+                raise ScheduleError("the bot has no owner yet, so say whom the job is for")
+            if len({(each.channel, each.account_id) for each in owners}) > 1:
+                choices = " or ".join(dict.fromkeys(each.key for each in owners))
+                raise ScheduleError(
+                    f"several accounts have owners, so say which one the job is for: {choices}"
+                )
+            return owners[0]
+        *place, id = _checked("the person", key, MAX_WHEN).split(":", 2)
+        matches = [account for account in accounts if list(account[: len(place)]) == place]
+        if len(matches) != 1 or not id:
+            known = ", ".join(":".join(account) for account in accounts) or "none"
+            raise ScheduleError(f"write the person as channel:account:id; the accounts are: {known}")
+        return Person(*matches[0], id)
+
+    async def _check_access(self, job: Job) -> None:
+        person = job.creator
+        to = job.conversation or Conversation(person.channel, person.account_id, person.sender_id)
+        message = InboundMessage(to, Sender(person.sender_id), "", "", chat_type=job.chat_type)
+        standing = (await self._store.pairing.standings([person])).get(person)
+        access = self._config.access[person.channel, person.account_id]
+        if not (verdict := judge(access, message, standing, [to.chat_id])).allowed:
+            raise ScheduleError(f"{person.key} cannot talk to the bot there: {verdict.reason}")
+
+
+def _group_type(channel: str) -> ChatType:
+    """As the channel's own messages have it, since it is part of the session's key."""
+    return "channel" if channel == "discord" else "group"
+
+
+def _checked(what: str, text: str, limit: int) -> str:
+    if not 0 < len(text := text.strip()) <= limit:
+        raise ScheduleError(f"{what} must have 1 to {limit} characters")
+    if "\0" in text or text.encode(errors="replace").decode() != text:
+        raise ScheduleError(f"{what} is not valid text")
+    return text

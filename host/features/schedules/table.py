@@ -1,0 +1,107 @@
+"""Scheduled jobs. Each write names the version that it replaces, so two hosts cannot both make it."""
+
+from typing import Literal
+
+from msgspec import Struct, structs
+from msgspec.json import Decoder
+
+from ....hooks.messages import Conversation
+from ....hooks.pairing import Person
+from ...inbound.background import ChatType
+from ...store.database import Database, Written
+from ...store.values import to_json
+
+Kind = Literal["at", "every", "cron"]
+SessionChoice = Literal["main", "fresh"]
+
+
+class Job(Struct, kw_only=True):
+    id: str
+    name: str
+    prompt: str
+    kind: Kind
+    when: str
+    """The time, interval or cron expression."""
+    timezone: str
+    session: SessionChoice
+    creator: Person
+    conversation: Conversation | None
+    """Where it answers. `None` is the creator's direct chat."""
+    chat_type: ChatType
+    tools: tuple[str, ...] | None
+    """Those of the turn that made it. `None` if the operator did."""
+    created: float
+    due: float | None
+    """When the next run is due, or when the present one was."""
+    version: int = 0
+    run_id: int | None = None
+    """The inbox item that is running it."""
+    disabled_because: str | None = None
+    failures: int = 0
+    undelivered: int = 0
+    """Like `failures`, it counts runs in a row."""
+    last_run: float | None = None
+    last_status: Literal["ok", "error", "skipped"] | None = None
+    last_error: str | None = None
+
+    @property
+    def state(self) -> Literal["waiting", "running", "disabled"]:
+        return "running" if self.run_id else "disabled" if self.disabled_because else "waiting"
+
+    @property
+    def next_run(self) -> float | None:
+        return self.due if self.state == "waiting" else None
+
+    def listed(self) -> dict[str, object]:
+        """For JSON listings. The run's id is text, because JavaScript would round it."""
+        derived = {"state": self.state, "next_run": self.next_run, "run_id": self.run_id and str(self.run_id)}
+        return {**structs.asdict(self), **derived}
+
+
+_job = Decoder(Job).decode
+
+
+class JobTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, job: Job, cap: int) -> Written:
+        """Gives no row if the creator has `cap` jobs already."""
+        sql = """INSERT INTO schedules (id, creator, version, is_running, due, body)
+        SELECT $1, $2, 0, 0, $3, $4
+        WHERE (SELECT count(*) FROM schedules WHERE creator = $2) < $5 RETURNING 1"""
+        return self._db.write(sql, job.id, job.creator.key, job.due, to_json(job), cap)
+
+    def save(self, job: Job) -> Written:
+        """Gives no row if the job was changed or removed since it was read."""
+        sql = """UPDATE schedules SET version = version + 1, is_running = $3, due = $4, body = $5
+        WHERE id = $1 AND version = $2 RETURNING 1"""
+        read_at, is_running = job.version, int(job.state == "running")
+        job.version += 1
+        return self._db.write(sql, job.id, read_at, is_running, job.next_run, to_json(job))
+
+    def delete(self, id: str) -> Written:
+        return self._db.write("DELETE FROM schedules WHERE id = $1 RETURNING 1", id)
+
+    async def get(self, id: str) -> Job | None:
+        return next(iter(await self._read("WHERE id = $1", id)), None)
+
+    async def of(self, creator: Person) -> list[Job]:
+        return await self._read("WHERE creator = $1 ORDER BY due IS NULL, due, id", creator.key)
+
+    async def soonest(self, limit: int) -> list[Job]:
+        return await self._read("ORDER BY due IS NULL, due, id LIMIT $1", limit)
+
+    async def due(self, now: float, limit: int) -> list[Job]:
+        return await self._read("WHERE due <= $1 ORDER BY due LIMIT $2", now, limit)
+
+    async def outlook(self) -> tuple[float | None, int]:
+        """When the next job is due, and how many are running."""
+        sql = """SELECT (SELECT min(due) FROM schedules WHERE due IS NOT NULL),
+        (SELECT count(*) FROM schedules WHERE is_running = 1)"""
+        [(due, running)] = await self._db.fetch(sql)
+        return due, running
+
+    async def _read(self, clause: str, *params: object) -> list[Job]:
+        rows = await self._db.fetch(f"SELECT body FROM schedules {clause}", *params)
+        return [_job(body) for (body,) in rows]

@@ -1,0 +1,87 @@
+"""The `cron` tool. Each of its results tells the time, which the prompt does not hold."""
+
+import time
+from typing import Literal
+
+from ....hooks.tools import ToolError
+from ...agent.state import TurnState, current_turn
+from ...inbound.accounts.routes import Routes
+from ...runtime.text import shorten
+from ...tools.function import FunctionTool
+from .manager import JobManager
+from .table import Job, JobTable
+from .timing import ScheduleError, shown, zone_named
+
+DESCRIPTION = """\
+The user's reminders and recurring jobs. `list` also tells the date and time.
+
+add: you get `prompt` when it is due, and your answer goes to this chat. Give one of at ("in 2h",
+"tomorrow 09:00", "friday 17:30", "YYYY-MM-DD HH:MM"), every ("45m") and cron ("0 9 * * 1-5").
+timezone: IANA name, if known. session: main sees this chat's history. remove: by id."""
+
+
+def cron_tool(routes: Routes) -> FunctionTool:
+    async def cron(
+        action: Literal["add", "list", "remove"],
+        prompt: str = "",
+        at: str = "",
+        every: str = "",
+        cron: str = "",
+        timezone: str = "",
+        session: Literal["", "main", "fresh"] = "",
+        id: str = "",
+    ) -> str:
+        turn = current_turn.get()
+        request = turn.request
+        manager, background = JobManager(turn.store, turn.config), request.background
+        if background and action != "list" and (action == "add" or background.kind != "cron"):
+            raise ToolError(f"Only a message from the user can {action} a job.")
+        try:
+            zone = zone_named(timezone or turn.config.settings.timezone).key
+            if action == "add":
+                job = manager.draft(
+                    request.person,
+                    turn.secrets.mask(prompt),
+                    {"at": at, "every": every, "cron": cron},
+                    zone,
+                    None,
+                    session or None,
+                )
+                job.conversation, job.chat_type = request.message.conversation, request.message.chat_type
+                job.tools = tuple(turn.tools)
+                await manager.add_for_sender(job)
+                done = f"Added {_line(job)}"
+            elif action == "list":
+                done = "\n".join(map(_line, await _own_jobs(turn, routes))) or "The user has no jobs here."
+            elif any(job.id == id for job in await _own_jobs(turn, routes)):
+                await manager.remove(id)
+                done = f"Removed {id}."
+            else:
+                raise ScheduleError("the user has no job with that id here; `list` gives the ids")
+        except ScheduleError as error:
+            raise ToolError(f"Nothing has changed: {error}.") from None
+        return f"{done}\nIt is now {shown(time.time(), zone)}."
+
+    # A job runs later with the sender's rights, and asks nobody.
+    return FunctionTool(
+        cron,
+        description=DESCRIPTION,
+        audience="owners",
+        uses_rights=lambda params, ctx: params.get("action") != "list",
+    )
+
+
+async def _own_jobs(turn: TurnState, routes: Routes) -> list[Job]:
+    """A group is not shown what its members have scheduled elsewhere."""
+    request, home = turn.request, routes.home
+    here = home(request.message.conversation)
+    jobs = await JobTable(turn.store.db).of(request.person)
+    return [
+        job for job in jobs if request.is_private or (job.conversation and home(job.conversation) == here)
+    ]
+
+
+def _line(job: Job) -> str:
+    state = f"next on {shown(job.next_run, job.timezone)}" if job.next_run else job.state
+    why = f" ({job.disabled_because})" if job.disabled_because else ""
+    return f"{job.id}: {job.kind} {job.when}, {state}{why}: {shorten(job.prompt, 300)!r}"

@@ -1,0 +1,125 @@
+"""The way out through each account: its channel, its pacing, and the stages that its replies pass."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+from ....dispatcher.lane import DELIVER_SECONDS
+from ....dispatcher.pacing import Pacer
+from ....dispatcher.pipeline import BudgetedStage
+from ....hooks.channel import Channel, NotSent, Pacing, right_to_send
+from ....hooks.messages import Conversation
+from ....hooks.pairing import Person
+from ...cluster import Cluster
+from ...config import ConfigSource
+from ...config.resolved import AccountConfig
+from ...config.schema import AccountSettings
+from ...tools.workspace import sendable_file
+from .health import AccountHealth
+from .moves import MovedChats
+
+OPENING_SECONDS = 5
+
+
+class AccountRoute:
+    """Implements the lane's `Route`. It outlives reloads, since lanes hold on to it."""
+
+    channel: Channel
+    pacer: Pacer
+
+    def __init__(
+        self,
+        account: AccountConfig,
+        health: AccountHealth,
+        moves: MovedChats,
+        cluster: Cluster,
+        config: ConfigSource,
+        plugin_stages: Callable[[], Sequence[BudgetedStage]],
+    ) -> None:
+        self.account = account
+        self.health = health
+        self.moves = moves
+        self.is_open = asyncio.Event()
+        self._cluster = cluster
+        self._config = config
+        self._plugin_stages = plugin_stages
+        self._own_stages: Sequence[BudgetedStage] = ()
+
+    @property
+    def settings(self) -> AccountSettings:
+        return self.account.settings
+
+    @property
+    def streaming(self) -> bool:
+        return self.settings.streaming
+
+    def install(self, channel: Channel, stages: Sequence[BudgetedStage]) -> None:
+        self.channel = channel
+        self._own_stages = stages
+        self.health.set("starting")
+        self.is_open.clear()
+        self.reset_pacing()
+
+    def reset_pacing(self) -> None:
+        self.pacer = Pacer(self.channel.pacing if self.settings.pacing else Pacing())
+
+    def stages(self) -> Sequence[BudgetedStage]:
+        return [*self._own_stages, *self._plugin_stages()]
+
+    async def ready(self) -> None:
+        if not self.is_open.is_set() and self.health.state != "failed":
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.is_open.wait(), OPENING_SECONDS)
+        if not self.is_open.is_set():
+            raise NotSent(f"{self.account.key} is not connected")
+        may_send = self._cluster.right_to_send()
+        right_to_send.set(may_send)
+        if not may_send():
+            raise NotSent("this host cannot reach the store, so another may have taken over")
+
+    def address(self, conversation: Conversation) -> Conversation:
+        return self.moves.address(conversation)
+
+    async def chat_moved(self, old_chat_id: str, new_chat_id: str) -> None:
+        await self.moves.add(old_chat_id, new_chat_id)
+
+    def local_file(self, path: str, *, is_trusted: bool) -> str:
+        return sendable_file(self._config().workspace, path, is_trusted=is_trusted)
+
+
+class Routes:
+    """Those of the accounts in the config."""
+
+    def __init__(self) -> None:
+        self._routes: dict[tuple[str, str], AccountRoute] = {}
+
+    def __iter__(self) -> Iterator[AccountRoute]:
+        return iter(self._routes.values())
+
+    def add(self, route: AccountRoute) -> None:
+        self._routes[route.account.channel, route.account.id] = route
+
+    def remove(self, route: AccountRoute) -> None:
+        del self._routes[route.account.channel, route.account.id]
+
+    def get(self, channel: str, account_id: str) -> AccountRoute | None:
+        return self._routes.get((channel, account_id))
+
+    def of(self, place: Conversation | Person) -> AccountRoute:
+        if route := self.get(place.channel, place.account_id):
+            return route
+        raise LookupError(f"there is no account {place.channel}:{place.account_id}")
+
+    def home(self, conversation: Conversation) -> Conversation:
+        """As `MovedChats.home`, also where the account is gone."""
+        route = self.get(conversation.channel, conversation.account_id)
+        return route.moves.home(conversation) if route else conversation
+
+    def account_keys(self) -> list[str]:
+        return [route.account.key for route in self]
+
+    async def direct_chat(self, person: Person) -> Conversation:
+        route = self.of(person)
+        await route.ready()
+        async with asyncio.timeout(DELIVER_SECONDS):
+            return await route.channel.direct_chat(person.sender_id)

@@ -1,0 +1,284 @@
+"""A message that this host is handling: who sent it, where it belongs, and the dispatcher for its replies."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cached_property, partial
+from typing import cast
+
+from msgspec.structs import replace
+
+from ...dispatcher.lane import Delivery
+from ...dispatcher.options import HumanDelay, Options
+from ...dispatcher.outbox import Origin, OutboundMessage
+from ...dispatcher.pipeline import SendPipeline
+from ...dispatcher.reply_dispatcher import ReplyDispatcher
+from ...dispatcher.typing_indicator import TypingIndicator, show_typing
+from ...hooks.dispatch import PayloadLike
+from ...hooks.events import PluginBinding, Trigger
+from ...hooks.messages import Attachment, InboundMessage, ReplyPayload
+from ...pairing import judge, person_of
+from ..agent.approvals import BUTTON as APPROVAL_BUTTON
+from ..agent.contexts import runtime_identity
+from ..agent.request import Failure, TurnFailureKind, TurnRequest
+from ..agent.sessions.keys import identity_of, session_key
+from ..config import ConfigSource
+from ..config.models import ModelSettings
+from ..config.schema import MAIN
+from ..store import Store
+from ..store.database import Written
+from ..store.inbox import InboxItem
+from ..store.tracer import MessageTrace
+from .accounts.routes import AccountRoute
+from .queue import ConversationQueue, SerialQueue
+
+log = logging.getLogger("replylane.flow")
+
+TYPING_AFTER_SECONDS = 0.25
+FAILED = "Something went wrong on my side. Please try again."
+_COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL)
+
+
+def notice(text: str) -> ReplyPayload:
+    return ReplyPayload(text, is_error=True)
+
+
+class ActiveMessage:
+    """It is also its turn's `TurnChat`."""
+
+    def __init__(
+        self,
+        item: InboxItem,
+        queue: "ConversationQueue[ActiveMessage]",
+        route: AccountRoute,
+        trace: MessageTrace,
+        trigger: Trigger,
+        *,
+        store: Store,
+        pipeline: SendPipeline,
+        config: ConfigSource,
+        commands: Container[str],
+    ) -> None:
+        self.item = item
+        self.queue = queue
+        self.route = route
+        self.trace = trace
+        self.person = person_of(item.message)
+        self._trigger: Trigger = trigger
+        self._store = store
+        self._pipeline = pipeline
+        self._config = config
+        self._commands = commands
+        self._dispatcher: ReplyDispatcher | None = None
+
+        chat, background, settings = item.message.conversation, item.background, config().settings
+        home = route.moves.home(chat)
+        agent_id = (background and background.agent_id) or config().agent_for(chat, home)
+        self.agent_id = agent_id if agent_id in settings.agents else MAIN
+        self._agent = settings.agents.get(agent_id, settings.agent)
+        self.session_key = (background and background.session_key) or session_key(
+            self.agent_id, home, item.message, settings.session
+        )
+        self._typing = TypingIndicator(
+            partial(show_typing, route, route.address(chat)), route.channel.typing_lasts * 0.6
+        )
+
+        self.model: ModelSettings | None = None
+        self.offered_to: PluginBinding | None = None
+        """The chat's binding when the message passed intake."""
+        self.has_waited = False
+        self.stopped: Failure | None = None
+        self.deadline: asyncio.Timeout | None = None
+        self.is_concluded = False
+
+    @property
+    def message(self) -> InboundMessage:
+        return self.item.message
+
+    @property
+    def command(self) -> str | None:
+        """The name of the known command that this message is. Any other `/word` is text for the model."""
+        match = None if self.item.background else _COMMAND.fullmatch(self.message.text.strip())
+        return match[1].lower() if match and match[1].lower() in self._commands else None
+
+    @property
+    def arguments(self) -> str:
+        """What follows its command's or its button's name."""
+        if self.message.button:
+            return self.message.button.partition(":")[2]
+        match = _COMMAND.fullmatch(self.message.text.strip())
+        return (match and match[2]) or ""
+
+    @property
+    def is_express(self) -> bool:
+        """It stops or approves other work, so it must not wait behind that work."""
+        is_approval = (self.message.button or "").startswith(f"{APPROVAL_BUTTON}:")
+        return is_approval or (self.command in ("stop", "approve") and not self.message.is_edit)
+
+    @property
+    def is_urgent(self) -> bool:
+        """Answered at intake, without waiting for a turn."""
+        return self.message.button is not None or self.is_express
+
+    @property
+    def intake(self) -> "SerialQueue[ActiveMessage]":
+        return self.queue.express if self.is_express else self.queue.intake
+
+    def request(self) -> TurnRequest:
+        """The message and its sender's rights as they are now."""
+        config, message = self._config(), self.message
+        settings = config.settings
+        chat_kind = "thread" if message.conversation.thread_id else "group" if message.is_group else "direct"
+        return TurnRequest(
+            run_id=str(self.item.id),
+            queue=self.queue.name,
+            message=message,
+            person=self.person,
+            identity=identity_of(self.person, settings.session),
+            agent_id=self.agent_id,
+            agent=self._agent,
+            session_key=self.session_key,
+            reset=self.route.settings.reset
+            or settings.session.reset_by_type.get(chat_kind)
+            or settings.session.reset,
+            workspace=config.workspace,
+            is_owner=self.item.is_owner,
+            is_private=not message.is_group or settings.tools.private_in_groups,
+            is_shared=message.is_group or settings.session.dm_scope == "main",
+            is_resumed=self.item.has_steps,
+            trigger=self._trigger,
+            background=self.item.background,
+        )
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(
+            trace_id=self.item.id,
+            session_key=self.session_key,
+            run_id=str(self.item.id),
+            message_id=self.message.message_id or None,
+            sender_id=self.message.sender.id,
+            identity=runtime_identity(self.request()) if self._pipeline.has_handlers else None,
+        )
+
+    @cached_property
+    def abort_signal(self) -> asyncio.Event:
+        return asyncio.Event()
+
+    @property
+    def dispatcher(self) -> ReplyDispatcher:
+        self._dispatcher = self._dispatcher or self._new_dispatcher()
+        return self._dispatcher
+
+    def _new_dispatcher(self) -> ReplyDispatcher:
+        message, settings = self.message, self.route.settings
+        options: Options = {"on_idle": self._typing.stop}
+        if settings.response_prefix:
+            options["response_prefix"] = settings.response_prefix
+            options["response_prefix_context"] = self._prefix_context
+        if settings.human_delay.mode != "off":
+            options["human_delay"] = cast(HumanDelay, settings.human_delay.model_dump())
+        quotes = message.is_group and not self.item.background and message.button is None
+        dispatcher = ReplyDispatcher(
+            self.queue.lane(self.route),
+            self._pipeline,
+            message.conversation,
+            options,
+            self.origin,
+            message.message_id if quotes else None,
+        )
+        self.route.channel.prepare_dispatch(dispatcher, message)
+        return dispatcher
+
+    def show_typing(self) -> None:
+        if self.route.channel.typing_lasts and not self.item.background:
+            self._typing.start(TYPING_AFTER_SECONDS)
+
+    async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
+        await self.route.ready()
+        return await self.route.channel.download(attachment, max_bytes)
+
+    async def recheck_access(self) -> str | None:
+        """Judge the sender anew, as if they had written now. Gives the reason if they are turned away."""
+        standing = (await self._store.pairing.standings([self.person])).get(self.person)
+        chat_ids = self.route.moves.chat_ids(self.route.address(self.message.conversation).chat_id)
+        verdict = judge(self.route.settings, self.message, standing, chat_ids)
+        # What the clock starts has its creator's rights as they are now. Nothing else gains any on the way.
+        may_gain = self._trigger != "user"
+        self.item.is_owner = verdict.is_owner and (self.item.is_owner or may_gain)
+        return None if verdict.allowed else verdict.reason
+
+    def stop(self, because: str, kind: TurnFailureKind = "stopped") -> None:
+        """End the running turn by bringing its deadline forward."""
+        if self.stopped is None:
+            self.stopped = Failure(kind, because)
+            self.abort_signal.set()
+            if self.deadline and not self.deadline.expired():
+                self.deadline.reschedule(0)
+
+    def merge(self, followers: "Sequence[ActiveMessage]") -> None:
+        """Make several messages one, in the store too, so that a restart finds them as one."""
+        messages = [each.message for each in (self, *followers)]
+        self.item.message = replace(
+            self.message,
+            text="\n\n".join(message.text for message in messages if message.text),
+            attachments=tuple(attachment for message in messages for attachment in message.attachments),
+            was_mentioned=any(message.was_mentioned for message in messages),
+            album_id=None,
+        )
+        with self._store.db.atomic():
+            self._store.inbox.rewrite(self.item)
+            for follower in followers:
+                follower.drop("queue", f"merged into {self.item.id}")
+
+    def conclude(
+        self,
+        *replies: PayloadLike | None,
+        writes: Iterable[Callable[[], object]] = (),
+        held_because: str | None = None,
+    ) -> Written:
+        """The replies, whatever `writes` write, and the end of the message share one commit."""
+        if self.is_concluded:  # by `/stop`, while a plugin was still thinking
+            return self._store.db.run()
+        with self._store.db.atomic():
+            for write in writes:
+                write()
+            self._send(replies)
+            written = self.queue.finish(self.item, held_because)
+            self.is_concluded = True
+        self.release()
+        return written
+
+    def drop(self, step: str, why: str) -> Written:
+        self.trace.note(step, "", why)
+        return self.conclude()
+
+    def release(self) -> None:
+        if self._dispatcher:
+            self._dispatcher.mark_complete()
+        else:
+            self._typing.stop()
+
+    def _send(self, replies: Iterable[PayloadLike | None]) -> None:
+        try:
+            for reply in replies:
+                if reply is not None:
+                    self.dispatcher.send_final_reply(reply)
+        except Exception as error:  # a plugin's malformed reply, or a channel's `prepare_dispatch`
+            log.exception("the reply to message %d cannot be queued", self.item.id)
+            self.trace.note("reply", "final", f"failed ({type(error).__name__})")
+            apology = notice("Something went wrong with my reply.")
+            message = OutboundMessage(self.message.conversation, apology, origin=Origin(self.item.id))
+            self.queue.lane(self.route).submit(Delivery(message, trace=self.trace))
+
+    def _prefix_context(self) -> dict[str, str | None]:
+        config = self._config()
+        model = self.model or config.models.get(self._agent.model) or config.settings.model
+        return {
+            "model": model.name.rpartition("/")[2],
+            "model_full": f"{model.provider}/{model.name}",
+            "provider": model.provider,
+            "thinking_level": str(model.thinking or model.extra_body.get("reasoning_effort") or "off"),
+            "identity_name": self._agent.name,
+        }

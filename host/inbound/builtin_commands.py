@@ -1,0 +1,134 @@
+"""The chat commands that every bot has."""
+
+from typing import get_args
+
+from ..agent.compaction import compact, with_summary
+from ..agent.history import size_of
+from ..agent.request import TurnFailed
+from ..agent.state import TurnServices, TurnState, open_turn
+from ..config import ConfigSource
+from ..config.schema import QueueMode
+from .active import ActiveMessage
+from .control import QueueControl
+from .conversations import Conversations
+from .crashes import CrashWatch
+from .extensions import Command, ExtensionSource
+from .joining import queue_mode, stoppable, withdraw
+
+OWNERS_ONLY = "Only an owner can do that."
+
+
+class BuiltInCommands:
+    def __init__(
+        self,
+        agent: TurnServices,
+        config: ConfigSource,
+        conversations: Conversations,
+        crashes: CrashWatch,
+        extensions: ExtensionSource,
+    ) -> None:
+        self._agent = agent
+        self._config = config
+        self._conversations = conversations
+        self._crashes = crashes
+        self._extensions = extensions
+
+    def table(self) -> dict[str, Command]:
+        return {
+            "new": Command("Start a new conversation", self._new),
+            "reset": Command("Start a new conversation, like /new", self._new),
+            "stop": Command("Stop the answer in progress", self._stop),
+            "status": Command("Show the model, session and queue", self._status),
+            "model": Command("Show or choose the model", self._model),
+            "usage": Command("Show the tokens used", self._usage),
+            "compact": Command("Summarize the conversation so far", self._compact),
+            "queue": Command("Choose what a message does during an answer", self._queue),
+            "approve": Command("Answer a request for approval", self._approve, is_listed=False),
+        }
+
+    async def _new(self, active: ActiveMessage, args: str) -> str:
+        await self._agent.sessions.reset(active.request(), "reset" if active.command == "reset" else "new")
+        return "Started a new conversation." + (" Send your message now." if args else "")
+
+    async def _stop(self, active: ActiveMessage, args: str) -> str:
+        stopped = stoppable(active)
+        for each in stopped:
+            each.stop("stopped by /stop")
+            withdraw(each, "dropped by /stop")
+        others = [await observer.stop_for(active) for observer in self._extensions().observers]
+        return "Stopped." if stopped or any(others) else "Nothing of yours is running."
+
+    async def _approve(self, active: ActiveMessage, args: str) -> str:
+        return await self._agent.approvals.answer(args) if active.item.is_owner else OWNERS_ONLY
+
+    async def _status(self, active: ActiveMessage, args: str) -> str:
+        turn = await self._open(active)
+        return (
+            f"Agent: {active.agent_id}\nModel: {turn.model.settings.name} ({turn.model.id})\n"
+            f"Session: {turn.session.id}, {turn.session.message_count} messages\n"
+            f"Context: about {size_of(with_summary(turn)):,} of {turn.model.settings.context_window:,} tokens\n"
+            f"Queue: {queue_mode(active, self._config())}, {len(active.queue.turns.waiting)} waiting\n"
+            f"You: {active.person.key}{', an owner' if active.item.is_owner else ''}"
+        )
+
+    async def _model(self, active: ActiveMessage, args: str) -> str:
+        turn = await self._open(active)
+        models = turn.models.by_id
+        chosen = next((model for model in models.values() if args in (model.id, model.settings.name)), None)
+        if not args or chosen is None:
+            heading = ("There is no such model. " if args else "") + "Choose one with /model NAME:"
+            lines = [
+                f"{'•' if id == turn.model.id else '◦'} {id}: {each.settings.name}"
+                for id, each in models.items()
+            ]
+            return "\n".join([heading, *lines])
+        if turn.request.is_shared and not turn.request.is_owner:
+            return OWNERS_ONLY
+        turn.session.model = chosen.id
+        await turn.store.sessions.save(turn.session)
+        return f"Now using {chosen.settings.name}."
+
+    async def _usage(self, active: ActiveMessage, args: str) -> str:
+        turn = await self._open(active)
+        request, usage = turn.request, turn.store.usage
+        cap = None if request.is_owner else turn.config.settings.limits.daily_tokens_per_sender
+        lines = [
+            f"This session: {turn.session.tokens:,} tokens",
+            f"You, today: {await usage.tokens_today(request.identity):,}" + (f" of {cap:,}" if cap else ""),
+        ]
+        if request.has_owner_rights:
+            lines.append(f"Everyone, today: {await usage.tokens_today():,}")
+        return "\n".join(lines)
+
+    async def _compact(self, active: ActiveMessage, args: str) -> str:
+        turn = await self._open(active)
+        budget = turn.model.settings.context_window - turn.model.settings.answer_tokens
+        try:
+            result = await compact(turn, budget, keep_tokens=0, instructions=args, may_trim=False)
+        except TurnFailed as ending:
+            return ending.text
+        finally:
+            turn.save_usage()
+            turn.store.sessions.save(turn.session)
+        if not result.is_summarized:
+            return "I could not make a shorter summary, so nothing has changed."
+        return (
+            f"Summarized {result.removed} messages."
+            if result.removed
+            else "There is nothing to summarize yet."
+        )
+
+    async def _queue(self, active: ActiveMessage, args: str) -> str:
+        if args not in (*get_args(QueueMode), "default"):
+            choices = ", ".join(get_args(QueueMode))
+            return f"The queue mode is {queue_mode(active, self._config())}. Choose {choices} or default."
+        if active.message.is_group and not active.item.is_owner:
+            return OWNERS_ONLY
+        await self._conversations.remember(
+            active.message.conversation, "queue_mode", None if args == "default" else args
+        )
+        return f"The queue mode is now {queue_mode(active, self._config())}."
+
+    async def _open(self, active: ActiveMessage) -> TurnState:
+        control = QueueControl(active, self._agent.store.inbox, self._crashes, self._config)
+        return await open_turn(self._agent, active.request(), active, control)

@@ -1,0 +1,164 @@
+"""Offers a message to the plugins that may take it in the agent's place. Each offer says whether one did."""
+
+import asyncio
+import logging
+from typing import Any
+
+from ...hooks import catalog, events
+from ...hooks.events import PluginBinding
+from ...hooks.runner import HookRunner
+from ...hooks.tracing import note
+from ..agent.contexts import message_fields
+from ..config import ConfigSource
+from .active import ActiveMessage, notice
+from .commands import Commands
+from .conversations import Conversations
+from .extensions import ExtensionSource
+
+log = logging.getLogger("replylane.flow")
+
+INTAKE_HOOKS = (catalog.MESSAGE_RECEIVED, catalog.INBOUND_CLAIM, catalog.BEFORE_DISPATCH)
+
+
+class Claims:
+    def __init__(
+        self,
+        hooks: HookRunner,
+        config: ConfigSource,
+        conversations: Conversations,
+        commands: Commands,
+        extensions: ExtensionSource,
+    ) -> None:
+        self._hooks = hooks
+        self._config = config
+        self._conversations = conversations
+        self._commands = commands
+        self._extensions = extensions
+
+    @property
+    def runs_plugin_code(self) -> bool:
+        """Whether a message's intake does."""
+        return any(map(self._hooks.has, INTAKE_HOOKS))
+
+    def announce(self, active: ActiveMessage) -> None:
+        message = active.message
+        if self._hooks.has(catalog.MESSAGE_RECEIVED):
+            event = events.MessageReceivedEvent(
+                **_described(active),
+                from_=message.sender.id,
+                thread_id=message.conversation.thread_id,
+                media=message.attachments,
+                metadata={"sender_name": message.sender.name, "is_group": message.is_group},
+            )
+            context = events.MessageContext(**message_fields(active.request()))
+            self._hooks.emit(catalog.MESSAGE_RECEIVED, event, context)
+
+    def binding_of(self, active: ActiveMessage) -> PluginBinding | None:
+        """A command that its sender may use goes past a binding."""
+        binding = active.queue.setting("binding", PluginBinding)
+        return None if binding is None or self._commands.is_authorized(active) else binding
+
+    async def offer_to_bound(self, active: ActiveMessage, binding: PluginBinding) -> bool:
+        message, plugin = active.message, binding.plugin_id
+        event = events.InboundClaimEvent(
+            **_described(active),
+            body_for_agent=message.text,
+            channel=message.conversation.channel,
+            conversation_id=message.conversation.key,
+            is_group=message.is_group,
+            was_mentioned=message.was_mentioned,
+            command_authorized=True,
+            sender_is_owner=active.item.is_owner,
+            media=message.attachments,
+        )
+        context = events.MessageContext(**message_fields(active.request()), plugin_binding=binding)
+        try:
+            async with asyncio.timeout(self._config().settings.limits.intake_seconds):
+                status, result = await self._hooks.claim_bound(plugin, event, context)
+        except TimeoutError:
+            _ran_out(active)
+            status, result = "error", None
+        if status == "no_handler":
+            await self._excuse(active, binding)
+            return False
+        verb = "failed" if status == "error" else "passed"
+        stays = notice(f"The plugin {plugin} {verb} on that message. This chat stays bound to it.")
+        active.conclude(result.reply if result else stays)
+        return True
+
+    async def offer_before_dispatch(self, active: ActiveMessage) -> bool:
+        message = active.message
+        if not self._hooks.has(catalog.BEFORE_DISPATCH):
+            return False
+        event = events.BeforeDispatchEvent(
+            **_described(active),
+            body=message.text,
+            channel=message.conversation.channel,
+            is_group=message.is_group,
+        )
+        context = events.MessageContext(**message_fields(active.request()))
+        try:
+            async with asyncio.timeout(self._config().settings.limits.intake_seconds):
+                claim = await self._hooks.run(catalog.BEFORE_DISPATCH, event, context)
+        except TimeoutError:
+            _ran_out(active)
+            return False
+        if claim:
+            active.conclude(claim.text)
+        return claim is not None
+
+    async def offer_turn(self, active: ActiveMessage) -> bool:
+        """A plugin that takes the turn answers through the dispatcher. The caller concludes."""
+        if not self._hooks.has(catalog.REPLY_DISPATCH) or active.item.background:
+            return False
+        binding = None if active.command else self.binding_of(active)
+        binding = binding if binding and self._runs_outside_agent(binding) else None
+        request = active.request()
+        context = events.ReplyDispatchContext(
+            **message_fields(request),
+            plugin_binding=binding,
+            dispatcher=active.dispatcher,
+            abort_signal=active.abort_signal,
+            dispatch_kind="acp" if binding else "agent",
+        )
+        event = events.ReplyDispatchEvent(
+            ctx=active.message, session_key=request.session_key, run_id=request.run_id
+        )
+        return await self._hooks.run(catalog.REPLY_DISPATCH, event, context) is not None
+
+    def _runs_outside_agent(self, binding: PluginBinding) -> bool:
+        return any(
+            handler.plugin_id == binding.plugin_id and "acp" in (handler.eligible_dispatch_kinds or ())
+            for handler in self._hooks.handlers(catalog.REPLY_DISPATCH)
+        )
+
+    async def _excuse(self, active: ActiveMessage, binding: PluginBinding) -> None:
+        """Tell the chat, once for each binding, that nothing serves it."""
+        if self._runs_outside_agent(binding):
+            return
+        chat, plugin = active.message.conversation, binding.plugin_id
+        problem = "takes no messages" if plugin in self._extensions().plugin_ids else "is not loaded"
+        note("inbound_claim", plugin, problem)
+        if active.queue.setting("excused", PluginBinding) != binding:
+            text = f"This chat is bound to the plugin {plugin}, which {problem}. I will answer instead."
+            self._conversations.post(chat, notice(text))
+            await self._conversations.remember(chat, "excused", binding)
+
+
+def _ran_out(active: ActiveMessage) -> None:
+    log.warning("the claim hooks for message %d ran out of time", active.item.id)
+    note("intake", "", "timed out")
+
+
+def _described(active: ActiveMessage) -> dict[str, Any]:
+    message, quote = active.message, active.message.quote
+    return {
+        "content": message.text,
+        "message_id": message.message_id,
+        "sender_id": message.sender.id,
+        "session_key": active.session_key,
+        "timestamp": message.timestamp,
+        "reply_to_id": quote and quote.message_id,
+        "reply_to_body": quote and quote.text,
+        "reply_to_sender": quote and quote.author,
+    }

@@ -1,0 +1,132 @@
+"""Finds a message that kills the host, without blaming those that only happened to be running.
+
+Work on a message is marked before it begins, so a mark that is still there at a restart means a crash. With few
+conversations at work, that is a strike against each. In a crowd it proves nothing: after two such crashes the
+messages take their turns one by one, and a crash is a strike unless the message was only waiting for its model.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncGenerator, Generator
+
+from ..runtime.tasks import is_cancelled
+from ..store.database import Written
+from ..store.inbox import InboxItem, InboxTable
+from .active import FAILED, ActiveMessage, notice
+from .conversations import Conversations
+
+MAX_STRIKES = 3
+SUSPECT_AFTER = 2
+MAX_STARTS = 20
+FEW = 3
+ALONE_SECONDS = 30
+CRASHED = f"it was running at each of {MAX_STRIKES} crashes"
+SET_ASIDE = "I could not process that message, and have set it aside for the bot's operator."
+
+log = logging.getLogger("replylane.flow")
+
+
+def is_deadly(item: InboxItem) -> bool:
+    return item.strikes >= MAX_STRIKES or item.starts >= MAX_STARTS
+
+
+class CrashWatch:
+    def __init__(self, inbox: InboxTable, conversations: Conversations) -> None:
+        self._inbox = inbox
+        self._conversations = conversations
+        self._one_by_one = asyncio.Lock()
+        self._sole: tuple[InboxItem, asyncio.TimerHandle] | None = None
+
+    async def begin(self, active: ActiveMessage) -> bool:
+        """Await it before running anything that could crash the host. False if the message is set aside."""
+        if active.item.marked_from is not None:
+            return True
+        if is_deadly(active.item):
+            log.error("message %d is set aside: %s", active.item.id, CRASHED)
+            active.trace.note("queue", "", f"held: {CRASHED}")
+            await active.conclude(notice(SET_ASIDE), held_because=CRASHED)
+            return False
+        await self._mark(active.item)
+        return True
+
+    @contextlib.contextmanager
+    def never_stranded(self, active: ActiveMessage) -> Generator[None]:
+        """Whatever goes wrong in the block, the message ends with a notice or is taken up again."""
+        try:
+            yield
+        except (Exception, asyncio.CancelledError) as error:
+            active.abort_signal.set()
+            if is_cancelled():
+                self._unmark(active.item)
+                active.release()
+                raise
+            log.exception("message %d failed", active.item.id)
+            active.trace.note("queue", "", f"failed ({type(error).__name__})")
+            if active.is_concluded or active.item.background:
+                active.release()
+                active.queue.start_again(active.item)
+            else:
+                active.conclude(notice(FAILED))
+
+    def _mark(self, item: InboxItem) -> Written:
+        item.marked_from = item.starts, item.strikes
+        is_strike = item.starts >= SUSPECT_AFTER or not self._is_crowded()
+        item.starts += 1
+        item.strikes += is_strike
+        return self._inbox.save_phase(item)
+
+    def _unmark(self, item: InboxItem) -> None:
+        """An orderly shutdown is no crash."""
+        if item.marked_from and item.phase != "held":
+            item.starts, item.strikes = item.marked_from
+            self._inbox.save_phase(item)
+
+    @contextlib.asynccontextmanager
+    async def waiting_for_model(self, item: InboxItem) -> AsyncGenerator[None]:
+        """Answers are slow, so a crash from elsewhere mostly falls here. It is no strike, and others may go on."""
+        if item.starts <= SUSPECT_AFTER or not self._is_crowded():
+            yield
+            return
+        item.strikes -= 1
+        try:
+            await self._inbox.save_phase(item)
+            if item.starts < MAX_STARTS // 2:  # after that, the answer itself may be what kills
+                self._let_others_on(item)
+            yield
+        finally:
+            item.strikes += 1
+        await self._become_sole(item)
+        await self._inbox.save_phase(item)
+
+    def pass_intake(self, item: InboxItem) -> None:
+        """Its turn starts with a clean record. If nothing was marked, the turn's own mark saves that."""
+        item.phase = "turn"
+        item.starts = item.strikes = 0
+        if item.marked_from:
+            item.marked_from = None
+            self._inbox.save_phase(item)
+
+    @contextlib.asynccontextmanager
+    async def trial(self, item: InboxItem) -> AsyncGenerator[None]:
+        """Held around work on the item. A suspect keeps other suspects waiting, though not for a whole long turn."""
+        if item.starts >= SUSPECT_AFTER:
+            await self._become_sole(item)
+        try:
+            yield
+        finally:
+            self._let_others_on(item)
+
+    def _is_crowded(self) -> bool:
+        return len(self._conversations.active) > FEW
+
+    async def _become_sole(self, item: InboxItem) -> None:
+        if not (self._sole and self._sole[0] is item):
+            await self._one_by_one.acquire()
+            self._sole = item, asyncio.get_running_loop().call_later(ALONE_SECONDS, self._let_others_on, item)
+
+    def _let_others_on(self, item: InboxItem) -> None:
+        if self._sole and self._sole[0] is item:
+            self._sole[1].cancel()
+            self._sole = None
+            self._one_by_one.release()

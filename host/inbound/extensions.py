@@ -1,0 +1,52 @@
+"""What plugins and features add to a message's way. A reload builds it anew."""
+
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...dispatcher.pipeline import BudgetedStage
+from ...hooks.budget import Budgeted
+from .active import ActiveMessage
+from .background import TurnKind
+
+
+class Command(NamedTuple):
+    """A chat command of the host's own. `run` takes the message and its arguments, and gives plain text."""
+
+    description: str
+    run: Callable[[ActiveMessage, str], Awaitable[str]]
+    is_listed: bool = True
+
+
+@dataclass(frozen=True)
+class PluginCommand:
+    """A plugin's command or button handler."""
+
+    guarded: Budgeted
+    description: str
+    owners_only: bool
+
+
+class TurnObserver:
+    def turn_began(self, active: ActiveMessage) -> None:
+        pass
+
+    def turn_ended(self, active: ActiveMessage) -> None:
+        pass
+
+    async def stop_for(self, asker: ActiveMessage) -> bool:
+        """End whatever else this `/stop` means. False if there was nothing."""
+        return False
+
+
+class Extensions(NamedTuple):
+    commands: Mapping[str, Command]
+    turn_kinds: Mapping[str, TurnKind]
+    observers: Sequence[TurnObserver]
+    plugin_ids: Container[str]
+    plugin_stages: Sequence[BudgetedStage]
+    plugin_commands: Mapping[str, PluginCommand]
+    plugin_buttons: Mapping[str, PluginCommand]
+
+
+ExtensionSource = Callable[[], Extensions]

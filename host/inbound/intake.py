@@ -1,0 +1,161 @@
+"""Takes a conversation's messages in order, never waiting for a turn, and passes on what no plugin claims."""
+
+import asyncio
+import time
+from collections import deque
+
+from msgspec.structs import replace
+
+from ...hooks.tracing import current_trace
+from ...pairing import needs_mention
+from ..agent.message_tool import CHOICE
+from ..store import Store
+from .active import ActiveMessage
+from .admission import NO_MENTION
+from .claims import Claims
+from .commands import Commands
+from .conversations import Conversations, Queue
+from .crashes import CrashWatch
+from .joining import withdraw
+from .limits import RateLimits
+from .queue import SerialQueue
+from .turns import TurnRunner
+
+ALBUM_QUIET_SECONDS = 0.8
+ALBUM_ITEMS = 10
+
+
+class Intake:
+    def __init__(
+        self,
+        store: Store,
+        conversations: Conversations,
+        limits: RateLimits,
+        crashes: CrashWatch,
+        claims: Claims,
+        commands: Commands,
+        turns: TurnRunner,
+    ) -> None:
+        self._store = store
+        self._conversations = conversations
+        self._limits = limits
+        self._crashes = crashes
+        self._claims = claims
+        self._commands = commands
+        self._turns = turns
+
+    def take(self, active: ActiveMessage) -> None:
+        """A message that was just read from the store, in whichever phase it had reached."""
+        current_trace.set(active.trace)
+        item, queue = active.item, active.queue
+        if item.starts or item.has_steps:
+            active.trace.note("queue", "", "resumed after a restart")
+        if item.phase == "intake":
+            if not self._limits.refuses(active):
+                self._add(active.intake, active)
+        elif queue.intake.task:  # it has passed intake, but must not overtake an earlier one that has not
+            self._add(queue.intake, active)
+        else:
+            self._turns.add(active)
+
+    def _add(self, line: SerialQueue[ActiveMessage], active: ActiveMessage) -> None:
+        line.waiting.append(active)
+        if active.message.album_id:
+            active.queue.last_album_item = time.monotonic()
+        if line.task is None:
+            line.task = self._conversations.tasks.spawn(self._work(active.queue, line), "intake")
+
+    async def _work(self, queue: Queue, line: SerialQueue[ActiveMessage]) -> None:
+        try:
+            while line.waiting and self._conversations.is_working:
+                line.running = active = line.waiting.popleft()
+                if active.item.phase != "intake":
+                    self._turns.add(active)
+                    continue
+                current_trace.set(active.trace)
+                with self._crashes.never_stranded(active):
+                    async with self._crashes.trial(active.item):
+                        await (
+                            self._take_edit(active) if active.message.is_edit else self._take_message(active)
+                        )
+        finally:
+            line.task = line.running = None
+            queue.rest()
+
+    async def _take_message(self, active: ActiveMessage) -> None:
+        if active.message.album_id:
+            await self._gather_album(active)
+            chat_ids = active.route.moves.chat_ids(active.message.conversation.chat_id)
+            if needs_mention(active.route.settings, active.message, chat_ids):
+                active.drop("access", NO_MENTION)
+                return
+        await self._restate(active)
+        if not await self._begin(active):
+            return
+        if active.message.button is None:
+            self._claims.announce(active)
+        if active.is_urgent:
+            return await self._commands.answer(active)
+        await self._offer(active)
+        if not active.is_concluded:
+            self._turns.add(active)
+
+    async def _take_edit(self, edit: ActiveMessage) -> None:
+        """The new text passes the claim hooks too, or an edit would be a way round them."""
+        waiting = edit.queue.turns.waiting
+        original = next((each for each in waiting if _is_edited_by(each, edit)), None)
+        if original is None:
+            edit.drop("intake", "ignored: an edit of a message that is no longer waiting")
+            return
+        if not await self._begin(edit):
+            return
+        await self._offer(edit)
+        if edit.is_concluded:
+            withdraw(original, "replaced by its edit")
+        elif original in waiting:
+            with self._store.db.atomic():
+                original.item.message = replace(original.message, text=edit.message.text)
+                self._store.inbox.rewrite(original.item)
+                edit.drop("intake", f"an edit of {original.item.id}")
+        else:
+            edit.drop("intake", f"an edit of {original.item.id}, too late")
+
+    async def _begin(self, active: ActiveMessage) -> bool:
+        """With no plugin code to run here, nothing can crash, and the write is saved."""
+        return not self._claims.runs_plugin_code or await self._crashes.begin(active)
+
+    async def _offer(self, active: ActiveMessage) -> None:
+        """A message that a plugin claims is concluded."""
+        active.offered_to = self._claims.binding_of(active)
+        if active.offered_to:
+            await self._claims.offer_to_bound(active, active.offered_to)
+        if not active.is_concluded:
+            await self._claims.offer_before_dispatch(active)
+
+    async def _gather_album(self, lead: ActiveMessage) -> None:
+        """An album has no end marker, so wait for a pause."""
+        for _ in range(ALBUM_ITEMS):
+            if (seconds := lead.queue.last_album_item + ALBUM_QUIET_SECONDS - time.monotonic()) > 0:
+                await asyncio.sleep(seconds)
+        line = lead.intake
+        album = [each for each in line.waiting if each.message.album_id == lead.message.album_id]
+        items = [each for each in album if each.person == lead.person and not each.message.is_edit]
+        line.waiting = deque(each for each in line.waiting if each not in items)
+        lead.merge(items)
+
+    async def _restate(self, active: ActiveMessage) -> None:
+        """Turn a choice button into its text, and drop a quote of a message that shows a pairing code."""
+        message = active.message
+        button, quote = message.button or "", message.quote
+        if button.startswith(CHOICE) and not button.startswith(CHOICE + "/"):
+            active.item.message = replace(message, text=button.removeprefix(CHOICE), button=None)
+        elif quote and await self._store.outbox.is_private(message.conversation, quote.message_id):
+            active.item.message = replace(message, quote=None)
+        else:
+            return
+        self._store.inbox.rewrite(active.item)
+
+
+def _is_edited_by(original: ActiveMessage, edit: ActiveMessage) -> bool:
+    is_same = original.message.message_id == edit.message.message_id and original.person == edit.person
+    return is_same and original.item.phase == "turn" and not original.item.has_steps

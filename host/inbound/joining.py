@@ -1,0 +1,57 @@
+"""What messages of one conversation do to each other: join a turn, interrupt it, or stop it."""
+
+from itertools import takewhile
+from typing import cast
+
+from ..config import Config
+from ..config.schema import QueueMode
+from .active import ActiveMessage
+
+
+def queue_mode(active: ActiveMessage, config: Config) -> QueueMode:
+    chosen = cast(QueueMode | None, active.queue.setting("queue_mode", str))
+    return chosen or active.route.settings.queue_mode or config.settings.session.queue_mode
+
+
+def can_join(lead: ActiveMessage, other: ActiveMessage) -> bool:
+    """Only one sender's typed messages share a turn, since rights follow the sender."""
+    if lead.item.background or other.item.background or lead.command or other.command:
+        return False
+    same_rights = lead.person == other.person and lead.item.is_owner == other.item.is_owner
+    return same_rights and lead.session_key == other.session_key
+
+
+def joiners(lead: ActiveMessage) -> list[ActiveMessage]:
+    """The next waiting messages, as far as they may share `lead`'s turn."""
+
+    def may_join(other: ActiveMessage) -> bool:
+        return can_join(lead, other) and not (other.item.starts or other.item.has_steps)
+
+    return list(takewhile(may_join, lead.queue.turns.waiting))
+
+
+def stoppable(asker: ActiveMessage) -> list[ActiveMessage]:
+    """What this sender's `/stop` would end. Commands and reminders that wait are not what they mean."""
+    intake, turns = asker.queue.intake, asker.queue.turns
+    found = [
+        each
+        for each in (intake.running, *intake.waiting, *turns.waiting)
+        if each and each.item.id < asker.item.id and each.person == asker.person
+        if not (each.item.background or each.command or each.is_urgent)
+    ]
+    if turns.running and (asker.item.is_owner or turns.running.person == asker.person):
+        found.append(turns.running)
+    return [each for each in found if not (each.stopped or each.is_concluded)]
+
+
+def withdraw(active: ActiveMessage, why: str) -> None:
+    """Drop a message whose turn has not begun. If it is in a claim hook right now, what that returns is not sent."""
+    intake, turns = active.queue.intake, active.queue.turns
+    if active in turns.waiting:
+        turns.waiting.remove(active)
+        active.drop("queue", why)
+    elif active in intake.waiting:
+        intake.waiting.remove(active)
+        active.drop("intake", why)
+    elif active is intake.running and active.item.phase == "intake":
+        active.drop("intake", why)

@@ -1,0 +1,67 @@
+"""Keeps one flooding sender from starving the rest."""
+
+import time
+from collections import OrderedDict
+
+from ..config import ConfigSource
+from ..config.resolved import TERMINAL
+from .active import ActiveMessage
+from .joining import stoppable
+
+REMEMBERED = 20_000
+SENDERS_IN_BACKLOG = 4
+TOO_FAST = "You are sending messages faster than I can take them, so I skipped some. Please wait a minute."
+TOO_MANY = "Too many messages are waiting here, so I skipped your latest. Please send it again when I have caught up."
+
+
+class RateLimits:
+    def __init__(self, config: ConfigSource) -> None:
+        self._config = config
+        self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
+        self._told: OrderedDict[str, float] = OrderedDict()
+
+    def refuses(self, active: ActiveMessage) -> bool:
+        """If so, the message is finished, and its sender is told once for each flood."""
+        if active.item.starts or active.person.channel == TERMINAL or _stops_something(active):
+            return False
+        limits, sender = self._config().settings.limits, active.person.key
+        if not self._take_token(sender, active.message.timestamp or time.time(), limits.sender_per_minute):
+            why, words = "too fast", TOO_FAST
+        elif _is_backlog_full(active, limits.backlog):
+            why, words = "backlog full", TOO_MANY
+        else:
+            return False
+        active.trace.note("limits", "", f"refused: {why}")
+        active.conclude(words if self._starts_a_flood(sender) else None)
+        return True
+
+    def _take_token(self, sender: str, at: float, per_minute: int) -> bool:
+        """The bucket refills on the messages' own clock, so what piled up while the host was down passes."""
+        last, tokens = self._buckets.pop(sender, (at, per_minute))
+        tokens = min(per_minute, tokens + max(0, at - last) * per_minute / 60)
+        self._buckets[sender] = (max(at, last), tokens - 1 if tokens >= 1 else tokens)
+        while len(self._buckets) > REMEMBERED or at - next(iter(self._buckets.values()))[0] > 60:
+            self._buckets.popitem(last=False)
+        return tokens >= 1
+
+    def _starts_a_flood(self, sender: str) -> bool:
+        """A flood is over after a minute with no refusal."""
+        last, now = self._told.pop(sender, None), time.monotonic()
+        self._told[sender] = now
+        if len(self._told) > REMEMBERED:
+            self._told.popitem(last=False)
+        return last is None or now - last > 60
+
+
+def _stops_something(active: ActiveMessage) -> bool:
+    """One `/stop` at a time gets through even at the end of a flood."""
+    if active.command != "stop" or not stoppable(active):
+        return False
+    return all(other.person != active.person for other in active.queue.express.waiting)
+
+
+def _is_backlog_full(active: ActiveMessage, each: int) -> bool:
+    queue = active.queue
+    waiting = [*active.intake.waiting, *(() if active.is_urgent else queue.turns.waiting)]
+    own = sum(other.person == active.person for other in waiting)
+    return own >= each or len(waiting) >= SENDERS_IN_BACKLOG * each

@@ -1,0 +1,214 @@
+"""Runs each conversation's turns, one at a time, within the host's limits on concurrency and time."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncGenerator, Callable
+from itertools import takewhile
+
+from ...hooks.tracing import current_trace, note
+from ..agent.request import Failure, TurnResult
+from ..agent.state import TurnServices
+from ..agent.turn import Turn
+from ..cluster import Cluster
+from ..config import ConfigSource
+from ..runtime.tasks import KeyedSlots, LoopThrottle, is_cancelled
+from .active import FAILED, ActiveMessage, notice
+from .background import BackgroundHandler
+from .claims import Claims
+from .commands import Commands
+from .control import QueueControl
+from .conversations import Conversations, Queue
+from .crashes import CRASHED, CrashWatch, is_deadly
+from .extensions import ExtensionSource
+from .joining import can_join, joiners, queue_mode
+
+log = logging.getLogger("replylane.flow")
+
+BRIEF_SECONDS = 0.001
+ENDINGS_AT_ONCE = 20
+TOO_LONG = "That took too long, so I stopped. Please try again, perhaps in smaller steps."
+
+
+class TurnRunner:
+    def __init__(
+        self,
+        agent: TurnServices,
+        config: ConfigSource,
+        cluster: Cluster,
+        conversations: Conversations,
+        crashes: CrashWatch,
+        claims: Claims,
+        commands: Commands,
+        extensions: ExtensionSource,
+    ) -> None:
+        self._agent = agent
+        self._config = config
+        self._cluster = cluster
+        self._conversations = conversations
+        self._crashes = crashes
+        self._claims = claims
+        self._commands = commands
+        self._extensions = extensions
+        self._slots = KeyedSlots()
+        self._endings = LoopThrottle(ENDINGS_AT_ONCE)
+
+    def add(self, active: ActiveMessage) -> None:
+        turns = active.queue.turns
+        active.has_waited = turns.task is not None or active.item.phase != "intake"
+        if active.item.phase == "intake":
+            self._crashes.pass_intake(active.item)
+        turns.waiting.append(active)
+        if (
+            turns.running
+            and queue_mode(active, self._config()) == "interrupt"
+            and can_join(turns.running, active)
+        ):
+            turns.running.stop("interrupted by a newer message")
+        if turns.task is None:
+            turns.task = self._conversations.tasks.spawn(self._work(active.queue), "turns")
+
+    def stop_session(self, session_key: str) -> None:
+        """The session was deleted, so a turn that is running in it ends and writes nothing."""
+        for queue in self._conversations.active.values():
+            if queue.turns.running and queue.turns.running.session_key == session_key:
+                queue.turns.running.stop("its session was deleted", "deleted")
+
+    async def _work(self, queue: Queue) -> None:
+        waiting = queue.turns.waiting
+        try:
+            while waiting and self._conversations.is_working:
+                active, since = waiting[0], time.monotonic()
+                async with self._room_for(active):
+                    active.has_waited |= time.monotonic() - since > BRIEF_SECONDS
+                    if waiting and waiting[0] is active and self._conversations.is_working:
+                        await self._run(waiting.popleft())
+        finally:
+            queue.turns.task = None
+            queue.rest()
+
+    @contextlib.asynccontextmanager
+    async def _room_for(self, active: ActiveMessage) -> AsyncGenerator[None]:
+        limits = self._config().settings.limits
+        kind = active.item.background and active.item.background.kind
+        of_kind = kind and self._extensions().turn_kinds[kind].max_concurrent
+        async with (
+            self._slots.hold(f"kind {kind}", of_kind)
+            if of_kind
+            else self._slots.hold(f"sender {kind} {active.person.key}", limits.sender_turns),
+            self._cluster.exclusive(f"session {active.session_key}"),  # conversations may share a session
+            self._slots.hold("turns", limits.turns),
+            self._crashes.trial(active.item),
+        ):
+            yield
+
+    async def _run(self, active: ActiveMessage) -> None:
+        current_trace.set(active.trace)
+        active.queue.turns.running = active
+        added, background = self._extensions(), active.item.background
+        for observer in added.observers:
+            observer.turn_began(active)
+        try:
+            with self._crashes.never_stranded(active):
+                if background:
+                    await self._run_background(active, added.turn_kinds[background.kind].handler(active))
+                else:
+                    await self._run_message(active)
+        finally:
+            active.queue.turns.running = None
+            for observer in added.observers:
+                observer.turn_ended(active)
+
+    async def _run_message(self, active: ActiveMessage) -> None:
+        item = active.item
+        if item.phase == "command":
+            return await self._commands.answer(active)
+        refusal = await active.recheck_access() if active.has_waited else None
+        if refusal:
+            active.drop("access", f"ignored: {refusal}")
+            return
+        binding = self._claims.binding_of(active)
+        new_binding = binding if binding != active.offered_to and not item.has_steps else None
+        if not (item.has_steps or item.starts or new_binding):
+            self._collect(active)
+        if not await self._crashes.begin(active):
+            return
+        if new_binding:
+            await self._claims.offer_to_bound(active, new_binding)
+            if active.is_concluded:
+                return
+        turn = self._turn_for(active)
+        result = await self._answer(active, turn)
+        await self._endings.enter()
+        await self._conclude(active, turn, result)
+
+    def _collect(self, lead: ActiveMessage) -> None:
+        """A message with a quote keeps its own turn, as a turn has room for one quote."""
+        if not lead.queue.turns.waiting or queue_mode(lead, self._config()) not in ("collect", "interrupt"):
+            return
+        if followers := list(takewhile(lambda each: not each.message.quote, joiners(lead))):
+            for _ in followers:
+                lead.queue.turns.waiting.popleft()
+            lead.merge(followers)
+
+    async def _run_background(self, active: ActiveMessage, handler: BackgroundHandler) -> None:
+        background = handler.background
+        if not await handler.begin():
+            await active.drop(background.kind, "dropped: it is no longer wanted")
+            return
+        note(
+            background.kind, background.id, f"not run: {active.stopped.reason}" if active.stopped else "began"
+        )
+        turn = self._turn_for(active)
+        if is_deadly(
+            active.item
+        ):  # it is never set aside, since whoever waits for it must hear that it failed
+            note("turn", "", CRASHED)
+            result = TurnResult(failure=Failure("crashed", CRASHED))
+        else:
+            await self._crashes.begin(active)
+            result = await self._answer(active, turn)
+        await self._conclude(active, turn, await handler.decide(result), handler.write)
+        await handler.report()
+
+    def _turn_for(self, active: ActiveMessage) -> Turn:
+        control = QueueControl(active, self._agent.store.inbox, self._crashes, self._config)
+        return Turn(self._agent, active.request(), active, control)
+
+    async def _answer(self, active: ActiveMessage, turn: Turn) -> TurnResult:
+        try:
+            async with asyncio.timeout(self._config().settings.limits.turn_seconds) as active.deadline:
+                active.show_typing()
+                if active.stopped or await self._claims.offer_turn(active):
+                    return TurnResult()
+                return (
+                    TurnResult(await self._commands.reply_to(active)) if active.command else await turn.run()
+                )
+        except (Exception, asyncio.CancelledError) as error:
+            if is_cancelled():
+                raise
+            active.abort_signal.set()
+            if not (active.deadline and active.deadline.expired()):
+                log.exception("the turn for message %d failed", active.item.id)
+                reply, failure = notice(FAILED), Failure("internal", f"failed ({type(error).__name__})")
+            elif active.stopped:
+                reply, failure = None, active.stopped
+            else:
+                reply, failure = notice(TOO_LONG), Failure("timed_out", "timed out")
+            note("turn", "", failure.reason)
+            return TurnResult(reply, failure)
+        finally:
+            active.deadline = None
+
+    async def _conclude(
+        self, active: ActiveMessage, turn: Turn, result: TurnResult, *also: Callable[[], None]
+    ) -> None:
+        """The transcript, the reply and the end of the message share one commit."""
+        transcript = turn.finish(result)
+        postscript = notice(result.postscript) if result.postscript else None
+        await active.conclude(
+            result.reply, postscript, writes=(transcript.write, *also) if transcript else also
+        )
+        if transcript:
+            transcript.announce()

@@ -1,0 +1,1 @@
+"""What any part may need: tasks, logs, signals, outgoing HTTP."""

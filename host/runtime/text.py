@@ -1,0 +1,14 @@
+"""Measures and cuts text that is meant for a model."""
+
+BYTES_PER_TOKEN = 3  # on the safe side for English, about right for code and CJK
+
+
+def tokens_in(text: str) -> int:
+    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // BYTES_PER_TOKEN
+
+
+def shorten(text: str, characters: int) -> str:
+    if len(text) <= characters:
+        return text
+    half = max(1, characters // 2)
+    return f"{text[:half]}\n[… {len(text) - 2 * half} characters left out …]\n{text[-half:]}"
