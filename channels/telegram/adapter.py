@@ -5,19 +5,24 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
-import msgspec
+from telegram import BotCommand
+from telegram.constants import ChatAction
 
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, Pacing, Rate, Refused
 from ...hooks.messages import Attachment, Conversation
 from ..base import BaseChannel
 from ..formatting import Formatting
 from . import checks, sending
-from .api import Api
+from .api import TelegramClient
 from .errors import TOKEN_FIX, BadRequest, BadToken
-from .receiving import Receiver
+from .receiving import UpdateReceiver
 from .settings import TelegramSettings
-from .updates import MAX_DOWNLOAD, Reader
-from .wire import User
+from .updates import MAX_DOWNLOAD, UpdateParser
+
+MAX_COMMANDS = 100
+MAX_DESCRIPTION = 256
+MAX_MENU_BYTES = 4000
+"""For names and descriptions together. Telegram documents no such limit, but refuses menus not much larger."""
 
 
 class TelegramChannel(BaseChannel):
@@ -40,19 +45,19 @@ class TelegramChannel(BaseChannel):
 
     def __init__(self, account_id: str, settings: TelegramSettings) -> None:
         super().__init__(account_id, settings)
-        self._api = Api(settings)
+        self._client = TelegramClient(settings)
         self._username: str | None = None
-        self._receiver: Receiver | None = None
+        self._receiver: UpdateReceiver | None = None
         self._webhook_url: str | None = None
 
     async def open(self, inbox: Inbox) -> None:
         try:
-            me = msgspec.json.decode(await self._api.call("getMe", {}), type=User)
+            me = await self._client.call(lambda bot: bot.get_me())
         except BadToken as error:
             raise ChannelFailed(f"{error}. {TOKEN_FIX}") from None
         self._username = me.username
-        reader = Reader(me.id, me.username or "", self.conversation)
-        self._receiver = Receiver(self._api, reader, self.settings.webhook_secret.get_secret_value())
+        parser = UpdateParser(me.id, me.username or "", self.conversation)
+        self._receiver = UpdateReceiver(self._client, parser, self.settings.webhook_secret.get_secret_value())
         if self.settings.webhook_url:
             path = inbox.webhook(partial(self._receiver.handle_webhook, inbox))
             self._webhook_url = self.settings.webhook_url + path
@@ -73,31 +78,33 @@ class TelegramChannel(BaseChannel):
     async def close(self) -> None:
         if self._receiver:
             await self._receiver.close()
-        await self._api.aclose()
+        await self._client.aclose()
 
     def is_group(self, to: Conversation) -> bool:
         return not to.chat_id.isdecimal()  # groups have negative ids, and public ones also a @name
 
     async def send(self, to: Conversation, chunk: Chunk, key: str) -> str:
-        return str(await sending.send(self._api, to, chunk))
+        return str(await sending.send(self._client, to, chunk))
 
     async def edit(self, to: Conversation, message_id: str, chunk: Chunk) -> None:
-        await sending.edit(self._api, to, message_id, chunk)
+        await sending.edit(self._client, to, message_id, chunk)
 
     async def delete(self, to: Conversation, message_id: str) -> None:
         with suppress(MessageGone):
-            await self._api.ask(lambda bot: bot.delete_message(to.chat_id, int(message_id)))
+            await self._client.call(
+                lambda bot: bot.delete_message(to.chat_id, sending.numeric_id(message_id))
+            )
 
     def can_draft(self, to: Conversation) -> bool:
         return not self.is_group(to)
 
     async def draft(self, to: Conversation, draft_id: int, chunk: Chunk) -> None:
         """Telegram cannot withdraw a draft, but an empty one replaces its text with a placeholder."""
-        request = sending.address(to) | {"draft_id": draft_id or -1}  # 0 is not allowed
-        await sending.write(self._api, "sendMessageDraft", request, Chunk(chunk.text, chunk.spans))
+        await sending.draft(self._client, to, draft_id or -1, chunk)  # 0 is not allowed
 
     async def typing(self, to: Conversation) -> None:
-        await self._api.call("sendChatAction", sending.address(to) | {"action": "typing"})
+        topic = sending.topic_id(to)
+        await self._client.call(lambda bot: bot.send_chat_action(to.chat_id, ChatAction.TYPING, topic))
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         limit = min(max_bytes, MAX_DOWNLOAD)
@@ -105,23 +112,28 @@ class TelegramChannel(BaseChannel):
         if (attachment.size or 0) > limit:
             raise too_large
         try:
-            file = await self._api.ask(lambda bot: bot.get_file(attachment.ref))
+            file = await self._client.call(lambda bot: bot.get_file(attachment.ref))
         except BadRequest as error:
             raise (too_large if error.says("too big") else Refused("the file is not available")) from None
         if (file.file_size or 0) > limit:
             raise too_large
-        if (data := await self._api.download(file.file_path or "/", limit)) is None:
+        data = await self._client.download(file.file_path or "/", limit)
+        if data is None:
             raise too_large
         return data
 
     async def set_commands(self, commands: Mapping[str, str]) -> None:
         """One name that Telegram does not allow would fail the whole menu. Such commands still work typed."""
-        menu = [
-            {"command": name, "description": (description.strip() or name)[:256]}
-            for name, description in commands.items()
-            if re.fullmatch(r"[a-z0-9_]{1,32}", name)
-        ]
-        await self._api.call("setMyCommands", {"commands": menu[:100]})
+        names = [name for name in commands if re.fullmatch(r"[a-z0-9_]{1,32}", name)][:MAX_COMMANDS]
+        descriptions = {name: commands[name].strip() or name for name in names}
+        length = MAX_DESCRIPTION
+        while (
+            sum(len(name) + len(text[:length].encode()) for name, text in descriptions.items())
+            > MAX_MENU_BYTES
+        ):
+            length -= 1
+        menu = [BotCommand(name, text[:length]) for name, text in descriptions.items()]
+        await self._client.call(lambda bot: bot.set_my_commands(menu))
 
     def invite_link(self, code: str) -> str | None:
         if self._username and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", code):

@@ -1,84 +1,143 @@
-"""The connection to the Bot API: direct calls, and python-telegram-bot's on the same aiohttp session."""
+"""python-telegram-bot's `Bot`, on an aiohttp request backend that makes one attempt."""
 
-import asyncio
-import importlib
+import io
 import json
+import logging
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
 import aiohttp
 import msgspec
-from yarl import URL
+from telegram import Bot
+from telegram.error import NetworkError
+from telegram.request import BaseRequest, RequestData
 
 from ...hooks.channel import NotSent, Refused
 from ..fencing import fence
 from .errors import from_response, from_transport
 from .settings import TelegramSettings
 
-if TYPE_CHECKING:
-    from telegram import Bot
-
-    from .library import Backend
-
 T = TypeVar("T")
 
 CONNECT_SECONDS = 10
-CALL_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=CONNECT_SECONDS)
-FILE_TIMEOUT = aiohttp.ClientTimeout(total=300, connect=CONNECT_SECONDS)
+CALL_SECONDS = 30
+FILE_SECONDS = 300
 KEEP_ALIVE_SECONDS = 4
 """Under the 5 s at which the briskest proxies drop an idle connection: a send racing that is uncertain."""
 
-_JSON = {"Content-Type": "application/json"}
+
+class TelegramClient:
+    """The way to the Bot API. A failure is `NotSent`, `Refused` or `Uncertain`, never the library's own."""
+
+    def __init__(self, settings: TelegramSettings) -> None:
+        self._request = AiohttpRequest(settings)
+        self._poll_request = AiohttpRequest(settings)  # its own connections, which hung sends cannot use up
+        # The library never learns the token, so nothing that it logs or raises can hold it.
+        self._bot = _QuietBot(
+            token="withheld",
+            base_url=lambda _: "",
+            base_file_url=lambda _: "",
+            request=self._request,
+            get_updates_request=self._poll_request,
+        )
+
+    async def call(self, method: Callable[[Bot], Awaitable[T]]) -> T:
+        try:
+            return await method(self._bot)
+        except NetworkError as wrapper:  # around an error that the backend has already sorted
+            raise (wrapper.__cause__ or wrapper) from None
+
+    async def get_updates(self, parameters: dict[str, Any], deadline: float) -> list[Any]:
+        """Unparsed, since `Bot.get_updates` fails a whole batch over one update that it cannot parse."""
+        # This spelling becomes getUpdates too, without the library's warning to use `Bot.get_updates`.
+        return await self.call(
+            lambda bot: bot.do_api_request("get_Updates", parameters, read_timeout=deadline)
+        )
+
+    async def download(self, path: str, max_bytes: int) -> bytes | None:
+        """The file at a path from `get_file`, or `None` as soon as it proves larger than `max_bytes`."""
+        return await self._request.download(path, max_bytes)
+
+    async def aclose(self) -> None:
+        await self._request.shutdown()
+        await self._poll_request.shutdown()
 
 
-class _Parameters(msgspec.Struct, frozen=True):
-    retry_after: float | None = None
-    migrate_to_chat_id: int | None = None
+class _QuietBot(Bot):
+    # At debug level `Bot` logs every parameter, people's messages and the webhook's secret among them.
+    _LOGGER = logging.Logger("telegram.Bot", logging.WARNING)
 
 
-class _Response(msgspec.Struct):
-    ok: bool
-    result: msgspec.Raw = msgspec.Raw(b"null")
-    description: str = ""
-    parameters: _Parameters = _Parameters()
-
-
-_decode_response = msgspec.json.Decoder(_Response).decode
-
-
-class Api:
+class AiohttpRequest(BaseRequest):
     """Only this class knows the token. Every call is one POST, which is never repeated or redirected."""
 
     def __init__(self, settings: TelegramSettings) -> None:
         self._root = settings.api_root
         self._token = quote(settings.token.get_secret_value(), safe=":")
-        self._urls: dict[str, URL] = {}
         self._session: aiohttp.ClientSession | None = None
-        self._library: Backend | None = None
 
-    async def ask(self, call: Callable[["Bot"], Awaitable[T]]) -> T:
-        """Make a call through python-telegram-bot. It loads on first use, since it takes 0.15 s and 20 MB."""
-        if self._library is None:
-            module = await asyncio.to_thread(importlib.import_module, ".library", __package__)
-            self._library = cast("Backend", module.Backend(self))
-        return await self._library.ask(call)
+    @property
+    def read_timeout(self) -> float:
+        return CALL_SECONDS
 
-    async def call(
-        self, method: str, parameters: dict[str, Any], timeout: aiohttp.ClientTimeout = CALL_TIMEOUT
-    ) -> msgspec.Raw:
-        """For what every start and every turn needs. The library's objects cost more than the request does."""
+    async def initialize(self) -> None:
+        """The session opens with the first request."""
+
+    async def shutdown(self) -> None:
+        session = self._session
+        self._session = None
+        if session:
+            await session.close()
+
+    async def do_request(
+        self,
+        url: str,
+        method: str,
+        request_data: RequestData | None = None,
+        read_timeout: object = None,
+        *_: Any,
+        **__: Any,
+    ) -> tuple[int, bytes]:
+        """`url` is only a path, such as /getMe. `read_timeout` bounds the whole request."""
+        seconds = read_timeout if isinstance(read_timeout, int | float) else CALL_SECONDS
         try:
-            body = msgspec.json.encode(parameters)
-        except UnicodeEncodeError:
-            raise Refused("the text is not valid Unicode") from None
-        return await self.exchange(method, body, timeout)
+            async with self._http().post(
+                f"{self._root}/bot{self._token}{url}",
+                data=_body(request_data or RequestData()),
+                timeout=aiohttp.ClientTimeout(total=seconds, connect=CONNECT_SECONDS),
+                allow_redirects=False,
+            ) as response:
+                payload = await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            failure = from_transport(error)
+        else:
+            if 200 <= response.status < 300:
+                return response.status, payload
+            failure = from_response(response.status, payload.replace(self._token.encode(), b"<token>"))
+        raise failure  # outside the `except`, so that aiohttp's error and its URL are not chained to it
+
+    @staticmethod
+    def parse_json_payload(payload: bytes) -> dict[str, Any]:
+        """The library calls this on a 2xx answer. Its own version logs a body that it cannot read."""
+        try:
+            answer = decode_json(payload)
+            result = answer["result"]
+        except (ValueError, LookupError, TypeError):
+            answer = result = None
+        if answer is None:
+            raise from_response(200, b"")
+        if isinstance(result, dict) and "message_id" in result:
+            # Only a sent message's id is used. Failing to parse the rest would make a success look uncertain.
+            return {"result": {"message_id": cast(int, result["message_id"]), "date": 0, "chat": None}}
+        return answer
 
     async def download(self, path: str, max_bytes: int) -> bytes | None:
-        """The file at a path from `getFile`, or `None` as soon as it proves larger than `max_bytes`."""
+        """The library's `retrieve` takes no limit, and would read a file of any size into memory."""
         url = f"{self._root}/file/bot{self._token}{path}"
+        timeout = aiohttp.ClientTimeout(total=FILE_SECONDS, connect=CONNECT_SECONDS)
         try:
-            async with self._http().get(url, timeout=FILE_TIMEOUT, allow_redirects=False) as response:
+            async with self._http().get(url, timeout=timeout, allow_redirects=False) as response:
                 if response.status == 404:
                     raise Refused("the file is no longer on Telegram")
                 if response.status != 200:
@@ -93,11 +152,6 @@ class Api:
             failure = from_transport(error)
         raise failure
 
-    async def aclose(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
-
     def _http(self) -> aiohttp.ClientSession:
         if self._session is None:
             connector = aiohttp.TCPConnector(limit=256, keepalive_timeout=KEEP_ALIVE_SECONDS)
@@ -106,35 +160,23 @@ class Api:
             )
         return self._session
 
-    async def exchange(
-        self, method: str, body: bytes | aiohttp.FormData, timeout: aiohttp.ClientTimeout
-    ) -> msgspec.Raw:
-        if (url := self._urls.get(method)) is None:
-            url = self._urls[method] = URL(f"{self._root}/bot{self._token}/{method}")
-        headers = _JSON if isinstance(body, bytes) else None
-        try:
-            async with self._http().post(
-                url, data=body, headers=headers, timeout=timeout, allow_redirects=False
-            ) as http:
-                response = _read(await http.read())
-        except (aiohttp.ClientError, OSError) as error:
-            failure = from_transport(error)
-        else:
-            if response.ok:
-                return response.result
-            description = response.description.replace(self._token, "<token>")
-            hints = response.parameters
-            failure = from_response(http.status, description, hints.retry_after, hints.migrate_to_chat_id)
-        raise failure  # outside the `except`, so that aiohttp's error and its URL are not chained to it
 
-
-def _read(body: bytes) -> _Response:
+def decode_json(body: bytes) -> Any:
     try:
-        return _decode_response(body)
+        return msgspec.json.decode(body)
     except ValueError:
-        pass
-    try:
         # msgspec refuses a whole batch over half a surrogate pair in one message; this makes that half a "?".
-        return _decode_response(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))
-    except ValueError:
-        return _Response(ok=False)
+        return json.loads(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))
+
+
+def _body(data: RequestData) -> aiohttp.BytesPayload | aiohttp.FormData:
+    if not data.contains_files:
+        try:
+            return aiohttp.BytesPayload(msgspec.json.encode(data.parameters), content_type="application/json")
+        except UnicodeEncodeError:
+            raise Refused("the text is not valid Unicode") from None
+    form = aiohttp.FormData(data.json_parameters, quote_fields=False)
+    for field, (name, content, mime_type) in data.multipart_data.items():
+        stream = io.BytesIO(content) if isinstance(content, bytes) else content  # written in pieces
+        form.add_field(field, stream, filename=name, content_type=mime_type)
+    return form

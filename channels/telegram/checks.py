@@ -1,23 +1,21 @@
 """What `replylane doctor` asks Telegram. Nothing here changes the bot, or disturbs a running host."""
 
 import contextlib
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from telegram import WebhookInfo
+
 from ...hooks.channel import Finding, NotSent, Refused
-from .api import Api
+from .api import TelegramClient
 from .errors import TOKEN_FIX, WEBHOOK_FIX, BadToken, Uncertain
 from .settings import TelegramSettings
-
-if TYPE_CHECKING:
-    from telegram import WebhookInfo
 
 
 async def check(settings: TelegramSettings, subject: str, *, hears_all_in_groups: bool) -> list[Finding]:
     try:
-        async with contextlib.aclosing(Api(settings)) as api:
-            me = await api.ask(lambda bot: bot.get_me())
-            webhook = await api.ask(lambda bot: bot.get_webhook_info())
+        async with contextlib.aclosing(TelegramClient(settings)) as client:
+            me = await client.call(lambda bot: bot.get_me())
+            webhook = await client.call(lambda bot: bot.get_webhook_info())
     except BadToken as error:
         return [Finding("error", subject, str(error), TOKEN_FIX)]
     except (NotSent, Refused, Uncertain) as error:
@@ -35,13 +33,13 @@ async def check(settings: TelegramSettings, subject: str, *, hears_all_in_groups
     elif not webhook.url.startswith(f"{settings.webhook_url}/"):
         detail = f"the bot has another webhook, at {host_of(webhook.url)}, which starting the host replaces"
         findings.append(Finding("warning", subject, detail, "If that is in use, give this host its own bot."))
-    elif detail := delivery_error(webhook):
+    elif problem := delivery_error(webhook):
         fix = "Start the host, and check that channels.telegram.webhook_url reaches its HTTP server."
-        findings.append(Finding("error", subject, detail, fix))
+        findings.append(Finding("error", subject, problem, fix))
     return findings
 
 
-def delivery_error(webhook: "WebhookInfo") -> str | None:
+def delivery_error(webhook: WebhookInfo) -> str | None:
     """Telegram remembers its last error after it has passed, so one counts only while updates wait."""
     if webhook.last_error_message and webhook.pending_update_count:
         waiting = webhook.pending_update_count

@@ -3,6 +3,7 @@
 import re
 
 import aiohttp
+import msgspec
 
 from ...hooks.channel import ChatMoved, MessageGone, NotSent, Refused, Unreachable
 
@@ -31,16 +32,31 @@ class Uncertain(Exception):
     """The request may have reached Telegram."""
 
 
-def from_response(
-    status: int, description: str, retry_after: float | None, migrate_to_chat_id: int | None
-) -> Exception:
-    """`description` is empty when the answer came from something else than the Bot API, such as a proxy."""
+class _Hints(msgspec.Struct, frozen=True):
+    retry_after: float | None = None
+    migrate_to_chat_id: int | None = None
+
+
+class _ErrorBody(msgspec.Struct):
+    ok: bool
+    description: str = ""
+    parameters: _Hints = _Hints()
+
+
+def from_response(status: int, body: bytes) -> Exception:
+    """The library's own errors lose the status, and do not tell Telegram's answer from a proxy's."""
+    try:
+        answer = msgspec.json.decode(body, type=_ErrorBody)
+    except ValueError:
+        answer = _ErrorBody(ok=False)
+    description = answer.description  # empty unless the Bot API itself answered
+    hints = answer.parameters
     reason = f"Telegram answered {status}: {description or 'not a Bot API response'}"
     lowered = description.lower()
     if 200 <= status < 300:
         return Uncertain(reason)
-    if migrate_to_chat_id:
-        return ChatMoved(str(migrate_to_chat_id))
+    if hints.migrate_to_chat_id:
+        return ChatMoved(str(hints.migrate_to_chat_id))
     if status == 413:
         return Refused("the file is too large for Telegram")
     if not description:
@@ -58,7 +74,7 @@ def from_response(
         return Unreachable(reason)
     if status == 400:
         return MessageGone(reason) if _GONE.search(lowered) else BadRequest(reason)
-    return NotSent(reason, retry_after=retry_after)
+    return NotSent(reason, retry_after=hints.retry_after)
 
 
 def from_transport(error: Exception) -> Exception:

@@ -5,17 +5,18 @@ import hmac
 import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import Any
 
-import aiohttp
 import msgspec
+from telegram import Update
 
 from ...hooks.channel import Inbox, NotSent, Refused
 from ...hooks.messages import InboundMessage
-from .api import CONNECT_SECONDS, Api
+from .api import TelegramClient, decode_json
 from .checks import delivery_error, host_of
+from .decoding import ALLOWED_UPDATES, decode_update
 from .errors import BadRequest, Uncertain
-from .updates import Reader, migration
-from .wire import ALLOWED_UPDATES, Numbered, Update
+from .updates import UpdateParser, migration
 
 log = logging.getLogger(__name__)
 
@@ -24,40 +25,41 @@ POLL_DEADLINE = 35.0
 WEBHOOK_CHECK_SECONDS = 60.0
 MAX_UNANSWERED_PRESSES = 100
 
-_decode_batch = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_decode_update = msgspec.json.Decoder(Update).decode
+_decode_message = msgspec.json.Decoder(InboundMessage).decode
 
 
-class Receiver:
-    def __init__(self, api: Api, reader: Reader, webhook_secret: str) -> None:
-        self._api = api
-        self._reader = reader
+class UpdateReceiver:
+    def __init__(self, client: TelegramClient, parser: UpdateParser, webhook_secret: str) -> None:
+        self._client = client
+        self._parser = parser
         self._secret = webhook_secret
         self._answers: set[asyncio.Task[None]] = set()
 
     async def poll(self, inbox: Inbox) -> None:
         """A failure ends the call, and the next one starts again from what is unacknowledged."""
-        # When the deadline passes, aiohttp closes the connection that was waiting.
-        deadline = aiohttp.ClientTimeout(total=POLL_DEADLINE, connect=CONNECT_SECONDS)
-        request: dict[str, object] = {"timeout": 0}  # the first poll returns at once, to show the health
+        parameters = {"timeout": 0}  # the first poll returns at once, to show the health
         while True:
-            request["allowed_updates"] = ALLOWED_UPDATES
-            batch = _decode_batch(await self._api.call("getUpdates", request, deadline))
-            last_id = await self._take(inbox, batch)
-            if batch and last_id is None:
-                raise NotSent("Telegram sent updates without ids, which cannot be acknowledged")
-            inbox.report(healthy=True, detail="polling")
+            batch = await self._client.get_updates(
+                {**parameters, "allowed_updates": ALLOWED_UPDATES}, POLL_DEADLINE
+            )
+            await self._store(inbox, batch)
             # An offset is used once: ids can restart lower, and a stale one would discard them.
-            request = {"timeout": POLL_SECONDS}
-            if last_id is not None:
-                request["offset"] = last_id + 1
+            parameters = {"timeout": POLL_SECONDS}
+            if batch:
+                parameters["offset"] = _last_update_id(batch) + 1
+            inbox.report(healthy=True, detail="polling")
 
     async def handle_webhook(self, inbox: Inbox, headers: Mapping[str, str], body: bytes) -> int:
         offered = next((v for k, v in headers.items() if k.lower() == "x-telegram-bot-api-secret-token"), "")
         if not (offered.isascii() and hmac.compare_digest(offered, self._secret)):
             return 403
         try:
-            await self._take(inbox, (body,))
+            update = decode_json(body)
+        except ValueError:
+            log.warning("Skipped a malformed Telegram update: it is not JSON")
+            return 200
+        try:
+            await self._store(inbox, [update])
         except Exception as error:
             log.error("A Telegram update could not be stored, and will come again: %r", error)
             return 503
@@ -65,12 +67,11 @@ class Receiver:
 
     async def watch_webhook(self, inbox: Inbox, url: str) -> None:
         """Point the bot's webhook at `url`, then keep reporting what Telegram says of it."""
-        api = self._api
-        before = await api.ask(lambda bot: bot.get_webhook_info())
+        before = await self._client.call(lambda bot: bot.get_webhook_info())
         if before.url and before.url != url:
             log.warning("Replacing the Telegram bot's webhook at %s", host_of(before.url))
         try:
-            await api.ask(
+            await self._client.call(
                 lambda bot: bot.set_webhook(url, allowed_updates=ALLOWED_UPDATES, secret_token=self._secret)
             )
         except BadRequest as error:  # it may pass later: a new DNS name takes a while to resolve
@@ -78,7 +79,7 @@ class Receiver:
                 f"{error}. channels.telegram.webhook_url must be public HTTPS, on port 443, 80, 88 or 8443."
             ) from None
         while True:
-            info = await api.ask(lambda bot: bot.get_webhook_info())
+            info = await self._client.call(lambda bot: bot.get_webhook_info())
             if not info.url:
                 raise NotSent("another program removed the bot's webhook")
             if info.url != url:  # taking it back would start a tug of war
@@ -93,23 +94,17 @@ class Receiver:
             task.cancel()
         await asyncio.gather(*self._answers, return_exceptions=True)
 
-    async def _take(self, inbox: Inbox, batch: Iterable[msgspec.Raw | bytes]) -> int | None:
-        """Hand a batch over in order, and return its last update id."""
-        last_id = None
+    async def _store(self, inbox: Inbox, batch: Iterable[Any]) -> None:
+        """Hand a batch of updates over, in order."""
         messages: list[InboundMessage] = []
         presses: list[str] = []
-        for raw in batch:
+        for data in batch:
             try:
-                update = _decode_update(raw)
-                message = self._reader.read(update)
-            except ValueError as error:
-                with suppress(ValueError):
-                    last_id = msgspec.json.decode(raw, type=Numbered).update_id
-                # msgspec names the field and never its value; other errors might quote the text.
-                cause = error if isinstance(error, msgspec.DecodeError) else type(error).__name__
-                log.warning("Skipped a malformed Telegram update: %s", cause)
+                update = decode_update(data)
+                message = self._parse(update)
+            except Exception as error:  # the library raises all kinds, whose text might quote the message
+                log.warning("Skipped a malformed Telegram update: %s", type(error).__name__)
                 continue
-            last_id = update.update_id
             if update.callback_query:
                 presses.append(update.callback_query.id)
             if message:
@@ -125,9 +120,23 @@ class Receiver:
             task = asyncio.create_task(self._answer(press))
             self._answers.add(task)
             task.add_done_callback(self._answers.discard)
-        return last_id
+
+    def _parse(self, update: Update) -> InboundMessage | None:
+        message = self._parser.parse(update)
+        # The library checks no types, and a message that the store cannot read back would block its chat.
+        return _decode_message(msgspec.json.encode(message)) if message else None
 
     async def _answer(self, press: str) -> None:
         """Stop the button's spinner, which stops by itself if this fails."""
         with suppress(NotSent, Refused, Uncertain):
-            await self._api.ask(lambda bot: bot.answer_callback_query(press))
+            await self._client.call(lambda bot: bot.answer_callback_query(press))
+
+
+def _last_update_id(batch: list[Any]) -> int:
+    for update in reversed(batch):
+        match update:
+            case {"update_id": int(update_id)}:
+                return update_id
+            case _:
+                pass
+    raise NotSent("Telegram sent updates without ids, which cannot be acknowledged")

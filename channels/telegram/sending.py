@@ -3,20 +3,23 @@
 import asyncio
 import mimetypes
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
+from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, Message, MessageEntity, ReplyParameters
 
 from ...hooks.channel import Chunk, Refused
 from ...hooks.messages import Button, Conversation, is_url
 from ..formatting.styled import mention_spans
-from .api import Api
+from .api import FILE_SECONDS, TelegramClient
 from .errors import BadRequest
 from .updates import PHOTO_TYPES
 
 T = TypeVar("T")
+_Entities = list[MessageEntity] | None
 
 MAX_TEXT = 4096
 MAX_CAPTION = 1024
@@ -27,75 +30,104 @@ MAX_UPLOAD = 50 * 2**20
 _ENTITY_TYPES = {"strike": "strikethrough", "link": "text_link", "quote": "blockquote"}
 
 
-class _Sent(msgspec.Struct):
-    message_id: int
+def numeric_id(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise Refused(f"{text!r} is not a Telegram id") from None
 
 
-_decode_sent = msgspec.json.Decoder(_Sent).decode
-
-
-def address(to: Conversation) -> dict[str, Any]:
+def topic_id(to: Conversation) -> int | None:
     if to.thread_id is None or to.thread_id == "1":  # Telegram refuses the General topic's id
-        return {"chat_id": to.chat_id}
-    return {"chat_id": to.chat_id, "message_thread_id": to.thread_id}
+        return None
+    return numeric_id(to.thread_id)
 
 
-async def send(api: Api, to: Conversation, chunk: Chunk) -> int:
-    request = address(to)
-    if chunk.reply_to_id and chunk.reply_to_id.isdecimal():
-        request["reply_parameters"] = {
-            "message_id": int(chunk.reply_to_id),
-            "allow_sending_without_reply": True,
-        }
+async def send(client: TelegramClient, to: Conversation, chunk: Chunk) -> int:
     if chunk.media:
         try:
-            return await _send_media(api, request, chunk, chunk.media)
+            return await _send_media(client, to, chunk, chunk.media)
         except BadRequest:
             if not is_url(chunk.media):
                 raise
         chunk = replace(chunk, text=f"{chunk.text}\n{chunk.media}" if chunk.text else chunk.media)
-    return _decode_sent(await write(api, "sendMessage", request, chunk)).message_id
+
+    def send_text(bot: Bot, text: str, entities: _Entities) -> Awaitable[Message]:
+        return bot.send_message(
+            to.chat_id,
+            text,
+            entities=entities,
+            message_thread_id=topic_id(to),
+            reply_parameters=_reply_parameters(chunk),
+            reply_markup=_keyboard(chunk),
+        )
+
+    return (await _styled_or_plain(client, send_text, chunk, MAX_TEXT)).message_id
 
 
-async def edit(api: Api, to: Conversation, message_id: str, chunk: Chunk) -> None:
-    request = {"chat_id": to.chat_id, "message_id": message_id}
+async def edit(client: TelegramClient, to: Conversation, message_id: str, chunk: Chunk) -> None:
+    number = numeric_id(message_id)
+    keyboard = _keyboard(chunk)
+
+    def edit_text(bot: Bot, text: str, entities: _Entities) -> Awaitable[object]:
+        return bot.edit_message_text(text, to.chat_id, number, entities=entities, reply_markup=keyboard)
+
+    def edit_caption(bot: Bot, text: str, entities: _Entities) -> Awaitable[object]:
+        return bot.edit_message_caption(
+            to.chat_id, number, caption=text, caption_entities=entities, reply_markup=keyboard
+        )
+
     try:
         try:
-            await write(api, "editMessageText", request, chunk)
+            await _styled_or_plain(client, edit_text, chunk, MAX_TEXT)
         except BadRequest as error:
             if not error.says("no text in the message"):
                 raise
-            await _styled(lambda body: api.call("editMessageCaption", request | body), chunk, caption=True)
+            await _styled_or_plain(client, edit_caption, chunk, MAX_CAPTION)
     except BadRequest as error:
         if not error.says("message is not modified"):
             raise
 
 
-async def write(api: Api, method: str, request: dict[str, Any], chunk: Chunk) -> msgspec.Raw:
-    return await _styled(lambda body: api.call(method, request | body), chunk, caption=False)
+async def draft(client: TelegramClient, to: Conversation, draft_id: int, chunk: Chunk) -> None:
+    def send_draft(bot: Bot, text: str, entities: _Entities) -> Awaitable[bool]:
+        return bot.send_message_draft(numeric_id(to.chat_id), draft_id, text, topic_id(to), entities=entities)
+
+    await _styled_or_plain(client, send_draft, chunk, MAX_TEXT)
 
 
-async def _send_media(api: Api, request: dict[str, Any], chunk: Chunk, media: str) -> int:
-    source = media if is_url(media) else await asyncio.to_thread(_read_file, Path(media))
-    # The name goes into a header, where aiohttp refuses control characters.
-    name = None if is_url(media) else "".join(c if c.isprintable() else "_" for c in Path(media).name)
+async def _send_media(client: TelegramClient, to: Conversation, chunk: Chunk, media: str) -> int:
+    if is_url(media):
+        source = media
+        name = None
+        mime_type = mimetypes.guess_type(media.partition("?")[0])[0]
+        may_be_photo = mime_type is None or mime_type in PHOTO_TYPES  # many image URLs have no extension
+    else:
+        source = await asyncio.to_thread(_read_file, Path(media))
+        # The name goes into a header, where aiohttp refuses control characters.
+        name = "".join(c if c.isprintable() else "_" for c in Path(media).name)
+        may_be_photo = mimetypes.guess_type(name)[0] in PHOTO_TYPES and len(source) <= MAX_PHOTO
 
     async def post(*, as_photo: bool) -> int:
-        def attempt(body: dict[str, Any]) -> Awaitable[Any]:
-            chat, extra = request["chat_id"], request | body
-            if as_photo:
-                return api.ask(lambda bot: bot.send_photo(chat, source, filename=name, api_kwargs=extra))
-            return api.ask(lambda bot: bot.send_document(chat, source, filename=name, api_kwargs=extra))
+        def send_file(bot: Bot, text: str, entities: _Entities) -> Awaitable[Message]:
+            method = bot.send_photo if as_photo else bot.send_document
+            return method(
+                to.chat_id,
+                source,
+                filename=name,
+                caption=text,
+                caption_entities=entities,
+                message_thread_id=topic_id(to),
+                reply_parameters=_reply_parameters(chunk),
+                reply_markup=_keyboard(chunk),
+                read_timeout=FILE_SECONDS,
+            )
 
-        return (await _styled(attempt, chunk, caption=True)).message_id
+        return (await _styled_or_plain(client, send_file, chunk, MAX_CAPTION)).message_id
 
-    mime_type = mimetypes.guess_type(media.partition("?")[0] if name is None else name)[0]
-    # Many image URLs have no extension.
-    if (mime_type in PHOTO_TYPES or not (mime_type or name)) and len(source) <= MAX_PHOTO:
-        try:
+    if may_be_photo:
+        with suppress(BadRequest):  # odd dimensions, say, or not an image after all
             return await post(as_photo=True)
-        except BadRequest:
-            pass  # odd dimensions, say, or not an image after all
     return await post(as_photo=False)
 
 
@@ -108,49 +140,53 @@ def _read_file(path: Path) -> bytes:
         raise Refused(f"{path.name} cannot be read: {error.strerror}") from None
 
 
-async def _styled(attempt: Callable[[dict[str, Any]], Awaitable[T]], chunk: Chunk, *, caption: bool) -> T:
+async def _styled_or_plain(
+    client: TelegramClient, write: Callable[[Bot, str, _Entities], Awaitable[T]], chunk: Chunk, limit: int
+) -> T:
     """Try the chunk with its styles and, if Telegram refuses those, as plain text that still pings nobody."""
-    text_key, entities_key = ("caption", "caption_entities") if caption else ("text", "entities")
-    body: dict[str, Any] = {text_key: chunk.text}
-    if chunk.buttons:
-        body["reply_markup"] = {"inline_keyboard": [[_button(b) for b in row] for row in chunk.buttons]}
-    if chunk.spans:
-        try:
-            return await attempt(body | {entities_key: _entities(chunk)})
-        except BadRequest as error:
-            if not error.says("entit"):  # "entity" and "entities" both occur
-                raise
-        plain = _with_links_written_out(chunk, MAX_CAPTION if caption else MAX_TEXT)
-        body[text_key] = plain.text
-        if plain.spans:
-            body[entities_key] = _entities(plain)
-    return await attempt(body)
+    try:
+        return await client.call(lambda bot: write(bot, chunk.text, _entities(chunk)))
+    except BadRequest as error:
+        if not (chunk.spans and error.says("entit")):  # "entity" and "entities" both occur
+            raise
+    plain = _with_links_written_out(chunk, limit)
+    return await client.call(lambda bot: write(bot, plain.text, _entities(plain)))
 
 
-def _button(button: Button) -> dict[str, str]:
+def _reply_parameters(chunk: Chunk) -> ReplyParameters | None:
+    if chunk.reply_to_id and chunk.reply_to_id.isdecimal():
+        return ReplyParameters(int(chunk.reply_to_id), allow_sending_without_reply=True)
+    return None
+
+
+def _keyboard(chunk: Chunk) -> InlineKeyboardMarkup | None:
+    rows = [[_button(button) for button in row] for row in chunk.buttons]
+    return InlineKeyboardMarkup(rows) if rows else None
+
+
+def _button(button: Button) -> InlineKeyboardButton:
     if button.url:
-        return {"text": button.label, "url": button.url}
-    return {"text": button.label, "callback_data": button.data or ""}
+        return InlineKeyboardButton(button.label, url=button.url)
+    return InlineKeyboardButton(button.label, callback_data=button.data or "")
 
 
-def _entities(chunk: Chunk) -> list[dict[str, Any]]:
-    units: dict[int, int] = {}  # position in code points -> in UTF-16 units
-    previous = total = 0
-    for position in sorted({edge for span in chunk.spans for edge in (span.start, span.end)}):
-        units[position] = total = total + _utf16_length(chunk.text[previous:position])
-        previous = position
-    entities: list[dict[str, Any]] = []
-    for span in chunk.spans:
-        start = units[span.start]
-        entity = {
-            "type": _ENTITY_TYPES.get(span.style, span.style),
-            "offset": start,
-            "length": units[span.end] - start,
-        }
-        if span.detail:
-            entity["url" if span.style == "link" else "language"] = span.detail
-        entities.append(entity)
-    return entities
+def _entities(chunk: Chunk) -> _Entities:
+    if not chunk.spans:
+        return None
+    units = {0: 0}  # position in code points -> in UTF-16 units
+    edges = {edge for span in chunk.spans for edge in (span.start, span.end)}
+    for previous, position in pairwise(sorted(edges | {0})):
+        units[position] = units[previous] + _utf16_length(chunk.text[previous:position])
+    return [
+        MessageEntity(
+            _ENTITY_TYPES.get(span.style, span.style),
+            offset=units[span.start],
+            length=units[span.end] - units[span.start],
+            url=span.detail if span.style == "link" else None,
+            language=(span.detail or None) if span.style == "pre" else None,
+        )
+        for span in chunk.spans
+    ]
 
 
 def _with_links_written_out(chunk: Chunk, limit: int) -> Chunk:
@@ -160,7 +196,8 @@ def _with_links_written_out(chunk: Chunk, limit: int) -> Chunk:
     for span in sorted(chunk.spans, key=lambda span: -span.end):
         if span.style == "link" and span.detail and span.detail != chunk.text[span.start : span.end]:
             written = f" ({span.detail})"
-            if (length := _utf16_length(written)) <= room:
+            length = _utf16_length(written)
+            if length <= room:
                 text = text[: span.end] + written + text[span.end :]
                 room -= length
     return Chunk(text, tuple(mention_spans(text, [])[:MAX_ENTITIES]))

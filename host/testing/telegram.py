@@ -162,7 +162,12 @@ class SimulatedTelegram(BotApi):
         if upload.mime_type == "audio/ogg":
             return {"voice": file | {"duration": 1}}
         family = upload.mime_type.partition("/")[0]
-        return {family if family in ("audio", "video") else "document": file | {"file_name": upload.name}}
+        file["file_name"] = upload.name
+        if family == "audio":
+            return {"audio": file | {"duration": 1}}
+        if family == "video":
+            return {"video": file | {"duration": 1, "width": 1280, "height": 720}}
+        return {"document": file}
 
     def _keep(self, data: bytes) -> Json:
         file_id = f"file{next(self._ids)}"

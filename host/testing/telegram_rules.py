@@ -99,6 +99,8 @@ def check_upload(data: bytes, *, photo: bool) -> None:
 def checked_commands(request: Json) -> dict[str, str]:
     commands: dict[str, str] = {entry["command"]: entry["description"] for entry in request["commands"]}
     require(len(commands) <= 100, "BOT_COMMANDS_TOO_MUCH")
+    # Undocumented: bot authors report refusals from about 5,000 characters in all.
+    require(sum(map(len, commands.values())) <= 5000, "BOT_COMMANDS_TOO_MUCH")
     for name, description in commands.items():
         require(re.fullmatch(r"[a-z0-9_]{1,32}", name), "BOT_COMMAND_INVALID")
         require(1 <= len(description) <= 256, "BOT_COMMAND_DESCRIPTION_INVALID")

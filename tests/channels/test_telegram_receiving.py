@@ -12,6 +12,12 @@ from replylane.host.testing.server import until
 from replylane.host.testing.telegram import SimulatedTelegram
 
 PHOTO = Upload("cat.jpg", "image/jpeg", b"\xff\xd8\xff a cat")
+ENVELOPE = {
+    "message_id": 1,
+    "date": 1_700_000_000,
+    "chat": {"id": 5, "type": "private"},
+    "from": {"id": 5, "is_bot": False, "first_name": "Ada"},
+}
 
 
 @pytest.fixture
@@ -115,6 +121,10 @@ async def test_a_poll_that_hangs_is_given_up(telegram, channel, inbox, monkeypat
         {"text": "private words"},
         {"message_id": "private words", "chat": {"id": 5, "type": "private"}},
         {"message_id": 1, "chat": None, "text": "private words"},
+        ENVELOPE | {"text": ["private words"]},
+        ENVELOPE | {"text": "hi", "message_id": "private words"},
+        ENVELOPE | {"text": "hi", "sender_chat": {"title": "private words"}},
+        ENVELOPE | {"document": {"file_id": "a", "file_unique_id": "a", "file_name": ["private words"]}},
     ],
 )
 async def test_a_malformed_update_is_skipped_alone(telegram, inbox, polling, caplog, broken):
@@ -126,6 +136,39 @@ async def test_a_malformed_update_is_skipped_alone(telegram, inbox, polling, cap
     assert [message.text for message in inbox.messages] == ["first", "second"]
     assert caplog.text.count("malformed") == 2
     assert "private words" not in caplog.text
+
+
+async def test_an_edit_has_the_event_id_that_earlier_versions_stored(telegram, inbox, polling):
+    telegram.push({"edited_message": ENVELOPE | {"text": "a", "edit_date": 1_700_000_009}})
+    [edit] = await inbox.got(1)
+    assert (edit.event_id, edit.timestamp) == ("7000000001:5:1:edit:1700000009:e8b7be43", 1_700_000_009)
+
+
+async def test_fields_newer_than_the_library_are_read(telegram, inbox, polling, caplog):
+    telegram.say(5, "hello", fields={"invented_later": {"a": 1}})
+    telegram.say(5, "", fields={"rich_message": {"blocks": []}})
+    text, rich = await inbox.got(2)
+    assert (text.text, rich.attachments[0].name, caplog.text) == ("hello", "rich message", "")
+
+
+async def test_a_part_that_the_library_cannot_parse_costs_only_that_part(telegram, inbox, polling, caplog):
+    sticker = telegram.say(5, "", fields={"sticker": {"emoji": "private words"}})
+    telegram.say(5, "what is this?", reply_to=sticker)
+    telegram.say(5, "/new", fields={"forward_origin": {"type": "user"}})
+    telegram.say(5, "", fields={"voice": {"file_id": "v"}})
+    first, reply, forward, voice = await inbox.got(4)
+    assert [message.attachments[0].name for message in (first, voice)] == ["sticker", "voice"]
+    assert (reply.text, reply.quote.message_id) == ("what is this?", str(sticker))
+    assert forward.text == "[Forwarded]\n/new"
+    assert "sticker" in caplog.text and "private words" not in caplog.text
+
+
+async def test_a_press_counts_when_its_message_is_too_old_to_show(telegram, inbox, polling):
+    carrier = {"message_id": 9, "date": 0, "chat": ENVELOPE["chat"]}
+    press = {"id": "1", "from": ENVELOPE["from"], "chat_instance": "5", "data": "ok", "message": carrier}
+    telegram.push({"callback_query": press})
+    [message] = await inbox.got(1)
+    assert (message.button, message.message_id) == ("ok", "9")
 
 
 async def test_half_a_surrogate_pair_costs_one_character(telegram, inbox, polling):
@@ -198,7 +241,9 @@ async def test_topics_and_replies(telegram, channel, inbox, polling):
     telegram.say(5, "to the bot", chat=group, thread=topic, reply_to=int(ours))
     general = telegram.say(5, "in General", chat=group, name="Ada")
     telegram.say(6, "a chain", chat=group, reply_to=general)
-    telegram.say(6, "a part", chat=group, reply_to=general, fields={"quote": {"text": "General"}})
+    telegram.say(
+        6, "a part", chat=group, reply_to=general, fields={"quote": {"text": "General", "position": 3}}
+    )
     assert [(m.conversation.thread_id, m.was_mentioned, m.quote) for m in await inbox.got(5)] == [
         (str(topic), False, None),
         (str(topic), True, Quote(ours, "an answer", "Lane", from_self=True)),
@@ -230,7 +275,10 @@ async def test_kinds_of_attachment(telegram, inbox, polling):
     telegram.say(5, "", fields={"sticker": {"file_id": "s"}})
     telegram.say(5, "", fields={"location": {"latitude": 1, "longitude": 2}})
     telegram.say(5, "", fields={"animation": {"file_id": "a"}, "document": {"file_id": "a"}})
-    sizes = [{"file_id": str(width), "width": width, "file_size": width << 20} for width in (1, 9, 30)]
+    sizes = [
+        {"file_id": str(width), "file_unique_id": "u", "width": width, "height": 1, "file_size": width << 20}
+        for width in (1, 9, 30)
+    ]
     telegram.say(5, "", fields={"photo": sizes})
     attachments = [message.attachments[0] for message in await inbox.got(9)]
     assert [a.kind for a in attachments] == ["document", "image", "audio", "audio", *["other"] * 4, "image"]
@@ -271,8 +319,9 @@ async def test_a_webhook_acknowledges_only_what_is_stored(telegram, inbox, monke
         await until(lambda: any("503" in detail for healthy, detail in inbox.reports if not healthy))
         inbox.full = False
         telegram.push({"message": "malformed"})
+        telegram.say(5, "cut \ud83d")
         await until(lambda: not telegram.updates.pending and inbox.reports[-1] == (True, "webhook"))
-        assert [message.text for message in inbox.messages] == ["hello"]
+        assert [message.text for message in inbox.messages] == ["hello", "cut ?"]
 
         telegram.updates.set_webhook({"url": "https://other.example/their-secret"})
         await until(lambda: inbox.reports[-1][1].endswith("moved the bot's webhook to other.example"))

@@ -2,7 +2,6 @@ import asyncio
 import logging
 import traceback
 
-import aiohttp
 import pytest
 from aiohttp import web
 from msgspec.structs import replace
@@ -19,6 +18,7 @@ from replylane.hooks.channel import (
     Refused,
     Span,
     Unreachable,
+    right_to_send,
 )
 from replylane.hooks.messages import Attachment, Button, ReplyPayload
 from replylane.host.testing.platform import Fault, Upload
@@ -26,7 +26,7 @@ from replylane.host.testing.server import SimulatedServer
 from replylane.host.testing.telegram import SimulatedTelegram
 
 PNG = b"\x89PNG picture"
-BY_EITHER_PATH = pytest.mark.parametrize(
+TEXT_AND_MEDIA = pytest.mark.parametrize(
     "chunk", [Chunk("hello"), Chunk("hello", media="https://example.org/a.png")], ids=["text", "media"]
 )
 
@@ -111,7 +111,7 @@ async def test_a_reply_survives_the_loss_of_its_quote(telegram, send):
     assert [message.reply_to for message in telegram.messages(5)] == [kept, None, None]
 
 
-@BY_EITHER_PATH
+@TEXT_AND_MEDIA
 async def test_topics(telegram, send, chunk):
     group = telegram.group()
     topic = telegram.thread(group)
@@ -122,7 +122,7 @@ async def test_topics(telegram, send, chunk):
         await send(chunk, group, 999)
 
 
-@BY_EITHER_PATH
+@TEXT_AND_MEDIA
 @pytest.mark.parametrize(
     ("fault", "error", "posted"),
     [
@@ -145,13 +145,43 @@ async def test_each_fault_is_sorted_after_one_request(telegram, send, caplog, ch
     assert "private words" not in caplog.text
 
 
-async def test_a_send_without_an_answer_is_uncertain(telegram, channel):
+async def test_a_send_without_an_answer_is_uncertain(telegram, send, monkeypatch):
+    monkeypatch.setattr(api, "CALL_SECONDS", 0.2)
     telegram.fail(5, "hang")
     with pytest.raises(Uncertain):
-        await channel._api.call("sendMessage", {"chat_id": 5, "text": "a"}, aiohttp.ClientTimeout(total=0.2))
+        await send(Chunk("a"))
 
 
-@BY_EITHER_PATH
+async def test_a_send_counts_even_if_the_library_cannot_parse_its_echo(telegram):
+    async def answer(request):
+        return web.json_response(
+            {"ok": True, "result": {"message_id": 7, "reply_to_message": {"sticker": {}}}}
+        )
+
+    async with Proxy(answer) as proxy:
+        channel = channel_for(telegram, api_root=proxy.url)
+        assert await channel.send(channel.conversation(5), Chunk("a"), "key") == "7"
+        await channel.close()
+
+
+@TEXT_AND_MEDIA
+async def test_a_host_that_lost_the_right_to_send_posts_nothing(telegram, send, chunk):
+    previous = right_to_send.set(lambda: False)
+    with pytest.raises((NotSent, Uncertain)):
+        await send(chunk)
+    right_to_send.reset(previous)
+    await send(Chunk("later"))
+    assert telegram.shown(5) == ["later"]
+
+
+async def test_what_cannot_be_written_as_a_request_is_refused(send):
+    with pytest.raises(Refused, match="Unicode"):
+        await send(Chunk("cut \ud83d"))
+    with pytest.raises(Refused, match="not a Telegram id"):
+        await send(Chunk("a"), thread="news")
+
+
+@TEXT_AND_MEDIA
 async def test_other_refusals(telegram, send, chunk):
     old = telegram.group()
     new = telegram.migrate(old, announce=False)
@@ -168,7 +198,7 @@ async def test_other_refusals(telegram, send, chunk):
         await send(chunk)
 
 
-@BY_EITHER_PATH
+@TEXT_AND_MEDIA
 async def test_no_connection_means_not_sent(chunk):
     async with SimulatedTelegram() as telegram:
         plain, tls = (
@@ -205,7 +235,7 @@ async def test_an_idle_connection_is_not_trusted(telegram, monkeypatch):
         await channel.close()
 
 
-@BY_EITHER_PATH
+@TEXT_AND_MEDIA
 @pytest.mark.parametrize(
     ("status", "error"), [(200, Uncertain), (307, NotSent), (403, NotSent), (503, NotSent)]
 )

@@ -88,6 +88,11 @@ def test_a_missing_token_is_one_error():
     assert [error["loc"] for error in raised.value.errors()] == [("token",)]
 
 
-def test_the_adapter_starts_without_loading_the_library():
-    program = "import sys, replylane.channels.telegram; assert 'telegram' not in sys.modules"
+def test_the_adapter_loads_no_application_framework_and_builds_no_httpx_client():
+    program = (
+        "import sys, httpx; httpx.AsyncClient = None\n"
+        "from replylane.channels.telegram import TelegramChannel, TelegramSettings\n"
+        "TelegramChannel('default', TelegramSettings(token='1:a'))\n"
+        "assert 'telegram' in sys.modules and 'telegram.ext' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", program], check=True)

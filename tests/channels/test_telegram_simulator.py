@@ -1,12 +1,11 @@
 """The simulator must refuse what Telegram refuses, or the tests that rest on it prove nothing."""
 
+import aiohttp
 import pytest
 from telegram import Bot, MessageEntity
 from telegram.error import BadRequest, RetryAfter
-from telegram_harness import opened
 
 from replylane.channels.telegram import TelegramChannel
-from replylane.hooks.channel import Refused
 from replylane.host.testing import telegram_rules
 from replylane.host.testing.telegram import SimulatedTelegram
 
@@ -36,9 +35,10 @@ async def telegram():
     ],
 )
 async def test_requests_past_a_limit_are_refused(telegram, method, request_, complaint):
-    async with opened(telegram) as channel:
-        with pytest.raises(Refused, match=complaint):
-            await channel._api.call(method, {"chat_id": 5} | request_)
+    url = f"{telegram.url}/bot{telegram.token}/{method}"
+    async with aiohttp.request("POST", url, json={"chat_id": 5} | request_) as response:
+        assert response.status == 400
+        assert complaint in (await response.json())["description"]
     assert telegram.ever_shown(5) == []
 
 
