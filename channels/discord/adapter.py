@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
-from discord.http import MultipartParameters, Route
 
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, NotSent, Pacing, Rate, Refused
 from ...hooks.messages import Attachment, Conversation, is_url
@@ -17,10 +16,11 @@ from ...hooks.settings import Settings
 from ..base import BaseChannel
 from ..formatting import Formatting
 from . import checks, errors, outgoing, wire
-from .gateway import Gateway
-from .intake import Intake
-from .parsing import Parser
-from .rest import Rest, check_size
+from .event_queue import EventQueue
+from .gateway import GatewayClient
+from .internals import MultipartParameters, Route
+from .parsing import EventParser
+from .rest import RestClient, check_size
 from .settings import DiscordSettings
 
 log = logging.getLogger(__name__)
@@ -51,19 +51,19 @@ class DiscordChannel(BaseChannel):
     def __init__(self, account_id: str, settings: DiscordSettings) -> None:
         super().__init__(account_id, settings)
         self.shards = settings.shards
-        self._opened: Rest | None = None
+        self._opened: RestClient | None = None
         self._sent: deque[tuple[str, str]] = deque(maxlen=1000)
         """The ids and keys of the latest sends, since history may leave nonces out."""
 
     @property
-    def _rest(self) -> Rest:
+    def _rest(self) -> RestClient:
         if self._opened is None:
             raise NotSent("not logged in to Discord")
         return self._opened
 
     async def open(self, inbox: Inbox) -> None:
         await self.close()
-        rest = Rest(self.settings)
+        rest = RestClient(self.settings)
         try:
             user, application = await rest.identity()
         except BaseException as error:
@@ -72,29 +72,34 @@ class DiscordChannel(BaseChannel):
                 raise ChannelFailed(str(error)) from None
             raise
         content = self.settings.message_content
-        if content is None and not (content := application.may_read_content):
-            log.warning("In Discord servers, the bot can read only what mentions it. %s", errors.INTENT_FIX)
+        if content is None:
+            content = application.may_read_content
+            if not content:
+                log.warning(
+                    "In Discord servers, the bot can read only what mentions it. %s", errors.INTENT_FIX
+                )
         self._application_id = application.id
-        self._parser = Parser(user.id, self.conversation)
-        self._gateway = Gateway(rest, self.settings, message_content=content)
+        self._parser = EventParser(user.id, self.conversation)
+        self._gateway = GatewayClient(rest, self.settings, message_content=content)
         self._opened = rest
 
     async def close(self) -> None:
-        rest, self._opened = self._opened, None
+        rest = self._opened
+        self._opened = None
         if rest:
             await rest.close()
 
     async def receive(self, inbox: Inbox, shard: int) -> None:
         tasks = asyncio.TaskGroup()
-        intake = Intake(self._rest, self._parser, inbox, tasks, shard, self.shards)
+        events = EventQueue(self._rest, self._parser, inbox, tasks, shard, self.shards)
         try:
             async with tasks:
-                tasks.create_task(intake.store())
-                await self._gateway.run(shard, intake)
+                tasks.create_task(events.store())
+                await self._gateway.run(shard, events)
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
-            await intake.flush()
+            await events.flush()
 
     async def send(self, to: Conversation, chunk: Chunk, key: str) -> str:
         body = outgoing.message_body(chunk) | {"nonce": key, "enforce_nonce": True}
@@ -121,7 +126,8 @@ class DiscordChannel(BaseChannel):
 
     async def find(self, to: Conversation, chunk: Chunk, key: str, since: float) -> str | None:
         """The last match, since without a nonce an earlier message may read the same."""
-        keys, found = dict(self._sent), None
+        keys = dict(self._sent)
+        found = None
         after = wire.snowflake_at(since - _CLOCK_SKEW)
         for _ in range(_PAGES_TO_SEARCH):
             try:

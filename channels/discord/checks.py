@@ -5,7 +5,7 @@ from discord.utils import oauth_url
 
 from ...hooks.channel import Finding, NotSent, Refused
 from . import errors
-from .rest import Rest
+from .rest import RestClient
 from .settings import DiscordSettings
 
 PERMISSIONS = Permissions(
@@ -19,7 +19,7 @@ PERMISSIONS = Permissions(
 
 
 async def check(settings: DiscordSettings, *, hears_all_in_groups: bool) -> list[Finding]:
-    rest = Rest(settings)
+    rest = RestClient(settings)
     try:
         user, application = await rest.identity()
     except errors.BadToken:

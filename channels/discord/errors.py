@@ -14,7 +14,7 @@ BAD_TOKEN = "Discord rejected the bot token"
 
 _UNKNOWN_MESSAGE = 10008
 # Slowmode, direct chats opened too fast, sending or a feature disabled for now, blocked by Cloudflare.
-_PASSING = {20016, 40003, 40004, 40006, 40333}
+_TEMPORARY = {20016, 40003, 40004, 40006, 40333}
 # Unknown channel, no access, direct messages closed, locked thread, no shared server. Missing Permissions is not
 # among them: it may be about a file or an embed alone, and then a notice passes.
 _UNREACHABLE = {10003, 50001, 50007, 160005, 50278}
@@ -59,7 +59,7 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Excep
         header = headers.get("Retry-After", "")
         return NotSent(reason, retry_after=problem.retry_after or (int(header) if header.isdecimal() else 5))
     # Without a code, the answer came from a proxy on the way, and says nothing about this message.
-    if status >= 500 or problem.code in _PASSING or (problem.code is None and status != 413):
+    if status >= 500 or problem.code in _TEMPORARY or (problem.code is None and status != 413):
         return NotSent(reason, retry_after=problem.retry_after)
     if problem.code in _UNREACHABLE:
         return Unreachable(reason)

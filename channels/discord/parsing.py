@@ -8,34 +8,35 @@ from ...hooks.messages import Attachment, Conversation, InboundMessage, MediaKin
 from . import wire
 from .outgoing import REPEAT_PAD
 
-MAX_PLACES = 100_000
+MAX_LOCATIONS = 100_000
 _WRITTEN_BY_PEOPLE = (0, 19)  # a plain message and a reply; the other types are Discord's own notices
 _MENTION = re.compile(r"<@[!&]?(\d+)> ?")
 _MEDIA_KINDS: dict[str, MediaKind] = {"image": "image", "audio": "audio", "video": "video"}
 
 
-class Place(NamedTuple):
+class ChannelLocation(NamedTuple):
     """Where a channel is. A direct chat has no guild, and only a thread has a parent."""
 
     guild_id: str | None
     parent_id: str | None = None
 
 
-class Parser:
+class EventParser:
     """Holds the two facts that a message leaves out: its thread's parent, and which role is the bot's."""
 
     def __init__(self, bot_id: str, conversation: Callable[[str, str | None], Conversation]) -> None:
         self.bot_id = bot_id
-        self.places: dict[str, Place] = {}
+        self.locations: dict[str, ChannelLocation] = {}
         self.own_roles: dict[str, str | None] = {}
         """By guild: the role that Discord made for the bot, which people pick by mistake for the bot."""
         self._conversation = conversation
 
-    def learn_channel(self, channel: wire.Channel, guild_id: str | None = None) -> Place:
-        if len(self.places) >= MAX_PLACES:
-            self.places.clear()  # each is looked up again when it is next needed
-        place = self.places[channel.id] = Place(channel.guild_id or guild_id, channel.thread_parent)
-        return place
+    def learn_channel(self, channel: wire.Channel, guild_id: str | None = None) -> ChannelLocation:
+        if len(self.locations) >= MAX_LOCATIONS:
+            self.locations.clear()  # each is looked up again when it is next needed
+        location = ChannelLocation(channel.guild_id or guild_id, channel.thread_parent)
+        self.locations[channel.id] = location
+        return location
 
     def learn_roles(self, guild_id: str, roles: Iterable[wire.Role]) -> None:
         own = (role.id for role in roles if role.tags.get("bot_id") == self.bot_id)
@@ -50,14 +51,14 @@ class Parser:
     def wants(self, message: wire.Message) -> bool:
         return message.author.id != self.bot_id and message.type in _WRITTEN_BY_PEOPLE
 
-    def parse(self, event: wire.Event, place: Place) -> InboundMessage:
-        if place.parent_id:
-            conversation = self._conversation(place.parent_id, event.channel_id)
+    def parse(self, event: wire.Event, location: ChannelLocation) -> InboundMessage:
+        if location.parent_id:
+            conversation = self._conversation(location.parent_id, event.channel_id)
         else:
             conversation = self._conversation(event.channel_id, None)
         if isinstance(event, wire.Interaction):
             return _interaction(event, conversation)
-        own = (self.bot_id, self.own_roles.get(place.guild_id or ""))
+        own = (self.bot_id, self.own_roles.get(location.guild_id or ""))
         quote = self._quote(event)
         is_edit = isinstance(event, wire.Edit)
         return InboundMessage(
@@ -67,7 +68,7 @@ class Parser:
             event_id=f"{event.id}:{event.edited_timestamp}" if is_edit else event.id,
             text=_MENTION.sub(lambda found: "" if found[1] in own else found[0], event.content).strip(),
             timestamp=wire.time_of(event.id),
-            chat_type="channel" if place.guild_id else "direct",
+            chat_type="channel" if location.guild_id else "direct",
             was_mentioned=any(user.id == self.bot_id for user in event.mentions)
             or own[1] in event.mention_roles
             or (quote is not None and quote.from_self),

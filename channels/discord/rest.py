@@ -8,12 +8,11 @@ from typing import Any
 
 import aiohttp
 import msgspec
-from discord.gateway import DiscordClientWebSocketResponse
-from discord.http import HTTPClient, Route
 
 from ...hooks.channel import NotSent, Refused
 from ..fencing import fence
 from . import errors, wire
+from .internals import DiscordClientWebSocketResponse, HTTPClient, Route
 from .settings import DiscordSettings
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=40, connect=10)
 _GLOBAL = "global"
 
 
-class Rest(HTTPClient):
+class RestClient(HTTPClient):
     """Raises `NotSent`, `Refused`, or `ConnectionError` where a request may have taken effect.
 
     discord.py's own `request` cannot tell the host that much in time: it retries a 429 or 5xx five times,

@@ -71,7 +71,7 @@ class File(Struct):
     size: int | None = None
 
 
-class Named(Struct):
+class Sticker(Struct):
     name: str = ""
 
 
@@ -100,7 +100,7 @@ class Message(Struct):
     mention_roles: tuple[str, ...] = ()
     attachments: tuple[File, ...] = ()
     embeds: tuple[Any, ...] = ()
-    sticker_items: tuple[Named, ...] = ()
+    sticker_items: tuple[Sticker, ...] = ()
     poll: Any = None
     referenced_message: Quoted | None = None
     message_snapshots: tuple[Snapshot, ...] = ()

@@ -13,7 +13,7 @@ from . import discord
 from .literal import printable
 from .parse import parse
 from .split import VISIBLE, split
-from .styled import Styled, emphasis_around, in_order, mention_spans
+from .styled import StyledText, emphasis_around, in_order, mention_spans
 
 # Telegram refuses a message whose text and link targets pass 32 KiB.
 _MAX_BYTES = 32_000
@@ -54,7 +54,7 @@ def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -
     """Every chunk leaves `reserve` units free."""
     presentation = payload.presentation
     source = printable(payload.text or "")
-    styled = Styled(source)
+    styled = StyledText(source)
     if not (presentation and presentation.plain):
         parsed = parse(source, partial(_can_link, formatting), plain=formatting.markup == "plain")
         if VISIBLE.search(parsed.text):  # else the text is all markup, such as a lone "#"

@@ -9,7 +9,7 @@ import pyromark
 from ...hooks.channel import Span, Style
 from .fences import mend_fences
 from .literal import shield, unshield
-from .styled import Styled
+from .styled import StyledText
 from .tables import table
 
 CanLink = Callable[[str, str], bool]
@@ -33,7 +33,7 @@ _MAX_INDENTS = 6
 _MAX_LABEL = 1000
 
 
-def parse(markdown: str, can_link: CanLink, *, plain: bool) -> Styled:
+def parse(markdown: str, can_link: CanLink, *, plain: bool) -> StyledText:
     """With `plain`, quotes and struck text keep their marks, since no style will say what they are."""
     source = shield(mend_fences(markdown))
     encoded = source.encode()
@@ -79,7 +79,7 @@ class _Reader:
         self.source = source
         self.can_link = can_link
         self.plain = plain
-        self.out = self.document = Styled()
+        self.out = self.document = StyledText()
         self.margin = ""  # indentation and list markers, written once the line has content
         self.line_is_new = True
         self.gap_start = 0  # where the line breaks before a new line begin
@@ -90,7 +90,7 @@ class _Reader:
         self.label = ""
         self.code: list[str] | None = None
         self.language: str | None = None
-        self.rows: list[list[Styled]] = []
+        self.rows: list[list[StyledText]] = []
         self.cell_end = 0
         self.prose_rows = 0  # the parser takes the lines right under a table for rows
 
@@ -155,7 +155,7 @@ class _Reader:
                 0 if _HAS_PIPE.match(self.source, at) or tag == "TableHead" else self.prose_rows + 1
             )
         elif tag == "TableCell":
-            self.out = Styled()
+            self.out = StyledText()
             self.rows[-1].append(self.out)
 
     def end(self, tag: str, at: int) -> None:
@@ -171,7 +171,7 @@ class _Reader:
         elif tag in ("TableHead", "TableRow"):
             # The parser drops cells past the last heading.
             extra = unshield(self.source[self.cell_end : at].decode()).strip("| \t\n")
-            self.rows[-1] += [Styled(cell.strip()) for cell in extra.split("|") if extra]
+            self.rows[-1] += [StyledText(cell.strip()) for cell in extra.split("|") if extra]
         else:
             if tag == "Item" and self.margin.strip("> "):
                 self._content_at(at)

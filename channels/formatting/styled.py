@@ -12,7 +12,7 @@ _URL_OR_MENTION = re.compile(r"\bhttps?://[\w-]+\.[a-z][\w.-]*+/[\w/@.~%?=&#+-]*
 _RANK = {"quote": 0, "pre": 1}
 
 
-class Styled:
+class StyledText:
     def __init__(self, text: str = "") -> None:
         self._parts = [text]
         self.size = len(text)
@@ -26,7 +26,7 @@ class Styled:
         self._parts.append(text)
         self.size += len(text)
 
-    def extend(self, other: "Styled") -> None:
+    def extend(self, other: "StyledText") -> None:
         offset = self.size
         self.spans += [
             Span(span.style, span.start + offset, span.end + offset, span.detail) for span in other.spans

@@ -3,23 +3,23 @@
 from itertools import zip_longest
 
 from ...hooks.channel import Span
-from .styled import Styled
+from .styled import StyledText
 
 _GRID_WIDTH = 36
 _MAX_REPEATED_HEADING = 40
 
 
-def table(rows: list[list[Styled]]) -> Styled:
+def table(rows: list[list[StyledText]]) -> StyledText:
     """The first row holds the headings. Other rows may be longer."""
     if grid := _grid(rows):
         return grid
     headings, *body = rows
-    out = Styled()
+    out = StyledText()
     if body and len(headings) > 2 and all(heading.size <= _MAX_REPEATED_HEADING for heading in headings):
         for row in body:
             gap = "\n\n"
             for column, cell in enumerate(row):
-                heading = headings[column] if column < len(headings) else Styled()
+                heading = headings[column] if column < len(headings) else StyledText()
                 if cell.size or (heading.size and row is body[0]):
                     out.write(gap if out.size else "")
                     if heading.size:
@@ -36,13 +36,13 @@ def table(rows: list[list[Styled]]) -> Styled:
     return out
 
 
-def _write_cell(out: Styled, cell: Styled, *, bold: bool) -> None:
+def _write_cell(out: StyledText, cell: StyledText, *, bold: bool) -> None:
     if bold and cell.size and not cell.spans:
         out.spans.append(Span("bold", out.size, out.size + cell.size))
     out.extend(cell)
 
 
-def _grid(rows: list[list[Styled]]) -> Styled | None:
+def _grid(rows: list[list[StyledText]]) -> StyledText | None:
     """None if it would wrap, lose a link, or hold characters whose width depends on the font."""
     if max(map(len, rows)) > _GRID_WIDTH // 3:
         return None
@@ -57,6 +57,6 @@ def _grid(rows: list[list[Styled]]) -> Styled | None:
     if max("".join(lines), default="") > "\u052f":  # past Latin, Greek and Cyrillic
         return None
     lines.insert(1, "  ".join("─" * width for width in widths))
-    grid = Styled("\n".join(lines))
+    grid = StyledText("\n".join(lines))
     grid.spans.append(Span("pre", 0, grid.size))
     return grid

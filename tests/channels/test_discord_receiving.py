@@ -7,7 +7,7 @@ import time
 import pytest
 from discord_bot import MemoryInbox, adapter, opened, receiving, running
 
-from replylane.channels.discord import gateway, intake
+from replylane.channels.discord import event_queue, gateway
 from replylane.hooks.channel import ChannelFailed, Chunk, Refused
 from replylane.hooks.messages import Button, Conversation, Quote
 from replylane.host.testing.discord import SimulatedDiscord
@@ -54,7 +54,7 @@ async def test_a_burst_arrives_in_order_and_in_batches(discord, inbox):
             discord.say(5 + n % 7, str(n), chat=group if n % 3 else None)
         await until(lambda: len(inbox.messages) == 2500)
     assert inbox.texts == [str(n) for n in range(2500)]
-    assert 1 < max(inbox.batches) <= intake.BATCH
+    assert 1 < max(inbox.batches) <= event_queue.BATCH
 
 
 async def test_what_counts_as_a_mention(discord, inbox):
@@ -130,7 +130,7 @@ async def test_edits_count_and_link_previews_do_not(discord, inbox):
 
 async def test_a_malformed_event_harms_no_other(discord, inbox, caplog):
     async with running(discord, inbox):
-        for name in intake.EVENTS:
+        for name in event_queue.EVENTS:
             for data in (None, [], {"id": 3, "type": 2, "edited_timestamp": "x", "author": 1}):
                 discord.dispatch(name, data)
         discord.dispatch("MESSAGE_CREATE", {"id": "x", "channel_id": "5", "author": {"id": "5"}})
@@ -225,6 +225,17 @@ async def test_a_resumed_session_needs_no_history(discord, inbox, code):
         discord.say(6, "from a stranger")
         await inbox.got("from a stranger")
     assert (discord.gateway.resumes, len(discord.gateway.identifies), discord.requests[HISTORY]) == (1, 1, 0)
+
+
+async def test_each_connection_that_works_renews_the_attempts_to_resume(discord, inbox, monkeypatch):
+    monkeypatch.setattr(gateway, "_RESUME_ATTEMPTS", 2)
+    async with running(discord, inbox):
+        for n in range(3):
+            discord.disconnect(code=4000)
+            await until(lambda n=n: discord.gateway.resumes > n and inbox.healthy)
+            discord.say(5, f"n{n}")
+            await inbox.got(f"n{n}")
+    assert (discord.gateway.resumes, len(discord.gateway.identifies)) == (3, 1)
 
 
 @pytest.mark.parametrize("ending", [{"resumable": False}, {"code": 4003}, {"code": 4009}], ids=str)

@@ -12,14 +12,15 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
-from discord.http import Route
 
 from ...hooks.channel import Inbox, NotSent, Refused
 from ...hooks.messages import InboundMessage
 from . import wire
+from .internals import Route
 from .outgoing import NO_PINGS
-from .parsing import Parser, Place
-from .rest import PAGE, Rest
+from .parsing import ChannelLocation, EventParser
+from .rest import PAGE, RestClient
+from .retries import keep_trying
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,27 +40,38 @@ EVENTS = (
 _PRESS, _COMMAND = 3, 2
 
 
-class Intake:
+class EventQueue:
     def __init__(
-        self, rest: Rest, parser: Parser, inbox: Inbox, tasks: asyncio.TaskGroup, shard: int, shards: int
+        self,
+        rest: RestClient,
+        parser: EventParser,
+        inbox: Inbox,
+        tasks: asyncio.TaskGroup,
+        shard: int,
+        shards: int,
     ) -> None:
-        self._rest, self._parser, self._inbox, self._tasks = rest, parser, inbox, tasks
-        self._shard, self._shards = shard, shards
+        self._rest = rest
+        self._parser = parser
+        self._inbox = inbox
+        self._tasks = tasks
+        self._shard = shard
+        self._shards = shards
         self._queue: list[InboundMessage] = []
-        self._filled, self._drained = asyncio.Event(), asyncio.Event()
-        self._behind: dict[str, int] = {}
+        self._filled = asyncio.Event()
+        self._drained = asyncio.Event()
+        self._gaps: dict[str, int] = {}
         """The cursor of each channel whose catch-up has yet to start."""
         self._held: dict[str, list[wire.Event]] = {}
         self._unstored: dict[str, asyncio.Event] = {}
-        self._troubles: dict[str, str] = {}
-        self._sweeping: asyncio.Task[None] | None = None
+        self._problems: dict[str, str] = {}
+        self._catch_up_task: asyncio.Task[None] | None = None
 
-    def report(self, part: str, trouble: str | None) -> None:
-        if trouble:
-            self._troubles[part] = trouble
+    def report(self, part: str, problem: str | None) -> None:
+        if problem:
+            self._problems[part] = problem
         else:
-            self._troubles.pop(part, None)
-        self._inbox.report(healthy=not self._troubles, detail="; ".join(self._troubles.values()))
+            self._problems.pop(part, None)
+        self._inbox.report(healthy=not self._problems, detail="; ".join(self._problems.values()))
 
     def dispatch(self, name: str, data: Any) -> None:
         """Take one gateway event."""
@@ -73,7 +85,8 @@ class Intake:
                     self._offer(msgspec.convert(data, wire.Edit))
                 case "INTERACTION_CREATE" if data["type"] in (_PRESS, _COMMAND):
                     interaction = msgspec.convert(data, wire.Interaction)
-                    stored = self._unstored[interaction.id] = asyncio.Event()
+                    stored = asyncio.Event()
+                    self._unstored[interaction.id] = stored
                     self._tasks.create_task(self._acknowledge(interaction, stored))
                     self._offer(interaction)
                 case "GUILD_CREATE" | "THREAD_LIST_SYNC":
@@ -87,7 +100,7 @@ class Intake:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             log.warning("Skipped a malformed %s from Discord: %s", name, error)
 
-    async def room(self, limit: int = MAX_QUEUED) -> None:
+    async def wait_for_room(self, limit: int = MAX_QUEUED) -> None:
         """Whoever adds to the queue waits here first."""
         while len(self._queue) >= limit:
             self._drained.clear()
@@ -95,12 +108,12 @@ class Intake:
 
     async def begin_session(self) -> None:
         """Call before a new session's first event, which would move a cursor past the gap."""
-        await self.room(1)
-        cursors = await self._with_inbox(self._inbox.cursors)
-        self._behind = {to.thread_id or to.chat_id: cursor for to, cursor in cursors.items()}
-        if self._sweeping:
-            self._sweeping.cancel()
-        self._sweeping = self._tasks.create_task(self._sweep())
+        await self.wait_for_room(1)
+        cursors = await self._retry_store(self._inbox.cursors)
+        self._gaps = {to.thread_id or to.chat_id: cursor for to, cursor in cursors.items()}
+        if self._catch_up_task:
+            self._catch_up_task.cancel()
+        self._catch_up_task = self._tasks.create_task(self._catch_up_quiet_channels())
 
     async def flush(self) -> None:
         """A last try when receiving ends, for what history cannot give back: first messages and presses."""
@@ -114,17 +127,19 @@ class Intake:
         if isinstance(event, wire.Message) and not self._parser.wants(event):
             return
         channel = event.channel_id
-        place = self._parser.places.get(channel) if event.guild_id else Place(None)
-        if place and channel not in self._behind and channel not in self._held:
-            self._enqueue(event, place)
-        elif len(held := self._hold(channel)) < CATCH_UP_COUNT:
+        location = self._parser.locations.get(channel) if event.guild_id else ChannelLocation(None)
+        if location and channel not in self._gaps and channel not in self._held:
+            self._enqueue(event, location)
+            return
+        held = self._hold(channel)
+        if len(held) < CATCH_UP_COUNT:
             held.append(event)
         else:
             log.warning("Skipped event %s: Discord channel %s is too far behind", event.id, channel)
 
-    def _enqueue(self, event: wire.Event, place: Place) -> None:
+    def _enqueue(self, event: wire.Event, location: ChannelLocation) -> None:
         try:
-            message = self._parser.parse(event, place)
+            message = self._parser.parse(event, location)
             msgspec.json.encode(message)  # text that cannot be stored would block the queue for ever
         except ValueError as error:
             log.warning("Skipped malformed Discord event %s: %s", event.id, error)
@@ -134,9 +149,10 @@ class Intake:
 
     async def store(self) -> None:
         """Empty the queue until cancelled. A message leaves it only once it is on disk."""
-        while await self._filled.wait():
+        while True:
+            await self._filled.wait()
             batch = self._queue[:BATCH]
-            await self._with_inbox(lambda batch=batch: self._inbox.accept(*batch))
+            await self._retry_store(lambda batch=batch: self._inbox.accept(*batch))
             del self._queue[: len(batch)]
             for message in batch:
                 if stored := self._unstored.get(message.event_id):
@@ -145,12 +161,12 @@ class Intake:
             if not self._queue:
                 self._filled.clear()
 
-    async def _with_inbox(self, call: Callable[[], Awaitable[T]]) -> T:
-        def failed(error: Exception) -> None:
+    async def _retry_store(self, call: Callable[[], Awaitable[T]]) -> T:
+        def failed(error: BaseException) -> None:
             log.warning("Discord messages are waiting for the store: %s", error)
             self.report("store", f"cannot store messages: {error}")
 
-        result = await _keep_trying(call, Exception, failed)
+        result = await keep_trying(call, Exception, failed)
         self.report("store", None)
         return result
 
@@ -169,14 +185,14 @@ class Intake:
         except (NotSent, Refused, ConnectionError) as error:
             log.warning("Could not acknowledge Discord interaction %s: %s", interaction.id, error)
 
-    async def _sweep(self) -> None:
+    async def _catch_up_quiet_channels(self) -> None:
         """Catch up on quiet channels, latest first. One with a live event starts without waiting its turn."""
         started = 0
-        for channel in list(self._behind):
+        for channel in list(self._gaps):
             while started >= CATCH_UPS_A_SECOND or len(self._held) >= MAX_CATCH_UPS:
                 await asyncio.sleep(1)
                 started = 0
-            if channel in self._behind:
+            if channel in self._gaps:
                 self._hold(channel)
                 started += 1
 
@@ -190,17 +206,17 @@ class Intake:
         held = self._held[channel]
         while True:
             try:
-                if channel in self._behind:
-                    await self._catch_up(channel, self._behind.pop(channel))
+                if channel in self._gaps:
+                    await self._catch_up(channel, self._gaps.pop(channel))
                 if held and held[0].guild_id:
                     await self._locate(channel)
             except (Refused, ValueError) as error:
                 log.warning("Cannot catch up on Discord channel %s: %s", channel, error)
-            await self.room()
-            if channel not in self._behind:  # else a new session began meanwhile, after another gap
+            await self.wait_for_room()
+            if channel not in self._gaps:  # else a new session began meanwhile, after another gap
                 break
         for event in self._held.pop(channel):
-            self._enqueue(event, self._parser.places.get(channel) or Place(event.guild_id))
+            self._enqueue(event, self._parser.locations.get(channel) or ChannelLocation(event.guild_id))
 
     async def _catch_up(self, channel: str, after: int) -> None:
         if self._shards > 1:
@@ -210,7 +226,7 @@ class Intake:
         oldest = wire.snowflake_at(time.time() - CATCH_UP_AGE)
         members: dict[str, wire.Member | None] = {}
         for _ in range(CATCH_UP_COUNT // PAGE):
-            page, more = await _read(lambda after=after: self._rest.history(channel, after))
+            page, more = await _retry_read(lambda after=after: self._rest.history(channel, after))
             missed = [message for message in page if self._parser.wants(message)]
             recent = [message for message in missed if int(message.id) >= oldest]
             if len(recent) < len(missed) or (more and more < oldest):
@@ -218,11 +234,11 @@ class Intake:
                     "Skipped messages over %d h old in Discord channel %s", CATCH_UP_AGE / 3600, channel
                 )
             for message in recent:
-                place = await self._locate(channel)
-                if place.guild_id and not message.webhook_id:
-                    await self._complete(message, place.guild_id, members)
-                await self.room()
-                self._enqueue(message, place)
+                location = await self._locate(channel)
+                if location.guild_id and not message.webhook_id:
+                    await self._add_roles(message, location.guild_id, members)
+                await self.wait_for_room()
+                self._enqueue(message, location)
             if more is None:
                 return
             after = max(more, oldest)
@@ -230,12 +246,12 @@ class Intake:
             "Skipped any missed messages past the first %d in Discord channel %s", CATCH_UP_COUNT, channel
         )
 
-    async def _locate(self, channel: str) -> Place:
-        return self._parser.places.get(channel) or self._parser.learn_channel(
-            msgspec.convert(await _read(lambda: self._rest.get_channel(channel)), wire.Channel)
+    async def _locate(self, channel: str) -> ChannelLocation:
+        return self._parser.locations.get(channel) or self._parser.learn_channel(
+            msgspec.convert(await _retry_read(lambda: self._rest.get_channel(channel)), wire.Channel)
         )
 
-    async def _complete(
+    async def _add_roles(
         self, message: wire.Message, guild: str, members: dict[str, wire.Member | None]
     ) -> None:
         """History leaves out the author's roles, on which access may depend."""
@@ -243,27 +259,13 @@ class Intake:
         if author not in members:
             members[author] = None
             with suppress(Refused):  # they have left
-                member = await _read(lambda: self._rest.get_member(guild, author))
+                member = await _retry_read(lambda: self._rest.get_member(guild, author))
                 members[author] = msgspec.convert(member, wire.Member)
         message.member = members[author]
         if message.mention_roles and guild not in self._parser.own_roles:
-            roles = await _read(lambda: self._rest.get_roles(guild))
+            roles = await _retry_read(lambda: self._rest.get_roles(guild))
             self._parser.learn_roles(guild, msgspec.convert(roles, list[wire.Role]))
 
 
-async def _read(call: Callable[[], Awaitable[T]]) -> T:
-    return await _keep_trying(call, NotSent, lambda error: log.info("Catch-up is waiting: %s", error))
-
-
-async def _keep_trying(
-    call: Callable[[], Awaitable[T]], passing: type[Exception], failed: Callable[[Exception], None]
-) -> T:
-    """Giving up would lose messages, so only cancelling ends this."""
-    delay = 0.1
-    while True:
-        try:
-            return await call()
-        except passing as error:
-            failed(error)
-            await asyncio.sleep(max(delay, getattr(error, "retry_after", None) or 0))
-            delay = min(delay * 2, 30)
+async def _retry_read(call: Callable[[], Awaitable[T]]) -> T:
+    return await keep_trying(call, NotSent, lambda error: log.info("Catch-up is waiting: %s", error))
