@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from .platform import BotMessage, Fault, SimulatedPlatform
+from .platform import BotMessage, Fault, SimulatedPlatform, UserEvent
 
 
 class CustomPlatform(SimulatedPlatform):
@@ -21,6 +21,7 @@ class CustomPlatform(SimulatedPlatform):
     def __init__(self) -> None:
         super().__init__()
         self._message_ids = itertools.count(1)
+        self._record_user_events()
 
     @property
     def connected(self) -> bool:
@@ -58,3 +59,19 @@ class CustomPlatform(SimulatedPlatform):
 
     def press(self, user: int, label: str, *, chat: Any = None) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no buttons")
+
+    def _record_user_events(self) -> None:
+        """Wrap the subclass's `say` and `press`, since a test may call them without going through `Bot`."""
+        say, press = self.say, self.press
+
+        def recorded_say(user: int, text: str, *more: Any, **details: Any) -> int:
+            message_id = say(user, text, *more, **details)
+            self.in_transit.add(UserEvent("message", str(message_id), text, self.sender_id(user)))
+            return message_id
+
+        def recorded_press(user: int, label: str, *more: Any, **details: Any) -> None:
+            press(user, label, *more, **details)
+            self.in_transit.add(UserEvent("press", sender_id=self.sender_id(user)))
+
+        self.say = recorded_say
+        self.press = recorded_press

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from .discord_gateway import BOT, BOT_ID, Json
 from .discord_rest import DiscordRest
 from .discord_world import Channel
-from .platform import Upload
+from .platform import Upload, UserEvent
 
 
 def _user(number: int, name: str | None = None, is_bot: bool = False) -> Json:
@@ -123,6 +123,8 @@ class SimulatedDiscord(DiscordRest):
             event |= {"guild_id": str(channel.guild), "member": self._member(user) | {"user": _user(user)}}
         else:
             event["user"] = _user(user)
+        kind = "press" if "message" in event else "message"
+        self.in_transit.add(UserEvent(kind, str(number), is_awaited=self.connected))
         self.gateway.dispatch("INTERACTION_CREATE", event, channel.guild)
         return number
 

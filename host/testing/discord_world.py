@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from .discord_gateway import BOT_ID, Gateway, Json
-from .platform import SimulatedPlatform, Upload
+from .platform import SimulatedPlatform, Upload, UserEvent
 
 
 @dataclass
@@ -142,6 +142,13 @@ class DiscordWorld(SimulatedPlatform, ABC):
 
     def _announce(self, name: str, channel: Channel, message: Json) -> None:
         """Only the gateway adds the guild and the member."""
+        if message["author"]["id"] != str(BOT_ID) and message["type"] in (0, 19):  # a bot ignores the rest
+            kind = "message" if name == "MESSAGE_CREATE" else "edit"
+            is_replayed = kind == "message" and str(channel.id) in self.in_transit.known_chats
+            is_awaited = self.connected or is_replayed
+            self.in_transit.add(
+                UserEvent(kind, message["id"], is_awaited=is_awaited, is_replayed=is_replayed)
+            )
         event = self._view(message)
         if channel.guild:
             event = event | {

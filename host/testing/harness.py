@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from ...hooks.messages import InboundMessage
 from ..admin.operator import Operator
 from ..app.host import Host
 from ..config import Config, parse_config
@@ -67,7 +68,7 @@ class Bot:
         self._custom = [platform for platform in simulated if isinstance(platform, CustomPlatform)]
         self._plugins = {id: plugin for each in self._custom for id, plugin in each.plugins.items()}
         self._changes: dict[str, Any] = {}
-        self._offered = 0
+        self._is_started = False
         self._services = contextlib.AsyncExitStack()
         self._running = contextlib.AsyncExitStack()
 
@@ -121,23 +122,33 @@ class Bot:
             self._plugins |= (
                 cast(dict[str, object], plugin) if isinstance(plugin, dict) else {_id_of(plugin): plugin}
             )
-        self._offered = 0
+        for platform in self.platforms.values():
+            platform.in_transit.await_only_replayed()
         self.host = Host(self.config(channel, **config), plugins=self._plugins)
         await self._running.enter_async_context(self.host)
+        self._is_started = True
+        self._watch_accounts()
         await until(lambda: all(account.health != "starting" for account in self.host.accounts))
 
     async def stop(self) -> None:
         await self._running.aclose()
+        if self._is_started:
+            self._is_started = False
+            for platform in self.platforms.values():
+                platform.in_transit.clear()
 
     async def restart(self, channel: Mapping[str, Any] | None = None, **config: Any) -> None:
         """Turns that are running get a tenth of a second, and then resume in the new host."""
+        if self._is_started and all(account.health == "ok" for account in self.host.accounts):
+            await self.received()
         await self.stop()
         await self.start(channel=channel, **config)
 
     def say(self, text: str, user: int = USER, **details: Any) -> int:
         """Write to the bot without waiting. `details` are those of `SimulatedPlatform.say`."""
-        self._expect()
-        return self.chat.say(user, text, **details)
+        self._watch_accounts()
+        with self.chat.in_transit.awaiting():
+            return self.chat.say(user, text, **details)
 
     async def ask(self, text: str, user: int = USER, **details: Any) -> list[str]:
         """Write to the bot, wait until it is idle, and give the messages that it added to the chat."""
@@ -152,14 +163,19 @@ class Bot:
         await until(
             lambda: any(b.label == label for m in self.chat.messages(chat or user) for b in m.buttons)
         )
-        self._expect()
-        self.chat.press(user, label, chat=chat)
+        self._watch_accounts()
+        with self.chat.in_transit.awaiting():
+            self.chat.press(user, label, chat=chat)
         await self.received()
 
     async def received(self) -> None:
-        """Wait until the host has stored or ignored all that was said through this object."""
+        """Wait until the host has stored or ignored all that users have done.
+
+        On a `CustomPlatform`, whose channel may drop anything unseen, that is what went through this object.
+        """
+        self._watch_accounts()
         try:
-            await until(lambda: self._received() >= self._offered)
+            await until(self._is_received)
         except AssertionError:
             states = ", ".join(
                 f"{each.key} is {each.health} {each.detail}".strip() for each in self.host.accounts
@@ -205,12 +221,28 @@ class Bot:
         others = entry_points(group=ENTRY_POINT_GROUP).names - asked
         return {"plugins": {"entries": {id: {"enabled": False} for id in others}}} if others else {}
 
-    def _received(self) -> int:
+    def _watch_accounts(self) -> None:
+        """Called before each wait too, since a reload can add an account."""
         assert hasattr(self, "host"), "call `await bot.start(...)` first"
-        return sum(account.received for account in self.host.accounts)
+        for account in self.host.accounts:
+            platform = self.platforms.get(account.key.partition(":")[0])
+            if platform and account.inbox.on_received is None:
+                account.inbox.on_received = self._note_received
+                if account.received:  # those went unseen, so waiting for them would never end
+                    platform.in_transit.clear()
 
-    def _expect(self) -> None:
-        self._offered = max(self._offered, self._received()) + 1
+    def _note_received(self, messages: Sequence[InboundMessage]) -> None:
+        for message in messages:
+            self.platforms[message.conversation.channel].in_transit.arrived(message)
+
+    def _is_received(self) -> bool:
+        """A platform that has no working account is not waited for, unless `say` writes to it."""
+        channels = {each.key.partition(":")[0] for each in self.host.accounts if each.health != "failed"}
+        return all(
+            platform.is_received
+            for platform in self.platforms.values()
+            if platform is self.chat or platform.channel in channels
+        )
 
 
 def _id_of(plugin: object) -> str:

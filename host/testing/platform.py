@@ -1,12 +1,13 @@
 """What the simulated chat platforms share, so that one test can run on each."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from ...hooks.messages import Button
+from ...hooks.messages import Button, InboundMessage
 from .server import PATIENCE, SimulatedServer, until
 
 FaultKind = Literal["rate_limit", "unavailable", "refused", "cut_before", "cut_after", "hang"]
@@ -44,6 +45,71 @@ class BotMessage:
     """The request that last wrote it, in the platform's own terms."""
 
 
+@dataclass(eq=False)
+class UserEvent:
+    """Something that a user did, with what is known to recognize it by."""
+
+    kind: Literal["message", "edit", "press"]
+    id: str | None = None
+    text: str | None = None
+    sender_id: str | None = None
+    is_awaited: bool = False
+    is_replayed: bool = False
+    """Whether a bot that was away gets it when it comes back."""
+
+    def likeness(self, message: InboundMessage, *, is_repeat: bool) -> int:
+        """Zero if the message is another one."""
+        kind = "press" if message.button is not None else "edit" if message.is_edit else "message"
+        if kind != self.kind or (is_repeat and kind != "message"):
+            return 0
+        has_id = self.id in (message.message_id, message.event_id)
+        has_text = self.text == message.text and not is_repeat
+        if has_id or has_text or self.id is None:
+            return 1 + has_id + has_text + (self.sender_id == message.sender.id)
+        return 0
+
+
+class InTransit:
+    """What users did that the host has yet to receive. A count would let one message pass for another."""
+
+    def __init__(self) -> None:
+        self._events: list[UserEvent] = []
+        self._received_ids: set[str] = set()
+        self.known_chats: set[str] = set()
+        """The chats and threads from which the host has received a message."""
+
+    @property
+    def is_awaited(self) -> bool:
+        return any(event.is_awaited for event in self._events)
+
+    def add(self, event: UserEvent) -> None:
+        self._events.append(event)
+
+    @contextlib.contextmanager
+    def awaiting(self) -> Generator[None]:
+        """Wait for whatever is added in this block."""
+        before = len(self._events)
+        yield
+        for event in self._events[before:]:
+            event.is_awaited = True
+
+    def arrived(self, message: InboundMessage) -> None:
+        is_repeat = message.event_id in self._received_ids
+        self._received_ids.add(message.event_id)
+        if message.cursor is not None:
+            self.known_chats.add(message.conversation.thread_id or message.conversation.chat_id)
+        likeness = {event: event.likeness(message, is_repeat=is_repeat) for event in self._events}
+        if any(likeness.values()):
+            self._events.remove(max(likeness, key=likeness.__getitem__))  # of equals, the oldest
+
+    def await_only_replayed(self) -> None:
+        for event in self._events:
+            event.is_awaited = event.is_replayed
+
+    def clear(self) -> None:
+        self._events.clear()
+
+
 class SimulatedPlatform(SimulatedServer, ABC):
     """Chats are named by number. A user's direct chat has the user's number, and `group()` makes the others."""
 
@@ -61,6 +127,7 @@ class SimulatedPlatform(SimulatedServer, ABC):
         self.fault_for: Callable[[int], Fault | None] = lambda chat: None
         """Asked before each send or edit, once the faults queued by `fail` are used up."""
         self.on_text: Callable[[int, str], None] = lambda chat, text: None
+        self.in_transit = InTransit()
         self._faults: defaultdict[int, deque[Fault | None]] = defaultdict(deque)
 
     @property
@@ -72,6 +139,11 @@ class SimulatedPlatform(SimulatedServer, ABC):
     @abstractmethod
     def connected(self) -> bool:
         """Whether a bot is listening."""
+
+    @property
+    def is_received(self) -> bool:
+        """Whether the host has stored or ignored all that is sure to reach it."""
+        return not self.in_transit.is_awaited
 
     @abstractmethod
     def group(self) -> int:

@@ -30,6 +30,10 @@ class SimulatedTelegram(BotApi):
     def connected(self) -> bool:
         return self.updates.poll_is_waiting or bool(self.updates.webhook_url)
 
+    @property
+    def is_received(self) -> bool:
+        return not self.updates.pending  # an update is acknowledged once it is stored or ignored
+
     def group(self) -> int:
         chat = -4_000_000_000 - next(self._ids)
         self._groups[chat] = {"id": chat, "type": "group", "title": f"Group {-chat}"}
