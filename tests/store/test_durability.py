@@ -1,0 +1,99 @@
+"""What is acknowledged is on disk, and the end of a turn is stored whole or not at all."""
+
+import contextlib
+import sqlite3
+
+import asyncpg
+import pytest
+
+from replylane.host.testing import USER, until
+
+FULL = 2
+
+
+@pytest.mark.sqlite_only
+async def test_sqlite_syncs_every_commit(bot, monkeypatch):
+    """Only a power cut would show the difference, so this asks each connection that wrote."""
+    connect = sqlite3.connect
+    levels = set()
+
+    class Watched(sqlite3.Connection):
+        def execute(self, sql, *params):
+            if sql.startswith(("INSERT", "UPDATE", "DELETE")):
+                levels.update(super().execute("PRAGMA synchronous").fetchone())
+            return super().execute(sql, *params)
+
+    monkeypatch.setattr(sqlite3, "connect", lambda *args, **more: connect(*args, factory=Watched, **more))
+    await bot.start()
+    assert await bot.ask("hi") == ["You said: hi"]
+    assert min(levels) >= FULL
+
+
+async def run_sql(bot, url, sql):
+    """On a connection of the test's own. Gives the rows."""
+    if url is None:
+        with contextlib.closing(
+            sqlite3.connect(bot.folder / "state/replylane.db", isolation_level=None)
+        ) as db:
+            return db.execute(sql).fetchall()
+    connection = await asyncpg.connect(url)
+    try:
+        return [tuple(row) for row in await connection.fetch(sql)]
+    finally:
+        await connection.close()
+
+
+WRITES = {
+    "transcript": ("INSERT", "transcript", "true"),
+    "reply": ("INSERT", "outbox", "true"),
+    "end of the message": ("UPDATE", "inbox", "NEW.phase = 'done'"),
+}
+SENT_ANYWAY = pytest.mark.xfail(strict=True, reason="the lane sends a reply whose commit failed")
+
+
+@contextlib.asynccontextmanager
+async def refused_once(bot, url, caplog, write):
+    """Has the store refuse one write of a turn, and stops the host. After the block, it starts again."""
+    verb, table, when = WRITES[write]
+    await bot.start(channel={"streaming": False, "queue_mode": "followup"})
+    await bot.stop()
+    action = "BEGIN SELECT RAISE(ABORT, 'refused by the test'); END"
+    if url:
+        body = "$$ BEGIN RAISE 'refused by the test'; END $$"
+        await run_sql(bot, url, f"CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS {body}")
+        action = "EXECUTE FUNCTION refuse()"
+    await run_sql(
+        bot, url, f"CREATE TRIGGER refuse BEFORE {verb} ON {table} FOR EACH ROW WHEN ({when}) {action}"
+    )
+    await bot.start()
+    bot.say("once")
+    await until(lambda: "refused by the test" in caplog.text)
+    await bot.idle()
+    await bot.stop()
+    yield
+    await run_sql(bot, url, f"DROP TRIGGER refuse ON {table}" if url else "DROP TRIGGER refuse")
+    await bot.start()
+    await bot.ask("next")
+
+
+@pytest.mark.parametrize("write", WRITES)
+async def test_a_turn_ends_in_one_commit(bot, bot_store_url, caplog, write):
+    async with refused_once(bot, bot_store_url, caplog, write):
+        assert await run_sql(bot, bot_store_url, "SELECT message FROM transcript") == []
+        assert await run_sql(bot, bot_store_url, "SELECT phase FROM inbox") == [("turn",)]
+    history = [message.content for message in bot.model.requests[-1].messages]
+    assert history == ["once", "You said: once", "next"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "reply",
+        pytest.param("transcript", marks=SENT_ANYWAY),
+        pytest.param("end of the message", marks=SENT_ANYWAY),
+    ],
+)
+async def test_a_failed_commit_doubles_no_reply(bot, bot_store_url, caplog, write):
+    async with refused_once(bot, bot_store_url, caplog, write):
+        pass
+    assert bot.chat.shown(USER) == ["You said: once", "You said: next"]
