@@ -2,23 +2,76 @@
 
 import contextlib
 import sqlite3
+import time
 from pathlib import Path
 
+import asyncpg
 import pytest
+from msgspec.structs import replace
 
 from replylane.hooks import Conversation
 from replylane.host.store import database
 from replylane.host.store.sqlite import Sqlite
+from replylane.host.testing import OWNER, Answer, call
+
+RELEASED = Path(__file__).with_name("released")
+BUSY_STORES_WRITTEN_AT = 1_798_900_700
+
+
+async def restore(bot, url, name):
+    script = (RELEASED / name).read_text()
+    if url:
+        connection = await asyncpg.connect(url)
+        await connection.execute(script)
+        await connection.close()
+    else:
+        (bot.folder / "state").mkdir()
+        with contextlib.closing(sqlite3.connect(bot.folder / "state/replylane.db")) as file:
+            file.executescript(script)
+
+
+async def test_work_under_way_in_a_released_store_carries_on(bot, bot_store_url, monkeypatch):
+    await restore(bot, bot_store_url, f"0.1.0-busy.{'postgres' if bot_store_url else 'sqlite'}.sql")
+    now = time.time
+    shift = BUSY_STORES_WRITTEN_AT + 5400 - now()  # by then the hourly job is due
+    monkeypatch.setattr(time, "time", lambda: now() + shift)
+
+    def keeper(api):
+        @api.before_deliver
+        async def check(payload, info):
+            return replace(payload, text=f"{payload.text} (checked)")
+
+    await bot.start({"keeper": keeper}, channel={"streaming": False, "queue_mode": "followup"})
+    for chat, text in [(7, "unsent"), (8, "arrived"), (9, "waiting"), (10, "unchecked"), (OWNER, "plants")]:
+        await bot.chat.wait_for(chat, text)
+    await bot.idle()
+
+    assert bot.chat.shown(7) == ["You said: unsent"]  # it had passed the stage already
+    assert bot.chat.shown(10) == ["You said: unchecked (checked)"]
+    assert bot.chat.shown(8) == ["You said: just arrived (checked)"]
+    assert bot.chat.shown(9) == ["You said: running (checked)", "You said: waiting (checked)"]
+    reminder, hourly = bot.chat.shown(OWNER)  # the reminder's run was in the inbox
+    assert "take the cake out" in reminder and "water the plants" in hourly
+
+    bot.model.reply(Answer(tool_calls=[call("cron", action="list")]), "Listed.")
+    await bot.ask("my jobs?", OWNER)
+    jobs = bot.model.requests[-1].tool_results[-1]
+    assert "water the plants" in jobs and "cake" not in jobs
+
+    message, reply = await bot.operator.outbox(9)
+    assert (message.state, message.text) == ("held", "set aside")
+    assert (reply.state, reply.text) == ("held", "You said: refused")
+    assert "crashes" in message.reason and "403" in reply.reason
+    assert bot.chat.shown(6) == bot.chat.shown(11) == []
+    await bot.operator.retry(message.id)
+    await bot.operator.retry(reply.id)
+    await bot.chat.wait_for(11, "You said: set aside")
+    await bot.chat.wait_for(6, "You said: refused")
 
 
 @pytest.mark.sqlite_only
-@pytest.mark.parametrize(
-    "dump", sorted(Path(__file__).with_name("released").glob("*.sql")), ids=lambda path: path.stem
-)
-async def test_a_released_store_is_taken_up_where_it_stopped(bot, dump):
-    (bot.folder / "state").mkdir()
-    with contextlib.closing(sqlite3.connect(bot.folder / "state/replylane.db")) as file:
-        file.executescript(dump.read_text())
+async def test_a_released_store_is_taken_up_where_it_stopped(bot):
+    await restore(bot, None, "0.1.0.sql")
     apis = []
     await bot.start({"keeper": apis.append}, channel={"dm_policy": "pairing"}, cron={"enabled": False})
 
