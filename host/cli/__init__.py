@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -41,6 +42,23 @@ for module in (pairing, outbox, sessions, cron, skills, plugins):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 plugins.app.command("install")(install.install_plugin)
 plugins.app.command("remove")(install.remove_plugin)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"replylane {version('replylane')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
