@@ -48,11 +48,13 @@ class TelegramClient:
         except NetworkError as wrapper:  # around an error that the backend has already sorted
             raise (wrapper.__cause__ or wrapper) from None
 
-    async def get_updates(self, parameters: dict[str, Any], deadline: float) -> list[Any]:
-        """Unparsed, since `Bot.get_updates` fails a whole batch over one update that it cannot parse."""
-        # This spelling becomes getUpdates too, without the library's warning to use `Bot.get_updates`.
+    async def call_unparsed(
+        self, endpoint: str, parameters: dict[str, Any], timeout: float | None = None
+    ) -> Any:
+        """The result as plain JSON. `endpoint` is a Bot API name, such as getUpdates."""
+        # The library drops the underscore again. Without it, it warns that `Bot` has a method of that name.
         return await self.call(
-            lambda bot: bot.do_api_request("get_Updates", parameters, read_timeout=deadline)
+            lambda bot: bot.do_api_request(f"{endpoint}_", parameters, read_timeout=timeout)
         )
 
     async def download(self, path: str, max_bytes: int) -> bytes | None:

@@ -39,8 +39,9 @@ class UpdateReceiver:
         """A failure ends the call, and the next one starts again from what is unacknowledged."""
         parameters = {"timeout": 0}  # the first poll returns at once, to show the health
         while True:
-            batch = await self._client.get_updates(
-                {**parameters, "allowed_updates": ALLOWED_UPDATES}, POLL_DEADLINE
+            # Unparsed, since `Bot.get_updates` fails a whole batch over one update that it cannot parse.
+            batch = await self._client.call_unparsed(
+                "getUpdates", {**parameters, "allowed_updates": ALLOWED_UPDATES}, POLL_DEADLINE
             )
             await self._store(inbox, batch)
             # An offset is used once: ids can restart lower, and a stale one would discard them.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
-from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, Message, MessageEntity, ReplyParameters
+from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, Message, ReplyParameters
 
 from ...hooks.channel import Chunk, Refused
 from ...hooks.messages import Button, Conversation, is_url
@@ -19,7 +19,8 @@ from .errors import BadRequest
 from .updates import PHOTO_TYPES
 
 T = TypeVar("T")
-_Entities = list[MessageEntity] | None
+_Entities = list[dict[str, str | int]] | None
+"""Plain JSON: a `MessageEntity` for each style would cost more than the rest of a send."""
 
 MAX_TEXT = 4096
 MAX_CAPTION = 1024
@@ -52,48 +53,67 @@ async def send(client: TelegramClient, to: Conversation, chunk: Chunk) -> int:
                 raise
         chunk = replace(chunk, text=f"{chunk.text}\n{chunk.media}" if chunk.text else chunk.media)
 
-    def send_text(bot: Bot, text: str, entities: _Entities) -> Awaitable[Message]:
-        return bot.send_message(
-            to.chat_id,
-            text,
-            entities=entities,
-            message_thread_id=topic_id(to),
-            reply_parameters=_reply_parameters(chunk),
-            reply_markup=_keyboard(chunk),
-        )
+    def send_text(text: str, entities: _Entities) -> Awaitable[dict[str, int]]:
+        parameters = {
+            "chat_id": to.chat_id,
+            "text": text,
+            "entities": entities,
+            "message_thread_id": topic_id(to),
+            "reply_parameters": _reply_parameters(chunk),
+            "reply_markup": _keyboard(chunk),
+        }
+        # Every turn sends text, and `Bot.send_message` spends most of its time building a `Message` to return.
+        return client.call_unparsed("sendMessage", parameters)
 
-    return (await _styled_or_plain(client, send_text, chunk, MAX_TEXT)).message_id
+    return (await _styled_or_plain(send_text, chunk, MAX_TEXT))["message_id"]
 
 
 async def edit(client: TelegramClient, to: Conversation, message_id: str, chunk: Chunk) -> None:
     number = numeric_id(message_id)
     keyboard = _keyboard(chunk)
 
-    def edit_text(bot: Bot, text: str, entities: _Entities) -> Awaitable[object]:
-        return bot.edit_message_text(text, to.chat_id, number, entities=entities, reply_markup=keyboard)
+    def edit_text(text: str, entities: _Entities) -> Awaitable[object]:
+        return client.call(
+            lambda bot: bot.edit_message_text(
+                text, to.chat_id, number, api_kwargs={"entities": entities}, reply_markup=keyboard
+            )
+        )
 
-    def edit_caption(bot: Bot, text: str, entities: _Entities) -> Awaitable[object]:
-        return bot.edit_message_caption(
-            to.chat_id, number, caption=text, caption_entities=entities, reply_markup=keyboard
+    def edit_caption(text: str, entities: _Entities) -> Awaitable[object]:
+        return client.call(
+            lambda bot: bot.edit_message_caption(
+                to.chat_id,
+                number,
+                caption=text,
+                api_kwargs={"caption_entities": entities},
+                reply_markup=keyboard,
+            )
         )
 
     try:
         try:
-            await _styled_or_plain(client, edit_text, chunk, MAX_TEXT)
+            await _styled_or_plain(edit_text, chunk, MAX_TEXT)
         except BadRequest as error:
             if not error.says("no text in the message"):
                 raise
-            await _styled_or_plain(client, edit_caption, chunk, MAX_CAPTION)
+            await _styled_or_plain(edit_caption, chunk, MAX_CAPTION)
     except BadRequest as error:
         if not error.says("message is not modified"):
             raise
 
 
 async def draft(client: TelegramClient, to: Conversation, draft_id: int, chunk: Chunk) -> None:
-    def send_draft(bot: Bot, text: str, entities: _Entities) -> Awaitable[bool]:
-        return bot.send_message_draft(numeric_id(to.chat_id), draft_id, text, topic_id(to), entities=entities)
+    chat_id = numeric_id(to.chat_id)
+    topic = topic_id(to)
 
-    await _styled_or_plain(client, send_draft, chunk, MAX_TEXT)
+    def send_draft(text: str, entities: _Entities) -> Awaitable[bool]:
+        return client.call(
+            lambda bot: bot.send_message_draft(
+                chat_id, draft_id, text, topic, api_kwargs={"entities": entities}
+            )
+        )
+
+    await _styled_or_plain(send_draft, chunk, MAX_TEXT)
 
 
 async def _send_media(client: TelegramClient, to: Conversation, chunk: Chunk, media: str) -> int:
@@ -108,22 +128,25 @@ async def _send_media(client: TelegramClient, to: Conversation, chunk: Chunk, me
         name = "".join(c if c.isprintable() else "_" for c in Path(media).name)
         may_be_photo = mimetypes.guess_type(name)[0] in PHOTO_TYPES and len(source) <= MAX_PHOTO
 
-    async def post(*, as_photo: bool) -> int:
-        def send_file(bot: Bot, text: str, entities: _Entities) -> Awaitable[Message]:
-            method = bot.send_photo if as_photo else bot.send_document
-            return method(
-                to.chat_id,
-                source,
-                filename=name,
-                caption=text,
-                caption_entities=entities,
-                message_thread_id=topic_id(to),
-                reply_parameters=_reply_parameters(chunk),
-                reply_markup=_keyboard(chunk),
-                read_timeout=FILE_SECONDS,
-            )
+    def upload(bot: Bot, text: str, entities: _Entities, *, as_photo: bool) -> Awaitable[Message]:
+        method = bot.send_photo if as_photo else bot.send_document
+        return method(
+            to.chat_id,
+            source,
+            filename=name,
+            caption=text,
+            api_kwargs={"caption_entities": entities},
+            message_thread_id=topic_id(to),
+            reply_parameters=_reply_parameters(chunk),
+            reply_markup=_keyboard(chunk),
+            read_timeout=FILE_SECONDS,
+        )
 
-        return (await _styled_or_plain(client, send_file, chunk, MAX_CAPTION)).message_id
+    async def post(*, as_photo: bool) -> int:
+        def send_file(text: str, entities: _Entities) -> Awaitable[Message]:
+            return client.call(lambda bot: upload(bot, text, entities, as_photo=as_photo))
+
+        return (await _styled_or_plain(send_file, chunk, MAX_CAPTION)).message_id
 
     if may_be_photo:
         with suppress(BadRequest):  # odd dimensions, say, or not an image after all
@@ -140,17 +163,15 @@ def _read_file(path: Path) -> bytes:
         raise Refused(f"{path.name} cannot be read: {error.strerror}") from None
 
 
-async def _styled_or_plain(
-    client: TelegramClient, write: Callable[[Bot, str, _Entities], Awaitable[T]], chunk: Chunk, limit: int
-) -> T:
+async def _styled_or_plain(write: Callable[[str, _Entities], Awaitable[T]], chunk: Chunk, limit: int) -> T:
     """Try the chunk with its styles and, if Telegram refuses those, as plain text that still pings nobody."""
     try:
-        return await client.call(lambda bot: write(bot, chunk.text, _entities(chunk)))
+        return await write(chunk.text, _entities(chunk))
     except BadRequest as error:
         if not (chunk.spans and error.says("entit")):  # "entity" and "entities" both occur
             raise
     plain = _with_links_written_out(chunk, limit)
-    return await client.call(lambda bot: write(bot, plain.text, _entities(plain)))
+    return await write(plain.text, _entities(plain))
 
 
 def _reply_parameters(chunk: Chunk) -> ReplyParameters | None:
@@ -177,16 +198,17 @@ def _entities(chunk: Chunk) -> _Entities:
     edges = {edge for span in chunk.spans for edge in (span.start, span.end)}
     for previous, position in pairwise(sorted(edges | {0})):
         units[position] = units[previous] + _utf16_length(chunk.text[previous:position])
-    return [
-        MessageEntity(
-            _ENTITY_TYPES.get(span.style, span.style),
-            offset=units[span.start],
-            length=units[span.end] - units[span.start],
-            url=span.detail if span.style == "link" else None,
-            language=(span.detail or None) if span.style == "pre" else None,
-        )
-        for span in chunk.spans
-    ]
+    entities: list[dict[str, str | int]] = []
+    for span in chunk.spans:
+        entity = {
+            "type": _ENTITY_TYPES.get(span.style, span.style),
+            "offset": units[span.start],
+            "length": units[span.end] - units[span.start],
+        }
+        if span.detail:
+            entity["url" if span.style == "link" else "language"] = span.detail
+        entities.append(entity)
+    return entities
 
 
 def _with_links_written_out(chunk: Chunk, limit: int) -> Chunk:

@@ -152,7 +152,9 @@ async def test_a_send_without_an_answer_is_uncertain(telegram, send, monkeypatch
         await send(Chunk("a"))
 
 
-async def test_a_send_counts_even_if_the_library_cannot_parse_its_echo(telegram):
+@TEXT_AND_MEDIA
+@pytest.mark.filterwarnings("error::telegram.warnings.PTBUserWarning")
+async def test_a_send_counts_even_if_the_library_cannot_parse_its_echo(telegram, chunk):
     async def answer(request):
         return web.json_response(
             {"ok": True, "result": {"message_id": 7, "reply_to_message": {"sticker": {}}}}
@@ -160,7 +162,7 @@ async def test_a_send_counts_even_if_the_library_cannot_parse_its_echo(telegram)
 
     async with Proxy(answer) as proxy:
         channel = channel_for(telegram, api_root=proxy.url)
-        assert await channel.send(channel.conversation(5), Chunk("a"), "key") == "7"
+        assert await channel.send(channel.conversation(5), chunk, "key") == "7"
         await channel.close()
 
 
