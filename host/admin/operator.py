@@ -68,7 +68,7 @@ class Operator:
                 "held",
                 item.message.conversation.key,
                 time_of(item.id),
-                item.held_because or "no reason was stored; see its trace",
+                item.held_because or self._likely_reason(item.message.conversation),
                 item.message.text,
                 item.id,
             )
@@ -118,6 +118,13 @@ class Operator:
             await self.store.db.signal("deleted", to_json(session))
         await self.store.db.rebuild()
         return len(sessions)
+
+    def _likely_reason(self, chat: Conversation) -> str:
+        """Release 0.1.0 stored none, and held a message for only these two."""
+        is_configured = (chat.channel, chat.account_id) in self.config.accounts
+        return (
+            "it was running at each of three crashes" if is_configured else "its account is not in the config"
+        )
 
     async def _tell(self, to: Conversation, text: str) -> None:
         """A running host sends it at once, through its stages. Otherwise the next one to start does."""

@@ -24,6 +24,7 @@ from replylane.hooks import (
 )
 from replylane.hooks.pairing import PairingApi
 from replylane.hooks.registration import PluginError
+from replylane.host.runtime import tasks
 from replylane.host.testing import OWNER, USER, Answer, call, until
 
 CHAT = Conversation("telegram", "default", str(USER))
@@ -400,3 +401,21 @@ async def test_a_relative_path_starts_at_the_config_folder(bot):
     paths = []
     await bot.start({"mine": lambda api: paths.append(api.path("notes"))})
     assert paths == [bot.folder / "notes"]
+
+
+async def test_a_service_that_fails_starts_again_and_one_that_ends_does_not(bot, monkeypatch):
+    monkeypatch.setattr(tasks, "RESTART_SECONDS", 0.001)
+    starts = []
+
+    def plugin(api):
+        @api.service
+        async def shaky():
+            starts.append(None)
+            if len(starts) < 3:
+                raise ConnectionError
+
+    await bot.start(plugin)
+    await until(lambda: len(starts) == 3)
+    await bot.ask("hello")
+
+    assert len(starts) == 3

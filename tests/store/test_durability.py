@@ -48,7 +48,6 @@ WRITES = {
     "reply": ("INSERT", "outbox", "true"),
     "end of the message": ("UPDATE", "inbox", "NEW.phase = 'done'"),
 }
-SENT_ANYWAY = pytest.mark.xfail(strict=True, reason="the lane sends a reply whose commit failed")
 
 
 @contextlib.asynccontextmanager
@@ -89,8 +88,8 @@ async def test_a_turn_ends_in_one_commit(bot, bot_store_url, caplog, write):
     "write",
     [
         "reply",
-        pytest.param("transcript", marks=SENT_ANYWAY),
-        pytest.param("end of the message", marks=SENT_ANYWAY),
+        "transcript",
+        "end of the message",
     ],
 )
 async def test_a_failed_commit_doubles_no_reply(bot, bot_store_url, caplog, write):
