@@ -6,6 +6,7 @@ from typing import Self
 
 from ...dispatcher.secrets import Secrets
 from ..config import Config
+from .alerts import AlertTable
 from .database import Database, StoreError
 from .inbox import InboxTable
 from .outbox import OutboxTable
@@ -43,14 +44,16 @@ def database_for(config: Config) -> Database:
 
 class Store:
     def __init__(self, db: Database, secrets: Secrets | None = None) -> None:
+        secrets = secrets or Secrets()
         self.db = db
         self.ids = Ids()
         self.state = StateTable(db)
         self.inbox = InboxTable(db, self.ids)
-        self.outbox = OutboxTable(db, self.ids, self.state, secrets or Secrets())
+        self.outbox = OutboxTable(db, self.ids, self.state, secrets)
         self.pairing = PairingTables(db, self.ids)
         self.sessions = SessionTables(db)
         self.usage = UsageTable(db, self.ids.salt)
+        self.alerts = AlertTable(db, secrets)
         self.traces = TraceTable(db)
 
     async def __aenter__(self) -> Self:
