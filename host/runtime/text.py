@@ -12,3 +12,8 @@ def shorten(text: str, characters: int) -> str:
         return text
     half = max(1, characters // 2)
     return f"{text[:half]}\n[… {len(text) - 2 * half} characters left out …]\n{text[-half:]}"
+
+
+def one_line_name(name: str | None) -> str:
+    """A name cannot start a line of its own and pass for another speaker."""
+    return " ".join((name or "").replace("[", "(").replace("]", ")").split())[:100]

@@ -3,7 +3,7 @@
 import pytest
 from agent_kit import calls, seen, use
 
-from replylane.host.agent import user_message
+from replylane.host.agent import attachments
 from replylane.host.testing import OWNER, Upload
 
 
@@ -29,7 +29,7 @@ async def test_the_number_of_attachments(bot):
 
 
 async def test_an_attachment_that_times_out_is_logged_with_its_cause(bot, caplog, monkeypatch):
-    monkeypatch.setattr(user_message, "DOWNLOAD_SECONDS", 0)
+    monkeypatch.setattr(attachments, "DOWNLOAD_SECONDS", 0)
     await bot.start()
     assert "did not load" in (await bot.ask("", uploads=(text_file(1),)))[0]
     assert "failed: TimeoutError" in caplog.text
