@@ -38,7 +38,22 @@ class OutboundMessage(Record, frozen=True):
     hidden: tuple[str, ...] = ()
     """Credentials. The payload holds placeholders for them, and only the chunks hold the values."""
     is_apology: bool = False
+    is_notice: bool = False
+    """The payload was given as a `Notice`."""
+    tag: str | None = None
+    """The name under which its buttons can be removed later."""
+    closes: str | None = None
+    """Nothing is sent: the earlier messages with this tag lose their buttons."""
     chunks: tuple[Chunk, ...] | None = None
+
+
+class TaggedMessage(Record, frozen=True):
+    """A platform message whose buttons are to be removed some day."""
+
+    to: Conversation
+    message_id: str
+    bare: Chunk
+    """How it reads without them."""
 
 
 class Progress(Struct, omit_defaults=True):
@@ -100,6 +115,12 @@ class Outbox(Protocol):
     def mark_private(self, to: Conversation, message_id: str) -> Awaitable[object]:
         """Remember that this message shows a credential, so that a quote of it is dropped."""
         ...
+
+    def tag(self, to: Conversation, tag: str, message: TaggedMessage) -> Awaitable[object]: ...
+
+    def untag(self, to: Conversation, tag: str, message: TaggedMessage) -> Awaitable[object]: ...
+
+    async def tagged(self, to: Conversation, tag: str) -> list[TaggedMessage]: ...
 
 
 def placeholder(index: int) -> str:

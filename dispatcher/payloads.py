@@ -6,6 +6,10 @@ from ..hooks.dispatch import PayloadLike, payload_fields
 from ..hooks.messages import ReplyPayload
 
 
+class Notice(ReplyPayload, frozen=True):
+    """The host's own fixed words. They hold nobody's text, so they still go out when a guard fails on them."""
+
+
 def as_payload(value: PayloadLike) -> ReplyPayload:
     """Raises `TypeError` here, in the caller, for what would otherwise fail later in the lane."""
     try:

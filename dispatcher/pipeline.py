@@ -108,15 +108,10 @@ class SendPipeline:
         if not stages and not self._send_handlers():
             return message.payload
         sending_plugins.set(message.origin.plugins)
-        payload, info = message.payload, ReplyInfo(message.kind, is_preview, message.to)
-        for step in stages:
-            if payload and (not is_preview or step.previews == "filter"):
-                payload = _shown(await step.apply(payload, info))
-        try:
-            payload = payload and _shown(await self._run_payload_hook(message, payload, is_preview))
-            payload = payload and _shown(await self._run_text_hook(message, payload, is_preview))
-        except HookFailed as failure:
-            raise Withheld(str(failure), failure) from None
+        check = _Check(self._hooks, message, stages, is_preview)
+        payload = await check.run(message.payload)
+        if payload and check.excused:  # nobody has vouched for what the others added
+            payload = message.payload
         return payload and self.secrets.mask_payload(payload)
 
     def report(
@@ -144,9 +139,39 @@ class SendPipeline:
             return []
         return hooks.handlers(catalog.REPLY_PAYLOAD_SENDING) + hooks.handlers(catalog.MESSAGE_SENDING)
 
-    async def _run_payload_hook(
-        self, message: OutboundMessage, payload: ReplyPayload, is_preview: bool
-    ) -> ReplyPayload | None:
+
+class _Check:
+    """One message's way through the stages and the send hooks."""
+
+    def __init__(
+        self, hooks: HookRunner, message: OutboundMessage, stages: Sequence[BudgetedStage], is_preview: bool
+    ) -> None:
+        self.excused: list[Exception] = []
+        """The failures that a notice has gone past. The other guards may still cancel it."""
+        self._hooks = hooks
+        self._message = message
+        self._stages = [step for step in stages if not is_preview or step.previews == "filter"]
+        self._is_preview = is_preview
+        self._where = _filters_previews if is_preview else None
+        self._excuse = self.excused.append if message.is_notice else None
+
+    async def run(self, given: ReplyPayload) -> ReplyPayload | None:
+        payload, info = given, ReplyInfo(self._message.kind, self._is_preview, self._message.to)
+        for step in self._stages:
+            try:
+                payload = payload and _shown(await step.apply(payload, info))
+            except Withheld as withheld:
+                if self._excuse is None:
+                    raise
+                self._excuse(withheld)
+        try:
+            payload = payload and _shown(await self._run_payload_hook(payload))
+            return payload and _shown(await self._run_text_hook(payload))
+        except HookFailed as failure:
+            raise Withheld(str(failure), failure) from None
+
+    async def _run_payload_hook(self, payload: ReplyPayload) -> ReplyPayload | None:
+        message = self._message
         if not self._hooks.has(catalog.REPLY_PAYLOAD_SENDING):
             return payload
         event = events.ReplyPayloadSendingEvent(
@@ -156,15 +181,19 @@ class SendPipeline:
             session_key=message.origin.session_key,
             run_id=message.origin.run_id,
             usage_state=message.origin.usage,
-            is_preview=is_preview,
+            is_preview=self._is_preview,
         )
-        where = _filters_previews if is_preview else None
-        result = await self._hooks.run(catalog.REPLY_PAYLOAD_SENDING, event, _context(message), where=where)
+        result = await self._hooks.run(
+            catalog.REPLY_PAYLOAD_SENDING,
+            event,
+            _context(message),
+            where=self._where,
+            on_refusal=self._excuse,
+        )
         return payload if result is None else None if result.cancel else result.payload or payload
 
-    async def _run_text_hook(
-        self, message: OutboundMessage, payload: ReplyPayload, is_preview: bool
-    ) -> ReplyPayload | None:
+    async def _run_text_hook(self, payload: ReplyPayload) -> ReplyPayload | None:
+        message = self._message
         if not self._hooks.has(catalog.MESSAGE_SENDING):
             return payload
         event = events.MessageSendingEvent(
@@ -173,10 +202,11 @@ class SendPipeline:
             reply_to_id=payload.reply_to_id,
             thread_id=message.to.thread_id,
             metadata={"kind": message.kind, "media_urls": list(payload.media), "is_error": payload.is_error},
-            is_preview=is_preview,
+            is_preview=self._is_preview,
         )
-        where = _filters_previews if is_preview else None
-        result = await self._hooks.run(catalog.MESSAGE_SENDING, event, _context(message), where=where)
+        result = await self._hooks.run(
+            catalog.MESSAGE_SENDING, event, _context(message), where=self._where, on_refusal=self._excuse
+        )
         if result is None or not (result.cancel or result.content is not None):
             return payload
         return None if result.cancel else replace(payload, text=result.content)

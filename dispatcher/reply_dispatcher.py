@@ -18,7 +18,7 @@ from .lane import Delivery, Lane, Stream
 from .normalize import clean, decorate
 from .options import Options, SettledInfo, SkipInfo, seconds_of
 from .outbox import Origin, OutboundMessage
-from .payloads import as_payload
+from .payloads import Notice, as_payload
 from .pipeline import BudgetedStage, SendPipeline, Withheld
 
 log = logging.getLogger("replylane.lane")
@@ -65,7 +65,7 @@ class ReplyDispatcher:
         return self._bridge.call(self._send, "block", as_payload(payload))
 
     def send_final_reply(self, payload: PayloadLike) -> bool:
-        return self._bridge.call(self._send, "final", as_payload(payload))
+        return self._bridge.call(self._send, "final", as_payload(payload), isinstance(payload, Notice))
 
     def stream(self, delta: str) -> None:
         self._bridge.call(self._extend_stream, delta)
@@ -114,7 +114,7 @@ class ReplyDispatcher:
     def _count(self, *outcomes: Outcome) -> dict[ReplyKind, int]:
         return {kind: sum(self._outcomes.get(kind, {}).get(o, 0) for o in outcomes) for kind in KINDS}
 
-    def _send(self, kind: ReplyKind, given: ReplyPayload) -> bool:
+    def _send(self, kind: ReplyKind, given: ReplyPayload, is_notice: bool = False) -> bool:
         cleaned, skip, had_heartbeat = clean(given)
         if had_heartbeat:
             self.run_callback(self._options.get("on_heartbeat_strip"))
@@ -129,7 +129,7 @@ class ReplyDispatcher:
             self._queued[kind] += 1
             self._pending += 1
             self._reply_to_id = None
-            message = OutboundMessage(self._to, payload, kind, self.origin)
+            message = OutboundMessage(self._to, payload, kind, self.origin, is_notice=is_notice)
             self._lane.submit(Delivery(message, self._stages, delay, self._settled))
         if kind != "tool":
             self._end_stream()

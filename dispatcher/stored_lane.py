@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from ..hooks.channel import Refused, Unreachable
 from ..hooks.messages import ReplyPayload, is_url
 from ..hooks.tracing import Trace, current_trace, note
+from .buttons import remove_buttons
 from .lane import Delivery, Lane, Stream
-from .outbox import OutboundMessage, Outbox, OutboxItem, Progress, reveal
+from .outbox import OutboundMessage, Outbox, OutboxItem, Progress, TaggedMessage, reveal
 from .pipeline import BudgetedStage, SendPipeline, Withheld
 from .preview import Preview
 from .route import Route
@@ -129,6 +130,10 @@ class StoredLane(Lane[_Item]):
         self._has_started = True
         await self._preview.pause()
         try:
+            if row.message.closes:
+                await remove_buttons(self._route, self._outbox, row.message.to, row.message.closes)
+                await self._outbox.remove(row)
+                return
             if row.message.chunks is None and (self._stages(delivery) or self._pipeline.has_handlers):
                 # Plugin code may crash the host, so the store must know of this first.
                 await (asyncio.shield(saving) if saving else self._count_clearing(row))
@@ -165,7 +170,8 @@ class StoredLane(Lane[_Item]):
 
     async def _prepare(self, delivery: Delivery, row: OutboxItem) -> bool:
         """Take a raw row through the stages and hooks, and split it. False if it was cancelled."""
-        if missing := set(row.message.owes) - set(self._owed(delivery)):
+        missing = set(row.message.owes) - set(self._owed(delivery))
+        if missing and not row.message.is_notice:
             raise Refused(f"it must pass {', '.join(sorted(missing))}, which is no longer there")
         if (payload := await self._clear(delivery, self._stages(delivery))) is None:
             return False
@@ -196,6 +202,9 @@ class StoredLane(Lane[_Item]):
                 self._hold(alone, doubt, IN_DOUBT)
             if message_id and message.hidden:
                 self._outbox.mark_private(message.to, message_id)
+            if message_id and message.tag and chunk.buttons and self._route.channel.can_edit:
+                sent = TaggedMessage(self._route.address(message.to), message_id, replace(chunk, buttons=()))
+                self._outbox.tag(message.to, message.tag, sent)
             row.progress = Progress(row.progress.sent + 1, message_id)
             if row.progress.sent < len(message.chunks or ()):
                 self._outbox.save_progress(row)
@@ -212,15 +221,16 @@ class StoredLane(Lane[_Item]):
 
     def _hold(self, row: OutboxItem, reason: str, apology: str | None = None) -> Awaitable[object]:
         """Take a row out of the order and keep it for the operator."""
-        if row.message.is_apology:
+        if row.message.is_apology or row.message.closes:
             return self._outbox.remove(row)
         log.warning("reply %d to %s is held: %s", row.id, self._name, reason)
         note("reply", _label(row.message), f"held as {row.id}: {reason}")
         row.hold(reason)
         if apology and len(self._queue) < MAX_QUEUED and not self._is_closed:
             payload = ReplyPayload(apology, is_error=True)
+            to, origin = row.message.to, row.message.origin
             self.submit(
-                Delivery(OutboundMessage(row.message.to, payload, origin=row.message.origin, is_apology=True))
+                Delivery(OutboundMessage(to, payload, origin=origin, is_apology=True, is_notice=True))
             )
             # It takes the held reply's place, so that it is clear which one it means.
             self._queue.insert(1, self._queue.pop())

@@ -168,9 +168,18 @@ class HookRunner:
         return [each for each in self._handlers.get(hook, ()) if each.registration.applies(event, ctx)]
 
     async def run(
-        self, hook: Hook[Event, Context, Result], event: Event, ctx: Context, *, where: Where | None = None
+        self,
+        hook: Hook[Event, Context, Result],
+        event: Event,
+        ctx: Context,
+        *,
+        where: Where | None = None,
+        on_refusal: Callable[[HookFailed], object] | None = None,
     ) -> Result | None:
-        """Run a modify, gate or claim hook. Raises `HookFailed`; on a preview, for any failure."""
+        """Run a modify, gate or claim hook. Raises `HookFailed`; on a preview, for any failure.
+
+        With `on_refusal`, that gets the error instead, and the later handlers still run.
+        """
         merge, merged = hook.merge, None
         for handler in self._handlers.get(hook, ()):
             registration = handler.registration
@@ -178,7 +187,12 @@ class HookRunner:
                 continue
             result = await handler.call(merge.view(event, merged), ctx)
             if isinstance(result, Exception):
-                handler.refuse_if_closed(result, event)
+                try:
+                    handler.refuse_if_closed(result, event)
+                except HookFailed as failure:
+                    if on_refusal is None:
+                        raise
+                    on_refusal(failure)
             elif result is not None:
                 merged = merge.add(merged, result, event, registration.plugin_id)
                 if merge.ending(result):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ...dispatcher.lane import Delivery
 from ...dispatcher.options import HumanDelay, Options
 from ...dispatcher.outbox import Origin, OutboundMessage
+from ...dispatcher.payloads import Notice
 from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.reply_dispatcher import ReplyDispatcher
 from ...dispatcher.typing_indicator import TypingIndicator, show_typing
@@ -41,7 +42,8 @@ _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL)
 
 
 def notice(text: str) -> ReplyPayload:
-    return ReplyPayload(text, is_error=True)
+    """For the host's fixed words alone: no failing guard stops it."""
+    return Notice(text, is_error=True)
 
 
 class ActiveMessage:
@@ -268,8 +270,10 @@ class ActiveMessage:
         except Exception as error:  # a plugin's malformed reply, or a channel's `prepare_dispatch`
             log.exception("the reply to message %d cannot be queued", self.item.id)
             self.trace.note("reply", "final", f"failed ({type(error).__name__})")
-            apology = notice("Something went wrong with my reply.")
-            message = OutboundMessage(self.message.conversation, apology, origin=Origin(self.item.id))
+            apology = ReplyPayload("Something went wrong with my reply.", is_error=True)
+            message = OutboundMessage(
+                self.message.conversation, apology, origin=Origin(self.item.id), is_notice=True
+            )
             self.queue.lane(self.route).submit(Delivery(message, trace=self.trace))
 
     def _prefix_context(self) -> dict[str, str | None]:

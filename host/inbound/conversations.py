@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from ...dispatcher.lane import Delivery
 from ...dispatcher.normalize import clean
 from ...dispatcher.outbox import Origin, OutboundMessage, OutboxItem, conceal
-from ...dispatcher.payloads import as_payload
+from ...dispatcher.payloads import Notice, as_payload
 from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.sender import RETRY_FOR_SECONDS
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import PluginBinding
-from ...hooks.messages import Conversation, ReplyKind
+from ...hooks.messages import Conversation, ReplyKind, ReplyPayload
 from ...hooks.tracing import Trace, current_trace
 from ..cluster import Cluster
 from ..runtime.tasks import Tasks
@@ -71,8 +71,12 @@ class Conversations:
         origin: Origin = Origin(),  # noqa: B008
         hidden: tuple[str, ...] = (),
         trace: Trace | None = None,
+        tag: str | None = None,
     ) -> Awaitable[object] | None:
-        """Put a payload in any conversation's lane. The result waits for the commit; `None` if it was empty."""
+        """Put a payload in any conversation's lane. The result waits for the commit; `None` if it was empty.
+
+        A `Notice` goes out even if a guard fails on it. `tag` is a word for `remove_buttons`.
+        """
         to = checked(to, Conversation)
         shown, skip, _ = clean(as_payload(payload))
         if skip:
@@ -80,8 +84,13 @@ class Conversations:
         if hidden := tuple(filter(None, hidden)):
             shown = replace(shown, text=conceal(shown.text or "", hidden))
         trace = trace or current_trace.get() or self._tracer.trace(self._store.ids.next(), to, None)
-        message = OutboundMessage(to, shown, kind, replace(origin, trace_id=trace.id), hidden=hidden)
+        origin, is_notice = replace(origin, trace_id=trace.id), isinstance(payload, Notice)
+        message = OutboundMessage(to, shown, kind, origin, hidden=hidden, is_notice=is_notice, tag=tag)
         return self.deliver(Delivery(message, trace=trace))
+
+    def remove_buttons(self, to: Conversation, tag: str) -> Awaitable[object]:
+        """From what was posted there under the tag. It is stored and takes the lane, so it follows those posts."""
+        return self.deliver(Delivery(OutboundMessage(to, ReplyPayload(), closes=tag)))
 
     def deliver(self, delivery: Delivery) -> Awaitable[object]:
         """Straight into the lane if it is here. Otherwise through the store, to whichever host holds it."""

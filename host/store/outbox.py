@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
-from ...dispatcher.outbox import OutboundMessage, OutboxItem, Progress
+from ...dispatcher.outbox import OutboundMessage, OutboxItem, Progress, TaggedMessage
 from ...dispatcher.secrets import Secrets
 from ...hooks.messages import Conversation
 from .database import Database, Statement, Written
@@ -19,6 +19,8 @@ _letter = Decoder(OutboundMessage).decode
 
 ROW_ENDING = "state, since, coalesce(progress, '{}'), letter FROM outbox LEFT JOIN progress USING (id)"
 PRIVATE_SECONDS = 30 * 86400
+TAG_SCOPE = "tagged"
+TAG_SECONDS = 30 * 86400
 
 
 def row_from(columns: Sequence[Any]) -> OutboxItem:
@@ -71,6 +73,15 @@ class OutboxTable:
 
     async def is_private(self, conversation: Conversation, message_id: str) -> bool:
         return bool(await self._state.get("private", f"{conversation.key}:{message_id}", bool))
+
+    def tag(self, to: Conversation, tag: str, message: TaggedMessage) -> Written:
+        return self._state.set(TAG_SCOPE, f"{tag} {to.key} {message.message_id}", message, TAG_SECONDS)
+
+    def untag(self, to: Conversation, tag: str, message: TaggedMessage) -> Written:
+        return self._state.delete(TAG_SCOPE, f"{tag} {to.key} {message.message_id}")
+
+    async def tagged(self, to: Conversation, tag: str) -> list[TaggedMessage]:
+        return list((await self._state.items(TAG_SCOPE, TaggedMessage, f"{tag} {to.key} ")).values())
 
     async def rows(self, state: str, limit: int) -> list[OutboxItem]:
         """Newest first."""
