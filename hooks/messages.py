@@ -37,6 +37,8 @@ class Sender(Record, frozen=True):
     username: str | None = None
     is_bot: bool = False
     role_ids: tuple[str, ...] = ()
+    language: str | None = None
+    """The language of their app, such as `de` or `pt-BR`, where the platform gives it."""
 
 
 class Attachment(Record, frozen=True):
@@ -56,6 +58,7 @@ class Quote(Record, frozen=True):
     text: str = ""
     author: str | None = None
     from_self: bool = False
+    attachments: tuple[Attachment, ...] = ()
 
 
 class InboundMessage(Record, frozen=True):
@@ -67,6 +70,7 @@ class InboundMessage(Record, frozen=True):
     event_id: str
     """The same each time the platform repeats this event, and unique within the account for ever."""
     text: str = ""
+    """What was typed, and in words whatever else is no file: a forward, a link, an embed, a place, a poll."""
     timestamp: float | None = None
     chat_type: Literal["direct", "group", "channel"] = "direct"
     was_mentioned: bool = False
@@ -81,6 +85,13 @@ class InboundMessage(Record, frozen=True):
     cursor: int | None = None
     """For a channel that catches up from history: this message's position. See `Inbox.cursors`."""
     channel_data: dict[str, Any] | None = None
+    chat_name: str | None = None
+    """A group's name, with that of its thread or server."""
+    bot_name: str | None = None
+    """How `text` names the bot, if it does."""
+    is_forward: bool = False
+    is_cut: bool = False
+    """Its text fills the platform's limit, so the sender's next message may go on in the middle of a word."""
 
     @property
     def is_group(self) -> bool:

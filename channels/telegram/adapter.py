@@ -15,9 +15,10 @@ from ..formatting import Formatting
 from . import checks, sending
 from .api import TelegramClient
 from .errors import TOKEN_FIX, BadRequest, BadToken
+from .files import MAX_DOWNLOAD
 from .receiving import UpdateReceiver
 from .settings import TelegramSettings
-from .updates import MAX_DOWNLOAD, UpdateParser
+from .updates import UpdateParser
 
 MAX_COMMANDS = 100
 MAX_DESCRIPTION = 256

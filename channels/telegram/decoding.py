@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from telegram import Message, Update
+from telegram import ExternalReplyInfo, Message, TelegramObject, Update
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +22,22 @@ def decode_update(data: dict[str, Any]) -> Update:
         return Update.de_json(_with_parsable_messages(data))
 
 
-def has_field(message: Message, name: str) -> bool:
+def has_field(message: Message | ExternalReplyInfo, name: str) -> bool:
     """Also true of a field that is newer than the library, or that it could not parse."""
     unknown = message.api_kwargs
     return bool(getattr(message, name, None)) or name in unknown or name in unknown.get(_UNPARSED, ())
+
+
+def field_json(message: Message | ExternalReplyInfo, name: str) -> Any:
+    """A field as Telegram sent it, whether or not the library could parse it."""
+    unknown = message.api_kwargs
+    match getattr(message, name, None):
+        case TelegramObject() as parsed:
+            return parsed.to_dict()
+        case [_, *_] as sizes:
+            return [size.to_dict() for size in sizes]
+        case _:
+            return unknown.get(name) or unknown.get(_UNPARSED, {}).get(name)
 
 
 def _with_parsable_messages(parent: dict[str, Any]) -> dict[str, Any]:
@@ -38,14 +50,15 @@ def _with_parsable_messages(parent: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_unparsable_fields(message: dict[str, Any]) -> dict[str, Any]:
-    """The names of the fields that are left out arrive in `api_kwargs`, for `has_field`."""
+    """The fields that are left out arrive in `api_kwargs`, for `has_field` and `field_json`."""
     essential = {name: message[name] for name in _ESSENTIAL if name in message}
     if not _parses(essential):
         return message
     unparsed = [name for name, value in message.items() if not _parses(essential | {name: value})]
     if unparsed:
-        log.warning("Read a Telegram message without what python-telegram-bot cannot parse: %s", unparsed)
-    return {name: value for name, value in message.items() if name not in unparsed} | {_UNPARSED: unparsed}
+        log.warning("python-telegram-bot cannot parse these parts of a Telegram message: %s", unparsed)
+    parsable = {name: value for name, value in message.items() if name not in unparsed}
+    return parsable | {_UNPARSED: {name: message[name] for name in unparsed}}
 
 
 def _parses(message: dict[str, Any]) -> bool:

@@ -16,7 +16,7 @@ from ...hooks.messages import Button, Conversation, is_url
 from ..formatting.styled import mention_spans
 from .api import FILE_SECONDS, TelegramClient
 from .errors import BadRequest
-from .updates import PHOTO_TYPES
+from .files import PHOTO_TYPES
 
 T = TypeVar("T")
 _Entities = list[dict[str, str | int]] | None

@@ -6,17 +6,12 @@ from dataclasses import dataclass
 
 from telegram import CallbackQuery, Message, Update, User
 
-from ...hooks.messages import Attachment, Conversation, InboundMessage, Quote, Sender
-from .decoding import has_field
-
-MAX_DOWNLOAD = 20 * 2**20
-PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
-_FILES = ("photo", "voice", "audio", "document")
-_UNREADABLE = (
-    *("animation", "checklist", "contact", "dice", "game", "location", "paid_media"),
-    *("poll", "rich_message", "sticker", "story", "video", "video_note"),
-)
-"""What people can send but the bot cannot read. A message with no content at all is a service message."""
+from ...hooks.messages import Conversation, InboundMessage, Quote, Sender
+from ..wording import forwarded, lines
+from .content import Content, content_of, links_of, source_of
+from .decoding import field_json, has_field
+from .sending import MAX_TEXT
+from .text import marked_text, names_bot, plain_text, without_address
 
 
 @dataclass(frozen=True)
@@ -35,19 +30,19 @@ class UpdateParser:
 
     def _message(self, message: Message, *, is_edit: bool) -> InboundMessage | None:
         sender = _sender(message)
-        written = _text(message)
-        attachment = None if message.text else _attachment(message)
+        content = _content(message)
+        written = plain_text(message) or (content.text if has_field(message, "rich_message") else "")
         # An edit without text is a live location that moved, or the like.
-        if sender is None or not (written or (attachment and not is_edit)):
+        if sender is None or not (written or ((content.text or content.attachments) and not is_edit)):
             return None
         direct = message.chat.type == "private"
         if message.is_automatic_forward or (not direct and self._commands_another_bot(message)):
             return None
-        text, mentioned = self._without_own_name(message)
-        if written and has_field(message, "forward_origin"):
-            # Someone else's words are no command and no mention.
-            text = f"[Forwarded]\n{written}"
-            mentioned = False
+        is_forward = has_field(message, "forward_origin")
+        mentioned = not is_forward and self._is_named(message, content)  # those are someone else's words
+        text = marked_text(message)
+        text = _in_full(message, without_address(text, self.username) if mentioned else text, content)
+        handle = f"@{self.username}"
         quote = self._quote(message)
         date = message.edit_date if is_edit and message.edit_date else message.date
         event_id = f"{self.bot_id}:{message.chat.id:d}:{message.message_id:d}"
@@ -62,10 +57,14 @@ class UpdateParser:
             timestamp=date.timestamp(),
             chat_type="direct" if direct else "group",
             was_mentioned=mentioned or (quote is not None and quote.from_self),
-            attachments=(attachment,) if attachment else (),
+            attachments=content.attachments,
             quote=quote,
             album_id=message.media_group_id,
             is_edit=is_edit,
+            chat_name=_chat_name(message),
+            bot_name=handle if mentioned and handle.lower() in text.lower() else None,
+            is_forward=is_forward,
+            is_cut=not is_forward and len((message.text or "").encode("utf-16-le")) >= 2 * MAX_TEXT,
         )
 
     def _press(self, press: CallbackQuery) -> InboundMessage | None:
@@ -79,6 +78,7 @@ class UpdateParser:
             chat_type="direct" if press.message.chat.type == "private" else "group",
             was_mentioned=True,
             button=press.data,
+            chat_name=_chat_name(press.message),
         )
 
     def _where(self, message: Message) -> Conversation:
@@ -89,46 +89,27 @@ class UpdateParser:
     def _commands_another_bot(self, message: Message) -> bool:
         for entity in message.entities or message.caption_entities:
             if entity.type == "bot_command" and entity.offset == 0:
-                addressee = _text(message)[: entity.length].partition("@")[2]
+                addressee = plain_text(message)[: entity.length].partition("@")[2]
                 return addressee.lower() not in ("", self.username.lower())
         return False
 
-    def _without_own_name(self, message: Message) -> tuple[str, bool]:
-        """The text without `@bot`, and whether it named the bot. Only Telegram's own entities count."""
-        text = _text(message)
-        entities = message.entities or message.caption_entities
-        if not entities:
-            return text, False
-        units = text.encode("utf-16-le")
-        handle = f"@{self.username}".lower()
-        pieces: list[str] = []
-        position = 0
-        for entity in entities:
-            if entity.type in ("mention", "bot_command"):
-                end = 2 * (entity.offset + entity.length)
-                start = end - 2 * len(handle)
-                if units[start:end].decode("utf-16-le", "replace").lower() == handle:
-                    pieces.append(units[position:start].decode("utf-16-le").removesuffix(" "))
-                    position = end
-        if not pieces:
-            return text, any(entity.user and entity.user.id == self.bot_id for entity in entities)
-        rest = "".join(pieces) + units[position:].decode("utf-16-le")
-        if not pieces[0]:
-            rest = rest.removeprefix(",").removeprefix(":")
-        return rest.strip() or text, True  # a bare mention stays, so that there is something to answer
+    def _is_named(self, message: Message, content: Content) -> bool:
+        in_rich_text = content.mentions & {str(self.bot_id), self.username.lower()}
+        return bool(in_rich_text) or names_bot(message, self.bot_id, self.username)
 
     def _quote(self, message: Message) -> Quote | None:
         quoted = message.reply_to_message
         # In a topic, whatever replies to nothing is linked to the message that opened the topic.
         if quoted is None or has_field(quoted, "forum_topic_created"):
-            # A reply to another chat or topic brings only the quoted words.
-            return Quote(str(message.message_id), message.quote.text) if message.quote else None
+            return _quote_from_elsewhere(message)
         author = _sender(quoted)
+        content = _content(quoted)
         return Quote(
             message_id=str(quoted.message_id),
-            text=message.quote.text if message.quote else _text(quoted),
+            text=message.quote.text if message.quote else _in_full(quoted, marked_text(quoted), content),
             author=author.name if author else None,
             from_self=author is not None and author.id == str(self.bot_id),
+            attachments=content.attachments,
         )
 
 
@@ -141,8 +122,33 @@ def migration(update: Update) -> tuple[str, str] | None:
     return None
 
 
-def _text(message: Message) -> str:
-    return message.text or message.caption or ""
+def _content(message: Message) -> Content:
+    return Content() if message.text else content_of(message)
+
+
+def _in_full(message: Message, typed: str, content: Content) -> str:
+    is_forward = has_field(message, "forward_origin")
+    if typed.startswith("/") and not is_forward:  # anything added would pass for a command's arguments
+        return typed
+    text = lines(typed, content.text, *links_of(message))
+    return forwarded(source_of(field_json(message, "forward_origin") or {}), text) if is_forward else text
+
+
+def _quote_from_elsewhere(message: Message) -> Quote | None:
+    """A reply to another chat or topic brings the quoted words, the author and any media."""
+    words = message.quote.text if message.quote else ""
+    other = message.external_reply
+    if other is None:
+        return Quote(str(message.message_id), words) if words else None
+    content = content_of(other)
+    author = source_of(other.origin.to_dict())
+    return Quote(str(message.message_id), lines(words, content.text), author, attachments=content.attachments)
+
+
+def _chat_name(message: Message) -> str | None:
+    """A topic's name comes only with those of its messages that reply to nothing."""
+    topic = message.reply_to_message and message.reply_to_message.forum_topic_created
+    return " > ".join(filter(None, (message.chat.title, topic and topic.name))) or None
 
 
 def _sender(message: Message) -> Sender | None:
@@ -153,22 +159,4 @@ def _sender(message: Message) -> Sender | None:
 
 def _person(user: User) -> Sender:
     name = f"{user.first_name} {user.last_name or ''}".strip()
-    return Sender(str(user.id), name or None, user.username, user.is_bot)
-
-
-def _attachment(message: Message) -> Attachment | None:
-    for name in _UNREADABLE:  # first, since an animation also fills `document`
-        if has_field(message, name):
-            return Attachment("other", "", name=name.replace("_", " "))
-    if message.photo:
-        file = max(message.photo, key=lambda size: ((size.file_size or 0) <= MAX_DOWNLOAD, size.width))
-        return Attachment("image", file.file_id, "image/jpeg", size=file.file_size)
-    if file := message.voice:
-        return Attachment("audio", file.file_id, file.mime_type, "voice.ogg", file.file_size)
-    if file := message.audio:
-        return Attachment("audio", file.file_id, file.mime_type, file.file_name, file.file_size)
-    if file := message.document:
-        kind = "image" if file.mime_type in PHOTO_TYPES else "document"
-        return Attachment(kind, file.file_id, file.mime_type, file.file_name, file.file_size)
-    unparsed = next((name for name in _FILES if has_field(message, name)), None)
-    return Attachment("other", "", name=unparsed) if unparsed else None
+    return Sender(str(user.id), name or None, user.username, user.is_bot, language=user.language_code)

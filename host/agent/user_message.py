@@ -1,12 +1,13 @@
 """Turns a chat message, with its quote and attachments, into what the model reads."""
 
+from ...hooks.messages import Quote
 from ...hooks.models import ChatMessage
 from ..runtime.text import one_line_name, shorten
 from .attachments import read_attachments
 from .request import TurnFailed, TurnRequest
 from .state import TurnState
 
-MAX_QUOTE_CHARACTERS = 4000
+MAX_QUOTE_CHARACTERS = 8000
 
 
 async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
@@ -14,25 +15,37 @@ async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
     message = request.message
     reading = await read_attachments(turn, message.attachments)
     notice = "\n".join(reading.problems)
-    only_quotes = message.quote and message.quote.text and not message.attachments
+    only_quotes = message.quote and not message.attachments
     if not (message.text.strip() or only_quotes or reading.has_content):
         raise TurnFailed(
             "unreadable", notice or "That message looks empty to me.", "nothing in the message could be read"
         )
     if notice:
         turn.chat.dispatcher.send_tool_result({"text": notice, "presentation": {"plain": True}})
-    return ChatMessage("user", "\n\n".join(_written_parts(request) + reading.parts), tuple(reading.images))
+    own = ChatMessage("user", "\n\n".join(_written_parts(request) + reading.parts), tuple(reading.images))
+    return with_quote(await read_quote(turn, message.quote, "In reply to"), own) if message.quote else own
+
+
+async def read_quote(turn: TurnState, quote: Quote, heading: str) -> ChatMessage:
+    """Only the model is told of a file that cannot be read, since the sender may not have meant it."""
+    reading = await read_attachments(turn, quote.attachments)
+    parts = [shorten(quote.text, MAX_QUOTE_CHARACTERS), *reading.parts]
+    if reading.images:
+        parts.append(f"[Pictures, attached: {len(reading.images)}]")
+    body = "\n".join(filter(None, parts)) or "[That message is not available.]"
+    author = "you" if quote.from_self else one_line_name(quote.author) or "someone"
+    quoted = body.replace("\n", "\n> ")
+    return ChatMessage("user", f"[{heading} {author}]\n> {quoted}", tuple(reading.images))
+
+
+def with_quote(quote: ChatMessage, own: ChatMessage) -> ChatMessage:
+    content = "\n\n".join(filter(None, (quote.content, own.content)))
+    return ChatMessage("user", content, quote.images + own.images)
 
 
 def _written_parts(request: TurnRequest) -> list[str]:
-    message, parts = request.message, list[str]()
-    if message.quote and message.quote.text:
-        author = "you" if message.quote.from_self else one_line_name(message.quote.author) or "someone"
-        quoted = shorten(message.quote.text, MAX_QUOTE_CHARACTERS).replace("\n", "\n> ")
-        parts.append(f"[In reply to {author}]\n> {quoted}")
-    speaker = one_line_name(message.sender.name or message.sender.username or message.sender.id)
+    message = request.message
     if message.is_group and not request.background:
-        parts.append(f"{speaker}: {message.text}")
-    elif message.text:
-        parts.append(message.text)
-    return parts
+        speaker = one_line_name(message.sender.name or message.sender.username or message.sender.id)
+        return [f"{speaker}: {message.text}"]
+    return [message.text] if message.text else []

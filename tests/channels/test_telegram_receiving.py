@@ -151,15 +151,15 @@ async def test_fields_newer_than_the_library_are_read(telegram, inbox, polling, 
     assert (text.text, rich.attachments[0].name, caplog.text) == ("hello", "rich message", "")
 
 
-async def test_a_part_that_the_library_cannot_parse_costs_only_that_part(telegram, inbox, polling, caplog):
+async def test_a_part_that_the_library_cannot_parse_is_read_all_the_same(telegram, inbox, polling, caplog):
     sticker = telegram.say(5, "", fields={"sticker": {"emoji": "private words"}})
     telegram.say(5, "what is this?", reply_to=sticker)
     telegram.say(5, "/new", fields={"forward_origin": {"type": "user"}})
     telegram.say(5, "", fields={"voice": {"file_id": "v"}})
     first, reply, forward, voice = await inbox.got(4)
-    assert [message.attachments[0].name for message in (first, voice)] == ["sticker", "voice"]
+    assert (first.text, voice.attachments[0].ref) == ("[Sticker: private words]", "v")
     assert (reply.text, reply.quote.message_id) == ("what is this?", str(sticker))
-    assert forward.text == "[Forwarded]\n/new"
+    assert forward.text == "[Forwarded]\n> /new"
     assert "sticker" in caplog.text and "private words" not in caplog.text
 
 
@@ -206,10 +206,12 @@ async def test_a_bad_token_stops_the_channel_and_names_the_fix(telegram, channel
     [
         ("@lane_bot hello", "hello", True),
         ("@Lane_Bot, hello", "hello", True),
-        ("😀 ask @lane_bot about 😀 @lane_bot!", "😀 ask about 😀!", True),
+        ("😀 ask @lane_bot about 😀 @lane_bot!", "😀 ask @lane_bot about 😀 @lane_bot!", True),
         ("@lane_bot", "@lane_bot", True),
         ("@lane_bot /new", "/new", True),
         ("/new@lane_bot now", "/new now", True),
+        ("/new @lane_bot", "/new", True),
+        ("@lane_bot's turn", "@lane_bot's turn", True),
         ("/new", "/new", False),
         ("@lane_bot2 hello", "@lane_bot2 hello", False),
         ("@my_lane_bot hello", "@my_lane_bot hello", False),
@@ -272,8 +274,8 @@ async def test_an_album_keeps_its_items_and_caption(telegram, channel, inbox, po
 async def test_kinds_of_attachment(telegram, inbox, polling):
     for mime_type in ("text/plain", "image/webp", "audio/ogg", "audio/mpeg", "video/mp4"):
         telegram.say(5, "", uploads=(Upload("file", mime_type, b"data"),))
-    telegram.say(5, "", fields={"sticker": {"file_id": "s"}})
-    telegram.say(5, "", fields={"location": {"latitude": 1, "longitude": 2}})
+    telegram.say(5, "", fields={"story": {"id": 1}})
+    telegram.say(5, "", fields={"location": {"latitude": 1}})
     telegram.say(5, "", fields={"animation": {"file_id": "a"}, "document": {"file_id": "a"}})
     sizes = [
         {"file_id": str(width), "file_unique_id": "u", "width": width, "height": 1, "file_size": width << 20}

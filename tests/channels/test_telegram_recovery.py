@@ -111,4 +111,4 @@ async def test_a_sticker_from_an_older_api_server_stops_nothing(telegram, channe
     telegram.say(5, "next")
     async with receiving(channel, inbox):
         sticker, text = await inbox.got(2)
-    assert (sticker.attachments[0].name, text.text) == ("sticker", "next")
+    assert (sticker.text, text.text) == ("[Sticker]", "next")

@@ -328,7 +328,7 @@ async def test_forwarded_words_are_no_command_and_a_quote_from_elsewhere_is_kept
     await bot.ask("why?", fields={"quote": {"text": "the moon is cheese", "position": 0}})
 
     assert [request.prompt for request in bot.model.requests] == [
-        "[Forwarded]\n/new",
+        "[Forwarded from X]\n> /new",
         "[In reply to someone]\n> the moon is cheese\n\nwhy?",
     ]
 
