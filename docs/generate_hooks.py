@@ -61,7 +61,7 @@ Handlers start by descending `priority`, then in the order in which they were re
 | `registration_id` | all | Names an evaluator in its outcome. The plugin's id by default. |
 | `timeout_ms` | all but sync | The handler's budget. Ignored, with a warning, unless finite and positive. |
 | `cancel_on_timeout` | all but sync | Cancel the handler when its budget expires. A thread cannot be cancelled. |
-| `fail_closed` | where listed | A failure withholds the payload, skips the write, refuses the subagent or vetoes the proposal. |
+| `fail_closed` | where listed | A failure withholds the payload, skips the write, refuses the subagent or vetoes the proposal. On by default for send and transcript hooks. |
 | `previews` | where listed | `"filter"`: also run on every live preview, with `event.is_preview` set. `"ignore"`: see final text only; not allowed with `fail_closed`. A handler that says neither turns previews off. `transform_llm_output` and `before_agent_finalize` see whole answers only, so there `"filter"` turns them off too. |
 | `matcher` | where listed | The tool names to run for, caseless and without wildcards. All tools by default. |
 | `eligible_triggers` | where listed | Any of `user`, `heartbeat`, `cron`. A bad list restricts nothing, with a warning. |
@@ -78,8 +78,9 @@ A handler's budget is the first of these that is set. `replylane hooks` shows wh
 4. The hook's default, below. A hook without one is still bounded by the deadline of the step around it.
 
 Expiry ends the wait, not the handler. Its result is then ignored, and `ctx.hook_invocation.assert_active()`
-raises, so call that before a side effect. While 32 such calls of one handler are still running, new calls
-count as expired. Shutdown cancels them.
+raises, so call that before a side effect. Once 32 such calls of one handler are running, the oldest is
+cancelled to make room. Shutdown cancels them all. A thread cannot be cancelled, so give blocking calls a timeout:
+with 256 calls that will not end, a handler is tried only every 10 s.
 
 A plain `def` runs on a thread, up to 64 calls at a time, so blocking code is timed out too. An `async def`
 that blocks cannot be: it stops every chat, and the log names it.
@@ -93,6 +94,9 @@ Every failure is logged and shows in `replylane trace`. Then the hook's policy a
 - **skip**: the other handlers' results stand. With `fail_closed=True`, from the author or from the operator's
   `plugins.entries.<id>.hooks.fail_closed`, the handler refuses instead. So does a malformed result that says to
   cancel or block, or that is not `ok` in `subagent_spawning`.
+- **withhold**: the handler may be a guard, so the reply is [held and tried again](delivery.md#held-items), or the
+  transcript entry is not stored. It is skipped instead if it says `fail_closed=False` or `previews="ignore"`.
+  `[plugins] fail_closed = false` skips all that do not say `fail_closed=True`.
 - **refuse**: no later handler runs, and the operation does not happen.
 
 ## All hooks

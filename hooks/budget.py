@@ -17,7 +17,10 @@ from .bridge import LoopBridge, running_loop
 T = TypeVar("T")
 
 MAX_UNFINISHED = 32
-"""Calls of one function that may run on after their callers have stopped waiting."""
+"""Calls of one function that may run on after their callers have stopped waiting. Then the oldest is cancelled."""
+MAX_STUCK = 256
+"""Calls that outlive that, as a thread does. With so many, the function is tried only every `PROBE_SECONDS`."""
+PROBE_SECONDS = 10
 MAX_THREADS = 64
 """Threads for one plain function. Further calls wait their turn, within their budgets."""
 
@@ -66,8 +69,27 @@ class _Load:
     """What one function ties up, however many `Budgeted` wrap it."""
 
     def __init__(self) -> None:
-        self.unfinished = 0
+        self.unfinished: dict[_Call, None] = {}
+        """Oldest first."""
+        self.stuck: set[_Call] = set()
         self.threads = asyncio.Semaphore(MAX_THREADS)
+        self._next_probe = 0.0
+
+    def admit(self) -> None:
+        """Make room for a new call, or raise `Expired`."""
+        if len(self.stuck) >= MAX_STUCK:
+            if perf_counter() < self._next_probe:
+                raise Expired(f"not called, as {len(self.stuck)} earlier calls are stuck")
+            self._next_probe = perf_counter() + PROBE_SECONDS
+        self.make_room()
+
+    def make_room(self) -> None:
+        if len(self.unfinished) >= MAX_UNFINISHED:
+            oldest = next(iter(self.unfinished))
+            del self.unfinished[oldest]
+            self.stuck.add(oldest)
+            oldest.task.cancel()
+            oldest.free_slot()
 
 
 class Budgets:
@@ -127,8 +149,8 @@ class Budgeted:
 
     async def call(self, *args: Any, **kwargs: Any) -> Any:
         """Give what the function returns or raises, or raise `Expired` and leave it running."""
-        if self.load.unfinished >= MAX_UNFINISHED:
-            raise Expired(f"not called, as {self.load.unfinished} earlier calls have not finished")
+        if self.load.unfinished or self.load.stuck:
+            self.load.admit()
         call = _Call(self, args, kwargs)
         try:
             # Most calls end in their first step, which runs just ahead of our next: they need no timer.
@@ -162,7 +184,7 @@ class _Call:
     error: Exception | None = None
     busy = 0.0
     """Seconds for which it has held the loop."""
-    queued = on_thread = abandoned = closed = False
+    queued = on_thread = has_slot = closed = False
     _woken: asyncio.Future[None] | None = None
 
     def __init__(self, guarded: Budgeted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -195,10 +217,15 @@ class _Call:
             return
         if self._woken is None:
             self._list()
-        self.abandoned = True
-        self.guarded.load.unfinished += 1
+        self.guarded.load.make_room()
+        self.guarded.load.unfinished[self] = None
         if cancel:
             self.task.cancel()
+
+    def free_slot(self) -> None:
+        if self.has_slot:
+            self.has_slot = False
+            self.guarded.load.threads.release()
 
     def _list(self) -> None:
         self.guarded.owner.calls.add(self)
@@ -209,9 +236,9 @@ class _Call:
             return
         self.wake()
         self.guarded.owner.calls.discard(self)
-        if self.abandoned and not self.on_thread:  # a thread outlives its cancelled task
-            self.abandoned = False
-            self.guarded.load.unfinished -= 1
+        if not self.on_thread:  # a thread outlives its cancelled task
+            self.guarded.load.unfinished.pop(self, None)
+            self.guarded.load.stuck.discard(self)
 
     async def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         guarded = self.guarded
@@ -242,7 +269,7 @@ class _Call:
 
         def finish() -> None:
             self.on_thread = False
-            slots.release()
+            self.free_slot()
             if not returned.cancelled() and not loop.is_closed():
                 returned.set_result(None)
             elif inspect.iscoroutine(self.value):
@@ -258,10 +285,11 @@ class _Call:
         self.queued = True
         await slots.acquire()
         self.queued = False
+        self.has_slot = True
         try:
             threads.start(work, report)
         except RuntimeError:  # the system has no thread left
-            slots.release()
+            self.free_slot()
             raise
         self.on_thread = True
         await returned

@@ -49,12 +49,12 @@ REPLY_PAYLOAD_SENDING = Hook(
     "reply_payload_sending", "gate", "Change or cancel a whole outgoing payload.",
     e.ReplyPayloadSendingEvent, MessageContext, e.ReplyPayloadSendingResult,
     merge.Payload(payload=CHAINED, reason=LAST, stop="cancel"), budget_ms=15_000,
-    own_options=("fail_closed", "previews"))
+    on_failure="withhold", own_options=("fail_closed", "previews"))
 MESSAGE_SENDING = Hook(
     "message_sending", "gate", "Change or cancel outgoing text, just before it is split and sent.",
     e.MessageSendingEvent, MessageContext, e.MessageSendingResult,
     Merge(content=CHAINED, cancel_reason=LAST, metadata=LAST, stop="cancel"), budget_ms=15_000,
-    own_options=("fail_closed", "previews"))
+    on_failure="withhold", own_options=("fail_closed", "previews"))
 MESSAGE_SENT = _observed(
     "message_sent", "A payload was sent, or failed for good.",
     e.MessageSentEvent, MessageContext)
@@ -134,11 +134,11 @@ AFTER_TOOL_CALL = _observed(
 TOOL_RESULT_PERSIST = Hook(
     "tool_result_persist", "sync", "Rewrite a tool's result before it is stored.",
     e.ToolResultPersistEvent, TurnContext, e.ToolResultPersistResult,
-    Merge(message=CHAINED), own_options=("fail_closed",))
+    Merge(message=CHAINED), on_failure="withhold", own_options=("fail_closed",))
 BEFORE_MESSAGE_WRITE = Hook(
     "before_message_write", "sync", "Rewrite or skip any transcript entry before it is stored.",
     e.BeforeMessageWriteEvent, TurnContext, e.BeforeMessageWriteResult,
-    merge.WriteGate(message=CHAINED, stop="block"), own_options=("fail_closed",))
+    merge.WriteGate(message=CHAINED, stop="block"), on_failure="withhold", own_options=("fail_closed",))
 STORAGE_AFTER_APPEND = _observed(
     "storage.afterAppend", "A transcript entry was stored.",
     e.StorageAfterAppendEvent, TurnContext)

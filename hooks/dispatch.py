@@ -30,6 +30,8 @@ class ReplyInfo(Record, frozen=True):
     kind: ReplyKind
     is_preview: bool = False
     conversation: Conversation | None = None
+    is_label: bool = False
+    """The text is a button's label or a file's name, which the model wrote."""
 
 
 Stage = Callable[[ReplyPayload, ReplyInfo], PayloadLike | Awaitable[PayloadLike | None] | None]

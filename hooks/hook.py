@@ -25,7 +25,8 @@ class Hook(Generic[Event, Context, Result]):
     result: type[Result]
     merge: Merge = field(default_factory=Merge)
     budget_ms: int | None = None
-    on_failure: Literal["skip", "refuse"] = "skip"
+    on_failure: Literal["skip", "withhold", "refuse"] = "skip"
+    """`withhold` refuses too, but an author or an operator can opt out of it."""
     own_options: tuple[str, ...] = ()
 
     def __repr__(self) -> str:

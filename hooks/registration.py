@@ -89,9 +89,13 @@ def build_registration(
     timeouts: Mapping[str, int] | None = None,
     timeout_ms: int | None = None,
     fail_closed: bool = False,
+    withholds: bool = True,
     plugin_version: str | None = None,
 ) -> Registration:
-    """`options` are the author's; `timeouts`, `timeout_ms` and `fail_closed` are the operator's."""
+    """`options` are the author's. `timeouts`, `timeout_ms`, `fail_closed` and `withholds` are the operator's.
+
+    `fail_closed` overrules the author. `withholds` counts only where the author has not chosen.
+    """
     where = f"plugin {plugin_id}: api.on({hook_name!r})"
     try:
         hook = find_hook(hook_name)
@@ -103,6 +107,8 @@ def build_registration(
                 f'previews="ignore" shows text unchecked, so it cannot go with fail_closed{whose}. '
                 'Use previews="filter", or leave previews out'
             )
+        if withholds and hook.on_failure == "withhold" and options.get("previews") != "ignore":
+            closed = closed or "fail_closed" not in options  # it may be a guard
         budget, source = _budget(hook, timeouts or {}, timeout_ms, options.get("timeout_ms"), where)
         return Registration(
             plugin_id=plugin_id,

@@ -1,5 +1,6 @@
 """Replays behaviour recorded from OpenClaw. HOOK_CASES names another file of cases to replay.
 
+They run as under `[plugins] fail_closed = false`.
 Where replylane differs on purpose, a case holds our result, and its `differs` says why.
 Time is simulated, so a case's sleeps and budgets cost nothing and always end in the same order.
 """
@@ -171,7 +172,7 @@ async def replay_hook(case, caplog):
         options = {name: value for name, value in script.items() if name not in SCRIPT_KEYS}
         try:
             plugin_id = script.get("plugin", script["id"])
-            registrations.append(build_registration(plugin_id, hook.name, handler, options))
+            registrations.append(build_registration(plugin_id, hook.name, handler, options, withholds=False))
         except PluginError:
             actual["refused_at_load"].append(script["id"])
     runner = HookRunner(registrations)

@@ -77,6 +77,8 @@ class ReplyPayloadSendingEvent(Record, frozen=True):
     usage_state: Usage | None = None
     """The tokens that the turn has used so far."""
     is_preview: bool = False
+    is_label: bool = False
+    """The text is a button's label or a file's name, which the model wrote."""
 
 
 class ReplyPayloadSendingResult(Record, frozen=True):
@@ -93,6 +95,8 @@ class MessageSendingEvent(Record, frozen=True):
     thread_id: str | None = None
     metadata: dict[str, Any] | None = None
     is_preview: bool = False
+    is_label: bool = False
+    """The text is a button's label or a file's name, which the model wrote."""
 
 
 class MessageSendingResult(Record, frozen=True):

@@ -126,7 +126,8 @@ class HookOverrides(Settings):
     timeouts: dict[str, Budget] = {}
     """Budgets by hook name, or under `before_deliver` for stages. They win over `timeout_ms`."""
     fail_closed: bool | None = None
-    """Whether a failure of the plugin's send, transcript and evaluator hooks stops the operation."""
+    """`true`: a failure of its send, transcript, subagent or evaluator hooks stops the operation, whatever the
+    plugin says. `false`: as `plugins.fail_closed = false`, for this plugin alone."""
 
 
 class PluginEntry(Settings):
@@ -140,6 +141,9 @@ class PluginEntry(Settings):
 class PluginSettings(Settings):
     paths: tuple[Path, ...] = ()
     """Plugin files and folders. Installed plugins load without being listed."""
+    fail_closed: bool = True
+    """A send or transcript hook that fails withholds the text. With `false` it is logged and skipped, unless it
+    says `fail_closed=True`."""
     entries: dict[str, PluginEntry] = {}
     """Settings by plugin id. A plugin named here must load, or the host does not start."""
 

@@ -44,6 +44,7 @@ class HostPluginApi(PluginActions):
         self.path = config.path
         self._at = f"plugins.entries.{plugin.id}"
         self._entry = config.settings.plugins.entries.get(plugin.id) or PluginEntry()
+        self._withholds = config.settings.plugins.fail_closed and self._entry.hooks.fail_closed is not False
         self._has_read_config = False
         self._timeouts = {self._hook_name(name): ms for name, ms in self._entry.hooks.timeouts.items()}
 
@@ -83,6 +84,7 @@ class HostPluginApi(PluginActions):
                 timeouts={hook: ms for hook, ms in self._timeouts.items() if hook != STAGES},
                 timeout_ms=overrides.timeout_ms,
                 fail_closed=bool(overrides.fail_closed),
+                withholds=self._withholds,
                 plugin_version=self._plugin.version,
             )
             self._plugin.handlers.append(registration)

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from replylane.dispatcher.stored_lane import UNDELIVERED
 from replylane.hooks import Conversation, catalog, events
 from replylane.hooks.registration import build_registration
 from replylane.hooks.runner import HookFailed, HookRunner
@@ -20,7 +21,7 @@ async def ask_with(bot, hook, handler):
 @pytest.mark.parametrize("hook", ["message_sending", "reply_payload_sending"])
 @pytest.mark.parametrize("result", [{"cancel": True, "why": "a leak"}, {"cancel": "yes"}])
 async def test_a_malformed_cancel_withholds_the_reply(bot, hook, result):
-    assert await ask_with(bot, hook, lambda event: result) == []
+    assert await ask_with(bot, hook, lambda event: result) == [UNDELIVERED]
     assert [(entry.state, entry.text) for entry in await bot.operator.outbox(5)] == [("held", "You said: hi")]
 
 
@@ -53,7 +54,9 @@ async def test_none_is_left_out_and_a_string_is_a_payload(bot, hook, result):
     ids=["send", "write"],
 )
 async def test_text_that_cannot_be_stored_is_the_handlers_failure(bot, hook, result):
-    assert await ask_with(bot, hook, lambda event: result) == ["You said: hi"]
+    assert await ask_with(bot, hook, lambda event: result) == [
+        UNDELIVERED if hook == "message_sending" else "You said: hi"
+    ]
 
 
 @pytest.mark.parametrize("own_loop", [False, True])

@@ -84,7 +84,7 @@ async def test_a_caller_cancelled_at_any_early_step_leaves_nothing(owner, steps)
     with pytest.raises(asyncio.CancelledError):
         await caller
     await until(lambda: len(asyncio.all_tasks()) == 1 and not owner.calls)
-    assert guarded.load.unfinished == 0
+    assert not guarded.load.unfinished
 
 
 async def test_owners_are_separate_and_only_budgets_expire(owner):
@@ -118,23 +118,44 @@ async def test_an_awaitable_from_a_plain_function_is_awaited():
     assert await Budgeted(lambda: asyncio.sleep(0, "value"), "lambda", None).call() == "value"
 
 
-async def test_unfinished_calls_are_capped_for_a_function_however_often_it_is_wrapped(owner, gate):
-    started = []
+async def test_at_the_cap_the_oldest_call_is_cancelled_however_often_the_function_is_wrapped(owner):
+    cancelled = []
 
-    def hangs():
-        started.append(1)
-        return gate.wait()
+    async def check(number):
+        try:
+            return number < 0 or await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            cancelled.append(number)
+            raise
 
-    for _ in range(budget.MAX_UNFINISHED):
+    for number in range(budget.MAX_UNFINISHED + 1):
         with pytest.raises(Expired, match="timed out"):
-            await Budgeted(hangs, "hangs", 1, True, owner=owner).call()
-    guarded = Budgeted(hangs, "hangs", None, owner=owner)
-    with pytest.raises(Expired, match="earlier calls"):
-        await guarded.call()
+            await Budgeted(check, "check", 1, owner=owner).call(number)
+    assert await Budgeted(check, "check", None, owner=owner).call(-1) is True
+    assert cancelled == [0, 1]
+
+
+async def test_hung_threads_never_lock_a_function_out_and_slow_its_calls_when_many(owner, gate, monkeypatch):
+    for name, value in {"MAX_UNFINISHED": 2, "MAX_THREADS": 3, "MAX_STUCK": 5}.items():
+        monkeypatch.setattr(budget, name, value)
+    started = []
+    guarded = Budgeted(lambda hangs: not hangs or started.append(1) or gate.wait(), "f", 60_000, owner=owner)
+
+    async def hang():
+        count, call = len(started), asyncio.create_task(guarded.call(True))
+        await until(lambda: len(started) > count and owner.expire())
+        with pytest.raises(Expired, match="timed out"):
+            await call
+
+    for _ in range(6):
+        await hang()
+    assert await guarded.call(False) is True
+    assert await guarded.call(False) is True  # the probe
+    with pytest.raises(Expired, match="are stuck"):
+        await guarded.call(False)
     gate.set()
-    await until(lambda: not guarded.load.unfinished)
-    assert len(started) == budget.MAX_UNFINISHED
-    assert await guarded.call() is True
+    await until(lambda: not guarded.load.stuck)
+    assert await guarded.call(False) is True
 
 
 async def test_many_healthy_calls_wait_for_a_thread_and_all_succeed(owner, gate):

@@ -104,3 +104,23 @@ def test_a_bad_eligibility_list_restricts_nothing_and_warns(triggers, caplog):
     registration = build_registration("p", "before_agent_reply", handler, {"eligible_triggers": triggers})
     assert registration.applies(None, events.TurnContext(trigger="user"))
     assert "restricts nothing" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("hook", "options", "withholds", "expected"),
+    [
+        ("message_sending", {}, True, True),
+        ("reply_payload_sending", {"previews": "filter"}, True, True),
+        ("tool_result_persist", {}, True, True),
+        ("before_message_write", {}, True, True),
+        ("message_sending", {"previews": "ignore"}, True, False),
+        ("before_message_write", {"fail_closed": False}, True, False),
+        ("message_sending", {}, False, False),
+        ("message_sending", {"fail_closed": True}, False, True),
+        ("before_tool_call", {}, False, True),
+        ("subagent_spawning", {}, True, False),
+    ],
+)
+def test_send_and_transcript_hooks_fail_closed_unless_someone_opts_out(hook, options, withholds, expected):
+    built = build_registration("p", hook, lambda event: None, options, withholds=withholds)
+    assert built.fail_closed is expected

@@ -26,7 +26,7 @@ def runner_for(hook, *handlers, **options):
     """Each handler is its own plugin: a, b, c. One that is no function is returned by one."""
     functions = [each if callable(each) else lambda event, *, result=each: result for each in handlers]
     return HookRunner(
-        build_registration(name, hook.name, function, options)
+        build_registration(name, hook.name, function, options, withholds=False)
         for name, function in zip("abcdefgh", functions, strict=False)
     )
 
