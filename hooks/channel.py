@@ -2,11 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 from .dispatch import Dispatcher, StageSpec
 from .messages import Attachment, Button, Conversation, InboundMessage, Record, ReplyPayload
 from .settings import Settings
+
+T = TypeVar("T")
 
 Style = Literal["bold", "italic", "strike", "spoiler", "code", "pre", "link", "quote"]
 
@@ -112,8 +114,25 @@ class Inbox(Protocol):
         """Move a chat's settings, history and jobs to its new id."""
 
     async def cursors(self) -> Mapping[Conversation, int]:
-        """The highest `InboundMessage.cursor` accepted so far in each conversation, latest first."""
+        """The highest `InboundMessage.cursor` accepted so far in each admitted conversation, latest first."""
         ...
+
+    async def forget(self, conversation: Conversation) -> None:
+        """Drop the cursor of a conversation that the bot can no longer read."""
+
+    async def people_without_cursor(self) -> Mapping[str, float]:
+        """The ids of admitted people whose direct chat has no cursor, each with when they were let in, or 0."""
+        ...
+
+    def admits_group(self, conversation: Conversation) -> bool:
+        """Whether the bot answers in this group, or in this thread of one."""
+        ...
+
+    async def checkpoint(self, name: str, type: type[T]) -> T | None:
+        """What `set_checkpoint` kept, on any host. A restored backup brings back none of its own."""
+
+    async def set_checkpoint(self, name: str, value: object, seconds: float | None = None) -> None:
+        """Keep a JSON value that says how far receiving has got. With `seconds`, it lapses."""
 
     def report(self, *, healthy: bool, detail: str = "") -> None:
         """Tell `replylane status` how receiving goes. Cheap enough to call after each poll."""

@@ -1,10 +1,10 @@
 """Decides on one message. Only platform ids count, never names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..hooks.messages import InboundMessage
-from ..hooks.pairing import Standing
+from ..hooks.pairing import Member, Standing
 from .settings import EVERYONE, AccessSettings, GroupSettings
 
 _DEFAULT_GROUP = GroupSettings()
@@ -56,6 +56,25 @@ def needs_mention(access: AccessSettings, message: InboundMessage, chat_ids: Seq
     if not message.is_group or message.was_mentioned:
         return False
     return (_group_rules(access, chat_ids) or _DEFAULT_GROUP).require_mention
+
+
+def admits_group(access: AccessSettings, chat_ids: Sequence[str]) -> bool:
+    return access.group_policy != "disabled" and _group_rules(access, chat_ids) is not None
+
+
+def named_people(access: AccessSettings, members: Iterable[Member]) -> dict[str, float]:
+    """Those who are let into direct chats by id, and since when: the config's from 0, then the latest first."""
+    if access.dm_policy == "disabled":
+        return {}
+    people = {id: 0.0 for id in (*access.owners, *access.allow_from) if id != EVERYONE}
+    for member in sorted(members, key=lambda member: -member.at):
+        id = member.person.sender_id
+        if member.standing == "blocked":
+            if id not in access.owners:
+                people.pop(id, None)
+        elif member.standing == "owner" or access.dm_policy != "allowlist":
+            people.setdefault(id, member.at)
+    return people
 
 
 def _group_rules(access: AccessSettings, chat_ids: Sequence[str]) -> GroupSettings | None:

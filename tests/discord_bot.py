@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import msgspec
+
 from replylane.channels.discord import DiscordChannel, DiscordSettings
 from replylane.host.testing.server import until
 
@@ -13,6 +15,9 @@ class MemoryInbox:
         self.batches = []
         self.full = False
         self.healthy, self.detail = False, ""
+        self.people = {}
+        self.checkpoints = {}
+        self.forgotten = set()
         self._seen = set()
 
     @property
@@ -32,9 +37,24 @@ class MemoryInbox:
     async def cursors(self):
         cursors = {}
         for message in reversed(self.messages):
-            if message.cursor:
+            if message.cursor and message.conversation not in self.forgotten:
                 cursors[message.conversation] = max(message.cursor, cursors.get(message.conversation, 0))
         return cursors
+
+    async def forget(self, conversation):
+        self.forgotten.add(conversation)
+
+    async def people_without_cursor(self):
+        return self.people
+
+    def admits_group(self, conversation):
+        return True
+
+    async def checkpoint(self, name, type):
+        return msgspec.json.decode(self.checkpoints.get(name, b"null"), type=type | None)
+
+    async def set_checkpoint(self, name, value, seconds=None):
+        self.checkpoints[name] = msgspec.json.encode(value)
 
     def report(self, *, healthy, detail=""):
         self.healthy, self.detail = healthy, detail
@@ -59,6 +79,7 @@ async def opened(discord, **settings):
 
 @asynccontextmanager
 async def receiving(discord, channel, inbox):
+    """Its session is over by the next time, as after a long break."""
     inbox.healthy = False
     tasks = [asyncio.create_task(channel.receive(inbox, shard)) for shard in range(channel.shards)]
     try:
@@ -71,6 +92,7 @@ async def receiving(discord, channel, inbox):
             if isinstance(outcome, Exception):
                 raise outcome
     await until(lambda: not discord.gateway.shards_connected)
+    discord.disconnect(resumable=False)
 
 
 @asynccontextmanager

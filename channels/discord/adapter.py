@@ -99,7 +99,7 @@ class DiscordChannel(BaseChannel):
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
-            await events.flush()
+            await events.hand_over()
 
     async def send(self, to: Conversation, chunk: Chunk, key: str) -> str:
         body = outgoing.message_body(chunk) | {"nonce": key, "enforce_nonce": True}

@@ -6,20 +6,24 @@ passes a message that is not stored, and a crash at any point only means reading
 
 import asyncio
 import logging
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from ...hooks.channel import Inbox, NotSent, Refused
 from ...hooks.messages import InboundMessage
 from . import wire
+from .bookmark import Bookmark, Handover, Session
+from .gaps import Gap, Gaps
+from .history import CATCH_UP_COUNT, History
 from .internals import Route
 from .outgoing import NO_PINGS
 from .parsing import ChannelLocation, EventParser
-from .rest import PAGE, RestClient
+from .rest import RestClient
 from .retries import keep_trying
 
 log = logging.getLogger(__name__)
@@ -27,12 +31,14 @@ T = TypeVar("T")
 
 MAX_QUEUED = 1000
 BATCH = 200
-CATCH_UP_AGE = 24 * 3600
-CATCH_UP_COUNT = 1000
-"""For one channel: the most messages read from history, and the most live events held meanwhile."""
 CATCH_UPS_A_SECOND = 25
 """Half of the requests that Discord allows a bot."""
 MAX_CATCH_UPS = 100
+MAX_DIRECT_CHATS = 200
+DIRECT_CHATS_A_SECOND = 5
+"""Discord blocks a bot that opens many direct chats quickly."""
+GUILD_WAIT_SECONDS = 30
+BOOKMARK_SECONDS = 5
 EVENTS = (
     *("MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", "GUILD_CREATE", "GUILD_ROLE_CREATE"),
     *("CHANNEL_CREATE", "THREAD_CREATE", "THREAD_UPDATE", "THREAD_LIST_SYNC"),
@@ -59,11 +65,19 @@ class EventQueue:
         self._queue: list[InboundMessage] = []
         self._filled = asyncio.Event()
         self._drained = asyncio.Event()
-        self._gaps: dict[str, int] = {}
-        """The cursor of each channel whose catch-up has yet to start."""
+        self._history = History(rest, parser)
+        self._bookmark = Bookmark(inbox, f"{parser.bot_id} {shard}/{shards}")
+        self._gaps = Gaps({}, {}, (), 0, ())
+        self._is_catching_up = False
+        self._session: Session | None = None
+        """At a sequence up to which every event is queued or stored."""
+        self._sequence = 0
+        self._latest_message = 0
+        self._bookmarking: asyncio.Task[None] | None = None
         self._held: dict[str, list[wire.Event]] = {}
         self._unstored: dict[str, asyncio.Event] = {}
         self._problems: dict[str, str] = {}
+        self.has_connected = False
         self._catch_up_task: asyncio.Task[None] | None = None
 
     def report(self, part: str, problem: str | None) -> None:
@@ -71,7 +85,8 @@ class EventQueue:
             self._problems[part] = problem
         else:
             self._problems.pop(part, None)
-        self._inbox.report(healthy=not self._problems, detail="; ".join(self._problems.values()))
+        if self._problems or self.has_connected:
+            self._inbox.report(healthy=not self._problems, detail="; ".join(self._problems.values()))
 
     def dispatch(self, name: str, data: Any) -> None:
         """Take one gateway event."""
@@ -90,7 +105,9 @@ class EventQueue:
                     self._tasks.create_task(self._acknowledge(interaction, stored))
                     self._offer(interaction)
                 case "GUILD_CREATE" | "THREAD_LIST_SYNC":
-                    parser.learn_guild(msgspec.convert({"id": data.get("guild_id"), **data}, wire.Guild))
+                    guild = msgspec.convert({"id": data.get("guild_id"), **data}, wire.Guild)
+                    parser.learn_guild(guild)
+                    self._gaps.add_guild(guild, self._is_admitted)
                 case "CHANNEL_CREATE" | "THREAD_CREATE" | "THREAD_UPDATE":
                     parser.learn_channel(msgspec.convert(data, wire.Channel))
                 case "GUILD_ROLE_CREATE":
@@ -106,29 +123,99 @@ class EventQueue:
             self._drained.clear()
             await self._drained.wait()
 
-    async def begin_session(self) -> None:
+    async def take_over(self, intents: int) -> Session | None:
+        """Call first. Gives the session to resume, if the last run left one."""
+        handover = await self._retry_store(self._bookmark.load)
+        if handover is None or handover.session.intents != intents:
+            return None
+        self._parser.locations = handover.locations | self._parser.locations
+        self._parser.own_roles = handover.own_roles | self._parser.own_roles
+        if handover.guilds_to_catch_up is None:
+            self._session = handover.session
+        else:
+            await self.begin_session(handover.session, handover.guilds_to_catch_up)
+        return handover.session
+
+    async def begin_session(self, session: Session | None, guilds: list[str]) -> None:
         """Call before a new session's first event, which would move a cursor past the gap."""
-        await self.wait_for_room(1)
-        cursors = await self._retry_store(self._inbox.cursors)
-        self._gaps = {to.thread_id or to.chat_id: cursor for to, cursor in cursors.items()}
+        self._is_catching_up = True
+        self._session = None
         if self._catch_up_task:
             self._catch_up_task.cancel()
-        self._catch_up_task = self._tasks.create_task(self._catch_up_quiet_channels())
+        await self.wait_for_room(1)
+        cursors = await self._retry_store(self._inbox.cursors)
+        people: Mapping[str, float] = {}
+        if self._shard == 0:  # which gets all direct messages
+            people = await self._retry_store(self._inbox.people_without_cursor)
+        self._gaps = Gaps(cursors, people, guilds, self._bookmark.heard_until, self._bookmark.refused)
+        self._session = session
+        self._sequence = 0
+        self._catch_up_task = self._tasks.create_task(self._catch_up_quiet_channels(self._gaps))
+        await self._retry_store(self._bookmark.begin)
 
-    async def flush(self) -> None:
-        """A last try when receiving ends, for what history cannot give back: first messages and presses."""
-        if self._queue:
-            try:
-                await asyncio.wait_for(self._inbox.accept(*self._queue), 2)
-            except Exception as error:
-                log.warning("%d Discord events were not stored: %r", len(self._queue), error)
+    async def on_connected(self) -> None:
+        """From here on, a crash is made up for from history."""
+        await self._retry_store(lambda: self._bookmark.hand_over(None))
+        self.has_connected = True
+        self.report("gateway", None)
+
+    def on_sequence(self, sequence: int | None) -> None:
+        """The events up to this one have been dispatched."""
+        self._sequence = sequence or 0
+        self._note_progress()
+
+    async def hand_over(self) -> None:
+        """When receiving ends: store what is queued, and leave the session for the next run to resume."""
+        try:
+            async with asyncio.timeout(2):
+                if self._queue:
+                    await self._inbox.accept(*self._queue)
+                    self._queue.clear()
+                if self._session:
+                    guilds = self._gaps.guilds if self._is_catching_up else None
+                    handover = Handover(self._session, self._parser.locations, self._parser.own_roles, guilds)
+                    await self._bookmark.hand_over(handover)
+                if self._latest_message and not (self._is_catching_up or self._held):
+                    await self._bookmark.advance(self._latest_message)
+        except Exception as error:
+            log.warning(
+                "Discord's session was not handed over, and %d events were not stored: %r",
+                len(self._queue),
+                error,
+            )
+
+    def _note_progress(self) -> None:
+        if self._is_catching_up or self._held:
+            return
+        if self._session and self._sequence:
+            self._session = replace(self._session, sequence=self._sequence)
+        if self._latest_message and not self._bookmarking:
+            self._bookmarking = self._tasks.create_task(self._advance_bookmark())
+
+    async def _advance_bookmark(self) -> None:
+        """Seldom, since a bookmark that is behind only means reading more history."""
+        await asyncio.sleep(BOOKMARK_SECONDS)
+        if not (self._is_catching_up or self._held):
+            latest = min([self._latest_message, *(m.cursor - 1 for m in self._queue if m.cursor)])
+            await self._retry_store(lambda: self._bookmark.advance(latest))
+            if latest == self._latest_message:
+                self._latest_message = 0
+        self._bookmarking = None
+
+    def _is_admitted(self, channel: str) -> bool:
+        location = self._parser.locations.get(channel) or ChannelLocation(None)
+        return self._inbox.admits_group(self._parser.conversation(channel, location))
 
     def _offer(self, event: wire.Event) -> None:
-        if isinstance(event, wire.Message) and not self._parser.wants(event):
-            return
         channel = event.channel_id
+        if isinstance(event, wire.Message):
+            if not self._parser.wants(event):
+                return
+            self._latest_message = max(self._latest_message, int(event.id))
+            if not event.guild_id:
+                self._gaps.add_direct_chat(event.author.id, channel)
         location = self._parser.locations.get(channel) if event.guild_id else ChannelLocation(None)
-        if location and channel not in self._gaps and channel not in self._held:
+        if location and channel not in self._gaps.channels and channel not in self._held:
             self._enqueue(event, location)
             return
         held = self._hold(channel)
@@ -185,16 +272,47 @@ class EventQueue:
         except (NotSent, Refused, ConnectionError) as error:
             log.warning("Could not acknowledge Discord interaction %s: %s", interaction.id, error)
 
-    async def _catch_up_quiet_channels(self) -> None:
-        """Catch up on quiet channels, latest first. One with a live event starts without waiting its turn."""
+    async def _catch_up_quiet_channels(self, gaps: Gaps) -> None:
+        """A channel with a live event starts without waiting its turn."""
+        await self._start_catch_ups(gaps)
+        with suppress(TimeoutError):  # a guild can be out of service
+            while gaps.undescribed:
+                gaps.changed.clear()
+                await asyncio.wait_for(gaps.changed.wait(), GUILD_WAIT_SECONDS)
+        gaps.undescribed.clear()
+        await self._start_catch_ups(gaps)
+        await self._find_direct_chats(gaps)
+        while self._held:
+            gaps.changed.clear()
+            await gaps.changed.wait()
+        self._is_catching_up = False
+        self._note_progress()
+
+    async def _start_catch_ups(self, gaps: Gaps) -> None:
         started = 0
-        for channel in list(self._gaps):
+        for channel in list(gaps.channels):
             while started >= CATCH_UPS_A_SECOND or len(self._held) >= MAX_CATCH_UPS:
                 await asyncio.sleep(1)
                 started = 0
-            if channel in self._gaps:
+            if channel in gaps.channels:
                 self._hold(channel)
                 started += 1
+
+    async def _find_direct_chats(self, gaps: Gaps) -> None:
+        if len(gaps.people) > MAX_DIRECT_CHATS:
+            log.warning("Looking for first messages from only %d people on Discord", MAX_DIRECT_CHATS)
+        for count, user_id in enumerate(list(gaps.people)[:MAX_DIRECT_CHATS], 1):
+            if count % DIRECT_CHATS_A_SECOND == 0:
+                await asyncio.sleep(1)
+            try:
+                chat = await self._history.direct_chat(user_id)
+            except (Refused, ValueError) as error:
+                log.warning("Cannot catch up on the direct chat with Discord user %s: %s", user_id, error)
+                await self._retry_store(partial(self._bookmark.refuse, user_id))
+                continue
+            if chat.last_message_id:
+                gaps.add_direct_chat(user_id, chat.id)
+                await self._start_catch_ups(gaps)
 
     def _hold(self, channel: str) -> list[wire.Event]:
         if channel not in self._held:
@@ -205,67 +323,35 @@ class EventQueue:
     async def _release(self, channel: str) -> None:
         held = self._held[channel]
         while True:
+            if channel in self._gaps.channels:
+                await self._catch_up(channel, self._gaps.channels.pop(channel))
             try:
-                if channel in self._gaps:
-                    await self._catch_up(channel, self._gaps.pop(channel))
                 if held and held[0].guild_id:
-                    await self._locate(channel)
+                    await self._history.locate(channel)
             except (Refused, ValueError) as error:
-                log.warning("Cannot catch up on Discord channel %s: %s", channel, error)
+                log.warning("Cannot look up Discord channel %s: %s", channel, error)
             await self.wait_for_room()
-            if channel not in self._gaps:  # else a new session began meanwhile, after another gap
+            if channel not in self._gaps.channels:  # else a new session began meanwhile, after another gap
                 break
         for event in self._held.pop(channel):
             self._enqueue(event, self._parser.locations.get(channel) or ChannelLocation(event.guild_id))
+        self._gaps.changed.set()
+        self._note_progress()
 
-    async def _catch_up(self, channel: str, after: int) -> None:
-        if self._shards > 1:
-            guild_id = (await self._locate(channel)).guild_id
-            if (int(guild_id or 0) >> 22) % self._shards != self._shard:
-                return
-        oldest = wire.snowflake_at(time.time() - CATCH_UP_AGE)
-        members: dict[str, wire.Member | None] = {}
-        for _ in range(CATCH_UP_COUNT // PAGE):
-            page, more = await _retry_read(lambda after=after: self._rest.history(channel, after))
-            missed = [message for message in page if self._parser.wants(message)]
-            recent = [message for message in missed if int(message.id) >= oldest]
-            if len(recent) < len(missed) or (more and more < oldest):
-                log.warning(
-                    "Skipped messages over %d h old in Discord channel %s", CATCH_UP_AGE / 3600, channel
-                )
-            for message in recent:
-                location = await self._locate(channel)
-                if location.guild_id and not message.webhook_id:
-                    await self._add_roles(message, location.guild_id, members)
+    async def _catch_up(self, channel: str, gap: Gap) -> None:
+        try:
+            if self._shards > 1:
+                guild_id = (await self._history.locate(channel)).guild_id
+                if (int(guild_id or 0) >> 22) % self._shards != self._shard:
+                    return
+            async for message, location in self._history.missed(channel, gap.after):
                 await self.wait_for_room()
                 self._enqueue(message, location)
-            if more is None:
-                return
-            after = max(more, oldest)
-        log.warning(
-            "Skipped any missed messages past the first %d in Discord channel %s", CATCH_UP_COUNT, channel
-        )
-
-    async def _locate(self, channel: str) -> ChannelLocation:
-        return self._parser.locations.get(channel) or self._parser.learn_channel(
-            msgspec.convert(await _retry_read(lambda: self._rest.get_channel(channel)), wire.Channel)
-        )
-
-    async def _add_roles(
-        self, message: wire.Message, guild: str, members: dict[str, wire.Member | None]
-    ) -> None:
-        """History leaves out the author's roles, on which access may depend."""
-        author = message.author.id
-        if author not in members:
-            members[author] = None
-            with suppress(Refused):  # they have left
-                member = await _retry_read(lambda: self._rest.get_member(guild, author))
-                members[author] = msgspec.convert(member, wire.Member)
-        message.member = members[author]
-        if message.mention_roles and guild not in self._parser.own_roles:
-            roles = await _retry_read(lambda: self._rest.get_roles(guild))
-            self._parser.learn_roles(guild, msgspec.convert(roles, list[wire.Role]))
-
-
-async def _retry_read(call: Callable[[], Awaitable[T]]) -> T:
-    return await keep_trying(call, NotSent, lambda error: log.info("Catch-up is waiting: %s", error))
+        except ValueError as error:
+            log.warning("Cannot catch up on Discord channel %s: %s", channel, error)
+        except Refused as error:
+            # Discord bans an address after 10,000 refused requests in 10 minutes.
+            log.warning("Cannot catch up on Discord channel %s, which is now forgotten: %s", channel, error)
+            await self._retry_store(partial(self._bookmark.refuse, channel))
+            if gap.conversation:
+                await self._retry_store(partial(self._inbox.forget, gap.conversation))

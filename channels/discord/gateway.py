@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from functools import partial
 
 import aiohttp
+import msgspec
 import tenacity
 from discord import ConnectionClosed, Intents
 from yarl import URL
 
 from ...hooks.channel import ChannelFailed, NotSent
-from . import errors
+from . import errors, wire
 from .event_queue import EVENTS, EventQueue
 from .internals import COMPRESSION, GatewaySocket, ReconnectWebSocket
 from .rest import RestClient
@@ -44,28 +45,40 @@ class GatewayClient:
         self._next_identify: dict[int, float] = {}
 
     async def run(self, shard: int, events: EventQueue) -> None:
-        """Always begins with a new session: what an earlier run had read may never have been stored."""
-        socket: GatewaySocket | None = None
+        """Resumes the session that the last run handed over, if there is one."""
+        session = await events.take_over(self._intents.value)
         async for attempt in tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(_DISCONNECTS),
             wait=at_least_retry_after(_BACKOFF),
             before_sleep=partial(_report_reconnecting, shard, events),
         ):
             state = attempt.retry_state
-            can_resume = socket and _has_session(socket) and state.attempt_number <= _RESUME_ATTEMPTS
-            earlier = socket if can_resume else None
+            earlier = session if state.attempt_number <= _RESUME_ATTEMPTS else None
             with attempt, _fatal_errors():
-                url = earlier.gateway if earlier else await self._wait_to_identify(shard, events)
+                url = URL(earlier.url) if earlier else await self._wait_to_identify(shard, events)
                 socket = await self._connect(url, shard, events)
                 try:
                     await socket.start(earlier, self._intents, self._settings.shards)
-                    await _read_events(socket, events)
+                    await self._read_events(socket, events)
                 finally:
                     if socket.established:
                         state.attempt_number = 1  # the pauses start short again
-                    task = asyncio.current_task()
-                    # Any code but 1000 keeps the session open for resuming.
-                    await socket.close(1000 if task and task.cancelling() else 4000)
+                    is_lost = socket.socket.close_code in _SESSION_LOST
+                    session = None if is_lost else socket.session(self._intents)
+                    await socket.close(4000)  # 1000 would end the session, which the next host resumes
+
+    async def _read_events(self, socket: GatewaySocket, events: EventQueue) -> None:
+        """Ends only by raising, when the connection does."""
+        while True:
+            await events.wait_for_room()
+            greeting = await socket.read_event()
+            if greeting:
+                if greeting.name == "READY":
+                    guilds = [guild.id for guild in msgspec.convert(greeting.data, wire.Ready).guilds]
+                    await events.begin_session(socket.session(self._intents), guilds)
+                await events.on_connected()
+                socket.established = True
+            events.on_sequence(socket.sequence)
 
     async def _wait_to_identify(self, shard: int, events: EventQueue) -> URL:
         """Discord resets the token of a bot that uses up its day's sessions.
@@ -98,22 +111,6 @@ class GatewayClient:
         return GatewaySocket(socket, self._settings.token.get_secret_value(), shard, handlers)
 
 
-async def _read_events(socket: GatewaySocket, events: EventQueue) -> None:
-    """Ends only by raising, when the connection does."""
-    while True:
-        await events.wait_for_room()
-        greeting = await socket.read_event()
-        if greeting == "READY":
-            await events.begin_session()
-        if greeting:
-            events.report("gateway", None)
-            socket.established = True
-
-
-def _has_session(socket: GatewaySocket) -> bool:
-    return bool(socket.session_id) and socket.socket.close_code not in _SESSION_LOST
-
-
 @contextmanager
 def _fatal_errors() -> Generator[None]:
     """Turns what no reconnecting can mend into `ChannelFailed`."""
@@ -130,6 +127,10 @@ def _fatal_errors() -> Generator[None]:
 
 def _report_reconnecting(shard: int, events: EventQueue, state: tenacity.RetryCallState) -> None:
     error = state.outcome.exception() if state.outcome else None
+    is_first_try = state.attempt_number == 1 and not events.has_connected
+    if is_first_try and isinstance(error, ReconnectWebSocket) and not error.resume:
+        log.info("Discord no longer has the last session, so the bot catches up from history")
+        return
     cause = error if isinstance(error, NotSent) else type(error).__name__
     log.log(logging.WARNING if state.attempt_number > 1 else logging.INFO, "Discord is away: %s", cause)
     events.report("gateway", f"shard {shard} is reconnecting: {cause}")

@@ -5,12 +5,15 @@ import logging
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 from discord import Intents, utils
 from discord.gateway import DiscordClientWebSocketResponse, DiscordWebSocket, ReconnectWebSocket
 from discord.http import HTTPClient, MultipartParameters, Route
+from yarl import URL
+
+from .bookmark import Session
 
 __all__ = [
     "COMPRESSION",
@@ -28,6 +31,12 @@ logging.getLogger("discord.gateway").addFilter(lambda record: record.levelno > l
 COMPRESSION = utils._ActiveDecompressionContext.COMPRESSION_TYPE  # pyright: ignore[reportPrivateUsage]
 
 
+class Greeting(NamedTuple):
+    name: str
+    """READY or RESUMED."""
+    data: Any
+
+
 class GatewaySocket(DiscordWebSocket):
     """Set up without a `Client`, so that events pass as they came and discord.py caches nothing."""
 
@@ -42,17 +51,22 @@ class GatewaySocket(DiscordWebSocket):
         self.token = token
         self.shard_id = shard
         self.established = False
-        self._greeting: str | None = None
+        self._greeting: Greeting | None = None
         self._max_heartbeat_timeout = 60
         greetings = {name: partial(self._greet, name) for name in ("READY", "RESUMED")}
         self._discord_parsers = {**handlers, **greetings}
 
-    async def start(self, earlier: "GatewaySocket | None", intents: Intents, shards: int) -> None:
-        """Resume the earlier connection's session, or begin one."""
+    def session(self, intents: Intents) -> Session | None:
+        if self.session_id and self.sequence:
+            return Session(self.session_id, str(self.gateway), self.sequence, intents.value)
+        return None
+
+    async def start(self, earlier: Session | None, intents: Intents, shards: int) -> None:
+        """Resume the earlier session, or begin one."""
         if earlier:
-            self.session_id = earlier.session_id
+            self.session_id = earlier.id
             self.sequence = earlier.sequence
-            self.gateway = earlier.gateway
+            self.gateway = URL(earlier.url)
         await self.poll_event()  # HELLO, which starts the heartbeat
         if earlier:
             await self.resume()
@@ -65,11 +79,11 @@ class GatewaySocket(DiscordWebSocket):
         }
         await self.send_as_json({"op": self.IDENTIFY, "d": identity})
 
-    async def read_event(self) -> str | None:
+    async def read_event(self) -> Greeting | None:
         """Pass one event to its handler. Returns READY or RESUMED if it was one of those."""
         self._greeting = None
         await self.poll_event()
         return self._greeting
 
     def _greet(self, name: str, data: object) -> None:
-        self._greeting = name
+        self._greeting = Greeting(name, data)

@@ -51,11 +51,13 @@ class EventParser:
     def wants(self, message: wire.Message) -> bool:
         return message.author.id != self.bot_id and message.type in _WRITTEN_BY_PEOPLE
 
-    def parse(self, event: wire.Event, location: ChannelLocation) -> InboundMessage:
+    def conversation(self, channel_id: str, location: ChannelLocation) -> Conversation:
         if location.parent_id:
-            conversation = self._conversation(location.parent_id, event.channel_id)
-        else:
-            conversation = self._conversation(event.channel_id, None)
+            return self._conversation(location.parent_id, channel_id)
+        return self._conversation(channel_id, None)
+
+    def parse(self, event: wire.Event, location: ChannelLocation) -> InboundMessage:
+        conversation = self.conversation(event.channel_id, location)
         if isinstance(event, wire.Interaction):
             return _interaction(event, conversation)
         own = (self.bot_id, self.own_roles.get(location.guild_id or ""))

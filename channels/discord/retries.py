@@ -23,7 +23,9 @@ def at_least_retry_after(backoff: _Wait) -> _Wait:
 
 
 async def keep_trying(
-    call: Callable[[], Awaitable[T]], temporary: type[Exception], on_failure: Callable[[BaseException], None]
+    call: Callable[[], Awaitable[T]],
+    temporary: type[Exception] | tuple[type[Exception], ...],
+    on_failure: Callable[[BaseException], None],
 ) -> T:
     """Giving up would lose messages, so only cancelling or another kind of error ends this."""
 

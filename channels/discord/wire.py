@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 _THREAD_TYPES = (10, 11, 12)
+_FORUM_TYPES = (15, 16)
 
 
 def snowflake_at(timestamp: float) -> int:
@@ -44,6 +45,12 @@ class Channel(Struct):
     type: int = 0
     guild_id: str | None = None
     parent_id: str | None = None
+    last_message_id: str | None = None
+
+    @property
+    def holds_messages(self) -> bool:
+        """A forum holds only threads, and its `last_message_id` names the latest."""
+        return self.type not in _FORUM_TYPES
 
     @property
     def thread_parent(self) -> str | None:
@@ -61,6 +68,10 @@ class Guild(Struct):
     channels: tuple[Channel, ...] = ()
     threads: tuple[Channel, ...] = ()
     roles: tuple[Role, ...] = ()
+
+
+class Ready(Struct):
+    guilds: tuple[Guild, ...] = ()
 
 
 class File(Struct):

@@ -4,11 +4,13 @@ import contextlib
 import sqlite3
 import time
 from pathlib import Path
+from typing import Any
 
 from ..config import Config
 from ..config.loading import dotenv_beside
 from ..plugins.discovery import installed_folder
 from ..store import Store, StoreError, database_for
+from ..store.cursors import CHECKPOINT_SCOPE
 from ..store.database import migrations_after
 from ..store.sqlite import Sqlite
 
@@ -26,6 +28,7 @@ async def back_up(config: Config, target: Path) -> None:
     try:
         async with Store(db):
             await db.backup(target)
+        _replace_cursors(target, None)
     except BaseException as error:
         target.unlink()
         if isinstance(error, sqlite3.Error):
@@ -57,6 +60,7 @@ def restore(config: Config, backup: Path) -> Path | None:
             incoming.touch(mode=0o600)
             with contextlib.closing(_read_only(backup)) as source:
                 source.execute("VACUUM INTO ?", (str(incoming),))
+            _replace_cursors(incoming, db.path if kept else None)
             for suffix in ("", "-wal", "-shm"):  # a log left in place would be replayed into the copy
                 if (old := Path(f"{db.path}{suffix}")).exists():
                     old.rename(f"{kept}{suffix}") if kept else old.unlink()
@@ -64,6 +68,28 @@ def restore(config: Config, backup: Path) -> Path | None:
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"cannot restore {backup} to {db.path}: {error}") from None
     return kept
+
+
+def _replace_cursors(copy: Path, present: Path | None) -> None:
+    """From a copy's own cursors, a channel would fetch again all that was answered since the copy was made.
+
+    The present store's are right if it has seen all that the copy has. With none, nothing is fetched.
+    """
+    columns = "account, conversation, position, at"
+    latest = "SELECT coalesce(max(id), 0) FROM inbox"
+    cursors: list[Any] = []
+    checkpoints: list[Any] = []
+    with contextlib.closing(sqlite3.connect(copy)) as target, target:
+        if present:
+            with contextlib.suppress(sqlite3.Error), contextlib.closing(_read_only(present)) as source:
+                if source.execute(latest).fetchone() >= target.execute(latest).fetchone():
+                    cursors = source.execute(f"SELECT {columns} FROM cursors").fetchall()
+                    sql = "SELECT scope, key, expires, value FROM state WHERE scope = ?"
+                    checkpoints = source.execute(sql, (CHECKPOINT_SCOPE,)).fetchall()
+        target.execute("DELETE FROM cursors")
+        target.execute("DELETE FROM state WHERE scope = ?", (CHECKPOINT_SCOPE,))
+        target.executemany(f"INSERT INTO cursors ({columns}) VALUES (?, ?, ?, ?)", cursors)
+        target.executemany("INSERT INTO state (scope, key, expires, value) VALUES (?, ?, ?, ?)", checkpoints)
 
 
 def damage_in(file: Path) -> str | None:

@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import cast
 
 from ..store import Store
+from ..store.cursors import CHECKPOINT_SCOPE
 from ..store.database import Written
 from ..store.inbox import BUSY_QUEUES
 from ..store.postgres import LEASE_SECONDS, NOW, Expelled, Postgres
@@ -32,6 +33,13 @@ SELECT pg_notify(md5(host), 'take ' || $1) FROM holder"""
 _EXPEL = f"""DELETE FROM hosts
 WHERE id IN (SELECT id FROM hosts WHERE expires < {NOW} AND $1 = 1 FOR UPDATE SKIP LOCKED) RETURNING id"""
 
+# The row holds the id of the transaction that wrote it. A dump is loaded by another one, which `xmin` then names.
+_WAS_RESTORED = (
+    "EXISTS (SELECT 1 FROM state WHERE scope = 'store' AND key = 'origin' AND value <> xmin::text)"
+)
+_MARK_ORIGIN = """INSERT INTO state (scope, key, value) VALUES ('store', 'origin', (txid_current() % 4294967296)::text)
+ON CONFLICT (scope, key) DO UPDATE SET value = excluded.value"""
+
 
 class SharedCluster(SingleHost):
     is_shared = True
@@ -49,6 +57,7 @@ class SharedCluster(SingleHost):
         return lambda: db.member == member and time.monotonic() - db.confirmed_at < LEASE_SECONDS - 1
 
     async def join(self) -> None:
+        await self._notice_restore()
         await self._enroll()
         self._beating = asyncio.create_task(self._keep_membership(), name="membership")
 
@@ -90,6 +99,17 @@ class SharedCluster(SingleHost):
         sql = f"""SELECT queue FROM ({BUSY_QUEUES}) AS busy WHERE NOT EXISTS (SELECT 1 FROM leases WHERE name = queue)
         UNION SELECT name FROM leases WHERE host = $1 AND name NOT LIKE '{LOCK}%'"""
         return [queue for (queue,) in await self._db.fetch(sql, self._db.member)]
+
+    async def _notice_restore(self) -> None:
+        """From a dump's cursors, a channel would fetch again all that was answered since the dump was made."""
+        was_restored, *_ = await self._db.run(
+            (f"SELECT 1 WHERE {_WAS_RESTORED}", ()),
+            (f"DELETE FROM cursors WHERE {_WAS_RESTORED}", ()),
+            (f"DELETE FROM state WHERE scope = $1 AND {_WAS_RESTORED}", (CHECKPOINT_SCOPE,)),
+            (_MARK_ORIGIN, ()),
+        )
+        if was_restored:
+            log.warning("the database was restored from a dump: no channel's history from before now is read")
 
     async def _enroll(self) -> None:
         self._db.enroll(f"{self._host.id}/{next(self._terms)}")

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Sequence
 
-from ...hooks.messages import InboundMessage
+from ...hooks.messages import Conversation, InboundMessage
 from ...pairing import judge, needs_mention, person_of
 from ..store import Store, StoreError
 from ..store.database import Written
@@ -46,6 +46,7 @@ class Admission:
         reading = store.pairing.standings([person_of(message) for message in messages])
         admitted: list[tuple[MessageTrace, Written]] = []
         applications: list[Awaitable[None]] = []
+        let_in: set[Conversation] = set()
         async with self._in_order:
             standings = await reading
             for message in messages:
@@ -55,9 +56,12 @@ class Admission:
                     granted = await self._strangers.redeem(message, standings.get(person), trace)
                     if granted:
                         standings[person] = granted
+                        let_in.add(message.conversation)
                         continue
                 chat_ids = self._route.moves.chat_ids(message.conversation.chat_id)
                 verdict = judge(access, message, standings.get(person), chat_ids)
+                if verdict.allowed:
+                    let_in.add(message.conversation)
                 if verdict.may_pair and not (message.button or message.is_edit):
                     applications += self._strangers.apply(message, trace)
                 elif not verdict.allowed:
@@ -69,14 +73,26 @@ class Admission:
                     queue = self._route.moves.home(message.conversation).key
                     admitted += self._enqueue(InboxItem(trace.id, queue, message, verdict.is_owner), trace)
         await asyncio.gather(*applications)
-        cursors = {message.conversation: message.cursor for message in messages if message.cursor is not None}
-        advanced = [store.inbox.advance_cursor(*cursor) for cursor in cursors.items()]
+        advanced = self._advance_cursors(messages, let_in)
         for trace, written in admitted:
             [added] = await written
             if not added:
                 trace.note("inbox", "", "ignored: a repeat of an earlier message")
         for written in advanced:
             await written
+
+    def _advance_cursors(
+        self, messages: Sequence[InboundMessage], let_in: set[Conversation]
+    ) -> list[Written]:
+        """Only an admitted conversation gets a cursor, or strangers could make each catch-up as long as they like."""
+        cursors = self._store.cursors
+        latest = {each.conversation: (each.cursor, each) for each in messages if each.cursor is not None}
+        return [
+            cursors.advance(chat, position, None if message.is_group else message.sender.id)
+            if chat in let_in
+            else cursors.skip(chat, position)
+            for chat, (position, message) in latest.items()
+        ]
 
     def _enqueue(self, item: InboxItem, trace: MessageTrace) -> list[tuple[MessageTrace, Written]]:
         try:

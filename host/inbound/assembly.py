@@ -97,7 +97,7 @@ class Inbound:
             lambda: self._extensions().plugin_stages,
         )
         admission = Admission(route, self._store, self._tracer, self._conversations, self._strangers)
-        inbox = AccountInbox(route, admission.admit, self._store.inbox)
+        inbox = AccountInbox(route, admission.admit, self._store)
         return Account(
             route, inbox, Supervisor(route, inbox, self._cluster, self.commands.menu, self._on_channel_end)
         )

@@ -7,6 +7,7 @@ from typing import Self
 from ...dispatcher.secrets import Secrets
 from ..config import Config
 from .alerts import AlertTable
+from .cursors import CursorTable
 from .database import Database, StoreError
 from .inbox import InboxTable
 from .outbox import OutboxTable
@@ -49,6 +50,7 @@ class Store:
         self.ids = Ids()
         self.state = StateTable(db)
         self.inbox = InboxTable(db, self.ids)
+        self.cursors = CursorTable(db)
         self.outbox = OutboxTable(db, self.ids, self.state, secrets)
         self.pairing = PairingTables(db, self.ids)
         self.sessions = SessionTables(db)

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import time
 from collections.abc import Generator, Iterator
 from typing import Literal, NamedTuple
 
@@ -16,7 +15,7 @@ from ...hooks.messages import Conversation, InboundMessage, Record
 from ...hooks.models import ChatMessage
 from .database import Database, Statement, Written
 from .outbox import ROW_ENDING, row_from
-from .values import Ids, checked, to_json
+from .values import Ids, checked
 
 log = logging.getLogger("replylane.store")
 
@@ -94,7 +93,6 @@ def _skipping_if_damaged(id: int) -> Generator[None]:
 
 _item = Decoder(InboxItem).decode
 _step = Decoder(ChatMessage).decode
-_conversation = Decoder(Conversation).decode
 
 BUSY_QUEUES = """SELECT queue FROM inbox WHERE job IS NOT NULL AND phase <> 'held'
 UNION SELECT queue FROM outbox WHERE state <> 'held'"""
@@ -216,14 +214,3 @@ class InboxTable:
     async def counts(self) -> dict[str, int]:
         rows = await self._db.fetch("SELECT phase, count(*) FROM inbox WHERE job IS NOT NULL GROUP BY phase")
         return {row[0]: row[1] for row in rows}
-
-    def advance_cursor(self, conversation: Conversation, position: int) -> Written:
-        sql = """INSERT INTO cursors (account, conversation, position, at)
-        VALUES ($1, $2, $3, $4) ON CONFLICT (account, conversation)
-        DO UPDATE SET position = excluded.position, at = excluded.at WHERE excluded.position > cursors.position"""
-        account = f"{conversation.channel}:{conversation.account_id}"
-        return self._db.write(sql, account, to_json(conversation), position, time.time())
-
-    async def cursors(self, account: str) -> dict[Conversation, int]:
-        sql = "SELECT conversation, position FROM cursors WHERE account = $1 ORDER BY at DESC"
-        return {_conversation(body): position for body, position in await self._db.fetch(sql, account)}

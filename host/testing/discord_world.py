@@ -35,10 +35,11 @@ class Channel:
         return self.parent or self.id
 
     def describe(self) -> Json:
+        common = {"id": str(self.id), "last_message_id": str(self.order[-1]) if self.order else None}
         if self.guild is None:
-            return {"id": str(self.id), "type": 1}
+            return common | {"type": 1}
         kind, parent = (11, self.parent) if self.parent else (0, self.guild + 2)  # else its category
-        return {"id": str(self.id), "type": kind, "guild_id": str(self.guild), "parent_id": str(parent)}
+        return common | {"type": kind, "guild_id": str(self.guild), "parent_id": str(parent)}
 
 
 class DiscordWorld(SimulatedPlatform, ABC):
