@@ -17,7 +17,7 @@ from .api import TelegramClient
 from .errors import TOKEN_FIX, BadRequest, BadToken
 from .files import MAX_DOWNLOAD
 from .receiving import UpdateReceiver
-from .settings import TelegramSettings
+from .settings import CLOUD_ROOT, TelegramSettings
 from .updates import UpdateParser
 
 MAX_COMMANDS = 100
@@ -108,17 +108,20 @@ class TelegramChannel(BaseChannel):
         await self._client.call(lambda bot: bot.send_chat_action(to.chat_id, ChatAction.TYPING, topic))
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
-        limit = min(max_bytes, MAX_DOWNLOAD)
+        limit = min(max_bytes, MAX_DOWNLOAD) if self.settings.api_root == CLOUD_ROOT else max_bytes
         too_large = Refused(f"the file is larger than {limit / 2**20:.3g} MB")
         if (attachment.size or 0) > limit:
             raise too_large
         try:
-            file = await self._client.call(lambda bot: bot.get_file(attachment.ref))
+            # `get_file` would look on our disk, and make a URL of any path that it does not find.
+            file = await self._client.call_unparsed("getFile", {"file_id": attachment.ref})
         except BadRequest as error:
-            raise (too_large if error.says("too big") else Refused("the file is not available")) from None
-        if (file.file_size or 0) > limit:
+            if error.says("too big"):
+                raise Refused(f"the file is larger than {MAX_DOWNLOAD / 2**20:.3g} MB") from None
+            raise Refused("the file is not available") from None
+        if file.get("file_size", 0) > limit:
             raise too_large
-        data = await self._client.download(file.file_path or "/", limit)
+        data = await self._client.download(file.get("file_path", ""), limit)
         if data is None:
             raise too_large
         return data

@@ -16,6 +16,7 @@ from telegram.request import BaseRequest, RequestData
 from ...hooks.channel import NotSent, Refused
 from ..fencing import fence
 from .errors import from_response, from_transport
+from .local_files import read_local
 from .settings import TelegramSettings
 
 T = TypeVar("T")
@@ -31,6 +32,7 @@ class TelegramClient:
     """The way to the Bot API. A failure is `NotSent`, `Refused` or `Uncertain`, never the library's own."""
 
     def __init__(self, settings: TelegramSettings) -> None:
+        self._settings = settings
         self._request = AiohttpRequest(settings)
         self._poll_request = AiohttpRequest(settings)  # its own connections, which hung sends cannot use up
         # The library never learns the token, so nothing that it logs or raises can hold it.
@@ -58,8 +60,10 @@ class TelegramClient:
         )
 
     async def download(self, path: str, max_bytes: int) -> bytes | None:
-        """The file at a path from `get_file`, or `None` as soon as it proves larger than `max_bytes`."""
-        return await self._request.download(path, max_bytes)
+        """The file at a path from getFile, or `None` as soon as it proves larger than `max_bytes`."""
+        if path.startswith("/"):
+            return await read_local(self._settings, path, max_bytes)
+        return await self._request.download(f"/{quote(path)}", max_bytes)
 
     async def aclose(self) -> None:
         await self._request.shutdown()
@@ -77,6 +81,7 @@ class AiohttpRequest(BaseRequest):
     def __init__(self, settings: TelegramSettings) -> None:
         self._root = settings.api_root
         self._token = quote(settings.token.get_secret_value(), safe=":")
+        self._proxies = settings.proxies
         self._session: aiohttp.ClientSession | None = None
 
     @property
@@ -156,7 +161,7 @@ class AiohttpRequest(BaseRequest):
 
     def _http(self) -> aiohttp.ClientSession:
         if self._session is None:
-            connector = aiohttp.TCPConnector(limit=256, keepalive_timeout=KEEP_ALIVE_SECONDS)
+            connector = self._proxies.connector(limit=256, keepalive_timeout=KEEP_ALIVE_SECONDS)
             self._session = aiohttp.ClientSession(
                 connector=connector, cookie_jar=aiohttp.DummyCookieJar(), trace_configs=[fence()]
             )

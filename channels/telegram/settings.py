@@ -6,13 +6,15 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr, field_validator
 
-from ...hooks.settings import Settings
+from ...hooks.proxies import ProxySettings
+
+CLOUD_ROOT = "https://api.telegram.org"
 
 
-class TelegramSettings(Settings):
+class TelegramSettings(ProxySettings):
     token: SecretStr
     """The bot's token, from @BotFather."""
-    api_root: str = "https://api.telegram.org"
+    api_root: str = CLOUD_ROOT
     """Where the Bot API is served."""
     webhook_url: str | None = None
     """The public HTTPS address of the host's HTTP server, with any path prefix. Unset, the host polls."""

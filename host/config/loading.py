@@ -29,7 +29,7 @@ def load_config(file: Path | str | None = None, environ: Mapping[str, str] = os.
     file = find_file(file)
     variables = read_dotenv(dotenv_beside(file)) | {name: value for name, value in environ.items() if value}
     if file is None:
-        return parse_config(_tree_from(variables), source="the environment")
+        return parse_config(_tree_from(variables), source="the environment", variables=variables)
     return config_from(read_text(file), file, variables)
 
 
@@ -59,7 +59,7 @@ def config_from(text: str, file: Path, variables: Mapping[str, str]) -> Config:
         tree = _expand(_parse(text, file), variables, str(file), "")
     except RecursionError:
         raise ConfigError(f"{file}: nested too deeply") from None
-    return parse_config(tree, file.parent, str(file), file.absolute())
+    return parse_config(tree, file.parent, str(file), file.absolute(), variables)
 
 
 def read_text(file: Path) -> str:

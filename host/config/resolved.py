@@ -1,8 +1,9 @@
 """A checked config: paths made absolute, accounts spelled out."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -12,6 +13,7 @@ from pydantic import SecretStr
 from pydantic.alias_generators import to_snake
 
 from ...hooks.messages import Conversation
+from ...hooks.proxies import Proxies
 from .errors import ConfigError, did_you_mean, validate
 from .models import ModelSettings
 from .schema import (
@@ -52,6 +54,7 @@ class Config:
     """Where it came from, for error messages."""
     folder: Path
     file: Path | None = None
+    proxies: Proxies = field(default_factory=Proxies)
 
     def path(self, path: Path | str) -> Path:
         """Relative paths start at the config file's folder."""
@@ -119,6 +122,7 @@ class Config:
     def secrets(self) -> Iterator[str]:
         """All but the channels' and plugins' own, which only their models can point out."""
         yield from secrets_in(self.settings)
+        yield from self.proxies.secrets()
         if (url := self.settings.store.url) and (found := _URL_PASSWORD.search(url.get_secret_value())):
             yield from (password := found[1] or found[2], unquote(password))
 
@@ -128,11 +132,19 @@ ConfigSource = Callable[[], Config]
 
 
 def parse_config(
-    tree: Mapping[str, Any], folder: Path | str = ".", source: str = "config", file: Path | None = None
+    tree: Mapping[str, Any],
+    folder: Path | str = ".",
+    source: str = "config",
+    file: Path | None = None,
+    variables: Mapping[str, str] = os.environ,
 ) -> Config:
     """Check a tree of the shape of `replylane.toml`. With no channel in it, the terminal is the channel."""
     settings = validate(FileSettings, tree, source)
-    config = Config(settings, _accounts(settings, source), source, Path(folder).absolute(), file)
+    try:
+        proxies = Proxies.read(variables, settings.proxy)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    config = Config(settings, _accounts(settings, source), source, Path(folder).absolute(), file, proxies)
     _check_ids(config)
     _check_workspace(config)
     _check_routes(config)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 
+from ...hooks.proxies import ProxyAddress
 from ...hooks.settings import Settings
 from ...pairing.settings import AccessSettings
 from .errors import did_you_mean
@@ -193,6 +194,8 @@ class FileSettings(Settings):
     """The only folder that file tools reach and files are sent from. By default, `workspace` in `state_dir`."""
     timezone: Zone = "UTC"
     """For daily resets, and schedules that name no zone."""
+    proxy: ProxyAddress | None = None
+    """An HTTP or SOCKS5 proxy for outgoing connections. It replaces `HTTPS_PROXY` and the like; `""` is none."""
     model: ModelSettings = Field(default_factory=lambda: ModelSettings(provider="echo", name="echo"))
     """The default model. Without it, an echo model answers."""
     models: dict[Name, ModelSettings] = {}

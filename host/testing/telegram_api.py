@@ -6,6 +6,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from aiohttp import web
 
@@ -33,6 +34,8 @@ class BotApi(SimulatedPlatform):
         self.unanswered_presses: set[str] = set()
         self.unfetchable: set[str] = set()
         """Media URLs that Telegram fails to get. Any other counts as fetched; none is really requested."""
+        self.local_folder: Path | None = None
+        """Set it to act as a self-hosted server in `--local` mode, which names files on its disk."""
         self._ids = itertools.count(2)  # 1 is the General topic's
         self._groups: dict[int, Json] = {}
         self._topics: dict[tuple[int, int], Json] = {}
@@ -177,6 +180,11 @@ class BotApi(SimulatedPlatform):
     def _get_file(self, request: Json) -> Json:
         file_id = request.get("file_id", "")
         require(file_id in self._files, "invalid file_id")
+        if self.local_folder:
+            path = self.local_folder / self.token / "documents" / file_id
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self._files[file_id])
+            return self._file_json(file_id) | {"file_path": str(path)}
         require(len(self._files[file_id]) <= rules.MAX_DOWNLOAD, "file is too big")
         return self._file_json(file_id) | {"file_path": f"files/{file_id}"}
 
