@@ -1,6 +1,5 @@
 """Which proxy, if any, an outgoing connection goes through."""
 
-import base64
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -116,7 +115,7 @@ class Proxies:
             if proxy and proxy.password and proxy.raw_password:
                 # With its surroundings, since a short password alone would be taken for a placeholder.
                 yield f"{proxy.raw_user or ''}:{proxy.raw_password}@{proxy.raw_host}"
-                yield from (proxy.password, proxy.raw_password, basic_credentials(proxy))
+                yield from (proxy.password, proxy.raw_password)
 
 
 class ProxySettings(Settings):
@@ -132,10 +131,6 @@ class ProxySettings(Settings):
     @property
     def proxies(self) -> Proxies:
         return self._of_host.with_key(self.proxy) if self._of_host else Proxies.read(key=self.proxy)
-
-
-def basic_credentials(proxy: URL) -> str:
-    return base64.b64encode(f"{proxy.user or ''}:{proxy.password or ''}".encode()).decode()
 
 
 def is_loopback(host: str) -> bool:

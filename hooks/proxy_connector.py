@@ -10,8 +10,6 @@ from aiohttp.tracing import Trace
 from multidict import CIMultiDict
 from yarl import URL
 
-from .proxies import basic_credentials
-
 
 class ProxyFailed(aiohttp.ClientConnectorError):
     """Like any failure to connect, it proves that the request was not sent."""
@@ -39,7 +37,9 @@ class ProxyConnector(aiohttp.TCPConnector):
         if proxy.user or proxy.password:
             # Inside a tunnel, the request's own headers reach the far server.
             read_by_proxy = headers if req.is_ssl() else req.headers
-            read_by_proxy["Proxy-Authorization"] = f"Basic {basic_credentials(proxy)}"
+            read_by_proxy["Proxy-Authorization"] = aiohttp.encode_basic_auth(
+                proxy.user or "", proxy.password or ""
+            )
         req.update_proxy(proxy.origin(), None, headers)
         try:
             return await super().connect(req, traces, timeout)
