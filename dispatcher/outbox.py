@@ -24,6 +24,8 @@ class Origin(Record, frozen=True):
     plugins: tuple[str, ...] = ()
     """The plugins whose own sends led to this one. None of them may send again because of it."""
     identity: RuntimeIdentity | None = None
+    aside: Literal["trusted", "untrusted"] | None = None
+    """Set where no turn of the chat's own session records it. Untrusted text may relay a stranger's words."""
 
 
 class OutboundMessage(Record, frozen=True):
@@ -111,6 +113,10 @@ class Outbox(Protocol):
     def save_progress(self, row: OutboxItem) -> Awaitable[object]: ...
 
     def remove(self, row: OutboxItem) -> Awaitable[object]: ...
+
+    def keep_aside(self, row: OutboxItem) -> Awaitable[object]:
+        """Keep what it said, as the guards left it, for its chat's history."""
+        ...
 
     def mark_private(self, to: Conversation, message_id: str) -> Awaitable[object]:
         """Remember that this message shows a credential, so that a quote of it is dropped."""

@@ -208,6 +208,8 @@ class StoredLane(Lane[_Item]):
             row.progress = Progress(row.progress.sent + 1, message_id)
             if row.progress.sent < len(message.chunks or ()):
                 self._outbox.save_progress(row)
+        if message.origin.aside and not (message.hidden or message.is_notice):
+            self._outbox.keep_aside(row)
         removed = self._outbox.remove(row)
         self._pipeline.report(message, message.payload, error=doubt, message_id=row.progress.message_id)
         note("reply", _label(message), "doubtful" if doubt else "delivered")

@@ -131,11 +131,14 @@ class PluginApi(Subscriber, Protocol):
         """Run a coroutine function while the plugin is loaded. It is cancelled at shutdown and reload."""
         ...
 
-    async def send(self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = ()) -> bool:
+    async def send(
+        self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = (), in_history: bool = True
+    ) -> bool:
         """Put a payload in a conversation's lane, and return once it is stored.
 
         Stages and send hooks see a placeholder for each `hidden` value. False if nothing was queued: the payload
-        was empty, or this plugin's own send led to this one.
+        was empty, or this plugin's own send led to this one. Once sent, it joins the chat's history, unless it has
+        `hidden` values or `in_history` is false.
         """
         ...
 

@@ -32,6 +32,8 @@ class ChatMessage(Record, frozen=True):
     is_error: bool = False
     provider_state: dict[str, Any] | None = None
     """What a provider needs replayed within a tool loop, such as signed thinking. Never shown."""
+    stamp: str | None = None
+    """When and where a user wrote it, and who. A provider shows it to the model, as a line above `content`."""
 
 
 class ToolSchema(Record, frozen=True):

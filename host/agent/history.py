@@ -18,6 +18,8 @@ def size_of(messages: Iterable[ChatMessage]) -> int:
     total = 0
     for message in messages:
         total += 4 + tokens_in(message.content) + IMAGE_TOKENS * len(message.images)
+        if message.stamp:
+            total += tokens_in(message.stamp)
         for call in message.tool_calls:
             total += 10 + tokens_in(call.arguments)
     return total

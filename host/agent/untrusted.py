@@ -39,10 +39,14 @@ async def is_marked(state: StateTable, session_id: str) -> bool:
     return bool(await state.get(SCOPE, session_id))
 
 
+async def is_run_marked(state: StateTable, background_id: str) -> bool:
+    return bool(await state.get(SCOPE, f"run {background_id}"))
+
+
 async def note_message(state: StateTable, config: Config, request: TurnRequest, session_id: str) -> None:
     reporter = request.background and request.background.report_from
     message = request.message
-    if reporter and await state.get(SCOPE, f"run {reporter}"):
+    if reporter and await is_run_marked(state, reporter):
         mark(state, config, request, session_id)
     elif request.is_private and request.is_shared:
         quotes_another = message.is_group and message.quote and not message.quote.from_self

@@ -11,7 +11,7 @@ from ...hooks.tracing import note
 from ..agent.contexts import message_fields
 from ..config import ConfigSource
 from .active import ActiveMessage, notice
-from .commands import Commands
+from .commands import Commands, speak_for_plugin
 from .conversations import Conversations
 from .extensions import ExtensionSource
 
@@ -83,6 +83,8 @@ class Claims:
             return False
         verb = "failed" if status == "error" else "passed"
         stays = notice(f"The plugin {plugin} {verb} on that message. This chat stays bound to it.")
+        if result and result.reply is not None:
+            speak_for_plugin(active)
         active.conclude(result.reply if result else stays)
         return True
 
@@ -103,6 +105,8 @@ class Claims:
         except TimeoutError:
             _ran_out(active)
             return False
+        if claim and claim.text:
+            speak_for_plugin(active)
         if claim:
             active.conclude(claim.text)
         return claim is not None
@@ -124,7 +128,12 @@ class Claims:
         event = events.ReplyDispatchEvent(
             ctx=active.message, session_key=request.session_key, run_id=request.run_id
         )
-        return await self._hooks.run(catalog.REPLY_DISPATCH, event, context) is not None
+        origin = active.dispatcher.origin
+        speak_for_plugin(active)
+        try:
+            return await self._hooks.run(catalog.REPLY_DISPATCH, event, context) is not None
+        finally:
+            active.dispatcher.origin = origin
 
     def _runs_outside_agent(self, binding: PluginBinding) -> bool:
         return any(

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from ...dispatcher.payloads import as_payload
 from ...hooks.api import Invocation
 from ...hooks.dispatch import PayloadLike
@@ -17,6 +19,11 @@ from .extensions import Command, ExtensionSource, PluginCommand
 log = logging.getLogger("replylane.flow")
 
 CUT_OFF = "A restart cut that off, and I did not run it again. Please check, and repeat it if need be."
+
+
+def speak_for_plugin(active: ActiveMessage) -> None:
+    """No turn will record the replies to this message, so they join the history once they are sent."""
+    active.dispatcher.origin = replace(active.dispatcher.origin, aside="trusted")
 
 
 class Commands:
@@ -110,6 +117,8 @@ class Commands:
             note("command", name, f"failed ({type(error).__name__})")
             return notice(FAILED)
         note("command", name, "ran")
+        if reply is not None and not command.owners_only:  # what only an owner may read is not for a model
+            speak_for_plugin(active)
         return reply
 
     async def _help(self, active: ActiveMessage, args: str) -> str:

@@ -136,6 +136,8 @@ def alternating(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
     """Start and end on the user's side, join neighbours of one role, and leave nothing empty."""
     result: list[ChatMessage] = []
     for message in messages:
+        if message.stamp:
+            message = replace(message, content=f"{message.stamp}\n{message.content}", stamp=None)
         if not (message.content.strip() or message.images or message.tool_calls):
             if message.role == "assistant":
                 continue

@@ -92,14 +92,16 @@ class PluginActions:
         self._services = services
 
     @from_any_thread
-    async def send(self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = ()) -> bool:
+    async def send(
+        self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = (), in_history: bool = True
+    ) -> bool:
         if isinstance(hidden, str):
             raise TypeError("hidden takes a list of strings")
         self._services.routes.of(_checked_conversation(to))
         if self.id in (ancestors := sending_plugins.get()):
             self.log.debug("a send was dropped: this plugin's own send led to it")
             return False
-        origin = Origin(plugins=(*ancestors, self.id))
+        origin = Origin(plugins=(*ancestors, self.id), aside="untrusted" if in_history else None)
         stored = self._services.conversations.post(to, payload, origin=origin, hidden=tuple(hidden))
         return stored is not None and await stored is not None
 

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from ...dispatcher.outbox import OutboundMessage, OutboxItem, Progress, TaggedMessage
 from ...dispatcher.secrets import Secrets
 from ...hooks.messages import Conversation
+from ..runtime.text import shorten
 from .database import Database, Statement, Written
+from .recent import Aside, RecentTable
 from .state import StateTable
 from .values import Ids, to_json
 
@@ -19,6 +21,7 @@ _letter = Decoder(OutboundMessage).decode
 
 ROW_ENDING = "state, since, coalesce(progress, '{}'), letter FROM outbox LEFT JOIN progress USING (id)"
 PRIVATE_SECONDS = 30 * 86400
+MAX_ASIDE_CHARACTERS = 8000
 TAG_SCOPE = "tagged"
 TAG_SECONDS = 30 * 86400
 
@@ -67,6 +70,15 @@ class OutboxTable:
 
     def remove(self, row: OutboxItem) -> Written:
         return self._db.write("DELETE FROM outbox WHERE id = $1", row.id)
+
+    def keep_aside(self, row: OutboxItem) -> Written:
+        payload = self._secrets.mask_payload(row.message.payload)
+        files = (f"[Sent a file: {media.partition('?')[0].rpartition('/')[2]}]" for media in payload.media)
+        rows = payload.presentation.buttons if payload.presentation else ()
+        buttons = (f"[Button: {button.label}]" for buttons in rows for button in buttons)
+        text = shorten("\n".join([payload.text or "", *files, *buttons]).strip(), MAX_ASIDE_CHARACTERS)
+        aside = Aside(text, time.time(), is_untrusted=row.message.origin.aside == "untrusted")
+        return RecentTable(self._db).add_aside(row.queue, row.id, aside)
 
     def mark_private(self, to: Conversation, message_id: str) -> Written:
         return self._state.set("private", f"{to.key}:{message_id}", True, PRIVATE_SECONDS)

@@ -12,6 +12,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from ...hooks.models import ToolCall
+from .model_context import as_written
 from .model_script import Answer, Recording, Refusal, SeenRequest, call
 from .model_wire import Anthropic, OpenAI
 from .server import SimulatedServer, until
@@ -86,7 +87,7 @@ class SimulatedModel(SimulatedServer):
         try:
             self._check_key(http)
             try:
-                request = wire.parse(msgspec.json.decode(await http.read()))
+                request = as_written(wire.parse(msgspec.json.decode(await http.read())))
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise Refusal(400, f"malformed request: {error!r}") from None
             if self._record:

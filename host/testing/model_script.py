@@ -56,6 +56,8 @@ class SeenRequest(Struct, frozen=True):
     messages: list[ChatMessage]
     tools: list[str]
     raw: dict[str, Any]
+    stamps: tuple[str, ...] = ()
+    """The lines that say when, where and by whom each user message was sent. `messages` leaves them out."""
 
     @property
     def prompt(self) -> str:
@@ -69,6 +71,7 @@ class SeenRequest(Struct, frozen=True):
     @property
     def tokens(self) -> int:
         size = len(self.system) + (len(msgspec.json.encode(self.raw["tools"])) if self.tools else 0)
+        size += sum(map(len, self.stamps))
         for message in self.messages:
             size += len(message.content) + sum(len(made.arguments) for made in message.tool_calls)
         return -(-size // 4)

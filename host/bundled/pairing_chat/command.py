@@ -89,7 +89,7 @@ class OwnerCall:
             lines.append(f"More: /pairing {page + 1}")
         lines += map(FULL.format, await desk.full_accounts())
         hidden = [each.code for each in pending[start : start + PAGE_LINES]]
-        await self._api.send(self._call.conversation, plain(*lines, USAGE), hidden=hidden)
+        await self._api.send(self._call.conversation, plain(*lines, USAGE), hidden=hidden, in_history=False)
 
     async def _invite(self, hours: float) -> None:
         account = self._me.channel, self._me.account_id

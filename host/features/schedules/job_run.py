@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from ....dispatcher.normalize import clean
 from ....dispatcher.payloads import as_payload
 from ....hooks import catalog, events
 from ....hooks.messages import Presentation, ReplyPayload
+from ...agent import untrusted
 from ...agent.contexts import turn_context
 from ...agent.request import TurnResult
 from ...agent.state import TurnServices
@@ -103,8 +105,15 @@ class JobRun(BackgroundHandler):
             text = f'The scheduled job "{job.name}" {self._apology}'
             reply = ReplyPayload(text, is_error=True, presentation=Presentation(plain=True))
         self._has_reply = reply is not None and not clean(as_payload(reply)).skip
+        if self._has_reply and job.session == "fresh":
+            dispatcher = self.active.dispatcher
+            dispatcher.origin = replace(dispatcher.origin, aside=await self._trust())
         is_forgettable = job.session == "main" and not (self._has_reply or result.failure)
         return replace(result, reply=reply, is_forgettable=is_forgettable)
+
+    async def _trust(self) -> Literal["trusted", "untrusted"]:
+        is_exposed = await untrusted.is_run_marked(self._agent.store.state, self.background.id)
+        return "untrusted" if is_exposed else "trusted"
 
     def write(self) -> None:
         job = self._job

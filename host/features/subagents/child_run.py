@@ -218,4 +218,5 @@ class Announcement(BackgroundHandler):
     def write(self) -> None:
         self._table.delete(self.background.id)
         if self.background.reply_to and self._reply is not None:
-            self._conversations.post(self.background.reply_to, self._reply, origin=self.active.origin)
+            origin = replace(self.active.origin, aside="untrusted")
+            self._conversations.post(self.background.reply_to, self._reply, origin=origin)

@@ -1,0 +1,84 @@
+"""What was said in a conversation outside its turns, and people's time zones. All of it lives in `state`."""
+
+import time
+from collections.abc import Awaitable
+from typing import NamedTuple
+
+from msgspec.json import Decoder
+
+from ...hooks.messages import InboundMessage, Record
+from .database import Database, Written
+from .values import to_json
+
+CHATTER_SCOPE = "chatter"
+CHATTER_SECONDS = 3600
+ASIDE_SCOPE = "aside"
+ASIDE_SECONDS = 7 * 86400
+MAX_ASIDES = 10
+TIMEZONE_SCOPE = "timezone"
+"""Its keys are identities. Those of the other two scopes are `<queue> <id>`."""
+
+_IN_QUEUE = "key >= $1 || ' ' AND key < $1 || '!'"
+_FOR_TURN = f"""SELECT key, value FROM state WHERE scope = '{ASIDE_SCOPE}' AND {_IN_QUEUE} AND expires > $2
+UNION ALL SELECT '', value FROM state WHERE scope = '{TIMEZONE_SCOPE}' AND key = $3"""
+
+
+class Aside(Record, frozen=True):
+    """What a job or a plugin said in a chat. It waits for the chat's next turn, which adds it to the history."""
+
+    text: str
+    at: float
+    is_untrusted: bool = False
+
+
+class Waiting(NamedTuple):
+    asides: dict[str, Aside]
+    """By key, oldest first."""
+    timezone: str | None
+
+
+_aside = Decoder(Aside).decode
+_message = Decoder(InboundMessage).decode
+_zone = Decoder(str).decode
+
+
+class RecentTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add_chatter(self, queue: str, id: int, message: InboundMessage, keep: int) -> Written:
+        said_at = min(time.time(), message.timestamp or time.time())
+        return self._add(CHATTER_SCOPE, queue, id, to_json(message), said_at + CHATTER_SECONDS, keep)
+
+    async def chatter(self, queue: str, before: int) -> list[InboundMessage]:
+        sql = f"""SELECT value FROM state
+        WHERE scope = '{CHATTER_SCOPE}' AND {_IN_QUEUE} AND key < $2 AND expires > $3 ORDER BY key"""
+        rows = await self._db.fetch(sql, queue, _key(queue, before), time.time())
+        return [_message(value) for (value,) in rows]
+
+    def add_aside(self, queue: str, id: int, aside: Aside) -> Written:
+        return self._add(ASIDE_SCOPE, queue, id, to_json(aside), aside.at + ASIDE_SECONDS, MAX_ASIDES)
+
+    def for_turn(self, queue: str, identity: str) -> Written:
+        """Pass the result to `waiting`. Asked just before the session is read, it shares that round trip."""
+        return self._db.write(_FOR_TURN, queue, time.time(), identity)
+
+    @staticmethod
+    def waiting(loaded: Written) -> Waiting:
+        values: dict[str, str] = dict(map(tuple, loaded.result()[0]))
+        zone = values.pop("", None)
+        return Waiting({key: _aside(values[key]) for key in sorted(values)}, zone and _zone(zone))
+
+    def clear(self, queue: str) -> Awaitable[object]:
+        scopes = f"scope IN ('{CHATTER_SCOPE}', '{ASIDE_SCOPE}')"
+        return self._db.write(f"DELETE FROM state WHERE {scopes} AND {_IN_QUEUE}", queue)
+
+    def _add(self, scope: str, queue: str, id: int, value: str, expires: float, keep: int) -> Written:
+        add = "INSERT INTO state (scope, key, expires, value) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
+        here = f"FROM state WHERE scope = $2 AND {_IN_QUEUE}"
+        trim = f"DELETE {here} AND key NOT IN (SELECT key {here} ORDER BY key DESC LIMIT $3)"
+        return self._db.run((add, (scope, _key(queue, id), expires, value)), (trim, (queue, scope, keep)))
+
+
+def _key(queue: str, id: int) -> str:
+    return f"{queue} {id:020d}"
