@@ -18,6 +18,7 @@ from .messages import (
 )
 from .models import ChatMessage, ModelError, ModelProvider, ModelReply, ModelRequest, ToolCall, Usage
 from .pairing import Invite, Member, PairingError, PairingRequest, Person
+from .proxies import Proxies, ProxySettings
 from .settings import Settings
 from .tools import ToolContext, ToolError
 
@@ -42,6 +43,8 @@ __all__ = [
     "PluginApi",
     "PluginState",
     "Presentation",
+    "Proxies",
+    "ProxySettings",
     "Quote",
     "Receipt",
     "ReplyInfo",

@@ -6,6 +6,7 @@ import aiohttp
 import msgspec
 
 from ...hooks.channel import ChannelFailed, MessageGone, NotSent, Refused, Unreachable
+from ...hooks.proxy_connector import ProxyFailed
 
 PORTAL = "https://discord.com/developers/applications"
 TOKEN_FIX = f"Reset the token on the Bot page at {PORTAL}, and set `token` under [channels.discord]."
@@ -71,6 +72,8 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Excep
 def from_transport(error: Exception, method: str) -> Exception:
     """Names only the error's class: aiohttp's errors carry the request, and so the token."""
     kind = type(error).__name__
+    if isinstance(error, ProxyFailed):
+        return NotSent(f"could not connect to Discord: {error.strerror}")
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         return NotSent(f"could not connect to Discord ({kind})")
     reason = f"no usable answer from Discord ({kind})"

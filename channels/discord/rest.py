@@ -38,7 +38,7 @@ class RestClient(HTTPClient):
         self._authorization = f"Bot {settings.token.get_secret_value()}"
         self._limited_until: dict[str, float] = {}
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=settings.proxies.connector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": self.user_agent},
             timeout=_TIMEOUT,

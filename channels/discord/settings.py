@@ -4,10 +4,10 @@ import re
 
 from pydantic import Field, SecretStr, field_validator
 
-from ...hooks.settings import Settings
+from ...hooks.proxies import ProxySettings
 
 
-class DiscordSettings(Settings):
+class DiscordSettings(ProxySettings):
     token: SecretStr
     """The bot's token, from the Bot page of the Developer Portal."""
     message_content: bool | None = None
@@ -15,7 +15,7 @@ class DiscordSettings(Settings):
     shards: int = Field(default=1, ge=1)
     """How many gateway connections share the bot's servers. Discord needs one for each 2,500."""
     api_root: str = Field(default="https://discord.com/api/v10", pattern=r"^https?://[^/]")
-    """The REST API's address, for a proxy or a simulator."""
+    """The REST API's address, for a relay or a simulator."""
     gateway_url: str | None = Field(default=None, pattern=r"^wss?://[^/]")
     """The gateway's address. Unset: the one that the REST API names."""
 

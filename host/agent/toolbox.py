@@ -78,6 +78,6 @@ def _mcp_servers(config: Config) -> McpServers:
         for name, server in config.settings.tools.mcp.items()
     }
     try:
-        return McpServers(servers)
+        return McpServers(servers, config.proxies)
     except ModuleNotFoundError as error:
         raise ConfigError(f"{config.source}: tools.mcp: {error}") from None

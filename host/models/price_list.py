@@ -4,11 +4,10 @@ The list takes 5 MB, so it is loaded only for a model that it could know.
 """
 
 import functools
-from ipaddress import ip_address
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from ...hooks.models import Usage
+from ...hooks.proxies import is_local
 from ..config.models import ModelSettings
 
 if TYPE_CHECKING:
@@ -40,15 +39,6 @@ def listed_cost(settings: ModelSettings, usage: Usage) -> float | None:
         cache_write_tokens=usage.cache_write,
     )
     return float(model.calc_price(tokens, service).total_price)
-
-
-def is_local(url: str) -> bool:
-    """Whether it is on this machine or its network, where a model runs as its owner has set it up."""
-    host = urlsplit(url).hostname or ""
-    try:
-        return not ip_address(host).is_global
-    except ValueError:
-        return "." not in host or host.endswith((".localhost", ".local", ".internal", ".lan"))
 
 
 def _may_be_listed(provider: str, base_url: str | None) -> bool:

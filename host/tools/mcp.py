@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from ...hooks.proxies import Proxies
 from ...hooks.tools import Tool
 from ..config.tools import McpServerSettings
 
@@ -14,12 +15,13 @@ if TYPE_CHECKING:
 
 
 class McpServers:
-    def __init__(self, settings: Mapping[str, McpServerSettings]) -> None:
+    def __init__(self, settings: Mapping[str, McpServerSettings], proxies: Proxies | None = None) -> None:
         if settings and find_spec("mcp") is None:
             raise ModuleNotFoundError(
                 "MCP servers need the `mcp` extra. In the checkout, run: pip install '.[mcp]'", name="mcp"
             )
         self._settings = settings
+        self._proxies = proxies or Proxies()
         self._servers: list[McpServer] = []
 
     async def start(self, wait: float = 10) -> None:
@@ -30,7 +32,9 @@ class McpServers:
         await asyncio.to_thread(importlib.import_module, ".mcp_server", __package__)
         from .mcp_server import McpServer
 
-        self._servers = [McpServer(name, settings) for name, settings in self._settings.items()]
+        self._servers = [
+            McpServer(name, settings, self._proxies) for name, settings in self._settings.items()
+        ]
         await asyncio.wait([server.connect().ready for server in self._servers], timeout=wait)
 
     def tools(self) -> list[Tool]:

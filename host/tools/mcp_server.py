@@ -21,6 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from ...hooks.models import ToolSchema
+from ...hooks.proxies import Proxies
 from ...hooks.tools import Audience, ToolContext, ToolError
 from ..config.tools import McpServerSettings
 from .function import TOOL_NAME
@@ -44,9 +45,10 @@ class _Connection:
 
 
 class McpServer:
-    def __init__(self, name: str, settings: McpServerSettings) -> None:
+    def __init__(self, name: str, settings: McpServerSettings, proxies: Proxies) -> None:
         self.name = name
         self._settings = settings
+        self._proxies = proxies
         self._timeout = settings.timeout_ms / 1000
         self._tools: list[McpTool] | None = None
         self._connection: _Connection | None = None
@@ -125,7 +127,11 @@ class McpServer:
         async with AsyncExitStack() as stack:
             if settings.url:
                 headers = {name: value.get_secret_value().strip() for name, value in settings.headers.items()}
-                http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(self._timeout, read=None))
+                proxy = self._proxies.for_url(settings.url.get_secret_value())
+                way = httpx2.AsyncHTTPTransport(proxy=str(proxy) if proxy else None)
+                http = httpx2.AsyncClient(
+                    transport=way, headers=headers, timeout=httpx2.Timeout(self._timeout, read=None)
+                )
                 transport = streamable_http_client(
                     settings.url.get_secret_value(),
                     http_client=await stack.enter_async_context(http),
@@ -134,7 +140,10 @@ class McpServer:
             else:
                 env = {name: value.get_secret_value() for name, value in settings.env.items()}
                 program = StdioServerParameters(
-                    command=settings.command or "", args=list(settings.args), env=env, cwd=settings.cwd
+                    command=settings.command or "",
+                    args=list(settings.args),
+                    env=self._proxies.variables() | env,
+                    cwd=settings.cwd,
                 )
                 # On the host's stderr, the server's would pass no masking.
                 nowhere = stack.enter_context(Path(os.devnull).open("w"))  # noqa: SIM115

@@ -7,7 +7,7 @@ import re
 import signal
 import subprocess
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import IO, cast
 from urllib.parse import unquote
@@ -32,14 +32,14 @@ def without_credentials(text: str) -> str:
     return _CREDENTIALS.sub("", text)
 
 
-def clone(url: str, ref: str | None, folder: Path) -> str:
-    """Gives the commit's id."""
+def clone(url: str, ref: str | None, folder: Path, variables: Mapping[str, str]) -> str:
+    """Gives the commit's id. `variables` are added to git's environment."""
     if not _ALLOWED.fullmatch(url) or ".." in unquote(url).split("/"):
         raise SkillError("a git URL starts with https://, ssh://, file:/// or user@host:, and holds no /../")
     options = ["--bare", "--depth=1", "--template=", "--no-tags", "--quiet"]
     if ref:
         options.append(f"--branch={ref}")
-    with _git(folder, "clone", *options, "--", url, str(folder)) as process:
+    with _git(folder, "clone", *options, "--", url, str(folder), **variables) as process:
         deadline = time.monotonic() + MAX_SECONDS
         while process.poll() is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -66,10 +66,10 @@ def archive(folder: Path, inside: str) -> Generator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _git(folder: Path, *words: str) -> Generator[subprocess.Popen[bytes]]:
+def _git(folder: Path, *words: str, **variables: str) -> Generator[subprocess.Popen[bytes]]:
     """The operator's own git config still applies, for its credentials and proxies."""
     env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT_VARIABLES)}
-    env |= {"GIT_ALLOW_PROTOCOL": "https:ssh:file", "GIT_TERMINAL_PROMPT": "0"}
+    env |= variables | {"GIT_ALLOW_PROTOCOL": "https:ssh:file", "GIT_TERMINAL_PROMPT": "0"}
     with folder.with_name("git.log").open("w+b") as errors:
         try:
             process = subprocess.Popen(

@@ -17,6 +17,7 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, cast
 
+from ....hooks.proxies import Proxies
 from ...config import Config
 from . import git
 from .format import MAX_FILES, is_left_out, path_parts, walk
@@ -88,7 +89,7 @@ def stage(
         tree = _Tree(scratch / "files")
         try:
             if is_git:
-                staged = _stage_git(source, ref, path_parts(inside or ""), tree, scratch)
+                staged = _stage_git(source, ref, path_parts(inside or ""), tree, scratch, config.proxies)
             else:
                 staged = _stage_local(Path(origin), tree, scratch)
         except SkillError as error:
@@ -104,8 +105,10 @@ def _absolute(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
-def _stage_git(url: str, ref: str | None, inside: list[str], tree: "_Tree", scratch: Path) -> Staged:
-    commit = git.clone(url, ref, scratch / "git")
+def _stage_git(
+    url: str, ref: str | None, inside: list[str], tree: "_Tree", scratch: Path, proxies: Proxies
+) -> Staged:
+    commit = git.clone(url, ref, scratch / "git", proxies.variables())
     with git.archive(scratch / "git", "/".join(inside)) as stream:
         _unpack_tar(stream, tree)
     origin = git.without_credentials(url)

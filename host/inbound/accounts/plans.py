@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ....hooks.channel import Channel
+from ....hooks.proxies import ProxySettings
 from ....hooks.settings import Settings
 from ...config import Config, ConfigError, did_you_mean, validate
 from ...config.resolved import AccountConfig
@@ -24,7 +25,9 @@ class AccountPlan(NamedTuple):
         return self.channel(self.config.id, self.settings)
 
     def secrets(self) -> Iterator[str]:
-        return secrets_in(self.settings)
+        yield from secrets_in(self.settings)
+        if isinstance(self.settings, ProxySettings):
+            yield from self.settings.proxies.secrets()
 
 
 def plan_accounts(config: Config, of_plugins: Mapping[str, type[Channel]]) -> list[AccountPlan]:
@@ -42,6 +45,8 @@ def plan_accounts(config: Config, of_plugins: Mapping[str, type[Channel]]) -> li
         plan = AccountPlan(
             account, channel, validate(channel.settings_model, keys, config.source, account.at, siblings)
         )
+        if isinstance(plan.settings, ProxySettings):
+            plan.settings.inherit(config.proxies)
         token = getattr(plan.settings, "token", None)
         if twin := token and next((p for p in plans if getattr(p.settings, "token", None) == token), None):
             raise ConfigError(f"{config.source}: {account.at} has the same token as {twin.config.at}")
