@@ -32,6 +32,8 @@ def parse_proxy(text: str) -> URL:
             "In a password, write / as %2F, ? as %3F and # as %23"
         )
     url = url.with_scheme(_SCHEMES[url.scheme])
+    if url.scheme == "socks5" and not f"{url.user}{url.password}".isascii():
+        raise ValueError("must have a user name and a password in ASCII, for SOCKS")
     return url.with_port(url.port or _SOCKS_PORT)
 
 

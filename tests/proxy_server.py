@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import ipaddress
+import re
 from urllib.parse import quote, urlsplit
 
 
@@ -42,7 +43,7 @@ class ProxyServer:
             host, port, head = target
             self.hosts.append(host)
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port_for.get(port, port))
-            far_writer.write(head)
+            far_writer.write(_as_to_a_server(head))
             await asyncio.gather(_pipe(reader, far_writer), _pipe(far_reader, writer))
 
     async def _greet_http(self, reader, writer):
@@ -83,4 +84,8 @@ class ProxyServer:
 async def _pipe(reader, writer):
     with contextlib.closing(writer):
         while data := await reader.read(65536):
-            writer.write(data)
+            writer.write(_as_to_a_server(data))
+
+
+def _as_to_a_server(data):
+    return re.sub(rb"\A([A-Z]+ )(?:http|ws)://[^/]*", rb"\1", data)

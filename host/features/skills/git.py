@@ -32,14 +32,14 @@ def without_credentials(text: str) -> str:
     return _CREDENTIALS.sub("", text)
 
 
-def clone(url: str, ref: str | None, folder: Path, variables: Mapping[str, str]) -> str:
+def clone(url: str, ref: str | None, folder: Path, variables: Mapping[str, str] | None = None) -> str:
     """Gives the commit's id. `variables` are added to git's environment."""
     if not _ALLOWED.fullmatch(url) or ".." in unquote(url).split("/"):
         raise SkillError("a git URL starts with https://, ssh://, file:/// or user@host:, and holds no /../")
     options = ["--bare", "--depth=1", "--template=", "--no-tags", "--quiet"]
     if ref:
         options.append(f"--branch={ref}")
-    with _git(folder, "clone", *options, "--", url, str(folder), **variables) as process:
+    with _git(folder, "clone", *options, "--", url, str(folder), **(variables or {})) as process:
         deadline = time.monotonic() + MAX_SECONDS
         while process.poll() is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
