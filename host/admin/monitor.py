@@ -9,8 +9,9 @@ from ...dispatcher.secrets import Secrets
 from ..cluster import Cluster
 from ..inbound.accounts.registry import Accounts
 from ..inbound.conversations import Conversations
+from ..models.health import TROUBLES, Healths
 from ..store import Store, StoreError
-from .status import SCOPE, AccountStatus, HostStatus
+from .status import SCOPE, AccountStatus, HostStatus, ModelStatus
 
 BEAT_SECONDS = 3.0
 STARTING_BEAT_SECONDS = 0.25
@@ -26,6 +27,7 @@ class Monitor:
         cluster: Cluster,
         accounts: Accounts,
         conversations: Conversations,
+        healths: Healths,
         stopping: asyncio.Event,
     ) -> None:
         from importlib.metadata import version
@@ -39,6 +41,7 @@ class Monitor:
         self._cluster = cluster
         self._accounts = accounts
         self._conversations = conversations
+        self._healths = healths
         self._stopping = stopping
         self._version = version("replylane")
         self._started = time.time()
@@ -77,6 +80,16 @@ class Monitor:
             conversations=len(queues),
             turns=sum(queue.turns.running is not None for queue in queues),
             reload_error=self.reload_error and self._secrets.mask(self.reload_error),
+            models=tuple(
+                ModelStatus(
+                    name=health.name,
+                    health=health.failure or "ok",
+                    detail=TROUBLES[health.failure] if health.failure else "",
+                    down_since=health.since,
+                    waiting=len(self._healths.line.waiting_for(health)),
+                )
+                for health in self._healths
+            ),
         )
 
     async def run(self) -> None:

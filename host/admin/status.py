@@ -27,6 +27,17 @@ class AccountStatus(Record, frozen=True):
         return "; ".join(filter(None, [self.detail, shards]))
 
 
+class ModelStatus(Record, frozen=True):
+    name: str
+    """Its id in the config, or "voice transcription"."""
+    health: str
+    """`ok`, or why it is down: `auth`, `quota`, `rate_limit`, `unavailable` or `broken_stream`."""
+    detail: str
+    down_since: float | None
+    waiting: int
+    """The conversations that wait for it."""
+
+
 class HostStatus(Record, frozen=True):
     id: str
     pid: int
@@ -38,6 +49,7 @@ class HostStatus(Record, frozen=True):
     conversations: int
     turns: int
     reload_error: str | None
+    models: tuple[ModelStatus, ...] = ()
 
 
 class Queues(Record, frozen=True):

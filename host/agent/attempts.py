@@ -9,19 +9,14 @@ from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, Mo
 from ...hooks.tracing import note
 from .model_calls import call_model
 from .prompt import Prompt
-from .request import InputRefused, TurnFailed
+from .request import InputRefused, ModelAway
 from .state import TurnState
 from .window import Window
 
 OVERFLOW_TRIES = 3
 _APOLOGIES: dict[FailureKind, str] = {
-    "auth": "I cannot sign in to my model. The bot's operator has to check its key.",
-    "quota": "My model's account is out of credit. The bot's operator has to top it up.",
-    "rate_limit": "My model is too busy right now. Please try again in a minute.",
     "overflow": "That is too much for my model at once. Please send less, or start afresh with /new.",
     "rejected": "My model refused that request. If it happens again, try /new.",
-    "unavailable": "I cannot reach my model right now. Please try again soon.",
-    "broken_stream": "My model's answer broke off. Please try again.",
 }
 
 
@@ -44,6 +39,21 @@ class Attempts:
 
     async def next_reply(self, after_prompt: Sequence[ChatMessage]) -> ModelReply:
         """`after_prompt` is what this turn has added since the user's message. Raises `TurnFailed`."""
+        turn = self._turn
+        while True:
+            health = turn.healths.of(turn.model.id)
+            try:
+                if not health.takes_calls:
+                    note("model", turn.model.label, f"passed over: {health.failure}")
+                    raise ModelAway([health])
+                return await self._ask(after_prompt)
+            except ModelAway:
+                turn.passed_over.append(health)
+                self._fall_back(None)
+            except ModelError as error:
+                self._fall_back(error)
+
+    async def _ask(self, after_prompt: Sequence[ChatMessage]) -> ModelReply:
         turn, overflows = self._turn, 0
         while True:
             current = [self._prompt.message, *after_prompt]
@@ -55,15 +65,24 @@ class Attempts:
             try:
                 return await self._transformed(await call_model(turn, request, streams=self._streams))
             except ModelError as error:
-                if error.kind == "overflow" and (overflows := overflows + 1) < OVERFLOW_TRIES:
-                    await self._window.shrink(current)
-                    continue
-                self.end()
-                if not self._fallbacks:
-                    ending = InputRefused if error.kind in ("rejected", "overflow") else TurnFailed
-                    raise ending("model", _APOLOGIES[error.kind], f"the model failed: {error.kind}") from None
-                turn.use(self._fallbacks.pop(0))
-                note("model", turn.model.label, "falling back to this one")
+                overflows += 1
+                if error.kind != "overflow" or overflows >= OVERFLOW_TRIES:
+                    raise
+                await self._window.shrink(current)
+
+    def _fall_back(self, refusal: ModelError | None) -> None:
+        """At the chain's end, a model that was only down may yet take what the others refused."""
+        turn = self._turn
+        self.end()
+        if self._fallbacks:
+            turn.use(self._fallbacks.pop(0))
+            note("model", turn.model.label, "falling back to this one")
+        elif refusal is None or turn.passed_over:
+            raise ModelAway(turn.passed_over) from None
+        else:
+            raise InputRefused(
+                "model", _APOLOGIES[refusal.kind], f"the model failed: {refusal.kind}"
+            ) from None
 
     def end(self) -> None:
         turn, answers, settings = self._turn, self._answers, self._turn.model.settings

@@ -8,9 +8,11 @@ from ...dispatcher.visible import without_reasoning
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, ModelError, ModelRequest, Usage
 from ...hooks.tracing import note
+from ..models.health import Health
 from ..runtime.text import shorten, tokens_in
 from .history import size_of, start_of_count, start_of_last
 from .model_calls import call_model, transform_input
+from .request import ModelAway
 from .state import TurnState
 
 log = logging.getLogger("replylane.agent")
@@ -44,7 +46,13 @@ def with_summary(turn: TurnState) -> list[ChatMessage]:
 async def compact(
     turn: TurnState, budget: int, *, keep_tokens: int, instructions: str = "", may_trim: bool = True
 ) -> Compaction:
-    """If no good summary comes, the old messages are left out all the same, unless `may_trim` is false."""
+    """If no good summary comes, the old messages are left out all the same, unless `may_trim` is false.
+
+    An outage only puts it off: until a later turn, each request is cut to fit, and the history stays whole.
+    """
+    if turn.passed_over or turn.control.setbacks.repeats:  # the summary may be what the model chokes on
+        note("compaction", "", "put off: the model is failing")
+        return Compaction()
     session, history, size = turn.session, turn.history, size_of(with_summary(turn))
     planned = await turn.ask(
         catalog.COMPACTION_PLAN,
@@ -70,7 +78,13 @@ async def compact(
     if cut:
         old = with_summary(turn)[: cut + bool(session.summary)]
         wishes = " ".join(filter(None, [INSTRUCTIONS, plan.instructions, instructions]))
-        summary = plan.summary or await _summarize(turn, old, wishes, budget)
+        try:
+            summary = plan.summary or await _summarize_along_chain(turn, old, wishes, budget)
+        except ModelAway:
+            if not may_trim:
+                raise
+            note("compaction", "", "put off: no model can summarize now")
+            return result
     is_summarized = not cut or summary is not None
     if is_summarized:
         session.summary = summary and turn.secrets.mask(summary)
@@ -89,8 +103,33 @@ async def compact(
     return result._replace(removed=cut, is_summarized=is_summarized)
 
 
-async def _summarize(
+async def _summarize_along_chain(
     turn: TurnState, old: Sequence[ChatMessage], instructions: str, budget: int
+) -> str | None:
+    """Raises `ModelAway` if none came, and a model that is down might have given one."""
+    first, down = turn.model, list[Health]()
+    try:
+        for model in (first, *turn.models.fallbacks_of(first)):
+            room = model.settings.context_window - model.settings.answer_tokens
+            if down and room < min(budget, size_of(old)):
+                continue  # it would see only a part
+            turn.use(model)
+            try:
+                summary = await _summarize(turn, old, instructions, min(budget, room), may_shorten=not down)
+            except ModelAway as away:
+                down += away.healths
+                continue
+            if summary is not None:
+                return summary
+    finally:
+        turn.use(first)
+    if down:
+        raise ModelAway(down)
+    return None
+
+
+async def _summarize(
+    turn: TurnState, old: Sequence[ChatMessage], instructions: str, budget: int, *, may_shorten: bool
 ) -> str | None:
     text = "\n\n".join(_as_line(message) for message in await transform_input(turn, tuple(old)))
     room = budget
@@ -101,7 +140,7 @@ async def _summarize(
             reply = await call_model(turn, request)
         except ModelError as error:
             log.warning("a summary failed: %s", error)
-            room = room // 2 if error.kind == "overflow" else room
+            room = room // 2 if error.kind == "overflow" and may_shorten else room
             continue
         summary = without_reasoning(reply.message.content).strip()
         if summary and tokens_in(summary) < min(size_of(old), budget // 2):

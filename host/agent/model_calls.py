@@ -5,10 +5,8 @@ import hashlib
 import logging
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Literal
-
-import tenacity
 
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
@@ -17,27 +15,12 @@ from ..runtime.text import tokens_in
 from ..store.usage import EVERYONE
 from .history import size_of
 from .request import TurnFailed
+from .retries import with_retries
 from .state import TurnState
 
 log = logging.getLogger("replylane.agent")
 
-LONGEST_WAIT_SECONDS = 30
 CAPPED = "{whose} daily allowance is used up. It starts again at midnight UTC."
-
-_backoff = tenacity.wait_random_exponential(multiplier=0.5, max=8)
-
-
-def _is_worth_retrying(error: BaseException) -> bool:
-    return (
-        isinstance(error, ModelError) and error.retryable and (error.retry_after or 0) <= LONGEST_WAIT_SECONDS
-    )
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    return getattr(state.outcome and state.outcome.exception(), "retry_after", None) or _backoff(state)
-
-
-_RETRY = tenacity.retry_if_exception(_is_worth_retrying)
 
 
 async def transform_input(turn: TurnState, messages: tuple[ChatMessage, ...]) -> tuple[ChatMessage, ...]:
@@ -53,16 +36,16 @@ async def transform_input(turn: TurnState, messages: tuple[ChatMessage, ...]) ->
 
 
 async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = False) -> ModelReply:
-    """Raises `ModelError` once the retries are used up."""
+    """Raises `ModelAway` if the model is down, and `ModelError` if it turns the request down."""
     await _check_caps(turn)
     dispatcher = turn.chat.dispatcher
-    stop = tenacity.stop_after_attempt(turn.model.settings.retries + 1)
-    async for attempt in tenacity.AsyncRetrying(retry=_RETRY, wait=_wait, stop=stop, reraise=True):
-        with attempt:
-            if streams:
-                dispatcher.restart_stream()
-            return await _call_once(turn, request, dispatcher.stream if streams else lambda text: None)
-    raise AssertionError("tenacity returns or raises")
+
+    def call() -> Awaitable[ModelReply]:
+        if streams:
+            dispatcher.restart_stream()
+        return _call_once(turn, request, dispatcher.stream if streams else lambda text: None)
+
+    return await with_retries(turn, turn.healths.of(turn.model.id), turn.model.settings.retries, call)
 
 
 async def _check_caps(turn: TurnState) -> None:
@@ -108,8 +91,7 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
 
     turn.tell(catalog.MODEL_CALL_STARTED, lambda: events.ModelCallStartedEvent(**ids))
     try:
-        async with turn.control.waiting_for_model():
-            reply = await model.provider.complete(request, on_text)
+        reply = await model.provider.complete(request, on_text)
     except asyncio.CancelledError:
         turn.spent.append((request.model, _estimate(request)))  # or /stop would get round the caps
         ended(None, "aborted")

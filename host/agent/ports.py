@@ -10,6 +10,7 @@ from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Attachment, Conversation, ReplyKind
 from ...hooks.pairing import Person
 from ..config.models import ModelSettings
+from ..models.health import Setbacks
 from ..store.inbox import StepLog
 from .request import Failure, TurnRequest
 
@@ -51,6 +52,12 @@ class TurnControl(Protocol):
 
     @property
     def steps(self) -> StepLog: ...
+
+    @property
+    def setbacks(self) -> Setbacks: ...
+
+    def excuse(self, seconds: float) -> None:
+        """Do not count them against the turn's time limit."""
 
     async def next_steering(self) -> Steering | None: ...
 

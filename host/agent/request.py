@@ -1,5 +1,6 @@
 """What a turn is given, and what it gives back."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,7 @@ from ...hooks.events import Trigger
 from ...hooks.messages import InboundMessage
 from ...hooks.pairing import Person
 from ..config.schema import AgentSettings, ResetSettings
+from ..models.health import Health
 from ..store.inbox import BackgroundTurn
 
 TurnFailureKind = Literal[
@@ -76,6 +78,8 @@ class TurnResult(Struct, frozen=True):
     """A notice that follows the reply."""
     is_forgettable: bool = False
     """It had nothing to say, so the turn need not stay in the history."""
+    waits_for: Sequence[Health] = ()
+    """It failed only because these models are down, and can be resumed when one is back."""
 
 
 class TurnFailed(Exception):
@@ -85,6 +89,15 @@ class TurnFailed(Exception):
         super().__init__(reason)
         self.failure = Failure(kind, reason)
         self.text = text
+
+
+class ModelAway(TurnFailed):
+    """Each model that could answer is down, for a reason that will pass."""
+
+    def __init__(self, healths: Sequence[Health]) -> None:
+        reason = f"the model failed: {healths[0].failure or 'unavailable'}"
+        super().__init__("model", "My model is not available right now. Please try again later.", reason)
+        self.healths = healths
 
 
 class InputRefused(TurnFailed):

@@ -12,6 +12,7 @@ from ...hooks.runner import HookRunner
 from ...hooks.tools import Tool
 from ..config import Config
 from ..models.catalog import Model, Models
+from ..models.health import Health, Healths
 from ..runtime.tasks import Tasks
 from ..store import Store
 from .approvals import Approvals
@@ -45,6 +46,7 @@ class TurnServices(NamedTuple):
     tasks: Tasks
     sessions: Sessions
     approvals: Approvals
+    healths: Healths
     setup: Callable[[], AgentSetup]
 
 
@@ -64,6 +66,7 @@ class TurnState:
         self.hooks = services.hooks
         self.secrets = services.secrets
         self.approvals = services.approvals
+        self.healths = services.healths
         self.setup = services.setup
         self.session = opened.session
         self.history = opened.history
@@ -74,6 +77,8 @@ class TurnState:
         self.tools: dict[str, Tool] = {}
         self.spent: list[tuple[str, Usage]] = []
         """Each model call's tokens, by model."""
+        self.passed_over: list[Health] = []
+        """The models that would have answered, had they not been down."""
         self.must_scrub = False
         """Text was redacted or blocked, and must not linger in the store's files."""
         self._recorded = 0
@@ -138,7 +143,7 @@ class TurnState:
             self.history = history
 
     async def resume(self) -> None:
-        """Take up the steps that were recorded before a restart."""
+        """Take up the steps that were recorded before a restart or an outage."""
         self.steps = await self.control.steps.load()
         self._recorded = len(self.steps)
 

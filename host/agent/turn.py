@@ -16,7 +16,7 @@ from .history import NOT_RUN, stand_in, unanswered, without_unanswered
 from .message_tool import texts_sent_here
 from .ports import Steering, TurnChat, TurnControl
 from .prompt import Prompt, build_prompt, pass_gate, resolve_model
-from .request import Failure, InputRefused, TurnFailed, TurnRequest, TurnResult
+from .request import Failure, InputRefused, ModelAway, TurnFailed, TurnRequest, TurnResult
 from .state import TurnServices, TurnState, open_turn
 from .tool_calls import had_side_effects, run_tool
 from .transcript import Transcript
@@ -54,15 +54,23 @@ class Turn:
         self._loads_late = any(map(services.hooks.has, _BEFORE_HISTORY))
         self._began = time.perf_counter()
 
-    async def run(self) -> TurnResult:
-        """Call `finish` afterwards, also if this was cancelled."""
+    async def open(self) -> TurnState:
+        """Take up its session and its recorded steps. Enough for a turn that is only to be finished."""
         turn = self._state = await open_turn(
             self._services, self._request, self._chat, self._control, with_history=not self._loads_late
         )
         await turn.resume()
         self._is_cleared = bool(turn.steps)
+        return turn
+
+    async def run(self) -> TurnResult:
+        """Call `finish` afterwards, also if this was cancelled, unless the turn is to be resumed."""
+        turn = await self.open()
         try:
             return await self._reply(turn)
+        except ModelAway as away:
+            await self._save_progress(turn)
+            return TurnResult(ReplyPayload(away.text, is_error=True), away.failure, waits_for=away.healths)
         except TurnFailed as ending:
             note("turn", "", ending.failure.reason)
             if ending.failure.kind == "blocked":  # the prompt is never stored
@@ -86,8 +94,7 @@ class Turn:
         if self._control.stopped and self._control.stopped.kind == "deleted":
             turn.steps = []
             turn.must_scrub = True
-        if self._attempts or result.failure:
-            turn.tell(catalog.AGENT_END, lambda: self._end_event(turn, result.failure))
+        self.tell_end(result)
         if self._attempts:
             self._attempts.end()
         if result.is_forgettable and not had_side_effects(turn.steps):
@@ -95,6 +102,15 @@ class Turn:
             turn.must_scrub |= self._control.steps.exists
         used_injections = self._was_answered and not result.is_forgettable
         return Transcript(turn, self._services.tasks, used_injections=used_injections)
+
+    def tell_end(self, result: TurnResult) -> None:
+        turn = self._state
+        if turn and (self._attempts or result.failure):
+            turn.tell(catalog.AGENT_END, lambda: self._end_event(turn, result.failure))
+
+    async def _save_progress(self, turn: TurnState) -> None:
+        if self._is_cleared:  # a recorded prompt counts as one that the gate has passed
+            await turn.record(partial(turn.store.sessions.save, turn.session))
 
     async def _reply(self, turn: TurnState) -> TurnResult:
         text = self._request.message.text

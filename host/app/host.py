@@ -40,6 +40,7 @@ from ..inbound.assembly import Inbound
 from ..inbound.conversations import Conversations
 from ..inbound.extensions import Extensions
 from ..models.catalog import Models
+from ..models.health import Healths
 from ..plugins.calling import Caller
 from ..plugins.loading import load_plugins
 from ..plugins.registry import Registry
@@ -113,6 +114,7 @@ class Host:
             self.conversations,
             is_shared=self.cluster.is_shared,
         )
+        self.healths = Healths(self.store, self.tasks)
         agent = TurnServices(
             self.store,
             self.hooks,
@@ -120,6 +122,7 @@ class Host:
             self.tasks,
             self.sessions,
             self.approvals,
+            self.healths,
             lambda: self._setup,
         )
         self._inbound = Inbound(
@@ -158,7 +161,14 @@ class Host:
             self.skills,
         ]
         self.monitor = Monitor(
-            self.id, self.store, self.secrets, self.cluster, self.accounts, self.conversations, self.stopping
+            self.id,
+            self.store,
+            self.secrets,
+            self.cluster,
+            self.accounts,
+            self.conversations,
+            self.healths,
+            self.stopping,
         )
         self.server = Server(in_force, self.secrets, self.accounts, self.monitor, self.view)
 
@@ -284,6 +294,7 @@ class Host:
         self.tasks.spawn(keep_running(lambda: db.listen(self._signals.dispatch), "listening"), "listening")
         exits.push_async_callback(self.cluster.leave)
         await self.cluster.join()
+        await self.healths.recall_alerts()
         for folder in (self.config.state_dir, self.config.workspace):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         exits.push_async_callback(lambda: self.tools.mcp.close())
@@ -340,6 +351,7 @@ class Host:
 
     def _start_services(self) -> None:
         self._inbound.start()
+        self.healths.adopt(self.models)
         services: dict[str, Service] = {
             "the sweep": self.conversations.sweep,
             "retention": partial(regularly, partial(prune, self.store.db, self.config.settings.retention)),

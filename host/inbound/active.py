@@ -27,11 +27,13 @@ from ..agent.sessions.keys import identity_of, session_key
 from ..config import ConfigSource
 from ..config.models import ModelSettings
 from ..config.schema import MAIN
+from ..models.health import Setbacks
 from ..store import Store
 from ..store.database import Written
 from ..store.inbox import InboxItem
 from ..store.tracer import MessageTrace
 from .accounts.routes import AccountRoute
+from .clock import TurnClock
 from .queue import ConversationQueue, SerialQueue
 
 log = logging.getLogger("replylane.flow")
@@ -82,15 +84,14 @@ class ActiveMessage:
         self.session_key = (background and background.session_key) or session_key(
             self.agent_id, home, item.message, settings.session
         )
-        self._typing = TypingIndicator(
-            partial(show_typing, route, route.address(chat)), route.channel.typing_lasts * 0.6
-        )
+        self._typing = self._new_typing()
 
         self.model: ModelSettings | None = None
         self.offered_to: PluginBinding | None = None
         """The chat's binding when the message passed intake."""
         self.has_waited = False
         self.stopped: Failure | None = None
+        self.clock = TurnClock(store.db)
         self.deadline: asyncio.Timeout | None = None
         self.is_concluded = False
 
@@ -168,6 +169,14 @@ class ActiveMessage:
     def abort_signal(self) -> asyncio.Event:
         return asyncio.Event()
 
+    @cached_property
+    def wake_signal(self) -> asyncio.Event:
+        return asyncio.Event()
+
+    @cached_property
+    def setbacks(self) -> Setbacks:
+        return Setbacks()
+
     @property
     def dispatcher(self) -> ReplyDispatcher:
         self._dispatcher = self._dispatcher or self._new_dispatcher()
@@ -193,6 +202,31 @@ class ActiveMessage:
         self.route.channel.prepare_dispatch(dispatcher, message)
         return dispatcher
 
+    def _new_typing(self) -> TypingIndicator:
+        route = self.route
+        show = partial(show_typing, route, route.address(self.message.conversation))
+        return TypingIndicator(show, route.channel.typing_lasts * 0.6)
+
+    def pause(self) -> None:
+        """Take its preview and typing sign away, until `wake`."""
+        self.release()
+        self._dispatcher = None
+        self._typing = self._new_typing()
+        self.wake_signal.clear()
+
+    def wake(self) -> None:
+        """If it waits for a model, have it look again."""
+        self.wake_signal.set()
+
+    def tell_meanwhile(self, words: ReplyPayload) -> None:
+        """It shares a commit with the item, which says that the chat was told."""
+        message = OutboundMessage(
+            self.message.conversation, words, "block", replace(self.origin, run_id=None), is_notice=True
+        )
+        with self._store.db.atomic():
+            self._store.inbox.rewrite(self.item)
+            self.queue.lane(self.route).submit(Delivery(message, trace=self.trace))
+
     def show_typing(self) -> None:
         if self.route.channel.typing_lasts and not self.item.background:
             self._typing.start(TYPING_AFTER_SECONDS)
@@ -216,6 +250,7 @@ class ActiveMessage:
         if self.stopped is None:
             self.stopped = Failure(kind, because)
             self.abort_signal.set()
+            self.wake()
             if self.deadline and not self.deadline.expired():
                 self.deadline.reschedule(0)
 

@@ -8,6 +8,7 @@ from ..agent.request import TurnFailed
 from ..agent.state import TurnServices, TurnState, open_turn
 from ..config import ConfigSource
 from ..config.schema import QueueMode
+from ..models.health import TROUBLES
 from .active import ActiveMessage
 from .control import QueueControl
 from .conversations import Conversations
@@ -63,11 +64,13 @@ class BuiltInCommands:
 
     async def _status(self, active: ActiveMessage, args: str) -> str:
         turn = await self._open(active)
+        turns, health = active.queue.turns, turn.healths.of(turn.model.id)
+        state = f", which {TROUBLES[health.failure]}" if health.failure else ""
         return (
-            f"Agent: {active.agent_id}\nModel: {turn.model.settings.name} ({turn.model.id})\n"
+            f"Agent: {active.agent_id}\nModel: {turn.model.settings.name} ({turn.model.id}){state}\n"
             f"Session: {turn.session.id}, {turn.session.message_count} messages\n"
             f"Context: about {size_of(with_summary(turn)):,} of {turn.model.settings.context_window:,} tokens\n"
-            f"Queue: {queue_mode(active, self._config())}, {len(active.queue.turns.waiting)} waiting\n"
+            f"Queue: {queue_mode(active, self._config())}, {len(turns.waiting) + bool(turns.parked)} waiting\n"
             f"You: {active.person.key}{', an owner' if active.item.is_owner else ''}"
         )
 
@@ -86,6 +89,8 @@ class BuiltInCommands:
             return OWNERS_ONLY
         turn.session.model = chosen.id
         await turn.store.sessions.save(turn.session)
+        if parked := active.queue.turns.parked:
+            parked.wake()
         return f"Now using {chosen.settings.name}."
 
     async def _usage(self, active: ActiveMessage, args: str) -> str:

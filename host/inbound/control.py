@@ -6,6 +6,7 @@ import contextlib
 from ..agent.ports import Steering
 from ..agent.request import Failure
 from ..config import ConfigSource
+from ..models.health import Setbacks
 from ..store.inbox import InboxTable, StepLog
 from .active import ActiveMessage
 from .crashes import CrashWatch
@@ -49,6 +50,13 @@ class QueueControl:
     @property
     def stopped(self) -> Failure | None:
         return self._active.stopped
+
+    @property
+    def setbacks(self) -> Setbacks:
+        return self._active.setbacks
+
+    def excuse(self, seconds: float) -> None:
+        self._active.clock.excuse(seconds)
 
     async def next_steering(self) -> Steering | None:
         lead = self._active

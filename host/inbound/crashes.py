@@ -1,8 +1,7 @@
 """Finds a message that kills the host, without blaming those that only happened to be running.
 
-Work on a message is marked before it begins, so a mark that is still there at a restart means a crash. With few
-conversations at work, that is a strike against each. In a crowd it proves nothing: after two such crashes the
-messages take their turns one by one, and a crash is a strike unless the message was only waiting for its model.
+Work on a message is marked before it begins, so a mark that is still there at a restart is a strike. From then on the
+mark is lifted while the message waits for its model. The last strike must be its own: before that, it runs alone.
 """
 
 import asyncio
@@ -14,12 +13,9 @@ from ..runtime.tasks import is_cancelled
 from ..store.database import Written
 from ..store.inbox import InboxItem, InboxTable
 from .active import FAILED, ActiveMessage, notice
-from .conversations import Conversations
 
 MAX_STRIKES = 3
-SUSPECT_AFTER = 2
 MAX_STARTS = 20
-FEW = 3
 ALONE_SECONDS = 30
 CRASHED = f"it was running at each of {MAX_STRIKES} crashes"
 SET_ASIDE = "I could not process that message, and have set it aside for the bot's operator."
@@ -31,10 +27,19 @@ def is_deadly(item: InboxItem) -> bool:
     return item.strikes >= MAX_STRIKES or item.starts >= MAX_STARTS
 
 
+def _may_kill_by_its_answer(item: InboxItem) -> bool:
+    """So many crashes, and so few strikes: they come while a model answers."""
+    return item.starts >= MAX_STARTS // 2
+
+
+def _is_suspect(item: InboxItem) -> bool:
+    _, strikes = item.marked_from or (item.starts, item.strikes)
+    return strikes >= MAX_STRIKES - 1 or _may_kill_by_its_answer(item)
+
+
 class CrashWatch:
-    def __init__(self, inbox: InboxTable, conversations: Conversations) -> None:
+    def __init__(self, inbox: InboxTable) -> None:
         self._inbox = inbox
-        self._conversations = conversations
         self._one_by_one = asyncio.Lock()
         self._sole: tuple[InboxItem, asyncio.TimerHandle] | None = None
 
@@ -58,7 +63,7 @@ class CrashWatch:
         except (Exception, asyncio.CancelledError) as error:
             active.abort_signal.set()
             if is_cancelled():
-                self._unmark(active.item)
+                self.unmark(active.item)
                 active.release()
                 raise
             log.exception("message %d failed", active.item.id)
@@ -71,32 +76,33 @@ class CrashWatch:
 
     def _mark(self, item: InboxItem) -> Written:
         item.marked_from = item.starts, item.strikes
-        is_strike = item.starts >= SUSPECT_AFTER or not self._is_crowded()
         item.starts += 1
-        item.strikes += is_strike
+        item.strikes += 1
         return self._inbox.save_phase(item)
 
-    def _unmark(self, item: InboxItem) -> None:
-        """An orderly shutdown is no crash."""
+    def unmark(self, item: InboxItem) -> None:
+        """Work on it stops in good order: at a shutdown, or to wait out an outage."""
         if item.marked_from and item.phase != "held":
             item.starts, item.strikes = item.marked_from
+            item.marked_from = None
             self._inbox.save_phase(item)
 
     @contextlib.asynccontextmanager
     async def waiting_for_model(self, item: InboxItem) -> AsyncGenerator[None]:
         """Answers are slow, so a crash from elsewhere mostly falls here. It is no strike, and others may go on."""
-        if item.starts <= SUSPECT_AFTER or not self._is_crowded():
+        if item.starts <= 1:  # a first mark is not worth two commits, as it alone sets nothing aside
             yield
             return
         item.strikes -= 1
         try:
             await self._inbox.save_phase(item)
-            if item.starts < MAX_STARTS // 2:  # after that, the answer itself may be what kills
+            if not _may_kill_by_its_answer(item):
                 self._let_others_on(item)
             yield
         finally:
             item.strikes += 1
-        await self._become_sole(item)
+        if _is_suspect(item):
+            await self._become_sole(item)
         await self._inbox.save_phase(item)
 
     def pass_intake(self, item: InboxItem) -> None:
@@ -110,15 +116,12 @@ class CrashWatch:
     @contextlib.asynccontextmanager
     async def trial(self, item: InboxItem) -> AsyncGenerator[None]:
         """Held around work on the item. A suspect keeps other suspects waiting, though not for a whole long turn."""
-        if item.starts >= SUSPECT_AFTER:
+        if _is_suspect(item):
             await self._become_sole(item)
         try:
             yield
         finally:
             self._let_others_on(item)
-
-    def _is_crowded(self) -> bool:
-        return len(self._conversations.active) > FEW
 
     async def _become_sole(self, item: InboxItem) -> None:
         if not (self._sole and self._sole[0] is item):

@@ -3,9 +3,15 @@
 from itertools import takewhile
 from typing import cast
 
+from ...hooks.messages import Attachment
+from ..agent.attachments import MAX_ATTACHMENTS, MAX_DOCUMENT_BYTES
+from ..agent.history import IMAGE_TOKENS
 from ..config import Config
 from ..config.schema import QueueMode
+from ..runtime.text import BYTES_PER_TOKEN, tokens_in
 from .active import ActiveMessage
+
+AUDIO_BYTES_PER_TOKEN = 400  # speech at a voice note's lowest bit rate
 
 
 def queue_mode(active: ActiveMessage, config: Config) -> QueueMode:
@@ -30,6 +36,32 @@ def joiners(lead: ActiveMessage) -> list[ActiveMessage]:
     return list(takewhile(may_join, lead.queue.turns.waiting))
 
 
+def collectable(lead: ActiveMessage, *, tokens: int, media_bytes: int) -> list[ActiveMessage]:
+    """Those joiners that fit one turn with `lead`. A turn has room for one quote."""
+    found: list[ActiveMessage] = []
+    attachments, text_tokens = [*lead.message.attachments], tokens_in(lead.message.text)
+    for other in joiners(lead):
+        attachments += other.message.attachments
+        text_tokens += tokens_in(other.message.text)
+        if (
+            other.message.quote
+            or len(attachments) > MAX_ATTACHMENTS
+            or text_tokens + sum(map(_tokens_of, attachments)) > tokens
+            or sum(each.size or 0 for each in attachments) > media_bytes
+        ):
+            break
+        found.append(other)
+    return found
+
+
+def _tokens_of(attachment: Attachment) -> int:
+    """Before it is downloaded."""
+    if attachment.kind == "image" or (attachment.mime_type or "").startswith("image/"):
+        return IMAGE_TOKENS
+    size = MAX_DOCUMENT_BYTES if attachment.size is None else attachment.size
+    return size // (AUDIO_BYTES_PER_TOKEN if attachment.kind == "audio" else BYTES_PER_TOKEN)
+
+
 def stoppable(asker: ActiveMessage) -> list[ActiveMessage]:
     """What this sender's `/stop` would end. Commands and reminders that wait are not what they mean."""
     intake, turns = asker.queue.intake, asker.queue.turns
@@ -39,8 +71,7 @@ def stoppable(asker: ActiveMessage) -> list[ActiveMessage]:
         if each and each.item.id < asker.item.id and each.person == asker.person
         if not (each.item.background or each.command or each.is_urgent)
     ]
-    if turns.running and (asker.item.is_owner or turns.running.person == asker.person):
-        found.append(turns.running)
+    found += (each for each in turns.begun if asker.item.is_owner or each.person == asker.person)
     return [each for each in found if not (each.stopped or each.is_concluded)]
 
 

@@ -62,6 +62,7 @@ def _stops_something(active: ActiveMessage) -> bool:
 
 def _is_backlog_full(active: ActiveMessage, each: int) -> bool:
     queue = active.queue
-    waiting = [*active.intake.waiting, *(() if active.is_urgent else queue.turns.waiting)]
+    passes_turns = active.is_urgent or (queue.turns.parked and active.command)
+    waiting = [*active.intake.waiting, *(() if passes_turns else queue.turns.waiting)]
     own = sum(other.person == active.person for other in waiting)
     return own >= each or len(waiting) >= SENDERS_IN_BACKLOG * each

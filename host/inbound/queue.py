@@ -27,7 +27,13 @@ class SerialQueue(Generic[Message]):
     def __init__(self) -> None:
         self.waiting: deque[Message] = deque()
         self.running: Message | None = None
+        self.parked: Message | None = None
+        """It has begun, and waits for a model. Only commands pass it."""
         self.task: asyncio.Task[None] | None = None
+
+    @property
+    def begun(self) -> list[Message]:
+        return [each for each in (self.parked, self.running) if each]
 
 
 class QueueOwner(Protocol):
@@ -74,7 +80,7 @@ class ConversationQueue(Generic[Message]):
 
     @property
     def is_busy(self) -> bool:
-        """A reply that waits for a retry does not count."""
+        """A reply that waits for a retry does not count, nor a message that waits for a model."""
         is_sending = self._lane and self._lane.worker and not self._lane.is_delayed
         return bool(self._reads or self.intake.task or self.express.task or self.turns.task or is_sending)
 

@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncGenerator, Callable
-from itertools import takewhile
+from collections.abc import AsyncGenerator, Callable, Sequence
 
 from ...hooks.tracing import current_trace, note
 from ..agent.request import Failure, TurnResult
@@ -13,7 +12,9 @@ from ..agent.state import TurnServices
 from ..agent.turn import Turn
 from ..cluster import Cluster
 from ..config import ConfigSource
+from ..models.health import Health
 from ..runtime.tasks import KeyedSlots, LoopThrottle, is_cancelled
+from ..runtime.text import tokens_in
 from .active import FAILED, ActiveMessage, notice
 from .background import BackgroundHandler
 from .claims import Claims
@@ -22,7 +23,8 @@ from .control import QueueControl
 from .conversations import Conversations, Queue
 from .crashes import CRASHED, CrashWatch, is_deadly
 from .extensions import ExtensionSource
-from .joining import can_join, joiners, queue_mode
+from .joining import can_join, collectable, queue_mode
+from .outages import OutageWaits, reason_to_give_up
 
 log = logging.getLogger("replylane.flow")
 
@@ -51,6 +53,7 @@ class TurnRunner:
         self._claims = claims
         self._commands = commands
         self._extensions = extensions
+        self._outages = OutageWaits(agent.store.inbox, agent.healths.line)
         self._slots = KeyedSlots()
         self._endings = LoopThrottle(ENDINGS_AT_ONCE)
 
@@ -66,24 +69,33 @@ class TurnRunner:
             and can_join(turns.running, active)
         ):
             turns.running.stop("interrupted by a newer message")
-        if turns.task is None:
-            turns.task = self._conversations.tasks.spawn(self._work(active.queue), "turns")
+        self._start(active.queue)
 
     def stop_session(self, session_key: str) -> None:
         """The session was deleted, so a turn that is running in it ends and writes nothing."""
         for queue in self._conversations.active.values():
-            if queue.turns.running and queue.turns.running.session_key == session_key:
-                queue.turns.running.stop("its session was deleted", "deleted")
+            for active in queue.turns.begun:
+                if active.session_key == session_key:
+                    active.stop("its session was deleted", "deleted")
+
+    def _start(self, queue: Queue) -> None:
+        if queue.turns.task is None:
+            queue.turns.task = self._conversations.tasks.spawn(self._work(queue), "turns")
+
+    def _next(self, queue: Queue) -> ActiveMessage | None:
+        if not self._conversations.is_working:
+            return None
+        return next((each for each in queue.turns.waiting if not queue.turns.parked or each.command), None)
 
     async def _work(self, queue: Queue) -> None:
-        waiting = queue.turns.waiting
         try:
-            while waiting and self._conversations.is_working:
-                active, since = waiting[0], time.monotonic()
+            while active := self._next(queue):
+                since = time.monotonic()
                 async with self._room_for(active):
                     active.has_waited |= time.monotonic() - since > BRIEF_SECONDS
-                    if waiting and waiting[0] is active and self._conversations.is_working:
-                        await self._run(waiting.popleft())
+                    if self._next(queue) is active:
+                        queue.turns.waiting.remove(active)
+                        await self._run(active)
         finally:
             queue.turns.task = None
             queue.rest()
@@ -130,7 +142,7 @@ class TurnRunner:
             return
         binding = self._claims.binding_of(active)
         new_binding = binding if binding != active.offered_to and not item.has_steps else None
-        if not (item.has_steps or item.starts or new_binding):
+        if not (item.has_steps or item.starts or new_binding or active.stopped):
             self._collect(active)
         if not await self._crashes.begin(active):
             return
@@ -140,14 +152,39 @@ class TurnRunner:
                 return
         turn = self._turn_for(active)
         result = await self._answer(active, turn)
-        await self._endings.enter()
-        await self._conclude(active, turn, result)
+        if not result.waits_for:
+            await self._endings.enter()
+            await self._conclude(active, turn, result)
+        elif reason := reason_to_give_up(active, result.waits_for):
+            turn.tell_end(result)
+            await self._outages.hold(active, reason)
+        else:
+            self._park(active, result.waits_for)
+
+    def _park(self, active: ActiveMessage, healths: Sequence[Health]) -> None:
+        if active.item.waiting_since is None:
+            note("queue", "", "waiting for the model")
+        self._crashes.unmark(active.item)
+        self._outages.begin(active)
+        active.queue.turns.parked = active
+        self._conversations.tasks.spawn(self._resume_later(active, healths), "waiting for a model")
+
+    async def _resume_later(self, active: ActiveMessage, healths: Sequence[Health]) -> None:
+        await self._outages.wait(active, healths)
+        active.has_waited = True
+        active.queue.turns.parked = None
+        active.queue.turns.waiting.appendleft(active)
+        self._start(active.queue)
 
     def _collect(self, lead: ActiveMessage) -> None:
-        """A message with a quote keeps its own turn, as a turn has room for one quote."""
         if not lead.queue.turns.waiting or queue_mode(lead, self._config()) not in ("collect", "interrupt"):
             return
-        if followers := list(takewhile(lambda each: not each.message.quote, joiners(lead))):
+        # Which model answers is settled later. Half of the room is left for the tools and the history.
+        models = self._agent.setup().models.by_id.values()
+        room = min(each.settings.context_window - each.settings.answer_tokens for each in models)
+        tokens = (room - tokens_in(lead.request().agent.system_prompt)) // 2
+        media_bytes = self._config().settings.limits.media_bytes
+        if followers := collectable(lead, tokens=tokens, media_bytes=media_bytes):
             for _ in followers:
                 lead.queue.turns.waiting.popleft()
             lead.merge(followers)
@@ -169,6 +206,12 @@ class TurnRunner:
         else:
             await self._crashes.begin(active)
             result = await self._answer(active, turn)
+        is_worth_waiting = (
+            result.waits_for and active.request().trigger != "heartbeat"
+        )  # the next one will do
+        if is_worth_waiting and not reason_to_give_up(active, result.waits_for):
+            self._park(active, result.waits_for)
+            return
         await self._conclude(active, turn, await handler.decide(result), handler.write)
         await handler.report()
 
@@ -178,13 +221,9 @@ class TurnRunner:
 
     async def _answer(self, active: ActiveMessage, turn: Turn) -> TurnResult:
         try:
-            async with asyncio.timeout(self._config().settings.limits.turn_seconds) as active.deadline:
-                active.show_typing()
-                if active.stopped or await self._claims.offer_turn(active):
-                    return TurnResult()
-                return (
-                    TurnResult(await self._commands.reply_to(active)) if active.command else await turn.run()
-                )
+            async with active.clock.limit(self._config().settings.limits.turn_seconds) as active.deadline:
+                result = await self._attempt(active, turn)
+                return TurnResult(failure=active.stopped) if active.stopped and result.waits_for else result
         except (Exception, asyncio.CancelledError) as error:
             if is_cancelled():
                 raise
@@ -200,6 +239,20 @@ class TurnRunner:
             return TurnResult(reply, failure)
         finally:
             active.deadline = None
+
+    async def _attempt(self, active: ActiveMessage, turn: Turn) -> TurnResult:
+        has_waited = active.item.waiting_since is not None
+        if active.stopped and has_waited:  # the history must keep what its tools have done
+            note("turn", "", active.stopped.reason)
+            await turn.open()
+            return TurnResult(failure=active.stopped, is_forgettable=True)
+        active.show_typing()
+        is_taken = active.stopped or (
+            not (has_waited and active.item.has_steps) and await self._claims.offer_turn(active)
+        )
+        if is_taken:
+            return TurnResult()
+        return TurnResult(await self._commands.reply_to(active)) if active.command else await turn.run()
 
     async def _conclude(
         self, active: ActiveMessage, turn: Turn, result: TurnResult, *also: Callable[[], None]

@@ -19,6 +19,7 @@ from .values import to_json
 log = logging.getLogger("replylane.store")
 
 ANSWERS_AT_ONCE = 20
+STALL_SECONDS = 0.5
 
 Statement = tuple[str, tuple[Any, ...]]
 Rows = Sequence[Sequence[Any]]
@@ -65,6 +66,14 @@ class Database(ABC):
         self._groups: list[list[_Request]] = []
         self._open_group: list[_Request] | None = None
         self._pump: asyncio.Task[None] | None = None
+        self._committing_since: float | None = None
+        self._stalled = 0.0
+
+    @property
+    def stalled_seconds(self) -> float:
+        """The sum of all long waits for a commit, the present one included."""
+        waited = time.monotonic() - self._committing_since if self._committing_since else 0
+        return self._stalled + (waited if waited > STALL_SECONDS else 0)
 
     @abstractmethod
     async def open(self) -> None:
@@ -145,8 +154,11 @@ class Database(ABC):
         try:
             while self._groups:
                 groups, self._groups = self._groups, []
+                self._committing_since = time.monotonic()
                 await self._commit(groups)
+                self._stalled = self.stalled_seconds
         finally:
+            self._committing_since = None
             self._pump = None
 
     async def _commit(self, groups: list[list[_Request]]) -> None:

@@ -62,6 +62,10 @@ class InboxItem(Struct, omit_defaults=True):
     marked_from: tuple[int, int] | None = None
     """Those two counts before this host began on it."""
     held_because: str | None = None
+    waiting_since: float | None = None
+    """When it first found no model to answer it."""
+    was_told: bool = False
+    """Whether its chat has heard of that."""
 
 
 class Backlog(NamedTuple):

@@ -100,7 +100,7 @@ async def test_context_pieces_join_in_order_and_last_one_turn(bot):
     await bot.start(shaper, agent={"tools": []})
     await bot.ask("/note")
     await bot.restart()
-    bot.model.reply(Answer(status=401), "fine", "fine")
+    bot.model.reply(Answer(status=400), "fine", "fine")
     await bot.ask("/new")
     await bot.ask("lost")
     await bot.ask("/new")
@@ -188,10 +188,10 @@ async def test_the_observers_are_told_of_each_attempt_and_each_call(bot):
     assert ended[-1].upstream_request_id_hash and "req_" not in repr(ended) and "Found" not in repr(ended)
     assert end.success and end.messages[-1].content == "Found."
 
-    bot.model.reply(Answer(status=401))
+    bot.model.reply(Answer(status=400))
     await bot.ask("third")
     end = heard.events("agent_end")[-1]
-    assert (end.success, end.error) == (False, "the model failed: auth")
+    assert (end.success, end.error) == (False, "the model failed: rejected")
 
 
 @pytest.mark.parametrize("hook", ["before_context_send", "transform_llm_input"])

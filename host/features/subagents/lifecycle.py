@@ -92,5 +92,6 @@ class Children(TurnObserver):
         await asyncio.gather(*(self.tell_ended(child) for child in working))
 
     def stop_here(self, child_id: str) -> None:
-        if (queue := self._conversations.active.get(queue_of(child_id))) and queue.turns.running:
-            queue.turns.running.stop("stopped with its requester")
+        queue = self._conversations.active.get(queue_of(child_id))
+        for active in queue.turns.begun if queue else ():
+            active.stop("stopped with its requester")

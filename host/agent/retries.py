@@ -1,0 +1,57 @@
+"""The one retry policy for models and transcription: a few quick tries, and then the service counts as down."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import tenacity
+
+from ...hooks.models import ModelError
+from ..models.health import TROUBLES, Health
+from .request import ModelAway
+from .state import TurnState
+
+T = TypeVar("T")
+
+LONGEST_WAIT_SECONDS = 2
+"""A longer `Retry-After` is waited out in the store, with no turn slot."""
+
+_backoff = tenacity.wait_random_exponential(multiplier=0.5, max=8)
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    return getattr(state.outcome and state.outcome.exception(), "retry_after", None) or _backoff(state)
+
+
+async def with_retries(turn: TurnState, health: Health, retries: int, call: Callable[[], Awaitable[T]]) -> T:
+    """Raises `ModelAway` for a failure that will pass, and `ModelError` for one that lies with the request."""
+    if not health.takes_calls:
+        raise ModelAway([health])
+    try:
+        with health.call(turn.control.setbacks):
+            async with turn.control.waiting_for_model():
+                return await _try(turn, health, retries, call)
+    except ModelError as error:
+        if error.kind in TROUBLES:
+            raise ModelAway([health]) from None
+        raise
+
+
+async def _try(turn: TurnState, health: Health, retries: int, call: Callable[[], Awaitable[T]]) -> T:
+    def is_worth_retrying(error: BaseException) -> bool:
+        if not isinstance(error, ModelError) or error.kind not in TROUBLES:
+            return False
+        turn.control.excuse(time.monotonic() - began)
+        return error.retryable and not health.failure and (error.retry_after or 0) <= LONGEST_WAIT_SECONDS
+
+    async for attempt in tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(is_worth_retrying),
+        wait=_wait,
+        stop=tenacity.stop_after_attempt(retries + 1),
+        before_sleep=lambda state: turn.control.excuse(state.upcoming_sleep),
+        reraise=True,
+    ):
+        began = time.monotonic()
+        with attempt:
+            return await call()
+    raise AssertionError("tenacity returns or raises")
