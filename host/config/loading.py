@@ -155,7 +155,7 @@ def _tree_from(variables: Mapping[str, str]) -> dict[str, Any]:
         if (key := variables.get("ANTHROPIC_API_KEY")) and (is_claude or not any(openai.values())):
             tree["model"] = {"provider": "anthropic", "name": name, "api_key": key}
         elif any(openai.values()):
-            tree["model"] = {"provider": "openai", "name": name} | openai
+            tree["model"] = {"name": name} | openai
         else:
             raise ConfigError(
                 "REPLYLANE_MODEL is set: also set OPENAI_API_KEY, OPENAI_BASE_URL or ANTHROPIC_API_KEY"

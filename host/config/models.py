@@ -1,11 +1,14 @@
 """The config of a model and of a transcription service."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from ...hooks.settings import Settings
+
+OPENAI_URL = "https://api.openai.com/v1"
+PROTOCOLS = ("openai", "openai-responses", "anthropic")
 
 
 def _check_url(url: str) -> str:
@@ -30,7 +33,8 @@ ApiKey = Annotated[SecretStr, AfterValidator(_check_key)]
 
 class ModelSettings(Settings):
     provider: str = "openai"
-    """`openai` (any compatible server), `anthropic`, `echo` (no real model), or a plugin's provider."""
+    """`openai` (chat completions), `openai-responses`, `anthropic`, `echo` (no real model), or a plugin's provider.
+    At OpenAI's own address, the default is `openai-responses`."""
     name: str = ""
     """The model's name, as its provider spells it."""
     base_url: BaseUrl | None = None
@@ -60,6 +64,17 @@ class ModelSettings(Settings):
     fallbacks: tuple[str, ...] = ()
     """The names of other configured models, to try in order when this one fails."""
 
+    @model_validator(mode="after")
+    def _choose_protocol(self) -> Self:
+        if "provider" not in self.model_fields_set and self.is_at_openai:
+            object.__setattr__(self, "provider", "openai-responses")  # settings are frozen
+        return self
+
+    @property
+    def is_at_openai(self) -> bool:
+        host = urlsplit(self.base_url or OPENAI_URL).hostname or ""
+        return self.provider.startswith("openai") and f".{host}".endswith(".api.openai.com")
+
     @property
     def answer_tokens(self) -> int:
         """The part of the window to keep free for the answer."""
@@ -70,7 +85,7 @@ class ModelSettings(Settings):
 class TranscriptionSettings(Settings):
     name: str = "whisper-1"
     """The speech model's name."""
-    base_url: BaseUrl = "https://api.openai.com/v1"
+    base_url: BaseUrl = OPENAI_URL
     """An OpenAI-compatible API that has `/audio/transcriptions`."""
     api_key: ApiKey | None = None
     """The service's key. A local server may need none."""

@@ -12,7 +12,7 @@ from ...pairing.settings import AccessSettings
 from .errors import did_you_mean
 from .features import CronSettings, HeartbeatSettings, InstallSettings, SkillSettings, SubagentSettings
 from .fields import Budget, Count, Name, Port, Seconds, Zone
-from .models import ModelSettings, TranscriptionSettings
+from .models import PROTOCOLS, ModelSettings, TranscriptionSettings
 from .tools import ExecSettings, McpServerSettings, WebFetchSettings
 
 QueueMode = Literal["collect", "followup", "steer", "interrupt"]
@@ -232,7 +232,7 @@ class FileSettings(Settings):
             if name not in (known := [DEFAULT, *self.models]):
                 raise ValueError(f'{at}: there is no model "{name}". {did_you_mean(name, known)}')
         for at, model in models.items():
-            if not model.name and model.provider in ("openai", "anthropic"):
+            if not model.name and model.provider in PROTOCOLS:
                 raise ValueError(f"{at}.name: this key is required")
         target, targets = self.heartbeat.target.partition(":")[0], ["owner", "last", "none", *self.channels]
         if target not in targets:

@@ -7,11 +7,11 @@ import aiohttp
 
 from ...hooks.models import ModelProvider
 from ..config import Config, ConfigError, did_you_mean
-from ..config.models import ModelSettings
+from ..config.models import PROTOCOLS, ModelSettings
 from ..config.schema import DEFAULT, MAIN
 from ..runtime.text import tokens_in
 
-BUILT_IN = ("openai", "anthropic", "echo")
+BUILT_IN = (*PROTOCOLS, "echo")
 
 
 class Model(NamedTuple):
@@ -88,6 +88,10 @@ class Models:
             from .openai import OpenAIProvider
 
             return OpenAIProvider(settings, self._http)
+        if settings.provider == "openai-responses":
+            from .responses import ResponsesProvider
+
+            return ResponsesProvider(settings, self._http)
         if settings.provider == "anthropic":
             from .anthropic import AnthropicProvider
 

@@ -14,15 +14,30 @@ from ...hooks.models import FailureKind, ModelError
 MALFORMED = (ValueError, RecursionError)
 """What decoding raises for bad JSON, a wrong shape, bad UTF-8 or deep nesting."""
 
-# Providers give an overflow and an empty account no status of their own.
+# Providers give these no status of their own. An overflow in other words is found by a shorter request.
 _OVERFLOW = re.compile(
     r"exceed_context_size|context_length_exceeded|maximum (context|prompt) length|input token count"
-    r"|(prompt|input) is too long|reduce the length of the messages|exceeded model token limit"
-    r"|(exceeds?|greater than) (the )?(available )?context (size|window|limit|length)|context window exceeds",
+    r"|(prompt|input) (is )?too long|reduce the length of the messages|exceeded model token limit"
+    r"|(exceeds?|greater than|longer than) (the )?(available |model's )?context (size|window|limit|length)"
+    r"|context window exceeds|range of input length|prompt exceeds max length|max_prompt_tokens_exceeded"
+    r"|request too large for",  # OpenAI's 429 for a request that is over the whole allowance of a minute
     re.IGNORECASE,
 )
 _QUOTA = re.compile(
-    r"insufficient_quota|credit balance is too low|reached your specified .{0,20}usage limits"
+    r"insufficient[_ ](quota|balance)|credit balance is too low|reached your specified .{0,20}usage limits"
+    r"|arrearage|billing_hard_limit_reached",
+    re.IGNORECASE,
+)
+_BAD_KEY = re.compile(
+    r"API key (not valid|expired)|(pass a valid|incorrect|invalid)[ _]API[ _]key", re.IGNORECASE
+)
+# These are about the request, though they come as a 403 or a 500. Waiting would not help.
+_NEVER_PASSES = re.compile(
+    r"requires moderation|content[_ ](filter|policy)|data_?inspection_?failed|invalid_prompt|tool_use_failed"
+    r"|jinja|roles must alternate|(error parsing|failed to parse) (tool call|input)|tool call id was"
+    r"|(input|role) (is )?not supported|does not support|unsupported param|required for image input"
+    r"|(failed to|unable to) (load|process|decode) (input )?image",
+    re.IGNORECASE,
 )
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -49,9 +64,11 @@ def response_error(status: int, headers: Mapping[str, str], body: bytes) -> Mode
 def event_error(error: Any) -> ModelError:
     """An error that came inside an answer, after HTTP 200."""
     match error:
-        case {"code": int(status)} if 400 <= status < 600:
+        case {"code": int(status)} | {"status_code": int(status)} if 400 <= status < 600:
             pass
-        case {"code": str(name)} | {"type": str(name)} if name in _STATUS_OF_TYPE:
+        case {"code": str(name)} if name in _STATUS_OF_TYPE:
+            status = _STATUS_OF_TYPE[name]
+        case {"type": str(name)} if name in _STATUS_OF_TYPE:
             status = _STATUS_OF_TYPE[name]
         case _:
             status = 500
@@ -68,15 +85,18 @@ def for_the_log(error: ModelError, key: str) -> ModelError:
 
 
 def _kind(status: int, message: str) -> FailureKind:
-    if status in (401, 403):
+    if status in (403, 500) and _NEVER_PASSES.search(message):
+        return "rejected"
+    if status in (401, 403, 407) or (status == 400 and _BAD_KEY.search(message)):
         return "auth"
     if status == 402 or _QUOTA.search(message):
         return "quota"
-    if status == 429:
+    if status == 429 and "request too large" not in message.lower():
         return "rate_limit"
     if status == 413 or _OVERFLOW.search(message):
         return "overflow"
-    return "unavailable" if status in (408, 409) or status >= 500 else "rejected"
+    is_passing = status in (408, 409, 424, 425, 498, 499) or (status >= 500 and status not in (501, 505))
+    return "unavailable" if is_passing else "rejected"
 
 
 def _describe(body: Any) -> str:
@@ -89,7 +109,7 @@ def _describe(body: Any) -> str:
     if not isinstance(error, dict):
         return str(error)
     fields = msgspec.convert(error, dict[str, Any])
-    named = [fields.get(name) for name in ("type", "code", "message", "detail", "metadata")]
+    named = [fields.get(name) for name in ("type", "code", "message", "param", "detail", "metadata")]
     return ": ".join(str(value) for value in named if value) or str(fields)
 
 

@@ -1,6 +1,7 @@
 """What the providers that speak HTTP share: the call, and a history that any server accepts."""
 
 import asyncio
+import base64
 import logging
 import re
 import time
@@ -14,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 from yarl import URL
 
-from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest
+from ...hooks.models import ChatMessage, Image, ModelError, ModelReply, ModelRequest
 from ..config.models import ModelSettings
 from ..runtime.http import describe, read_up_to
 from .failures import MALFORMED, for_the_log, response_error
@@ -38,6 +39,7 @@ class HttpProvider:
         self.url = url
         self.key = settings.api_key.get_secret_value() if settings.api_key else ""
         self.headers = {"Content-Type": "application/json"}
+        self.extra_body = dict(settings.extra_body)
         self._http = http
         self._timeout = aiohttp.ClientTimeout(connect=30, sock_read=settings.idle_timeout_ms / 1000)
         self._toolless: set[str] = set()
@@ -81,7 +83,7 @@ class HttpProvider:
     async def post(self, body: dict[str, Any], reader: ReplyReader) -> ModelReply:
         if self.settings.temperature is not None:
             body["temperature"] = self.settings.temperature
-        data = msgspec.json.encode(body | self.settings.extra_body)
+        data = msgspec.json.encode(body | self.extra_body)
         try:
             return await self._exchange(data, reader)
         except ModelError as error:
@@ -152,6 +154,10 @@ def alternating(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
     if result[-1].role == "assistant":
         result.append(ChatMessage("user", "(continue)"))
     return result
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.mime_type};base64,{base64.b64encode(image.data).decode()}"
 
 
 def safe_name(name: str) -> str:

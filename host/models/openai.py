@@ -1,6 +1,5 @@
 """The chat completions protocol, as OpenAI and the many compatible servers speak it."""
 
-import base64
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,12 +11,11 @@ import msgspec
 from msgspec import Struct
 
 from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest, ToolCall, Usage
-from ..config.models import ModelSettings
+from ..config.models import OPENAI_URL, ModelSettings
 from .failures import event_error
-from .http import HttpProvider, alternating, endpoint, refused, safe_arguments, safe_name
+from .http import HttpProvider, alternating, data_url, endpoint, refused, safe_arguments, safe_name
 from .stream import ReplyReader, Stop, new_call_id
 
-BASE_URL = "https://api.openai.com/v1"
 _ABOUT_STREAM_OPTIONS = re.compile("stream_options")
 _STOPS: dict[str | None, Stop] = {
     "length": "length",
@@ -28,7 +26,7 @@ _STOPS: dict[str | None, Stop] = {
 
 class OpenAIProvider(HttpProvider):
     def __init__(self, settings: ModelSettings, http: aiohttp.ClientSession) -> None:
-        super().__init__(settings, http, endpoint(settings.base_url or BASE_URL, "chat/completions"))
+        super().__init__(settings, http, endpoint(settings.base_url or OPENAI_URL, "chat/completions"))
         self._takes_stream_options = True
         if self.key:
             self.headers["Authorization"] = f"Bearer {self.key}"
@@ -55,7 +53,7 @@ class OpenAIProvider(HttpProvider):
         if request.tools:
             body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
         if limit := self.settings.max_output_tokens:
-            usual = "max_completion_tokens" if self.url.host == "api.openai.com" else "max_tokens"
+            usual = "max_completion_tokens" if self.settings.is_at_openai else "max_tokens"
             body[self.settings.max_tokens_field or usual] = limit
         return body
 
@@ -76,7 +74,7 @@ def _message(message: ChatMessage, origin: str) -> dict[str, Any]:
             for call in message.tool_calls
         ]
     elif message.images:
-        urls = (f"data:{i.mime_type};base64,{base64.b64encode(i.data).decode()}" for i in message.images)
+        urls = map(data_url, message.images)
         text = [{"type": "text", "text": message.content}] if message.content.strip() else []
         wire["content"] = [*text, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
     return wire
@@ -169,9 +167,6 @@ class OpenAIReader(ReplyReader):
         self.take_event(body)
 
     def take_event(self, data: bytes | bytearray) -> None:
-        if len(data) < 12 and data.strip() == b"[DONE]":
-            self.ended = True
-            return
         chunk = _decode(data)
         if isinstance(chunk, list):  # how Gemini sends an error
             raise event_error(chunk and chunk[0].error)

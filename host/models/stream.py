@@ -1,8 +1,11 @@
 """Reads a reply from bytes as they come: server-sent events, or the plain JSON that some servers send."""
 
+import re
 import secrets
 from collections.abc import Callable
 from typing import Literal
+
+import msgspec
 
 from ...hooks.models import ModelError, ModelReply
 from .failures import MALFORMED
@@ -12,6 +15,11 @@ Stop = Literal["end", "length", "refusal"]
 MAX_EVENT_BYTES = 8 * 2**20
 MAX_REPLY_CHARACTERS = 4 * 2**20
 """Text, reasoning and tool arguments together."""
+
+# Escaped backslashes and whole pairs are matched too, so that neither is taken for half a pair.
+_SURROGATES = re.compile(
+    rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<high>\\ud[89ab]..)|(?P<low>\\ud[c-f]..)", re.IGNORECASE
+)
 
 
 class ReplyReader:
@@ -29,6 +37,7 @@ class ReplyReader:
         self._line = bytearray()
         self._data: bytes | bytearray | None = None
         self._after_cr = False
+        self._high_surrogate = b""
 
     def take_event(self, data: bytes | bytearray) -> None:
         raise NotImplementedError
@@ -66,9 +75,9 @@ class ReplyReader:
         except MALFORMED as error:
             if self._is_json or not self.stop_reason:  # past the stop reason, only the usage is lost
                 raise _broken(f"cut short or malformed: {error}") from None
-        if not self.stop_reason:
-            raise _broken("it ended without a stop reason")
         self._show()
+        if not (self.stop_reason or (self.ended and self.size)):  # some servers only mark the end
+            raise _broken("it ended without a stop reason")
         try:
             return self.reply()
         except MALFORMED as error:
@@ -93,7 +102,10 @@ class ReplyReader:
                 if data and not data.isspace():
                     if len(data) > MAX_EVENT_BYTES:
                         raise _too_large()
-                    self.take_event(data)
+                    try:
+                        self.take_event(data)
+                    except msgspec.DecodeError:
+                        self._take_undecodable(data)
                 data = None
                 if self.ended:
                     break
@@ -105,12 +117,29 @@ class ReplyReader:
                     data += b"\n" + line[5:]
         self._data = data
 
+    def _take_undecodable(self, data: bytes | bytearray) -> None:
+        if data.strip() == b"[DONE]":
+            self.ended = True
+        else:
+            self.take_event(_SURROGATES.sub(self._rejoin, data))
+
+    def _rejoin(self, escape: re.Match[bytes]) -> bytes:
+        """A server that counts in UTF-16 can end a delta in the middle of a character."""
+        if escape["high"]:
+            self._high_surrogate = escape["high"]
+            return b""
+        if escape["low"]:
+            high = self._high_surrogate
+            self._high_surrogate = b""
+            return high + escape["low"] if high else rb"\ufffd"
+        return escape[0]
+
     def _show(self) -> None:
         fresh = "".join(self.text[self._shown :])
         self._shown = len(self.text)
         self.size += len(fresh)
         if self.size > MAX_REPLY_CHARACTERS:
-            raise _broken(f"it is longer than {MAX_REPLY_CHARACTERS:,} characters")
+            raise ModelError("rejected", f"the reply is longer than {MAX_REPLY_CHARACTERS:,} characters")
         if fresh:
             self._on_text(fresh)
 
@@ -121,7 +150,7 @@ def new_call_id() -> str:
 
 
 def _too_large() -> ModelError:
-    return _broken(f"an event is larger than {MAX_EVENT_BYTES:,} bytes")
+    return ModelError("rejected", f"an event of the reply is larger than {MAX_EVENT_BYTES:,} bytes")
 
 
 def _broken(reason: str) -> ModelError:

@@ -13,15 +13,18 @@ from msgspec.structs import replace
 
 from ...hooks.models import ToolCall
 from .model_context import as_written
+from .model_responses import Responses
 from .model_script import Answer, Recording, Refusal, SeenRequest, call
 from .model_wire import Anthropic, OpenAI
 from .server import SimulatedServer, until
 
 __all__ = ["Answer", "Recording", "SeenRequest", "SimulatedModel", "call"]
 
+Wire = type[OpenAI | Responses | Anthropic]
+
 
 class SimulatedModel(SimulatedServer):
-    """Speaks the OpenAI and Anthropic protocols on a loopback port, inside `async with`."""
+    """Speaks chat completions, Responses and Anthropic's protocol on a loopback port, inside `async with`."""
 
     def __init__(
         self,
@@ -58,6 +61,10 @@ class SimulatedModel(SimulatedServer):
         return {"provider": "openai", **self.transcription_settings, "name": self.name}
 
     @property
+    def responses_settings(self) -> dict[str, Any]:
+        return self.settings | {"provider": "openai-responses"}
+
+    @property
     def anthropic_settings(self) -> dict[str, Any]:
         return self.settings | {"provider": "anthropic", "base_url": self.url}
 
@@ -77,6 +84,7 @@ class SimulatedModel(SimulatedServer):
     def routes(self) -> Iterable[web.RouteDef]:
         return [
             web.post("/v1/chat/completions", self._complete),
+            web.post("/v1/responses", self._complete),
             web.post("/v1/messages", self._complete),
             web.get("/v1/models", self._list_models),
             web.post("/v1/audio/transcriptions", self._transcribe),
@@ -110,7 +118,7 @@ class SimulatedModel(SimulatedServer):
         if self.api_key and key != self.api_key:
             raise Refusal(401, f"Incorrect API key provided: {key}", "invalid_api_key")
 
-    def _check(self, request: SeenRequest, wire: type[OpenAI | Anthropic]) -> None:
+    def _check(self, request: SeenRequest, wire: Wire) -> None:
         if not self.takes_tools and (request.tools or request.tool_results):
             raise Refusal(400, f"{request.model} does not support tools")
         owed: set[str | None] = set()
@@ -132,13 +140,13 @@ class SimulatedModel(SimulatedServer):
         if request.tokens > self.context_window:
             raise wire.overflow(request.tokens, self.context_window)
 
-    def _refuse(self, wire: type[OpenAI | Anthropic], refusal: Refusal) -> web.Response:
+    def _refuse(self, wire: Wire, refusal: Refusal) -> web.Response:
         if self._record:
             self.refusals.append(refusal.message)
         return web.json_response(wire.error(refusal), status=refusal.status)
 
     async def _answer(
-        self, http: web.Request, wire: type[OpenAI | Anthropic], request: SeenRequest, answer: Answer
+        self, http: web.Request, wire: Wire, request: SeenRequest, answer: Answer
     ) -> web.StreamResponse:
         if answer.delay:
             await asyncio.sleep(answer.delay)
@@ -200,11 +208,13 @@ class SimulatedModel(SimulatedServer):
 _AUDIO_FORMATS = ["flac", "m4a", "mp3", "mp4", "mpeg", "mpga", "oga", "ogg", "wav", "webm"]
 
 
-def _wire(http: web.Request) -> type[OpenAI | Anthropic]:
+def _wire(http: web.Request) -> Wire:
+    if http.path == "/v1/responses":
+        return Responses
     return Anthropic if http.path == "/v1/messages" or "anthropic-version" in http.headers else OpenAI
 
 
-def _fixed(wire: type[OpenAI | Anthropic], answer: Answer) -> web.Response:
+def _fixed(wire: Wire, answer: Answer) -> web.Response:
     headers = {} if answer.retry_after is None else {"retry-after": f"{answer.retry_after:g}"}
     if answer.raw is not None:
         return web.Response(body=answer.raw, status=answer.status, headers=headers)

@@ -50,7 +50,7 @@ def call(name: str, /, **arguments: Any) -> ToolCall:
 class SeenRequest(Struct, frozen=True):
     """A request in one form, whichever protocol carried it."""
 
-    protocol: Literal["openai", "anthropic"]
+    protocol: Literal["openai", "openai-responses", "anthropic"]
     model: str
     system: str
     messages: list[ChatMessage]

@@ -15,21 +15,21 @@ Json = dict[str, Any]
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
-def _require(condition: object, message: str) -> None:
+def require(condition: object, message: str) -> None:
     if not condition:
         raise Refusal(400, message)
 
 
-def _name(name: str) -> str:
-    _require(_NAME.fullmatch(name), f"{name!r} does not match {_NAME.pattern}")
+def checked_name(name: str) -> str:
+    require(_NAME.fullmatch(name), f"{name!r} does not match {_NAME.pattern}")
     return name
 
 
-def _tools(tools: list[Json] | None, schema_field: str) -> list[str]:
-    _require(tools != [], "tools must not be an empty array")
-    names = [_name(tool["name"]) for tool in tools or ()]
-    _require(len(set(names)) == len(names), "tool names must be unique")
-    _require(all(tool[schema_field].get("type") == "object" for tool in tools or ()), "a schema is no object")
+def tool_names(tools: list[Json] | None, schema_field: str) -> list[str]:
+    require(tools != [], "tools must not be an empty array")
+    names = [checked_name(tool["name"]) for tool in tools or ()]
+    require(len(set(names)) == len(names), "tool names must be unique")
+    require(all(tool[schema_field].get("type") == "object" for tool in tools or ()), "a schema is no object")
     return names
 
 
@@ -43,15 +43,15 @@ def _text(content: str | list[Json] | None) -> str:
     return "\n\n".join(part["text"] for part in content or () if part["type"] == "text")
 
 
-def _usage(request: SeenRequest, answer: Answer) -> Usage:
+def usage_of(request: SeenRequest, answer: Answer) -> Usage:
     return answer.usage or Usage(request.tokens, sum(map(len, answer.pieces)) // 4 + 1)
 
 
-def _halves(text: str) -> tuple[str, str]:
+def halves(text: str) -> tuple[str, str]:
     return text[: len(text) // 2], text[len(text) // 2 :]
 
 
-def _data(value: Json) -> bytes:
+def sse_data(value: Json) -> bytes:
     return b"data: %b\n\n" % msgspec.json.encode(value)
 
 
@@ -60,7 +60,7 @@ class OpenAI:
 
     @staticmethod
     def parse(body: Json) -> SeenRequest:
-        _require(body["model"] and body["messages"], "model and messages must not be empty")
+        require(body["model"] and body["messages"], "model and messages must not be empty")
         system: list[str] = []
         messages: list[ChatMessage] = []
         for message in body["messages"]:
@@ -68,8 +68,8 @@ class OpenAI:
             if role in ("system", "developer"):
                 system.append(_text(content))
                 continue
-            _require(role in ("user", "assistant", "tool"), f"unknown role {role!r}")
-            _require(content or message.get("tool_calls"), f"a {role} message must not be empty")
+            require(role in ("user", "assistant", "tool"), f"unknown role {role!r}")
+            require(content or message.get("tool_calls"), f"a {role} message must not be empty")
             images: list[Image] = []
             for part in _parts(content):
                 if part["type"] == "image_url":
@@ -79,14 +79,16 @@ class OpenAI:
             for made in message.get("tool_calls", ()):
                 json.loads(made["function"]["arguments"])
                 calls.append(
-                    ToolCall(made["id"], _name(made["function"]["name"]), made["function"]["arguments"])
+                    ToolCall(
+                        made["id"], checked_name(made["function"]["name"]), made["function"]["arguments"]
+                    )
                 )
             messages.append(
                 ChatMessage(role, _text(content), tuple(images), tuple(calls), message.get("tool_call_id"))
             )
         functions = [tool["function"] for tool in body["tools"]] if "tools" in body else None
         return SeenRequest(
-            "openai", body["model"], "\n\n".join(system), messages, _tools(functions, "parameters"), body
+            "openai", body["model"], "\n\n".join(system), messages, tool_names(functions, "parameters"), body
         )
 
     @staticmethod
@@ -101,7 +103,7 @@ class OpenAI:
 
     @staticmethod
     def _ending(request: SeenRequest, answer: Answer) -> tuple[str, Json]:
-        usage = _usage(request, answer)
+        usage = usage_of(request, answer)
         usual = "tool_calls" if answer.tool_calls else "stop"
         return {"length": "length", "refusal": "content_filter"}.get(answer.stop, usual), {
             "prompt_tokens": usage.input,
@@ -134,26 +136,26 @@ class OpenAI:
         common = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 0, "model": request.model}
 
         def event(delta: Json, reason: str | None = None) -> bytes:
-            return _data({**common, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]})
+            return sse_data({**common, "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]})
 
         head = event({"role": "assistant", "content": ""})
         if answer.reasoning:
-            head += b"".join(event({"reasoning_content": half}) for half in _halves(answer.reasoning))
+            head += b"".join(event({"reasoning_content": half}) for half in halves(answer.reasoning))
         deltas = [event({"content": piece}) for piece in answer.pieces]
         if answer.error:
-            return head, deltas, _data(cls.error(Refusal(500, answer.error)))
+            return head, deltas, sse_data(cls.error(Refusal(500, answer.error)))
         tail = b""
         for index, made in enumerate(answer.tool_calls):
             opening = {"id": made.id, "type": "function", "function": {"name": made.name, "arguments": ""}}
             for fragment in (
                 opening,
-                *({"function": {"arguments": half}} for half in _halves(made.arguments)),
+                *({"function": {"arguments": half}} for half in halves(made.arguments)),
             ):
                 tail += event({"tool_calls": [{"index": index, **fragment}]})
         reason, usage = cls._ending(request, answer)
         tail += event({}, reason)
         if request.raw.get("stream_options", {}).get("include_usage"):
-            tail += _data({**common, "choices": [], "usage": usage})
+            tail += sse_data({**common, "choices": [], "usage": usage})
         return head, deltas, tail + b"data: [DONE]\n\n"
 
 
@@ -167,44 +169,42 @@ class Anthropic:
 
     @classmethod
     def parse(cls, body: Json) -> SeenRequest:
-        _require(body["model"] and body["messages"], "model and messages must not be empty")
+        require(body["model"] and body["messages"], "model and messages must not be empty")
         budget = body.get("thinking", {}).get("budget_tokens", 0)
-        _require(body["max_tokens"] > budget, "max_tokens must be greater than thinking.budget_tokens")
-        _require(body["messages"][-1]["role"] == "user", "the conversation must end with a user message")
+        require(body["max_tokens"] > budget, "max_tokens must be greater than thinking.budget_tokens")
+        require(body["messages"][-1]["role"] == "user", "the conversation must end with a user message")
         messages = [found for message in body["messages"] for found in cls._split(body, message)]
         ids = [made.id for message in messages for made in message.tool_calls]
-        _require(len(set(ids)) == len(ids), "tool_use ids must be unique")
+        require(len(set(ids)) == len(ids), "tool_use ids must be unique")
         blocks = _parts(body.get("system")) + [b for m in body["messages"] for b in _parts(m["content"])]
-        _require(
+        require(
             all(b["text"].strip() for b in blocks if b["type"] == "text"), "text blocks must not be blank"
         )
-        _require(
-            sum("cache_control" in block for block in blocks) <= 4, "at most 4 blocks with cache_control"
-        )
-        tools = _tools(body.get("tools"), "input_schema")
+        require(sum("cache_control" in block for block in blocks) <= 4, "at most 4 blocks with cache_control")
+        tools = tool_names(body.get("tools"), "input_schema")
         return SeenRequest("anthropic", body["model"], _text(body.get("system")), messages, tools, body)
 
     @classmethod
     def _split(cls, body: Json, message: Json) -> list[ChatMessage]:
-        _require(message["role"] in ("user", "assistant"), f"unknown role {message['role']!r}")
-        _require(blocks := _parts(message["content"]), "messages must have content")
+        require(message["role"] in ("user", "assistant"), f"unknown role {message['role']!r}")
+        require(blocks := _parts(message["content"]), "messages must have content")
         results: list[ChatMessage] = []
         images: list[Image] = []
         calls: list[ToolCall] = []
         for at, block in enumerate(blocks):
             if block["type"] == "tool_result":
-                _require(at == len(results), "tool_result blocks must come first")
+                require(at == len(results), "tool_result blocks must come first")
                 text, failed = _text(block.get("content")), block.get("is_error", False)
                 results.append(ChatMessage("tool", text, tool_call_id=block["tool_use_id"], is_error=failed))
             elif block["type"] == "image":
                 images.append(Image(block["source"]["media_type"], base64.b64decode(block["source"]["data"])))
             elif block["type"] == "tool_use":
-                _require(isinstance(block["input"], dict), "tool_use.input must be an object")
+                require(isinstance(block["input"], dict), "tool_use.input must be an object")
                 arguments = msgspec.json.encode(block["input"]).decode()
-                calls.append(ToolCall(_name(block["id"]), _name(block["name"]), arguments))
+                calls.append(ToolCall(checked_name(block["id"]), checked_name(block["name"]), arguments))
             elif block["type"] == "thinking":
                 signed = block["signature"] == cls._sign(body, block["thinking"])
-                _require(signed, "Invalid `signature` in `thinking` block")
+                require(signed, "Invalid `signature` in `thinking` block")
         if len(results) == len(blocks):
             return results
         return [*results, ChatMessage(message["role"], _text(blocks), tuple(images), tuple(calls))]
@@ -221,7 +221,7 @@ class Anthropic:
 
     @classmethod
     def _message(cls, request: SeenRequest, answer: Answer) -> Json:
-        usage = _usage(request, answer)
+        usage = usage_of(request, answer)
         usual = "tool_use" if answer.tool_calls else "end_turn"
         return {
             "id": "msg_1",
@@ -259,7 +259,7 @@ class Anthropic:
         index = -1
 
         def event(kind: str, **fields: Any) -> bytes:
-            return b"event: %b\n%b" % (kind.encode(), _data({"type": kind, **fields}))
+            return b"event: %b\n%b" % (kind.encode(), sse_data({"type": kind, **fields}))
 
         def start(**block: Any) -> bytes:
             nonlocal index
@@ -274,9 +274,7 @@ class Anthropic:
         head = event("message_start", message=opening) + event("ping")
         if answer.reasoning:
             head += start(type="thinking", thinking="", signature="")
-            head += b"".join(
-                delta(type="thinking_delta", thinking=half) for half in _halves(answer.reasoning)
-            )
+            head += b"".join(delta(type="thinking_delta", thinking=half) for half in halves(answer.reasoning))
             head += delta(type="signature_delta", signature=cls._sign(request.raw, answer.reasoning))
             head += event("content_block_stop", index=index)
         if answer.pieces:
@@ -288,7 +286,7 @@ class Anthropic:
         for made in answer.tool_calls:
             tail += start(type="tool_use", id=made.id, name=made.name, input={})
             tail += b"".join(
-                delta(type="input_json_delta", partial_json=half) for half in _halves(made.arguments)
+                delta(type="input_json_delta", partial_json=half) for half in halves(made.arguments)
             )
             tail += event("content_block_stop", index=index)
         usage = {"output_tokens": message["usage"]["output_tokens"]}

@@ -1,4 +1,4 @@
-"""Both real clients against the simulated model."""
+"""The real clients against the simulated model."""
 
 import asyncio
 
@@ -12,10 +12,12 @@ from replylane.host.config.models import ModelSettings, TranscriptionSettings
 from replylane.host.models.anthropic import AnthropicProvider
 from replylane.host.models.echo import EchoProvider
 from replylane.host.models.openai import OpenAIProvider
+from replylane.host.models.responses import ResponsesProvider
 from replylane.host.models.transcription import transcribe
 from replylane.host.testing.model import Answer, SimulatedModel, call
 from replylane.host.testing.server import until
 
+PROVIDERS = {"openai": OpenAIProvider, "openai-responses": ResponsesProvider, "anthropic": AnthropicProvider}
 HELLO = ChatMessage("user", "hello")
 ADD = ToolSchema("add", "Adds.", {"type": "object", "properties": {}})
 PHOTO = Image("image/png", b"\x89PNG\xff")
@@ -36,10 +38,10 @@ async def http():
 class Client:
     def __init__(self, protocol, model, http):
         self.protocol, self.http, self.shown = protocol, http, []
-        self.settings = model.settings if protocol == "openai" else model.anthropic_settings
+        self.settings = model.settings | {"provider": protocol}
 
     async def __call__(self, *messages, system="Be brief.", tools=(), **settings):
-        provider = OpenAIProvider if self.protocol == "openai" else AnthropicProvider
+        provider = PROVIDERS[self.protocol]
         request = ModelRequest("simulated", system, messages, tools)
         return await provider(ModelSettings(**self.settings | settings), self.http).complete(
             request, self.shown.append
@@ -51,7 +53,7 @@ class Client:
         return caught.value
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=PROVIDERS)
 def ask(request, model, http):
     return Client(request.param, model, http)
 
@@ -109,6 +111,12 @@ async def test_calls_in_an_unfinished_answer_are_dropped(ask, model, stop):
         (Answer(status=400, error="The initial prompt is greater than the context length"), "overflow"),
         (Answer(status=400, error="Input is too long for requested model"), "overflow"),
         (Answer(status=400, error="You have reached your specified workspace API usage limits"), "quota"),
+        (Answer(status=400, error="Please pass a valid API key"), "auth"),
+        (Answer(status=403, error="m requires moderation on OpenAI. Your input was flagged"), "rejected"),
+        (Answer(status=429, error="Request too large for m on tokens per min (TPM)"), "overflow"),
+        (Answer(status=500, error="Jinja Exception: No user query found in messages."), "rejected"),
+        (Answer(status=501), "rejected"),
+        (Answer(raw=b'data: {"error":{"code":"x","type":"invalid_request_error"}}\n\n'), "rejected"),
         (Answer("Half", error="Overloaded"), "unavailable"),
         (Answer("Half", cut=True), "broken_stream"),
         (Answer(raw=b"data: {oops\n\n"), "broken_stream"),
@@ -183,7 +191,7 @@ async def test_reasoning_is_replayed_only_to_its_maker(ask, model, http):
     await ask(HELLO, stored, result(reply))
     assert "private thought" in str(model.requests[1].raw) and not model.refusals
     async with SimulatedModel() as other:
-        for protocol in ("openai", "anthropic"):
+        for protocol in PROVIDERS:
             await Client(protocol, other, http)(HELLO, stored, result(reply))
             assert "private thought" not in str(other.requests[-1].raw)
 
@@ -233,6 +241,27 @@ def test_bad_settings_are_refused(bad):
         ModelSettings(**bad)
 
 
+@pytest.mark.parametrize(
+    ("given", "provider"),
+    [
+        ({}, "openai-responses"),
+        ({"base_url": "https://eu.api.openai.com/v1"}, "openai-responses"),
+        ({"base_url": "http://localhost:8080/v1"}, "openai"),
+        ({"provider": "openai"}, "openai"),
+    ],
+)
+def test_responses_is_the_default_at_openai_only(given, provider):
+    assert ModelSettings(**given).provider == provider
+
+
+async def test_responses_stores_nothing_and_keeps_optional_parameters_optional(model, http):
+    ask = Client("openai-responses", model, http)
+    await ask(HELLO, tools=(ADD,), max_output_tokens=99, extra_body={"reasoning_effort": "low"})
+    raw = model.requests[0].raw
+    assert (raw["store"], raw["tools"][0]["strict"], raw["max_output_tokens"]) == (False, False, 99)
+    assert raw["reasoning"] == {"effort": "low"}
+
+
 async def test_echo_says_what_it_is():
     shown = []
     reply = await EchoProvider().complete(ModelRequest("", "", (HELLO,)), shown.append)
@@ -259,4 +288,7 @@ async def test_the_official_sdk_reads_the_simulator(model):
             model="m", messages=[{"role": "user", "content": "x"}]
         ) as stream:
             message = (await stream.get_final_completion()).choices[0].message
+        model.reply(Answer(deltas=["c", "d"], reasoning="hm", tool_calls=[call("add")]))
+        async with client.responses.stream(model="m", input="x") as stream:
+            assert (await stream.get_final_response()).output_text == "cd"
     assert (message.content, message.tool_calls[0].function.arguments) == ("ab", '{"a":1}')

@@ -13,12 +13,15 @@ from replylane.hooks.models import ModelError, ModelReply, ToolCall, Usage
 from replylane.host.models.anthropic import AnthropicReader
 from replylane.host.models.failures import response_error
 from replylane.host.models.openai import OpenAIReader
+from replylane.host.models.responses import ResponsesReader
 from replylane.host.models.stream import MAX_EVENT_BYTES, MAX_REPLY_CHARACTERS
 from replylane.host.testing.model import Answer, SeenRequest
+from replylane.host.testing.model_responses import Responses
 from replylane.host.testing.model_wire import Anthropic, OpenAI
 
-PROTOCOLS = [(OpenAI, OpenAIReader), (Anthropic, AnthropicReader)]
-REQUEST = SeenRequest("openai", "m", "", [], [], {"model": "m", "stream_options": {"include_usage": True}})
+PROTOCOLS = [(OpenAI, OpenAIReader), (Responses, ResponsesReader), (Anthropic, AnthropicReader)]
+RAW = {"model": "m", "stream_options": {"include_usage": True}, "include": ["reasoning.encrypted_content"]}
+REQUEST = SeenRequest("openai", "m", "", [], [], RAW)
 FULL = Answer(deltas=["a", "é"], reasoning="hm", tool_calls=[ToolCall("c1", "add", '{"a":1}')])
 
 
@@ -119,6 +122,20 @@ def test_limits(wire, reader):
     for start in (b"data: ", b"{"):
         with pytest.raises(ModelError, match="larger than"):
             reader(print, "origin").feed(start + b"a" * MAX_EVENT_BYTES)
+
+
+@pytest.mark.parametrize(("wire", "reader"), PROTOCOLS)
+def test_a_character_split_over_two_deltas_is_joined(wire, reader):
+    data = stream(wire, Answer(deltas=["Hi HIGH", "LOW \\ud83d", "!LOW"]))
+    data = data.replace(b"HIGH", rb"\ud83d").replace(b"LOW", rb"\ude00")
+    assert read(reader, data).message.content == "Hi 😀 \\ud83d!\ufffd"
+
+
+def test_a_stream_that_only_marks_its_end_is_whole():
+    for delta in ({"content": "Yes"}, piece("f", "{}")):
+        event = b"data: %b\n\n" % json.dumps({"choices": [{"delta": delta}]}).encode()
+        assert read(OpenAIReader, event, b"data: [DONE]\n\n").stop == "end"
+        assert outcome(OpenAIReader, event).kind == "broken_stream"
 
 
 def piece(name=None, arguments=None, **more):
