@@ -12,7 +12,7 @@ from aiohttp.abc import AbstractResolver
 from replylane.hooks.tools import ToolError
 from replylane.host.config.tools import WebFetchSettings
 from replylane.host.testing.server import SimulatedServer
-from replylane.host.tools.html_text import html_to_text
+from replylane.host.documents.html_text import html_to_text
 from replylane.host.tools.web_fetch import is_public, web_fetch_tool
 
 
@@ -117,7 +117,8 @@ async def test_other_schemes_are_refused(site, ctx, tmp_path):
         (redirect("/"), "redirects more than 5"),
         (redirect("ftp://site.test/"), "Not a usable"),
         ({"status": 404}, "HTTP 404"),
-        ({"body": b"x", "content_type": "image/png"}, "not text"),
+        ({"body": b"x", "content_type": "video/mp4"}, "not text"),
+        ({"body": b"%PDF-1.4 and no more", "content_type": "application/pdf"}, "damaged"),
         ({"body": b"x", "content_type": "text/plain", "charset": "punycode"}, "character set"),
         (
             {"body": b"junk" * 9, "headers": {"Content-Encoding": "gzip", "Content-Type": "text/plain"}},

@@ -34,16 +34,22 @@ class _Text(HTMLParser):
         # What is owed before the next text, so that empty elements leave nothing.
         self._breaks = 0
         self._mark = ""
+        self._columns_owed = 0
+        self._in_cell = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._hidden += tag in _HIDDEN
         if self._hidden:
             return
         self._separate(tag)
-        if tag in _MARKS:
-            self._mark = _MARKS[tag]
-        elif tag in ("td", "th") and not self._breaks:
-            self._mark = " | "
+        if tag in ("table", "tr"):
+            self._columns_owed = 0
+            self._mark = ""
+            self._in_cell = False
+        elif tag in ("td", "th"):
+            self._start_cell(dict(attrs).get("colspan") or "")
+        elif tag in _MARKS:
+            self._mark = self._mark + _MARKS[tag] if self._in_cell else _MARKS[tag]
         elif tag == "pre":
             self._in_pre = True
         elif tag == "img":
@@ -57,8 +63,10 @@ class _Text(HTMLParser):
             self._hidden -= tag in _HIDDEN
             return
         self._separate(tag)
-        if tag in _MARKS:
+        if tag in ("table", "tr"):
             self._mark = ""
+        elif tag in _MARKS:
+            self._mark = self._mark.removesuffix(_MARKS[tag])
         elif tag == "pre":
             self._in_pre = False
         elif tag == "a":
@@ -73,13 +81,22 @@ class _Text(HTMLParser):
         if not self._in_pre and (self._breaks or self._mark or (self.pieces and self.pieces[-1][-1] == " ")):
             text = text.lstrip()
         if text:
-            if self._breaks and self.pieces:
+            if (self._breaks or self._mark.startswith(" ")) and self.pieces:
                 self.pieces[-1] = self.pieces[-1].rstrip(" ")
             self.pieces.append("\n" * self._breaks + self._mark + text)
             self._breaks, self._mark = 0, ""
 
+    def _start_cell(self, span: str) -> None:
+        """An empty or a wide cell still takes its bars, so that those after it stay in their columns."""
+        self._mark = (self._mark + " | " * self._columns_owed).replace("  ", " ")
+        self._columns_owed = int(span) if span.isdecimal() and len(span) < 3 else 1
+        self._in_cell = True
+
     def _separate(self, tag: str) -> None:
-        if tag in _LINES:
+        self._in_cell = self._in_cell and tag not in ("td", "th", "tr", "table")
+        if self._in_cell and tag in ("p", "br", "div"):  # a row stays on one line
+            self.handle_data(" ")
+        elif tag in _LINES:
             self._breaks = max(self._breaks, 1)
         elif tag in _BLOCKS or tag in _MARKS:
             self._breaks = 2

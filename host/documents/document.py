@@ -1,0 +1,42 @@
+"""What passes between the host and the process that parses a file."""
+
+from msgspec import Struct
+
+DAMAGED = "it is damaged or incomplete"
+LOCKED = "it is locked with a password"
+TOO_COMPLEX = "it needs more memory than I allow for one file"
+
+
+class Unreadable(Exception):
+    """Its text names the cause, and can follow "I could not read the file: "."""
+
+
+class Picture(Struct, frozen=True):
+    """In a type and size that models take."""
+
+    mime_type: str
+    data: bytes
+    number: int = 1
+
+
+class Document(Struct, frozen=True):
+    text: str = ""
+    pictures: tuple[Picture, ...] = ()
+    """Those that hold what the text lacks: an image itself, or scanned pages."""
+    picture_count: int = 0
+    """How many can be asked for by number: the pages of a PDF, or the images in another document."""
+    unseen: int = 0
+    """How many more would be in `pictures`, had the caller allowed them."""
+    is_image: bool = False
+
+
+class Job(Struct, frozen=True):
+    data: bytes
+    name: str
+    mime_type: str
+    charset: str | None
+    url: str
+    max_pictures: int
+    picture: int | None
+    cpu_seconds: int
+    memory_bytes: int

@@ -1,0 +1,78 @@
+"""Picks the parser for a file by its bytes. Each parser's library is imported only for its own files."""
+
+import io
+import re
+import zipfile
+from pathlib import PurePath
+
+from msgspec.structs import replace
+
+from .document import DAMAGED, Document, Job, Unreadable
+from .html_text import html_to_text
+
+MAX_CHARACTERS = 10_000_000
+MAX_UNPACKED_BYTES = 400 * 2**20
+
+_IMAGE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*|....ftypavi[fs]", re.DOTALL
+)
+_PDF = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*%PDF-")
+_OFFICE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
+_HTML = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
+_TERMINAL_COLOURS = re.compile(rb"\x1b\[[0-9;]*[mK]")
+
+
+def parse(job: Job) -> Document:
+    document = _parse(job)
+    text = document.text.replace("\0", "")  # PostgreSQL cannot store it
+    if len(text) > MAX_CHARACTERS:
+        text = f"{text[:MAX_CHARACTERS]}\n[Only the first {MAX_CHARACTERS:,} characters could be read.]"
+    return replace(document, text=text.encode(errors="replace").decode())
+
+
+def _parse(job: Job) -> Document:
+    data = job.data
+    if not data:
+        raise Unreadable("it is empty")
+    if _IMAGE.match(data):
+        from .images import read_image
+
+        return read_image(job)
+    if _PDF.match(data) or (job.name.lower().endswith(".pdf") and b"%PDF-" in data[:1024]):
+        from .pdf import read_pdf
+
+        return read_pdf(job)
+    if data.startswith(_OFFICE):
+        from .office import read_office
+
+        if data.startswith(b"PK") and _unpacked_size(data) > MAX_UNPACKED_BYTES:
+            raise Unreadable(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
+        return read_office(job)
+    return Document(_text(job))
+
+
+def _unpacked_size(data: bytes) -> int:
+    return sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist())
+
+
+def _text(job: Job) -> str:
+    import chardet
+
+    data = _TERMINAL_COLOURS.sub(b"", job.data)
+    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
+    if not (encoding := job.charset or found["encoding"]):
+        raise Unreadable(_why_not(found["mime_type"], job))
+    text = data.decode(encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if "html" in job.mime_type or PurePath(job.name).suffix.lower() in (".htm", ".html") or _HTML.match(text):
+        text = html_to_text(text, job.url)
+    if not (job.charset or encoding.lower().startswith("utf") or text.isascii()):
+        text += f"\n[The file names no encoding. It was read as {encoding}: say so if letters look wrong.]"
+    return text
+
+
+def _why_not(mime_type: str | None, job: Job) -> str:
+    if mime_type and mime_type != "application/octet-stream":
+        return f"I do not read files of the type {mime_type}"
+    if job.mime_type in ("application/pdf", "image/jpeg", "image/png"):
+        return DAMAGED
+    return "it is not text, a document or an image of a type that I know"

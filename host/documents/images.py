@@ -1,0 +1,78 @@
+"""Images, made into a type and a size that every model takes."""
+
+import io
+
+from PIL import ExifTags, Image, ImageOps
+
+from .document import Document, Job, Picture, Unreadable
+
+MAX_SIDE = 2000
+"""Anthropic's limit for a request with many images. Providers scale down to about this anyway."""
+MAX_BYTES = 2**20
+MAX_PIXELS = 220_000_000
+"""A little over the largest phone cameras."""
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_TAKEN_AS_THEY_ARE = ("JPEG", "PNG", "WEBP", "GIF")
+
+Image.MAX_IMAGE_PIXELS = None  # checked below, where the cause can be named
+
+
+def read_image(job: Job) -> Document:
+    image = _open(job.data)
+    count: int = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1  # a fax or a scan has pages
+    numbers = [job.picture] if job.picture else range(1, min(count, job.max_pictures) + 1)
+    pictures = tuple(picture_from(job.data, number, frame=number - 1) for number in numbers)
+    return Document("", pictures, count, unseen=count - len(pictures), is_image=True)
+
+
+def picture_from(data: bytes, number: int, frame: int = 0) -> Picture:
+    image = _open(data)
+    image.seek(frame)
+    is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    is_plain = is_upright and image.mode != "CMYK" and not getattr(image, "is_animated", False)
+    is_small = max(image.size) <= MAX_SIDE and len(data) <= MAX_BYTES
+    if image.format in _TAKEN_AS_THEY_ARE and is_plain and is_small and not _is_see_through(image):
+        image.load()  # a provider would refuse the whole request over a broken one
+        return Picture(Image.MIME[image.format], data, number)
+    image.draft("RGB", (MAX_SIDE, MAX_SIDE))
+    ImageOps.exif_transpose(image, in_place=True)
+    return encode(image, number)
+
+
+def encode(image: Image.Image, number: int) -> Picture:
+    if image.mode.startswith("I;16"):  # converting would clip all but the darkest greys to white
+        image = image.point(lambda value: value / 256)  # pyright: ignore[reportUnknownMemberType]
+    if image.mode not in ("RGB", "L"):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    if image.mode == "RGBA":
+        image = _on_a_background(image)
+    data = b""
+    for quality in (85, 60, 30):
+        output = io.BytesIO()
+        image.save(output, "JPEG", quality=quality)
+        data = output.getvalue()
+        if len(data) <= MAX_BYTES:
+            break
+    return Picture("image/jpeg", data, number)
+
+
+def _open(data: bytes) -> Image.Image:
+    image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Unreadable(f"it has too many pixels ({image.width:,} by {image.height:,})")
+    return image
+
+
+def _is_see_through(image: Image.Image) -> bool:
+    """Providers choose a background of their own, on which the drawing may vanish."""
+    return image.has_transparency_data and any(image.convert("RGBA").getchannel("A").histogram()[:255])
+
+
+def _on_a_background(image: Image.Image) -> Image.Image:
+    shades = image.convert("L").histogram(image.getchannel("A"))
+    is_drawn_in_white = not any(shades[:200])
+    background = Image.new("RGB", image.size, "black" if is_drawn_in_white else "white")
+    background.paste(image, mask=image)
+    return background

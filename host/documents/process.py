@@ -1,0 +1,77 @@
+"""Starts a process for each file, so that no file can stall the host or use up its memory."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+from asyncio.subprocess import DEVNULL, PIPE
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from .document import DAMAGED, TOO_COMPLEX, Document, Job, Unreadable
+
+CPU_SECONDS = 20
+WALL_SECONDS = 90
+MEMORY_BYTES = 2**30
+PROCESSES = 6
+TOO_SLOW = "it takes longer to read than I allow for one file"
+
+# The rest of the environment holds the host's secrets.
+_INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "SYSTEMROOT")
+_slots = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
+
+
+async def read_document(
+    data: bytes,
+    name: str = "",
+    mime_type: str = "",
+    *,
+    charset: str | None = None,
+    url: str = "",
+    max_pictures: int = 0,
+    picture: int | None = None,
+) -> Document:
+    """The bytes decide the format: `name` and `mime_type` only tell HTML from other text. Raises `Unreadable`.
+
+    `url` is the base of an HTML page's links. With `picture`, counted from 1, only that one is read.
+    """
+    job = Job(data, name, mime_type, charset, url, max_pictures, picture, CPU_SECONDS, MEMORY_BYTES)
+    async with _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(PROCESSES)):
+        output = await _run(job)
+    answer = msgspec.msgpack.decode(output, type=Document | str)
+    if isinstance(answer, str):
+        raise Unreadable(answer)
+    return answer
+
+
+async def _run(job: Job) -> bytes:
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+    command = (sys.executable, "-P", "-m", f"{__package__}.worker")
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment, start_new_session=True
+    )
+    try:
+        async with asyncio.timeout(WALL_SECONDS):
+            output, _ = await process.communicate(msgspec.msgpack.encode(job))
+    except TimeoutError:
+        raise Unreadable(TOO_SLOW) from None
+    finally:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+    if process.returncode:
+        raise _failure(process.returncode)
+    return output
+
+
+def _failure(code: int) -> Exception:
+    if code > 0:  # the worker answers for any file, so this is about the installation
+        return RuntimeError(f"`python -m {__package__}.worker` ended with status {code}")
+    if code == -signal.SIGXCPU:
+        return Unreadable(TOO_SLOW)
+    # Native parsers abort when they are refused memory.
+    return Unreadable(TOO_COMPLEX if -code in (signal.SIGABRT, signal.SIGTRAP, signal.SIGKILL) else DAMAGED)
