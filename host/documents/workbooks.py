@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator
 
 from python_calamine import (
+    CalamineError,
     CalamineSheet,
     CalamineWorkbook,
     CellError,
@@ -15,7 +16,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from .document import LOCKED, Unreadable
+from .document import DAMAGED, LOCKED, TOO_COMPLEX, Unreadable
 
 _FORMULA_WITHOUT_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _NEVER_CALCULATED = "[Some formulas were saved without a result, so their cells look empty here.]"
@@ -23,9 +24,17 @@ _NEVER_CALCULATED = "[Some formulas were saved without a result, so their cells 
 
 def read_workbook(data: bytes) -> str:
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = _sheets(CalamineWorkbook.from_filelike(io.BytesIO(data)))
     except PasswordError:
         raise Unreadable(LOCKED) from None
+    except CalamineError as error:  # its limits have no error class of their own
+        raise Unreadable(TOO_COMPLEX if "limit exceeded" in str(error) else DAMAGED) from None
+    if data.startswith(b"PK") and _lacks_results(zipfile.ZipFile(io.BytesIO(data))):
+        sheets.insert(0, _NEVER_CALCULATED)
+    return "\n\n".join(sheets)
+
+
+def _sheets(book: CalamineWorkbook) -> list[str]:
     sheets: list[str] = []
     for about in book.sheets_metadata:
         heading = f"[Sheet {about.name}{'' if about.visible == SheetVisibleEnum.Visible else ', hidden'}]"
@@ -34,9 +43,7 @@ def read_workbook(data: bytes) -> str:
         sheets.append(f"{heading}\n{table or '(empty)'}")
     if len(sheets) > 1:  # the beginning of a long workbook must tell what else it holds
         sheets.insert(0, f"[Sheets: {', '.join(book.sheet_names)}]")
-    if data.startswith(b"PK") and _lacks_results(zipfile.ZipFile(io.BytesIO(data))):
-        sheets.insert(0, _NEVER_CALCULATED)
-    return "\n\n".join(sheets)
+    return sheets
 
 
 def _lacks_results(package: zipfile.ZipFile) -> bool:

@@ -11,8 +11,8 @@ from aiohttp.abc import AbstractResolver
 
 from replylane.hooks.tools import ToolError
 from replylane.host.config.tools import WebFetchSettings
-from replylane.host.testing.server import SimulatedServer
 from replylane.host.documents.html_text import html_to_text
+from replylane.host.testing.server import SimulatedServer
 from replylane.host.tools.web_fetch import is_public, web_fetch_tool
 
 
