@@ -7,6 +7,7 @@ from typing import Self
 from ...dispatcher.secrets import Secrets
 from ..config import Config
 from .alerts import AlertTable
+from .attachments import AttachmentTables
 from .cursors import CursorTable
 from .database import Database, StoreError
 from .inbox import InboxTable
@@ -54,6 +55,7 @@ class Store:
         self.outbox = OutboxTable(db, self.ids, self.state, secrets)
         self.pairing = PairingTables(db, self.ids)
         self.sessions = SessionTables(db)
+        self.attachments = AttachmentTables(db, self.ids)
         self.usage = UsageTable(db, self.ids.salt)
         self.alerts = AlertTable(db, secrets)
         self.traces = TraceTable(db)

@@ -9,6 +9,7 @@ from .postgres import Connection, Postgres
 from .sqlite import Sqlite
 
 PAGE = 5000
+_PAGES = {"attachment_pieces": 20}
 _TRANSIENT = ("signals", "hosts", "leases")
 _NO_LIMIT = 7 * 86400
 
@@ -52,10 +53,11 @@ async def copy_store(source: Sqlite, target: Postgres, progress: Progress) -> di
 
 async def _copy_table(source: Sqlite, connection: Connection, table: str, progress: Progress) -> int:
     [(total,)] = await source.fetch(f"SELECT count(*) FROM {table}")
+    size = _PAGES.get(table, PAGE)
     written, found = _Digest(), _Digest()
 
     async def records() -> AsyncIterator[Sequence[Any]]:
-        async for page in source.pages(f"SELECT * FROM {table}", PAGE):
+        async for page in source.pages(f"SELECT * FROM {table}", size):
             written.add(page)
             progress("copying", table, written.count, total)
             for row in page:
@@ -63,7 +65,7 @@ async def _copy_table(source: Sqlite, connection: Connection, table: str, progre
 
     await connection.copy_records_to_table(table, records=records(), timeout=_NO_LIMIT)
     cursor = await connection.cursor(f"SELECT * FROM {table}")
-    while page := await cursor.fetch(PAGE):
+    while page := await cursor.fetch(size):
         found.add(page)
         progress("verifying", table, found.count, total)
     if (found.count, found.sum) != (total, written.sum):

@@ -28,7 +28,13 @@ _SESSION = {
 }
 _SILENCE_SECONDS = 10
 _MIGRATION_LOCK = 0x7265706C
-_TYPES = {"INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "TEXT": 'TEXT COLLATE "C"', "WITHOUT ROWID": ""}
+_TYPES = {
+    "BLOB": "BYTEA",
+    "INTEGER": "BIGINT",
+    "REAL": "DOUBLE PRECISION",
+    "TEXT": 'TEXT COLLATE "C"',
+    "WITHOUT ROWID": "",
+}
 _PASSING_STATES = ("08", "25", "40", "53", "55P03", "57", "58")
 """Classes of SQLSTATE: connection, transaction state, deadlock, resources, lock, shutdown or timeout, system."""
 

@@ -36,6 +36,10 @@ class Session(Struct, omit_defaults=True):
     tokens: int = 0
     parent_key: str | None = None
     is_current: bool = True
+    attachments: int = 0
+    """The number of its latest attachment."""
+    attached_at: float = 0
+    """When that came. Long after, a turn need not look for any."""
 
 
 _session = Decoder(Session).decode
