@@ -24,6 +24,8 @@ class Origin(Record, frozen=True):
     plugins: tuple[str, ...] = ()
     """The plugins whose own sends led to this one. None of them may send again because of it."""
     identity: RuntimeIdentity | None = None
+    is_alert: bool = False
+    """It tells an owner of a failure, so its own failure is told to nobody."""
     aside: Literal["trusted", "untrusted"] | None = None
     """Set where no turn of the chat's own session records it. Untrusted text may relay a stranger's words."""
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ..hooks import catalog, events
 from ..hooks.budget import Budgeted, Expired, is_budget
 from ..hooks.dispatch import Previews, ReplyInfo, StageSpec
+from ..hooks.health import Health
 from ..hooks.isolation import isolate
 from ..hooks.messages import ReplyPayload
 from ..hooks.registration import Registration
@@ -45,6 +46,7 @@ class BudgetedStage:
         if not callable(spec.run):
             raise TypeError("a stage must be a function of (payload, info)")
         self.name = spec.name
+        self.health = Health()
         self.previews: Previews | None = spec.previews
         self.guarded = Budgeted(
             spec.run, f"stage {spec.name}", spec.timeout_ms, owner=hooks.budgets, plugin_id=plugin_id
@@ -58,8 +60,10 @@ class BudgetedStage:
             if result and result.trusted_local_media and not _is_trusted_like(payload, result):
                 result = replace(result, trusted_local_media=False)
             outcome = "cancelled" if result is None else "ok" if result == payload else "changed"
+            self.health.worked()
             return result
         except Exception as error:
+            self.health.failed(error)
             outcome = str(error) if isinstance(error, Expired) else f"failed ({type(error).__name__})"
             raise Withheld(f"stage {self.name} {outcome}", error) from error
         finally:

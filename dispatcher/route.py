@@ -7,6 +7,7 @@ from ..hooks.channel import Channel
 from ..hooks.messages import Conversation
 from .pacing import Pacer
 from .pipeline import BudgetedStage
+from .send_health import SendHealth
 
 
 class Route(Protocol):
@@ -15,6 +16,9 @@ class Route(Protocol):
 
     @property
     def pacer(self) -> Pacer: ...
+
+    @property
+    def send_health(self) -> SendHealth: ...
 
     @property
     def streaming(self) -> bool: ...

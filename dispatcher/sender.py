@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ..hooks.channel import REPEAT_MARK, ChatMoved, Chunk, NotSent, Refused
+from ..hooks.channel import REPEAT_MARK, ChatMoved, Chunk, NotSent, Refused, right_to_send
 from ..hooks.messages import Conversation, is_url
 from ..hooks.tracing import note
 from .backoff import backoff_seconds
@@ -49,14 +49,18 @@ class ChunkSender:
             turn, began = await self._wait_turn(to), time.perf_counter()
             try:
                 message_id = await self._attempt(to, chunk)
-            except Refused:
+            except Refused as refusal:
+                route.send_health.failed(to.chat_id, refusal)
                 raise
             except Exception as error:
+                if right_to_send.get()():  # a lost lease says nothing about the platform
+                    route.send_health.failed(to.chat_id, error)
                 verdict = "uncertain" if progress.in_flight else "not sent"
                 progress.reason = f"{verdict}: {str(error) or type(error).__name__}"
                 note("send", label, progress.reason, (time.perf_counter() - began) * 1000)
                 await self._recover(to, error)
             else:
+                route.send_health.worked()
                 route.pacer.landed(turn)
                 outcome = "sent again" if progress.doubts else "sent"
                 note("send", label, outcome, (time.perf_counter() - began) * 1000)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..hooks.channel import Refused, Unreachable
+from ..hooks.health import is_judged
 from ..hooks.messages import ReplyPayload, is_url
 from ..hooks.tracing import Trace, current_trace, note
 from .buttons import remove_buttons
@@ -127,6 +128,7 @@ class StoredLane(Lane[_Item]):
     async def _carry(self, item: _Item) -> None:
         delivery, row, saving = item
         current_trace.set(delivery.trace)
+        is_judged.set(not row.message.is_notice)
         self._has_started = True
         await self._preview.pause()
         try:
@@ -228,7 +230,8 @@ class StoredLane(Lane[_Item]):
         log.warning("reply %d to %s is held: %s", row.id, self._name, reason)
         note("reply", _label(row.message), f"held as {row.id}: {reason}")
         row.hold(reason)
-        if apology and len(self._queue) < MAX_QUEUED and not self._is_closed:
+        has_room = len(self._queue) < MAX_QUEUED and not self._is_closed
+        if apology and has_room and not row.message.origin.is_alert:
             payload = ReplyPayload(apology, is_error=True)
             to, origin = row.message.to, row.message.origin
             self.submit(

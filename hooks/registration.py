@@ -4,13 +4,14 @@ import inspect
 import logging
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, cast, get_args
 
 from .budget import is_async, is_budget
 from .catalog import HOOKS
 from .dispatch import Previews
 from .events import DispatchKind, Trigger
+from .health import Health
 from .hook import Hook
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,7 @@ class Registration:
     calls: int = 0
     failures: int = 0
     total_ms: float = 0
+    health: Health = field(default_factory=Health)
 
     @property
     def handler_name(self) -> str:

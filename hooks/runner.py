@@ -98,6 +98,7 @@ class _Handler:
         return (isolate(event),)
 
     def _succeeded(self, result: Any, event: Any, started: float) -> Any:
+        self.registration.health.worked()
         hook, outcome = self.registration.hook, "ok"
         if result is not None and hook.kind == "evaluate":
             outcome = "blocked" if result.decision == "block" else "ok"
@@ -108,6 +109,7 @@ class _Handler:
 
     def _failed(self, error: Exception, event: Any, started: float) -> Exception:
         self.registration.failures += 1
+        self.registration.health.failed(error)
         if isinstance(error, Expired):
             outcome, detail = "timed out", str(error)
         else:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ..admin.operator import Operator
     from ..admin.status import HostStatus, Queues
     from ..config import Config
+    from ..store.alerts import Alert
 
 NO_HOST = "No host is running. Start one with `replylane run`."
 
@@ -23,18 +24,25 @@ def status(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Show the running hosts, each channel's health, and the queues."""
+    """Show the open alerts, the running hosts, the health of each channel and model, and the queues."""
 
-    async def read(operator: "Operator") -> "tuple[Config, list[HostStatus], Queues]":
+    async def read(operator: "Operator") -> "tuple[Config, list[HostStatus], Queues, dict[str, Alert]]":
         from ..admin.status import read_hosts, read_queues
 
-        return operator.config, await read_hosts(operator.store), await read_queues(operator.store)
+        store = operator.store
+        return (
+            operator.config,
+            await read_hosts(store),
+            await read_queues(store),
+            await store.alerts.current(),
+        )
 
-    loaded, hosts, queues = look(config, read)
+    loaded, hosts, queues, alerts = look(config, read)
     if link:
         return _print_link(loaded, hosts, as_json)
     if as_json:
-        return print_json({"hosts": hosts, "queues": queues})
+        return print_json({"hosts": hosts, "queues": queues, "alerts": alerts})
+    _print_alerts(alerts)
     for host in hosts:
         _print_host(host)
     if not hosts:
@@ -60,6 +68,13 @@ def _print_link(config: "Config", hosts: "list[HostStatus]", as_json: bool) -> N
     host = next((each for each in hosts if each.id.startswith(f"{socket.gethostname()}-")), hosts[0])
     link = f"{host.console}#{Access(load_token(config)).issue('link')}"
     return print_json({"link": link}) if as_json else say(link)
+
+
+def _print_alerts(alerts: "dict[str, Alert]") -> None:
+    for alert in sorted(alerts.values(), key=lambda each: each.since):
+        say(f"Alert since {when(alert.since)}: {alert.text}")
+    if alerts:
+        say()
 
 
 def _print_host(host: "HostStatus") -> None:

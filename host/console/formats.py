@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 _TONES = {
     "good": "delivered|sent|answered|admitted|approve|approved|owner|applied|pass|ran|join|claim|used",
     "bad": "failed|error|timed|held|refused|block|blocked|withheld|quarantined|critical|unknown|"
-    "auth|quota|rate_limit|overflow|rejected|unavailable|broken_stream",
+    "cannot|down|auth|quota|rate_limit|overflow|rejected|unavailable|broken_stream",
     "warn": "trouble|not|uncertain|doubtful|ignored|cancelled|interrupted|aborted|stopped|resumed|falling|"
     "warn|disabled|queued|pending|stale|revise|revoke|deny|denied",
     "info": "changed|claimed|handled|standby|starting|merged|invite|running",
@@ -26,6 +26,11 @@ def headed(outcome: str) -> tuple[str, str]:
     """`held as 12: it was refused` gives `held` and `it was refused`."""
     head, _, detail = outcome.partition(": ")
     return re.sub(r" as \d+$", "", head), detail
+
+
+def code_spans(text: str) -> list[tuple[str, bool]]:
+    """Its pieces, each with whether it stood between backticks."""
+    return [(piece, bool(number % 2)) for number, piece in enumerate(text.split("`"))]
 
 
 def span(seconds: float) -> str:
@@ -62,6 +67,7 @@ def diff_runs(diff: str) -> list[tuple[str, str]]:
 
 
 FILTERS: dict[str, Callable[..., object]] = {
+    "code_spans": code_spans,
     "headed": headed,
     "tone": tone,
     "span": span,

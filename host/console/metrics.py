@@ -12,11 +12,13 @@ from prometheus_client.registry import Collector
 from ..admin.status import Queues, read_queues
 from ..admin.view import HostView
 from ..store import StoreError
+from ..store.alerts import Alert
 from ..store.usage import DailyUsage
 
 STORE_SECONDS = 2
 
 Samples = Iterable[tuple[Sequence[str], float]]
+Stored = tuple[Queues, list[DailyUsage], dict[str, Alert]]
 
 
 async def scrape(host: HostView) -> bytes:
@@ -25,7 +27,9 @@ async def scrape(host: HostView) -> bytes:
     if not host.monitor.is_store_away:
         with contextlib.suppress(TimeoutError, StoreError):
             async with asyncio.timeout(STORE_SECONDS):
-                stored = await asyncio.gather(read_queues(host.store), host.store.usage.daily(1))
+                stored = await asyncio.gather(
+                    read_queues(host.store), host.store.usage.daily(1), host.store.alerts.current()
+                )
     return generate_latest(_HostCollector(host, stored))
 
 
@@ -46,7 +50,7 @@ def _single(name: str, help: str, value: float) -> Metric:
 
 
 class _HostCollector(Collector):
-    def __init__(self, host: HostView, stored: tuple[Queues, list[DailyUsage]] | None) -> None:
+    def __init__(self, host: HostView, stored: Stored | None) -> None:
         self._host = host
         self._stored = stored
 
@@ -86,7 +90,12 @@ class _HostCollector(Collector):
         spent = [(key, each.total_ms / 1000) for key, each in handlers]
         yield _family("hook_seconds_total", "Time spent in hook handlers.", "plugin hook", spent)
 
-    def _of_store(self, queues: Queues, usage: list[DailyUsage]) -> Iterator[Metric]:
+    def _of_store(
+        self, queues: Queues, usage: list[DailyUsage], alerts: dict[str, Alert]
+    ) -> Iterator[Metric]:
+        yield _single("alerts_open", "Causes that need an owner, held items aside.", len(alerts))
+        opened = [([cause], alert.since) for cause, alert in alerts.items()]
+        yield _family("alert_since_timestamp_seconds", "When each open alert began.", "cause", opened)
         yield _single("messages_waiting", "Messages accepted and not yet answered.", queues.messages)
         yield _single("replies_waiting", "Replies not yet delivered.", queues.replies)
         yield _single("held", "Replies and messages held for the operator.", queues.held)

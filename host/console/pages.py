@@ -77,8 +77,11 @@ def _checks(request: PageRequest) -> set[str]:
 
 async def overview(request: PageRequest) -> Context:
     store, own = request.host.store, request.host.monitor.status()
-    hosts, rows, latest = await asyncio.gather(read_hosts(store), store.usage.daily(14), store.traces.find(4))
+    hosts, alerts, rows, latest = await asyncio.gather(
+        read_hosts(store), store.alerts.current(), store.usage.daily(14), store.traces.find(4)
+    )
     return {
+        "alerts": sorted(alerts.values(), key=lambda alert: -alert.since),
         "hosts": [own, *(host for host in hosts if host.id != own.id)],
         "days": _by_day(rows, 14),
         "stories": [_story(each) for each in latest],

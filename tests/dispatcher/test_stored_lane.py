@@ -18,6 +18,7 @@ from replylane.dispatcher.outbox import OutboundMessage, OutboxItem, Progress
 from replylane.dispatcher.pacing import Pacer
 from replylane.dispatcher.pipeline import SendPipeline
 from replylane.dispatcher.secrets import Secrets
+from replylane.dispatcher.send_health import SendHealth
 from replylane.dispatcher.stored_lane import StoredLane
 from replylane.dispatcher.typing_indicator import show_typing
 from replylane.hooks.channel import REPEAT_MARK, Chunk, MessageGone, NotSent, Pacing, Rate, Refused
@@ -91,6 +92,7 @@ class Platform(BaseChannel):
     def __init__(self, idempotent_for, faults, stage):
         self.idempotent_for, self.faults, self.stage = idempotent_for, faults, stage
         self.channel, self.pacer = self, Pacer(Pacing())
+        self.send_health = SendHealth()
         self.messages, self.ever_shown, self.keys, self.ids = {}, [], {}, itertools.count(1)
 
     def stages(self):

@@ -1,4 +1,4 @@
-"""Tells `cron_changed` what happens to jobs."""
+"""Tells `cron_changed` what happens to jobs, and the owners when one is disabled."""
 
 import logging
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from ....hooks import catalog, events
 from ....hooks.runner import HookRunner
+from ...store.alerts import AlertTable
+from .alerts import cause_of, text_of
 from .table import Job
 
 log = logging.getLogger("replylane.schedules")
@@ -28,8 +30,11 @@ def described(job: Job) -> events.CronJob:
 
 
 class JobEvents:
-    def __init__(self, hooks: HookRunner, context: Callable[[], events.GatewayContext]) -> None:
+    def __init__(
+        self, hooks: HookRunner, alerts: AlertTable, context: Callable[[], events.GatewayContext]
+    ) -> None:
         self._hooks = hooks
+        self._alerts = alerts
         self._context = context
 
     @property
@@ -45,6 +50,7 @@ class JobEvents:
     def tell_moved(self, job: Job) -> None:
         if job.disabled_because:
             log.warning("the job %s is disabled: %s", job.id, job.disabled_because)
+            self._alerts.open(cause_of(job.id), text_of(job))
         self.tell("updated" if job.disabled_because else "scheduled", job.id, job)
 
     def tell_reconciled(self, reason: Literal["startup", "reload"], *, enabled: bool) -> None:

@@ -12,6 +12,7 @@ from ...inbound.accounts.routes import Routes
 from ...inbound.background import TurnKind
 from ...inbound.conversations import Conversations
 from ..interface import FeatureSpec, Service
+from .alerts import PREFIX, cause_of, text_of
 from .events import JobAction, JobEvents, described
 from .heartbeat import Heartbeat, HeartbeatRun, heartbeat_context
 from .idleness import Idleness
@@ -35,7 +36,7 @@ class Schedules:
         self._agent = agent
         self._config = config
         self._routes = routes
-        self._events = JobEvents(agent.hooks, gateway_context)
+        self._events = JobEvents(agent.hooks, agent.store.alerts, gateway_context)
         self.scheduler = Scheduler(agent.store, agent.secrets, config, routes, conversations, self._events)
         self._idleness = Idleness(agent.hooks, config)
         self._heartbeat = Heartbeat(agent.store, config, pairing, routes, conversations, self._idleness)
@@ -64,6 +65,9 @@ class Schedules:
         enabled = self._config().settings.cron.enabled
         self._events.tell_reconciled("reload" if self._has_started else "startup", enabled=enabled)
         self._has_started = True
+        # After a crash, or for jobs that an earlier release disabled.
+        disabled = await JobTable(self._agent.store.db).disabled() if enabled else []
+        await self._agent.store.alerts.keep_only(PREFIX, {cause_of(job.id): text_of(job) for job in disabled})
         if enabled:
             await self.scheduler.run()
 

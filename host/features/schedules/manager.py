@@ -13,6 +13,7 @@ from ...inbound.background import ChatType
 from ...store import Store
 from ...store.database import Written
 from . import timing
+from .alerts import cause_of
 from .table import Job, JobTable, Kind, SessionChoice
 from .timing import ScheduleError
 
@@ -130,6 +131,7 @@ class JobManager:
 
     async def _changed(self, action: str, id: str, written: Written) -> bool:
         if has_changed := bool((await written)[0]):
+            self._store.alerts.close(cause_of(id))  # no change here leaves a job disabled
             await self._store.db.signal(SIGNAL, f"{action} {id}")
         return has_changed
 

@@ -95,6 +95,9 @@ class JobTable:
     async def due(self, now: float, limit: int) -> list[Job]:
         return await self._read("WHERE due <= $1 ORDER BY due LIMIT $2", now, limit)
 
+    async def disabled(self) -> list[Job]:
+        return await self._read("WHERE due IS NULL AND is_running = 0")
+
     async def outlook(self) -> tuple[float | None, int]:
         """When the next job is due, and how many are running."""
         sql = """SELECT (SELECT min(due) FROM schedules WHERE due IS NOT NULL),

@@ -16,11 +16,16 @@ class AccountHealth:
         self.state: Health = "starting"
         self.detail = ""
         self.last_heard: float | None = None
+        self.failing_since: float | None = None
         self._key = key
         self._secrets = secrets
 
     def set(self, state: Health, detail: str = "") -> None:
         self.state = state
+        if state != "starting":  # another try is no proof yet
+            self.failing_since = (
+                (self.failing_since or time.time()) if state in ("trouble", "failed") else None
+            )
         self.detail = self._secrets.mask(detail)
 
     def report(self, *, healthy: bool, detail: str = "") -> None:

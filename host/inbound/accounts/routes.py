@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ....dispatcher.lane import DELIVER_SECONDS
 from ....dispatcher.pacing import Pacer
 from ....dispatcher.pipeline import BudgetedStage
+from ....dispatcher.send_health import SendHealth
 from ....hooks.channel import Channel, NotSent, Pacing, right_to_send
 from ....hooks.messages import Conversation
 from ....hooks.pairing import Person
@@ -38,6 +39,7 @@ class AccountRoute:
     ) -> None:
         self.account = account
         self.health = health
+        self.send_health = SendHealth()
         self.moves = moves
         self.is_open = asyncio.Event()
         self._cluster = cluster

@@ -1,0 +1,38 @@
+"""Whether an account can send, judged by its latest attempts."""
+
+import time
+
+from ..hooks.channel import NotSent, Refused, Unreachable
+
+IN_A_ROW = 3
+LONG_PAUSE_SECONDS = 60
+
+
+class SendHealth:
+    def __init__(self) -> None:
+        self.has_worked = False
+        self.failing_since: float | None = None
+        self.reason = ""
+        self._failures = 0
+        self._refusing: set[str] = set()
+
+    def worked(self) -> None:
+        if not self.has_worked:
+            self.has_worked = True
+            self.failing_since = None
+            self._failures = 0
+            self._refusing.clear()
+
+    def failed(self, chat_id: str, error: Exception) -> None:
+        """A refusal may be about one message or one chat, so those count only from different chats."""
+        if isinstance(error, Unreachable):
+            return
+        self.has_worked = False
+        self.reason = str(error) or type(error).__name__
+        if not isinstance(error, Refused):
+            self._failures += 1
+        elif len(self._refusing) < IN_A_ROW:
+            self._refusing.add(chat_id)
+        is_paused = isinstance(error, NotSent) and (error.retry_after or 0) >= LONG_PAUSE_SECONDS
+        if is_paused or max(self._failures, len(self._refusing)) >= IN_A_ROW:
+            self.failing_since = self.failing_since or time.time()
