@@ -48,6 +48,9 @@ class BaseChannel(Channel):
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         raise Refused("this channel cannot download files")
 
+    async def opening_post(self, thread: Conversation) -> InboundMessage | None:
+        return None
+
     async def direct_chat(self, user_id: str) -> Conversation:
         return self.conversation(user_id)
 

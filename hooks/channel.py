@@ -201,6 +201,9 @@ class Channel(Protocol):
         """Raise `Refused`, with words fit for the sender, if the file is too large or gone."""
         ...
 
+    async def opening_post(self, thread: Conversation) -> InboundMessage | None:
+        """The message with which a thread began, if the platform can fetch it."""
+
     async def direct_chat(self, user_id: str) -> Conversation:
         """The conversation in which the bot writes to this user alone."""
         ...

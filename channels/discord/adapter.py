@@ -11,21 +11,23 @@ from typing import Any, ClassVar
 import msgspec
 
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, NotSent, Pacing, Rate, Refused
-from ...hooks.messages import Attachment, Conversation, is_url
+from ...hooks.messages import Attachment, Conversation, InboundMessage, is_url
 from ...hooks.settings import Settings
 from ..base import BaseChannel
 from ..formatting import Formatting
 from . import checks, errors, outgoing, wire
+from .content import files_of
 from .event_queue import EventQueue
 from .gateway import GatewayClient
 from .internals import MultipartParameters, Route
-from .parsing import EventParser
+from .parsing import ChannelLocation, EventParser
 from .rest import RestClient, check_size
 from .settings import DiscordSettings
 
 log = logging.getLogger(__name__)
 
 _CANNOT_REPLY = (160002, 50035)  # no Read Message History; a reference that Discord finds invalid
+_THREAD_NOTICE = 18  # "so-and-so started a thread"
 _CLOCK_SKEW = 2.0
 _PAGES_TO_SEARCH = 10
 
@@ -164,11 +166,26 @@ class DiscordChannel(BaseChannel):
         if data is None:  # links expire, and the message has fresh ones
             with suppress(Refused):
                 message = msgspec.convert(await self._rest.get_message(channel_id, message_id), wire.Message)
-                if fresh := next((file.url for file in message.attachments if file.id == file_id), None):
+                if fresh := next((file.url for file in files_of(message) if file.id == file_id), None):
                     data = await self._rest.read_file(fresh, max_bytes)
         if data is None:
             raise Refused("the file is no longer on Discord")
         return data
+
+    async def opening_post(self, thread: Conversation) -> InboundMessage | None:
+        """It has its thread's id. A forum keeps it in the thread, and any other channel in itself."""
+        if thread.thread_id is None:
+            return None
+        known = self._parser.locations.get(thread.thread_id)
+        guild_id = known.guild_id if known and known.guild_id else "unknown"
+        for channel_id, parent_id in ((thread.thread_id, thread.chat_id), (thread.chat_id, None)):
+            with suppress(MessageGone, errors.Rejected):
+                post = msgspec.convert(
+                    await self._rest.get_message(channel_id, thread.thread_id), wire.Message
+                )
+                if post.type != _THREAD_NOTICE:
+                    return self._parser.parse(post, ChannelLocation(guild_id, parent_id))
+        return None
 
     async def direct_chat(self, user_id: str) -> Conversation:
         return self.conversation((await self._rest.start_private_message(user_id))["id"])

@@ -30,6 +30,7 @@ class Handover(Struct):
     own_roles: dict[str, str | None]
     guilds_to_catch_up: list[str] | None
     """Set if the session's catch-up had not ended."""
+    names: dict[str, str] = {}
 
 
 class Bookmark:

@@ -42,6 +42,7 @@ BOOKMARK_SECONDS = 5
 EVENTS = (
     *("MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", "GUILD_CREATE", "GUILD_ROLE_CREATE"),
     *("CHANNEL_CREATE", "THREAD_CREATE", "THREAD_UPDATE", "THREAD_LIST_SYNC"),
+    *("GUILD_UPDATE", "GUILD_ROLE_UPDATE", "CHANNEL_UPDATE"),
 )
 _PRESS, _COMMAND = 3, 2
 
@@ -108,9 +109,11 @@ class EventQueue:
                     guild = msgspec.convert({"id": data.get("guild_id"), **data}, wire.Guild)
                     parser.learn_guild(guild)
                     self._gaps.add_guild(guild, self._is_admitted)
-                case "CHANNEL_CREATE" | "THREAD_CREATE" | "THREAD_UPDATE":
+                case "GUILD_UPDATE":
+                    parser.learn_guild(msgspec.convert(data, wire.Guild))
+                case "CHANNEL_CREATE" | "CHANNEL_UPDATE" | "THREAD_CREATE" | "THREAD_UPDATE":
                     parser.learn_channel(msgspec.convert(data, wire.Channel))
-                case "GUILD_ROLE_CREATE":
+                case "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE":
                     parser.learn_roles(data["guild_id"], [msgspec.convert(data["role"], wire.Role)])
                 case _:
                     pass
@@ -130,6 +133,7 @@ class EventQueue:
             return None
         self._parser.locations = handover.locations | self._parser.locations
         self._parser.own_roles = handover.own_roles | self._parser.own_roles
+        self._parser.names = handover.names | self._parser.names
         if handover.guilds_to_catch_up is None:
             self._session = handover.session
         else:
@@ -173,7 +177,13 @@ class EventQueue:
                     self._queue.clear()
                 if self._session:
                     guilds = self._gaps.guilds if self._is_catching_up else None
-                    handover = Handover(self._session, self._parser.locations, self._parser.own_roles, guilds)
+                    handover = Handover(
+                        self._session,
+                        self._parser.locations,
+                        self._parser.own_roles,
+                        guilds,
+                        self._parser.names,
+                    )
                     await self._bookmark.hand_over(handover)
                 if self._latest_message and not (self._is_catching_up or self._held):
                     await self._bookmark.advance(self._latest_message)

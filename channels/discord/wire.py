@@ -22,6 +22,12 @@ class User(Struct):
     username: str | None = None
     global_name: str | None = None
     bot: bool = False
+    member: "Member | None" = None
+    """Only where a message mentions them."""
+
+    @property
+    def shown_name(self) -> str | None:
+        return (self.member and self.member.nick) or self.global_name or self.username
 
 
 class Member(Struct):
@@ -46,6 +52,7 @@ class Channel(Struct):
     guild_id: str | None = None
     parent_id: str | None = None
     last_message_id: str | None = None
+    name: str | None = None
 
     @property
     def holds_messages(self) -> bool:
@@ -60,11 +67,13 @@ class Channel(Struct):
 
 class Role(Struct):
     id: str
+    name: str | None = None
     tags: dict[str, Any] = {}
 
 
 class Guild(Struct):
     id: str
+    name: str | None = None
     channels: tuple[Channel, ...] = ()
     threads: tuple[Channel, ...] = ()
     roles: tuple[Role, ...] = ()
@@ -80,41 +89,111 @@ class File(Struct):
     filename: str | None = None
     content_type: str | None = None
     size: int | None = None
+    is_embedded: bool = False
+    """Ours, for a picture in an embed or a gallery."""
 
 
 class Sticker(Struct):
     name: str = ""
 
 
-class Quoted(Struct):
-    id: str = ""
+class Media(Struct):
+    proxy_url: str | None = None
+
+
+class Labelled(Struct):
+    """An embed's author, field or footer, or a poll's question or answer."""
+
+    name: str | None = None
+    value: str | None = None
+    text: str | None = None
+
+
+class Embed(Struct):
+    type: str | None = None
+    title: str | None = None
+    url: str | None = None
+    description: str | None = None
+    author: Labelled | None = None
+    fields: tuple[Labelled, ...] = ()
+    footer: Labelled | None = None
+    image: Media | None = None
+    thumbnail: Media | None = None
+
+
+class Component(Struct):
+    """A button, or a part of a layout. Some bots write all their text in these."""
+
+    content: str | None = None
+    label: str | None = None
+    url: str | None = None
+    name: str | None = None
+    media: Media | None = None
+    file: Media | None = None
+    accessory: "Component | None" = None
+    components: "tuple[Component, ...]" = ()
+    items: "tuple[Component, ...]" = ()
+
+
+class PollAnswer(Struct):
+    poll_media: Labelled
+    answer_id: int = 0
+
+
+class AnswerCount(Struct):
+    id: int
+    count: int
+
+
+class PollResults(Struct):
+    answer_counts: tuple[AnswerCount, ...] = ()
+
+
+class Poll(Struct):
+    question: Labelled
+    answers: tuple[PollAnswer, ...] = ()
+    results: PollResults | None = None
+
+
+class Content(Struct, kw_only=True):
+    """What a reader sees of a message."""
+
     content: str = ""
-    author: User | None = None
+    mentions: tuple[User, ...] = ()
+    attachments: tuple[File, ...] = ()
+    embeds: tuple[Embed, ...] = ()
+    components: tuple[Component, ...] = ()
+    sticker_items: tuple[Sticker, ...] = ()
+    poll: Poll | None = None
+    message_snapshots: "tuple[Snapshot, ...]" = ()
 
 
 class Snapshot(Struct):
-    message: Quoted
+    message: Content
 
 
-class Message(Struct):
+class Quoted(Content):
+    id: str = ""
+    author: User | None = None
+
+
+class Reference(Struct):
+    message_id: str | None = None
+
+
+class Message(Content):
     id: str
     channel_id: str
     author: User
     type: int = 0
-    content: str = ""
     guild_id: str | None = None
     member: Member | None = None
     webhook_id: str | None = None
     nonce: str | int | None = None
     edited_timestamp: str | None = None
-    mentions: tuple[User, ...] = ()
     mention_roles: tuple[str, ...] = ()
-    attachments: tuple[File, ...] = ()
-    embeds: tuple[Any, ...] = ()
-    sticker_items: tuple[Sticker, ...] = ()
-    poll: Any = None
+    message_reference: Reference | None = None
     referenced_message: Quoted | None = None
-    message_snapshots: tuple[Snapshot, ...] = ()
 
 
 class Edit(Message):
@@ -142,6 +221,7 @@ class Interaction(Struct):
     member: Member | None = None
     user: User | None = None
     message: Quoted | None = None
+    locale: str | None = None
 
 
 Event = Message | Interaction

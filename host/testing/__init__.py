@@ -3,6 +3,7 @@
 For the fixtures, put `pytest_plugins = ["replylane.host.testing"]` in your `conftest.py`.
 """
 
+from .contents import Contact, Embed, Forward, Link, Location, Mention, Poll, Rich, Sticker, VideoNote
 from .contract import ChannelContract
 from .custom import CustomPlatform
 from .fixtures import bot, bot_platforms, bot_store_url
@@ -19,13 +20,23 @@ __all__ = [
     "Bot",
     "BotMessage",
     "ChannelContract",
+    "Contact",
     "CustomPlatform",
+    "Embed",
     "Fault",
+    "Forward",
     "HostProcess",
+    "Link",
+    "Location",
+    "Mention",
+    "Poll",
+    "Rich",
     "SeenRequest",
     "SimulatedModel",
     "SimulatedPlatform",
+    "Sticker",
     "Upload",
+    "VideoNote",
     "bot",
     "bot_platforms",
     "bot_store_url",

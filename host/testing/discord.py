@@ -4,6 +4,8 @@ import re
 import time
 from typing import Any, ClassVar
 
+from .contents import Content
+from .discord_contents import content_fields
 from .discord_gateway import BOT, BOT_ID, Json
 from .discord_rest import DiscordRest
 from .discord_world import Channel
@@ -46,17 +48,21 @@ class SimulatedDiscord(DiscordRest):
         shards = self.gateway.shards_connected
         return bool(shards) and len(shards) >= self.gateway.identifies[-1].get("shard", (0, 1))[1]
 
-    def group(self) -> int:
+    def group(self, name: str | None = None) -> int:
         guild = (2**36 + len(self._guilds)) << 22
-        channel = self._add(Channel(self._new_id(), guild), guild)
+        channel = self._add(Channel(self._new_id(), guild, name=name or "general"), guild)
         self.gateway.dispatch("GUILD_CREATE", self._describe_guild(guild), guild)
         return channel.id
 
-    def thread(self, group: int, *, archived: bool = False) -> int:
-        """The bot hears nothing of an archived thread until someone posts in it."""
+    def thread(
+        self, group: int, name: str | None = None, *, archived: bool = False, start: int | None = None
+    ) -> int:
+        """`start` is the message that it grows from. An archived one is unknown to the bot until someone posts."""
         guild = self._channels[group].guild
         assert guild, "only groups have threads"
-        channel = self._add(Channel(self._new_id(), guild, group, archived=archived), guild)
+        channel = self._add(
+            Channel(start or self._new_id(), guild, group, archived=archived, name=name or "thread"), guild
+        )
         if not archived:
             self.gateway.dispatch("THREAD_CREATE", channel.describe(), guild)
         return channel.id
@@ -78,17 +84,28 @@ class SimulatedDiscord(DiscordRest):
         uploads: tuple[Upload, ...] = (),
         name: str | None = None,
         is_bot: bool = False,
+        content: Content | None = None,
         fields: Json | None = None,
     ) -> int:
         """Several uploads make one message. `fields` overrides the message's, such as `type`."""
         channel = self.channel_state(thread or chat or user)
-        content = f"<@{BOT_ID}> {text}" if mention else text
-        more = _mentions(content) | {"attachments": [self._attach(upload) for upload in uploads]}
+        text = f"<@{BOT_ID}> {text}" if mention else text
+        more = _mentions(text) | {"attachments": [self._attach(upload) for upload in uploads]}
+        if content:
+            more |= content_fields(content, self._view(more | {"content": text}), self._proxied)
         if quoted := channel.messages.get(reply_to or 0):
             more["mentions"].append(quoted["author"])
-        message = self._post(channel, _user(user, name, is_bot), content, reply_to, more | (fields or {}))
+        message = self._post(channel, _user(user, name, is_bot), text, reply_to, more | (fields or {}))
         self._said[int(message["id"])] = channel
         return int(message["id"])
+
+    def post(self, user: int, text: str, *, chat: int, title: str = "post", **details: Any) -> int:
+        """Open a forum post, and return the id that its thread and its first message share."""
+        thread = self.thread(chat, title)
+        return self.say(user, text, chat=chat, thread=thread, fields={"id": str(thread)}, **details)
+
+    def _proxied(self, upload: Upload) -> str:
+        return self._view({"attachments": [self._attach(upload)]})["attachments"][0]["url"]
 
     def edit(self, message_id: int, text: str) -> None:
         channel = self._said[message_id]
@@ -106,14 +123,23 @@ class SimulatedDiscord(DiscordRest):
         raise AssertionError(f"chat {chat or user} has no button labelled {label!r}")
 
     def slash(
-        self, user: int, command: str, text: str = "", *, chat: int | None = None, thread: int | None = None
+        self,
+        user: int,
+        command: str,
+        text: str = "",
+        *,
+        chat: int | None = None,
+        thread: int | None = None,
+        language: str = "en-US",
     ) -> int:
         """Run a registered slash command, and return the interaction's id."""
         assert command in self.commands, f"the bot has not registered /{command}"
         data: Json = {"type": 1, "name": command}
         if text:
             data["options"] = [{"type": 3, "name": "text", "value": text}]
-        return self._interact(user, self.channel_state(thread or chat or user), {"type": 2, "data": data})
+        return self._interact(
+            user, self.channel_state(thread or chat or user), {"type": 2, "data": data, "locale": language}
+        )
 
     def _interact(self, user: int, channel: Channel, event: Json) -> int:
         number = self._new_id()

@@ -29,6 +29,7 @@ class Channel:
     """Without Read Message History, history is empty and replies are refused."""
     stalled: bool = False
     """Requests for history wait while this is set."""
+    name: str | None = None
 
     @property
     def chat(self) -> int:
@@ -39,7 +40,12 @@ class Channel:
         if self.guild is None:
             return common | {"type": 1}
         kind, parent = (11, self.parent) if self.parent else (0, self.guild + 2)  # else its category
-        return common | {"type": kind, "guild_id": str(self.guild), "parent_id": str(parent)}
+        return common | {
+            "type": kind,
+            "name": self.name,
+            "guild_id": str(self.guild),
+            "parent_id": str(parent),
+        }
 
 
 class DiscordWorld(SimulatedPlatform, ABC):
@@ -85,7 +91,11 @@ class DiscordWorld(SimulatedPlatform, ABC):
         channels = self._guilds[guild]
         return {
             "id": str(guild),
-            "roles": [{"id": str(guild)}, {"id": str(guild + 1), "tags": {"bot_id": str(BOT_ID)}}],
+            "name": "Simulated server",
+            "roles": [
+                {"id": str(guild)},
+                {"id": str(guild + 1), "name": "Lane", "tags": {"bot_id": str(BOT_ID)}},
+            ],
             "channels": [channel.describe() for channel in channels if not channel.parent],
             "threads": [
                 channel.describe() for channel in channels if channel.parent and not channel.archived
@@ -113,7 +123,7 @@ class DiscordWorld(SimulatedPlatform, ABC):
         return message | {"attachments": [f | {"url": link.format(f["id"])} for f in message["attachments"]]}
 
     def _post(self, channel: Channel, author: Json, content: str, reply_to: int | None, more: Json) -> Json:
-        number = self._new_id()
+        number = int(more["id"]) if str(more.get("id")).isdecimal() else self._new_id()
         message: Json = {
             "id": str(number),
             "channel_id": str(channel.id),

@@ -5,9 +5,11 @@ import re
 import time
 from typing import Any
 
+from .contents import Content, Forward
 from .platform import Upload
 from .server import until
 from .telegram_api import BotApi
+from .telegram_contents import content_fields
 from .telegram_rules import Json, utf16_length
 
 _ENTITY = re.compile(
@@ -34,17 +36,17 @@ class SimulatedTelegram(BotApi):
     def is_received(self) -> bool:
         return not self.updates.pending  # an update is acknowledged once it is stored or ignored
 
-    def group(self) -> int:
+    def group(self, name: str | None = None) -> int:
         chat = -4_000_000_000 - next(self._ids)
-        self._groups[chat] = {"id": chat, "type": "group", "title": f"Group {-chat}"}
+        self._groups[chat] = {"id": chat, "type": "group", "title": name or f"Group {-chat}"}
         return chat
 
-    def thread(self, group: int) -> int:
+    def thread(self, group: int, name: str | None = None) -> int:
         """The bot counts as the topic's opener: the case that most looks like a reply to it."""
         if group < 0:
             self._groups[group] = self._groups[group] | {"type": "supergroup", "is_forum": True}
         topic = next(self._ids)
-        created = {"forum_topic_created": {"name": f"Topic {topic}", "icon_color": 0x6FB9F0}}
+        created = {"forum_topic_created": {"name": name or f"Topic {topic}", "icon_color": 0x6FB9F0}}
         self._topics[group, topic] = self._envelope(topic, self.bot, group, topic) | created
         return topic
 
@@ -60,6 +62,8 @@ class SimulatedTelegram(BotApi):
         uploads: tuple[Upload, ...] = (),
         name: str | None = None,
         is_bot: bool = False,
+        content: Content | None = None,
+        language: str | None = None,
         fields: Json | None = None,
     ) -> int:
         """`fields` go into the message as they are, such as `sender_chat` or `sticker`."""
@@ -79,12 +83,20 @@ class SimulatedTelegram(BotApi):
             shared["media_group_id"] = str(next(self._ids))
         contents = [self._attach(upload) for upload in uploads] or [{}]
         contents[0] |= _written(text, caption=bool(uploads))
-        sender = _user(user, name, is_bot)
+        if isinstance(content, Forward):  # each item of an album says so
+            shared |= content_fields(content, {}, self._keep)
+        elif content:
+            contents[0] |= content_fields(content, contents[0], self._keep)
+        sender = _user(user, name, is_bot) | ({"language_code": language} if language else {})
         messages = [self._envelope(next(self._ids), sender, chat, thread) | shared | c for c in contents]
         for message in messages:
             self._said[message["message_id"]] = message
             self._announce("message", message)
         return messages[0]["message_id"]
+
+    def paste(self, user: int, text: str, *, chat: int | None = None) -> list[int]:
+        """Send a long text as the apps do, cut into messages of 4,096 characters."""
+        return [self.say(user, text[at : at + 4096], chat=chat) for at in range(0, len(text), 4096)]
 
     def edit(self, message_id: int, text: str) -> None:
         old = self._said[message_id]

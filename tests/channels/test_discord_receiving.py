@@ -72,7 +72,7 @@ async def test_what_counts_as_a_mention(discord, inbox):
     assert [(m.text, m.was_mentioned) for m in inbox.messages] == [
         ("plain", False),
         ("/help", True),
-        ("ask and <@77>", True),
+        ("ask @replylane and @user77", True),
         ("role", True),
         ("<@&123> @everyone", False),
         ("to a person", False),
@@ -145,13 +145,8 @@ async def test_downloads(discord, inbox):
     uploads = (Upload("a.png", "image/png", b"x" * 100), Upload("b.txt", "text/plain; charset=utf-8", b"hi"))
     async with running(discord, inbox) as channel:
         number = discord.say(5, "look", uploads=uploads, fields={"sticker_items": [{"name": "wave"}]})
-        image, text, sticker = (await inbox.got("look")).attachments
-        assert (image.kind, text.kind, text.mime_type, sticker.kind) == (
-            "image",
-            "document",
-            "text/plain",
-            "other",
-        )
+        image, text = (await inbox.got("look\n[Sticker: wave]")).attachments
+        assert (image.kind, text.kind, text.mime_type) == ("image", "document", "text/plain")
         with pytest.raises(Refused, match="larger"):
             await channel.download(image, 99)
         assert discord.downloads == 0
