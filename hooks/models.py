@@ -49,17 +49,22 @@ class Usage(Record, frozen=True):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    cost: float | None = None
+    """In US dollars. `None` if it is unknown, or a part of it is."""
 
     @property
     def total(self) -> int:
         return self.input + self.output
 
     def __add__(self, other: "Usage") -> "Usage":
+        costs = [part.cost for part in (self, other) if part.total or part.cost is not None]
+        known = [cost for cost in costs if cost is not None]
         return Usage(
             self.input + other.input,
             self.output + other.output,
             self.cache_read + other.cache_read,
             self.cache_write + other.cache_write,
+            sum(known) if known and known == costs else None,
         )
 
 

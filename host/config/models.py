@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from ...hooks.models import Usage
 from ...hooks.settings import Settings
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -29,6 +30,29 @@ def _check_key(key: SecretStr) -> SecretStr:
 
 BaseUrl = Annotated[str, AfterValidator(_check_url)]
 ApiKey = Annotated[SecretStr, AfterValidator(_check_key)]
+
+
+PerMillion = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class PriceSettings(Settings):
+    input: PerMillion
+    """US dollars for a million tokens of prompt."""
+    output: PerMillion
+    """The same for the answer, reasoning included."""
+    cache_read: PerMillion | None = None
+    """The same for prompt read from a cache. By default, as `input`."""
+    cache_write: PerMillion | None = None
+    """The same for prompt written to a cache. By default, as `input`."""
+
+    def of(self, usage: Usage) -> float:
+        parts = (
+            (max(0, usage.input - usage.cache_read - usage.cache_write), self.input),
+            (usage.output, self.output),
+            (usage.cache_read, self.cache_read),
+            (usage.cache_write, self.cache_write),
+        )
+        return sum(tokens * (self.input if price is None else price) for tokens, price in parts) / 1e6
 
 
 class ModelSettings(Settings):
@@ -61,6 +85,8 @@ class ModelSettings(Settings):
     """How long the server may stay silent, before or within an answer."""
     retries: int = Field(default=2, ge=0)
     """How often to try again after a rate limit, an outage or a broken stream."""
+    price: PriceSettings | None = None
+    """What the model costs. By default, what the provider reports, or else its list price."""
     fallbacks: tuple[str, ...] = ()
     """The names of other configured models, to try in order when this one fails."""
 
@@ -83,8 +109,8 @@ class ModelSettings(Settings):
 
 
 class TranscriptionSettings(Settings):
-    name: str = "whisper-1"
-    """The speech model's name."""
+    name: str | None = None
+    """The speech model's name. By default `gpt-transcribe` at OpenAI, and `whisper-1` at other servers."""
     base_url: BaseUrl = OPENAI_URL
     """An OpenAI-compatible API that has `/audio/transcriptions`."""
     api_key: ApiKey | None = None

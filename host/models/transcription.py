@@ -2,6 +2,7 @@
 
 import aiohttp
 import msgspec
+from yarl import URL
 
 from ...hooks.models import ModelError
 from ..config.models import TranscriptionSettings
@@ -39,9 +40,13 @@ async def transcribe(
     key = settings.api_key.get_secret_value() if settings.api_key else ""
     mime_type = (mime_type or "").partition(";")[0].strip().lower()
     suffix = _SUFFIXES.get(mime_type) or safe_name((name or "").rpartition(".")[2])
-    form = aiohttp.FormData({"model": settings.name})
+    # OpenAI is retiring whisper-1, but other servers take that name for whatever they run.
+    model = settings.name or (
+        "gpt-transcribe" if URL(settings.base_url).host == "api.openai.com" else "whisper-1"
+    )
+    form = aiohttp.FormData({"model": model})
     if settings.language:
-        form.add_field("language", settings.language)
+        form.add_field("languages[]" if model.startswith("gpt-transcribe") else "language", settings.language)
     form.add_field(
         "file", data, filename=f"audio.{suffix}", content_type=mime_type if mime_type in _SUFFIXES else None
     )

@@ -34,6 +34,9 @@ class Session(Struct, omit_defaults=True):
     """Chosen with `/model`."""
     turns: int = 0
     tokens: int = 0
+    priced_tokens: int = 0
+    """Those whose price was known, which make up `cost`."""
+    cost: float = 0
     parent_key: str | None = None
     is_current: bool = True
     attachments: int = 0

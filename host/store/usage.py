@@ -1,12 +1,44 @@
-"""Tokens by UTC day, sender and model."""
+"""Tokens and their cost, by UTC day, sender and model."""
 
+import math
 import time
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...hooks.models import Usage
 from .database import Database, Written
 
 EVERYONE = ""
+
+
+class Spent(Struct, frozen=True):
+    tokens: int = 0
+    priced_tokens: int = 0
+    """Those whose price was known, which make up `cost`."""
+    cost: float = 0
+
+    @classmethod
+    def of(cls, usage: Usage) -> "Spent":
+        return cls(usage.total) if usage.cost is None else cls(usage.total, usage.total, usage.cost)
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(
+            self.tokens + other.tokens, self.priced_tokens + other.priced_tokens, self.cost + other.cost
+        )
+
+    @property
+    def cost_text(self) -> str:
+        if self.priced_tokens == self.tokens:
+            return dollars(self.cost)
+        return f"{dollars(self.cost)} + unknown" if self.priced_tokens else "unknown"
+
+
+def dollars(amount: float) -> str:
+    """Under ten cents, with two digits that count."""
+    places = 1 - math.floor(math.log10(amount)) if 0 < amount < 0.1 else 2
+    whole, _, fraction = f"{amount:,.{places}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
 class DailyUsage(NamedTuple):
@@ -16,6 +48,12 @@ class DailyUsage(NamedTuple):
     input: int
     output: int
     cache_read: int
+    priced_tokens: int
+    cost: float
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(self.input + self.output, self.priced_tokens, self.cost)
 
 
 def day_of(seconds: float) -> str:
@@ -28,21 +66,28 @@ class UsageTable:
         self._writer = writer
 
     def add(self, sender: str, model: str, usage: Usage) -> Written:
-        sql = f"""INSERT INTO usage (sender, day, model, writer, calls, input, output, cache_read)
-        VALUES ($1, $2, $3, $4, 1, $5, $6, $7), ('{EVERYONE}', $2, $3, $4, 1, $5, $6, $7)
+        sql = f"""INSERT INTO usage (sender, day, model, writer, calls, input, output, cache_read, priced_tokens, cost)
+        VALUES ($1, $2, $3, $4, 1, $5, $6, $7, $8, $9), ('{EVERYONE}', $2, $3, $4, 1, $5, $6, $7, $8, $9)
         ON CONFLICT (sender, day, model, writer) DO UPDATE SET calls = usage.calls + 1, input = usage.input + $5,
-        output = usage.output + $6, cache_read = usage.cache_read + $7"""
+        output = usage.output + $6, cache_read = usage.cache_read + $7,
+        priced_tokens = usage.priced_tokens + $8, cost = usage.cost + $9"""
         key = (sender, day_of(time.time()), model, self._writer)
-        return self._db.write(sql, *key, usage.input, usage.output, usage.cache_read)
+        spent = Spent.of(usage)
+        return self._db.write(
+            sql, *key, usage.input, usage.output, usage.cache_read, spent.priced_tokens, spent.cost
+        )
 
     async def daily(self, days: int, sender: str = EVERYONE) -> list[DailyUsage]:
         """The last `days` days, today included, oldest first."""
-        sql = """SELECT day, model, sum(calls), sum(input), sum(output), sum(cache_read) FROM usage
-        WHERE sender = $1 AND day >= $2 GROUP BY day, model ORDER BY day, model"""
+        sql = """SELECT day, model, sum(calls), sum(input), sum(output), sum(cache_read), sum(priced_tokens), sum(cost)
+        FROM usage WHERE sender = $1 AND day >= $2 GROUP BY day, model ORDER BY day, model"""
         return [
             DailyUsage(*row)
             for row in await self._db.fetch(sql, sender, day_of(time.time() - (days - 1) * 86400))
         ]
 
+    async def today(self, sender: str = EVERYONE) -> Spent:
+        return sum((row.spent for row in await self.daily(1, sender)), Spent())
+
     async def tokens_today(self, sender: str = EVERYONE) -> int:
-        return sum(row.input + row.output for row in await self.daily(1, sender))
+        return (await self.today(sender)).tokens

@@ -9,7 +9,8 @@ import asyncpg
 import pytest
 from msgspec.structs import replace
 
-from replylane.hooks import Conversation
+from replylane.hooks import Conversation, Usage
+from replylane.host import Host
 from replylane.host.store import database
 from replylane.host.store.sqlite import Sqlite
 from replylane.host.testing import OWNER, Answer, call
@@ -116,3 +117,15 @@ async def test_a_store_gains_the_migrations_that_it_lacks(tmp_path):
     assert await old.fetch("SELECT body FROM audit") == [("kept",)]
     for db in (old, new):
         await db.close()
+
+
+async def test_released_usage_has_an_unknown_cost_and_takes_priced_calls(bot, bot_store_url, monkeypatch):
+    await restore(bot, bot_store_url, f"0.1.0-busy.{'postgres' if bot_store_url else 'sqlite'}.sql")
+    monkeypatch.setattr(time, "time", lambda: BUSY_STORES_WRITTEN_AT)
+    async with Host(bot.config()).store as store:
+        before = await store.usage.today()
+        await store.usage.add("telegram:1", "simulated", Usage(90, 10, cost=0.25))
+        after = await store.usage.today()
+
+    assert before.tokens > 5000 and before.cost_text == "unknown"
+    assert (after.tokens, after.cost_text) == (before.tokens + 100, "$0.25 + unknown")
