@@ -115,7 +115,7 @@ async def _summarize_along_chain(
                 continue  # it would see only a part
             turn.use(model)
             try:
-                summary = await _summarize(turn, old, instructions, min(budget, room), may_shorten=not down)
+                summary = await _summarize(turn, old, instructions, min(budget, room), stands_in=bool(down))
             except ModelAway as away:
                 down += away.healths
                 continue
@@ -129,8 +129,9 @@ async def _summarize_along_chain(
 
 
 async def _summarize(
-    turn: TurnState, old: Sequence[ChatMessage], instructions: str, budget: int, *, may_shorten: bool
+    turn: TurnState, old: Sequence[ChatMessage], instructions: str, budget: int, *, stands_in: bool
 ) -> str | None:
+    """A model that `stands_in` for one that is down must do it well, or leave it to that one."""
     text = "\n\n".join(_as_line(message) for message in await transform_input(turn, tuple(old)))
     room = budget
     for _ in range(TRIES):
@@ -140,9 +141,11 @@ async def _summarize(
             reply = await call_model(turn, request)
         except ModelError as error:
             log.warning("a summary failed: %s", error)
-            room = room // 2 if error.kind == "overflow" and may_shorten else room
+            room = room // 2 if error.kind == "overflow" and not stands_in else room
             continue
         summary = without_reasoning(reply.message.content).strip()
+        if stands_in and any(summary == message.content.strip() for message in old):
+            continue  # it has only repeated a message
         if summary and tokens_in(summary) < min(size_of(old), budget // 2):
             return summary
     return None

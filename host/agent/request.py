@@ -11,7 +11,7 @@ from ...hooks.events import Trigger
 from ...hooks.messages import InboundMessage
 from ...hooks.pairing import Person
 from ..config.schema import AgentSettings, ResetSettings
-from ..models.health import Health
+from ..models.health import TROUBLES, Health
 from ..store.inbox import BackgroundTurn
 
 TurnFailureKind = Literal[
@@ -95,8 +95,8 @@ class ModelAway(TurnFailed):
     """Each model that could answer is down, for a reason that will pass."""
 
     def __init__(self, healths: Sequence[Health]) -> None:
-        reason = f"the model failed: {healths[0].failure or 'unavailable'}"
-        super().__init__("model", "My model is not available right now. Please try again later.", reason)
+        kind = healths[0].failure or "unavailable"
+        super().__init__("model", f"My model {TROUBLES[kind]}.", f"the model failed: {kind}")
         self.healths = healths
 
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import tenacity
 
 from ...hooks.models import ModelError
-from ..models.health import TROUBLES, Health
+from ..models.health import HANG_SECONDS, TROUBLES, Health
 from .request import ModelAway
 from .state import TurnState
 
@@ -41,7 +41,10 @@ async def _try(turn: TurnState, health: Health, retries: int, call: Callable[[],
     def is_worth_retrying(error: BaseException) -> bool:
         if not isinstance(error, ModelError) or error.kind not in TROUBLES:
             return False
-        turn.control.excuse(time.monotonic() - began)
+        seconds = time.monotonic() - began
+        turn.control.excuse(seconds)
+        if error.kind == "unavailable" and seconds > HANG_SECONDS:
+            return False  # each further try would keep the fallback waiting as long again
         return error.retryable and not health.failure and (error.retry_after or 0) <= LONGEST_WAIT_SECONDS
 
     async for attempt in tenacity.AsyncRetrying(

@@ -12,6 +12,7 @@ from ..agent.state import TurnServices
 from ..agent.turn import Turn
 from ..cluster import Cluster
 from ..config import ConfigSource
+from ..config.resolved import TERMINAL
 from ..models.health import Health
 from ..runtime.tasks import KeyedSlots, LoopThrottle, is_cancelled
 from ..runtime.text import tokens_in
@@ -152,7 +153,9 @@ class TurnRunner:
                 return
         turn = self._turn_for(active)
         result = await self._answer(active, turn)
-        if not result.waits_for:
+        if (
+            not result.waits_for or active.person.channel == TERMINAL
+        ):  # whoever types there wants the cause now
             await self._endings.enter()
             await self._conclude(active, turn, result)
         elif reason := reason_to_give_up(active, result.waits_for):

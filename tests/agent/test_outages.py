@@ -1,6 +1,9 @@
 """While no model can answer, messages wait. Nothing is lost, repeated or reordered."""
 
 import asyncio
+import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -276,8 +279,12 @@ async def test_probes_go_one_at_a_time_and_the_backlog_ramps_up(bot, monkeypatch
     await until(lambda: all(bot.chat.shown(user) == ["back"] for user in users))
 
 
-@pytest.mark.parametrize("backup", [None, 4000, 1500], ids=["alone", "fallback", "small fallback"])
-async def test_an_outage_during_a_summary_costs_no_history(bot, backup):
+@pytest.mark.parametrize(
+    ("backup", "parrots"),
+    [(None, False), (4000, False), (1500, False), (4000, True)],
+    ids=["alone", "fallback", "small fallback", "fallback that cannot summarize"],
+)
+async def test_an_outage_during_a_summary_costs_no_history(bot, backup, parrots):
     tree = with_backup(bot, context_window=backup) if backup else {"model": {}}
     tree["model"]["context_window"] = 4000
     await bot.start(agent={"tools": []}, **tree)
@@ -289,7 +296,9 @@ async def test_an_outage_during_a_summary_costs_no_history(bot, backup):
         is_down |= is_summary
         if is_down and not is_over and request.model != "backup":
             return Answer(status=503)
-        return ("Ada" if "Ada" in request.prompt else "nobody") if is_summary else "word " * 300
+        if is_summary and not (parrots and request.model == "backup"):
+            return "Ada" if "Ada" in request.prompt else "nobody"
+        return "word " * 300
 
     bot.model.respond = respond
     await bot.ask("I am Ada.")
@@ -300,6 +309,8 @@ async def test_an_outage_during_a_summary_costs_no_history(bot, backup):
     await until(lambda: not bot.host.healths.of("default").failure)
     await bot.ask("Who am I?")
     assert "Ada" in bot.model.requests[-1].messages[0].content
+    summarizers = {r.model for r in bot.model.requests if r.system.startswith("Summarize")}
+    assert ("backup" in summarizers) == (backup == 4000)
     assert {text[:4] for text in bot.chat.shown(USER)} == {"word"}
 
 
@@ -417,3 +428,52 @@ async def test_collect_merges_only_what_fits_one_turn(bot, messages):
     prompts = "".join(request.prompt for request in bot.model.requests)
     assert all(f"<{n}>" in prompts for n in range(len(messages)))
     assert set(bot.chat.shown(USER)) == {"Wait.", "Done."}
+
+
+async def test_a_model_that_hangs_gives_way_to_its_fallback_within_the_turns_time(bot, monkeypatch):
+    monkeypatch.setattr(retries, "HANG_SECONDS", 0.3)
+    Outage(bot, Answer("late", delay=30))
+    tree = with_backup(bot)
+    tree["model"]["idle_timeout_ms"] = 400
+    await bot.start(limits={"turn_seconds": 1}, **tree)
+    assert await bot.ask("hi") == ["You said: hi"]
+    assert [r.model for r in bot.model.requests if r.prompt == "hi"] == ["simulated", "backup"]
+
+
+async def test_a_fallback_that_failed_once_is_used_again(bot):
+    Outage(bot, Answer(status=529))
+    await bot.start(**with_backup(bot))
+    bot.model.reply(*[Answer(status=529)] * 6)
+    bot.say("one")
+    await bot.chat.wait_for(USER, "You said: one")
+    assert await bot.ask("two") == ["You said: two"] and bot.host.healths.of("b").failure is None
+
+
+@pytest.mark.parametrize("status", [413, 429])
+@pytest.mark.parametrize("has_fallback", [True, False], ids=["fallback", "alone"])
+async def test_a_request_larger_than_a_minutes_allowance_does_not_wait_for_ever(bot, status, has_fallback):
+    def respond(request):
+        if request.model != "backup" and request.tokens > 1000:
+            error = (
+                f"Request too large for model m on tokens per minute: Limit 1000, Requested {request.tokens}"
+            )
+            return Answer(status=status, error=error, retry_after=0.01)
+        if request.system.startswith("Summarize"):
+            return "Ada" if "Ada" in request.prompt else "nobody"
+        return "word " * 200
+
+    bot.model.respond = respond
+    await bot.start(agent={"tools": []}, **(with_backup(bot) if has_fallback else {}))
+    for text in ("I am Ada.", *["go on"] * 5):
+        assert [shown[:4] for shown in await bot.ask(text)] == ["word"]
+    assert "Ada" in bot.model.requests[-1].messages[0].content
+    assert bot.host.healths.of("default").failure is None
+
+
+@pytest.mark.sqlite_only
+async def test_the_terminal_chat_names_the_cause_at_once(bot):
+    config = bot.folder / "chat.json"
+    config.write_text(json.dumps(bot.tree(model={"api_key": "sk-wrong-0123456789"})))
+    command = [sys.executable, "-m", "replylane.host", "chat", "--config", config]
+    chat = await asyncio.to_thread(subprocess.run, command, input="hi\n", capture_output=True, text=True)
+    assert "My model refuses its key." in chat.stdout
