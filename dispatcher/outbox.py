@@ -46,6 +46,8 @@ class OutboundMessage(Record, frozen=True):
     """The payload was given as a `Notice`."""
     tag: str | None = None
     """The name under which its buttons can be removed later."""
+    verbatim: tuple[str, ...] = ()
+    """Consecutive lines of its text. If a guard changes one, it is sent with no way to answer it."""
     closes: str | None = None
     """Nothing is sent: the earlier messages with this tag lose their buttons."""
     chunks: tuple[Chunk, ...] | None = None
@@ -76,6 +78,8 @@ class Progress(Struct, omit_defaults=True):
     not_before: float = 0
     reason: str | None = None
     """Why it is waiting or held."""
+    is_retried: bool = False
+    """It is held because a guard failed, and the host still tries it again by itself."""
 
 
 class OutboxItem(Struct):
@@ -97,6 +101,7 @@ class OutboxItem(Struct):
         self.since = time.time()
         self.progress.reason = reason
         self.progress.replaces = None
+        self.progress.is_retried = False
 
 
 class Outbox(Protocol):
@@ -110,6 +115,10 @@ class Outbox(Protocol):
 
     def update(self, row: OutboxItem) -> Awaitable[object]:
         """As `save`, but it never adds the row."""
+        ...
+
+    async def move(self, row: OutboxItem) -> bool:
+        """Save its state and progress. False if an operator has dropped it."""
         ...
 
     def save_progress(self, row: OutboxItem) -> Awaitable[object]: ...
@@ -127,6 +136,10 @@ class Outbox(Protocol):
     def tag(self, to: Conversation, tag: str, message: TaggedMessage) -> Awaitable[object]: ...
 
     def untag(self, to: Conversation, tag: str, message: TaggedMessage) -> Awaitable[object]: ...
+
+    def mark_unshown(self, to: Conversation, tag: str) -> Awaitable[object]:
+        """The guards have cancelled the message with this tag, or changed its `verbatim` lines."""
+        ...
 
     async def tagged(self, to: Conversation, tag: str) -> list[TaggedMessage]: ...
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -12,13 +13,14 @@ from ..hooks.budget import Budgeted, Expired, is_budget
 from ..hooks.dispatch import Previews, ReplyInfo, StageSpec
 from ..hooks.health import Health
 from ..hooks.isolation import isolate
-from ..hooks.messages import ReplyPayload
+from ..hooks.messages import Presentation, ReplyPayload
 from ..hooks.registration import Registration
 from ..hooks.runner import HookFailed, HookRunner
 from ..hooks.tracing import note
 from .normalize import clean
 from .outbox import OutboundMessage
 from .payloads import as_payload
+from .pieces import guard_labels, guard_verbatim
 from .secrets import Secrets
 
 sending_plugins: ContextVar[tuple[str, ...]] = ContextVar("sending_plugins", default=())
@@ -76,6 +78,10 @@ def _is_trusted_like(before: ReplyPayload, after: ReplyPayload) -> bool:
     return before.trusted_local_media and before.media == after.media
 
 
+def _name_of(handler: Registration) -> str:
+    return f"{handler.hook.name} of {handler.plugin_id}"
+
+
 def _filters_previews(handler: Registration) -> bool:
     return handler.previews == "filter"
 
@@ -97,9 +103,13 @@ class SendPipeline:
         """What a raw row names, so that it is held if one of them is gone after a restart."""
         return (*(step.name for step in stages), *self.guards())
 
+    def missing(self, owes: Sequence[str], stages: Sequence[BudgetedStage]) -> set[str]:
+        """A hook that no longer fails closed is still there."""
+        return set(owes) - {*(step.name for step in stages), *map(_name_of, self._send_handlers())}
+
     def guards(self) -> list[str]:
         """The send hooks that a stored payload may not go without."""
-        return [f"{each.hook.name} of {each.plugin_id}" for each in self._send_handlers() if each.fail_closed]
+        return [_name_of(each) for each in self._send_handlers() if each.fail_closed]
 
     def preview_rule(self, stages: Sequence[BudgetedStage]) -> Literal["off", "filtered", "plain"]:
         choices = {each.previews for each in (*stages, *self._send_handlers())}
@@ -116,6 +126,10 @@ class SendPipeline:
         payload = await check.run(message.payload)
         if payload and check.excused:  # nobody has vouched for what the others added
             payload = message.payload
+        elif payload and message.verbatim:
+            payload = await guard_verbatim(message, payload, check.run_text)
+        elif payload and message.kind == "tool" and not message.is_notice:
+            payload = await guard_labels(message.payload, payload, partial(check.run_text, is_label=True))
         return payload and self.secrets.mask_payload(payload)
 
     def report(
@@ -159,8 +173,13 @@ class _Check:
         self._where = _filters_previews if is_preview else None
         self._excuse = self.excused.append if message.is_notice else None
 
-    async def run(self, given: ReplyPayload) -> ReplyPayload | None:
-        payload, info = given, ReplyInfo(self._message.kind, self._is_preview, self._message.to)
+    async def run_text(self, text: str, *, is_label: bool = False) -> str | None:
+        payload = await self.run(ReplyPayload(text, presentation=Presentation(plain=True)), is_label=is_label)
+        return payload and payload.text
+
+    async def run(self, given: ReplyPayload, *, is_label: bool = False) -> ReplyPayload | None:
+        payload = given
+        info = ReplyInfo(self._message.kind, self._is_preview, self._message.to, is_label)
         for step in self._stages:
             try:
                 payload = payload and _shown(await step.apply(payload, info))
@@ -169,12 +188,12 @@ class _Check:
                     raise
                 self._excuse(withheld)
         try:
-            payload = payload and _shown(await self._run_payload_hook(payload))
-            return payload and _shown(await self._run_text_hook(payload))
+            payload = payload and _shown(await self._run_payload_hook(payload, is_label))
+            return payload and _shown(await self._run_text_hook(payload, is_label))
         except HookFailed as failure:
             raise Withheld(str(failure), failure) from None
 
-    async def _run_payload_hook(self, payload: ReplyPayload) -> ReplyPayload | None:
+    async def _run_payload_hook(self, payload: ReplyPayload, is_label: bool) -> ReplyPayload | None:
         message = self._message
         if not self._hooks.has(catalog.REPLY_PAYLOAD_SENDING):
             return payload
@@ -186,6 +205,7 @@ class _Check:
             run_id=message.origin.run_id,
             usage_state=message.origin.usage,
             is_preview=self._is_preview,
+            is_label=is_label,
         )
         result = await self._hooks.run(
             catalog.REPLY_PAYLOAD_SENDING,
@@ -196,7 +216,7 @@ class _Check:
         )
         return payload if result is None else None if result.cancel else result.payload or payload
 
-    async def _run_text_hook(self, payload: ReplyPayload) -> ReplyPayload | None:
+    async def _run_text_hook(self, payload: ReplyPayload, is_label: bool) -> ReplyPayload | None:
         message = self._message
         if not self._hooks.has(catalog.MESSAGE_SENDING):
             return payload
@@ -207,6 +227,7 @@ class _Check:
             thread_id=message.to.thread_id,
             metadata={"kind": message.kind, "media_urls": list(payload.media), "is_error": payload.is_error},
             is_preview=self._is_preview,
+            is_label=is_label,
         )
         result = await self._hooks.run(
             catalog.MESSAGE_SENDING, event, _context(message), where=self._where, on_refusal=self._excuse

@@ -11,6 +11,7 @@ import tenacity
 from ..hooks.channel import ChatMoved, Chunk, NotSent, Refused
 from ..hooks.messages import Conversation, ReplyPayload
 from ..hooks.tracing import note
+from .buttons import may_pass
 from .lane import Stream
 from .outbox import OutboundMessage, Outbox, OutboxItem
 from .pipeline import BudgetedStage, SendPipeline, Withheld
@@ -24,10 +25,6 @@ EVERY_SECONDS = 1.0
 REQUEST_SECONDS = 10
 REMOVAL_TRIES = 5
 FIRST_BACKOFF_SECONDS = 0.25
-
-
-def _may_pass(error: BaseException) -> bool:
-    return isinstance(error, Exception) and not isinstance(error, Refused | ChatMoved)
 
 
 class Preview:
@@ -114,7 +111,7 @@ class Preview:
     async def _insist_on_withdrawing(self) -> bool:
         """False if a later try may do better."""
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(_may_pass),
+            retry=tenacity.retry_if_exception(may_pass),
             wait=tenacity.wait_exponential(FIRST_BACKOFF_SECONDS),
             stop=tenacity.stop_after_attempt(REMOVAL_TRIES),
         )

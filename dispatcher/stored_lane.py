@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import NamedTuple
@@ -16,10 +17,12 @@ from ..hooks.tracing import Trace, current_trace, note
 from .buttons import remove_buttons
 from .lane import Delivery, Lane, Stream
 from .outbox import OutboundMessage, Outbox, OutboxItem, Progress, TaggedMessage, reveal
+from .pieces import shows_verbatim
 from .pipeline import BudgetedStage, SendPipeline, Withheld
 from .preview import Preview
 from .route import Route
-from .sender import ChunkSender, Doubtful
+from .sender import RETRY_FOR_SECONDS, ChunkSender, Doubtful
+from .withheld import WithheldReplies
 
 log = logging.getLogger("replylane.lane")
 
@@ -62,6 +65,11 @@ class StoredLane(Lane[_Item]):
         self._preview = Preview(queue, route, outbox, pipeline, lambda: self.worker is not None)
         self._has_started = False
         self._is_closed = False
+        self._withheld: WithheldReplies | None = None
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.worker or (self._withheld and self._withheld.items))
 
     def row_ids(self) -> set[int]:
         preview = self._preview.row
@@ -80,11 +88,22 @@ class StoredLane(Lane[_Item]):
 
     def adopt(self, row: OutboxItem, trace: Trace) -> None:
         """Take on a row from the store: left by a crash, posted by another process, or retried."""
+        withheld = self._withheld if self._withheld and row.id in self._withheld.items else None
         if row.state == "queued":
-            self._enqueue(Delivery(row.message, trace=trace), row, None)
+            row.progress.is_retried = False
+            delivery = withheld.take(row.id) if withheld else Delivery(row.message, trace=trace)
+            self._enqueue(delivery, row, None)
+        elif row.state == "held":
+            if withheld is None:
+                self._keep_trying(Delivery(row.message, trace=trace), row)
+                self.retry_withheld()
         elif not self._preview.stands:
             self._preview.row, self._preview.is_stray = row, True
             self._wake()
+
+    def retry_withheld(self) -> None:
+        if self._withheld:
+            self._withheld.hurry()
 
     def stages_changed(self) -> None:
         for delivery, row, _ in list(self._queue)[self._has_started :]:
@@ -106,6 +125,8 @@ class StoredLane(Lane[_Item]):
         """Stop at once and for good. What is unfinished, or submitted later, stays in the store."""
         self._is_closed = True
         self._preview.close()
+        if self._withheld:
+            self._withheld.close()
         if self.worker:
             self.worker.cancel()
 
@@ -133,9 +154,7 @@ class StoredLane(Lane[_Item]):
         await self._preview.pause()
         try:
             if row.message.closes:
-                await remove_buttons(self._route, self._outbox, row.message.to, row.message.closes)
-                await self._outbox.remove(row)
-                return
+                return await self._close_tag(row, row.message.closes)
             if row.message.chunks is None and (self._stages(delivery) or self._pipeline.has_handlers):
                 # Plugin code may crash the host, so the store must know of this first.
                 await (asyncio.shield(saving) if saving else self._count_clearing(row))
@@ -155,27 +174,82 @@ class StoredLane(Lane[_Item]):
                 log.exception("a reply to %s failed", self._name)
             if row.message.chunks is not None:
                 self._pipeline.report(row.message, row.message.payload, error=str(error))
-            await self._hold(row, str(error), None if isinstance(error, Unreachable) else UNDELIVERED)
+            if isinstance(error, Withheld):
+                await self._withhold(delivery, row, str(error))
+            else:
+                await self._hold(row, str(error), None if isinstance(error, Unreachable) else UNDELIVERED)
             may_show = row.progress.sent or row.progress.doubts or row.progress.in_flight
             delivery.settle("failed_after_send" if may_show else "failed_before_send", error)
             await self._preview.remove()
         finally:
             self.is_delayed = self._has_started = False
 
-    async def _count_clearing(self, row: OutboxItem) -> None:
-        """A reply that kills the host in a stage or a hook must not do so at every start."""
+    async def _close_tag(self, row: OutboxItem, tag: str) -> None:
+        if withheld := self._withheld:
+            for id, (_, unsent) in list(withheld.items.items()):
+                if unsent.message.tag == tag:  # it is too late to ask
+                    withheld.take(id)
+                    self._outbox.remove(unsent)
+        await remove_buttons(self._route, self._outbox, row.message.to, tag)
+        await self._outbox.remove(row)
+
+    async def _withhold(self, delivery: Delivery, row: OutboxItem, reason: str) -> None:
+        """It is held like any other, so that an operator can retry or drop it meanwhile."""
+        row.progress.clearings = 0
+        await self._hold(row, reason, UNDELIVERED, is_retried=True)
+        self._keep_trying(delivery, row)
+
+    def _keep_trying(self, delivery: Delivery, row: OutboxItem) -> None:
+        self._withheld = self._withheld or WithheldReplies(self._try_again, self._on_rest)
+        self._withheld.add(delivery, row)
+
+    async def _try_again(self, delivery: Delivery, row: OutboxItem) -> bool:
+        """False if it is to be tried once more."""
+        current_trace.set(delivery.trace)
+        try:
+            if row.message.chunks is None and not await self._recheck(delivery, row):
+                await self._outbox.remove(row)
+                note("reply", _label(row.message), "cancelled")
+                return True
+        except asyncio.CancelledError:
+            row.progress.clearings = 0  # a reload is no crash
+            raise
+        except Exception as error:
+            if not isinstance(error, Withheld | Refused):
+                log.exception("a reply to %s failed", self._name)
+            progress = row.progress
+            progress.clearings = 0
+            progress.reason = str(error)
+            progress.is_retried = isinstance(error, Withheld) and time.time() - row.since < RETRY_FOR_SECONDS
+            if not progress.is_retried:
+                note("reply", _label(row.message), f"left to the operator: {error}")
+            return not (await self._outbox.move(row) and progress.is_retried)
+        cleared = replace(row, state="queued", since=time.time(), progress=Progress())
+        if await self._outbox.move(cleared):
+            self._enqueue(delivery, cleared, None)
+        return True
+
+    async def _recheck(self, delivery: Delivery, row: OutboxItem) -> bool:
+        """False if it was cancelled, or dropped by an operator."""
+        return await self._count_clearing(row) and await self._prepare(delivery, row)
+
+    async def _count_clearing(self, row: OutboxItem) -> bool:
+        """A reply that kills the host in a stage or a hook must not do so at every start. False if it is gone."""
         if row.progress.clearings >= MAX_CLEARINGS:
             row.progress.clearings = 0
             raise Refused(f"the host went down {MAX_CLEARINGS} times while it was being checked")
         row.progress.clearings += 1
-        await self._outbox.save_progress(row)
+        return await self._outbox.move(row)
 
     async def _prepare(self, delivery: Delivery, row: OutboxItem) -> bool:
         """Take a raw row through the stages and hooks, and split it. False if it was cancelled."""
-        missing = set(row.message.owes) - set(self._owed(delivery))
+        missing = self._pipeline.missing(row.message.owes, self._stages(delivery))
         if missing and not row.message.is_notice:
             raise Refused(f"it must pass {', '.join(sorted(missing))}, which is no longer there")
-        if (payload := await self._clear(delivery, self._stages(delivery))) is None:
+        payload = await self._clear(delivery, self._stages(delivery))
+        if row.message.verbatim and row.message.tag and not shows_verbatim(row.message, payload):
+            self._outbox.mark_unshown(row.message.to, row.message.tag)
+        if payload is None:
             return False
         shown = payload
         if row.message.hidden:
@@ -197,6 +271,9 @@ class StoredLane(Lane[_Item]):
             try:
                 message_id = await ChunkSender(self._route, self._outbox, row, self._delayed).deliver(chunk)
             except Doubtful:
+                if message.verbatim:  # its buttons must not follow a part that may be missing
+                    row.progress.doubts = 1
+                    raise Refused("a part of the question may not have arrived") from None
                 alone = self._outbox.new_item(self._name, replace(message, chunks=(chunk,)))
                 alone.progress.doubts = 1
                 message_id = None
@@ -223,13 +300,16 @@ class StoredLane(Lane[_Item]):
         for item in list(self._queue):
             item.delivery.settle("deferred")
 
-    def _hold(self, row: OutboxItem, reason: str, apology: str | None = None) -> Awaitable[object]:
+    def _hold(
+        self, row: OutboxItem, reason: str, apology: str | None = None, *, is_retried: bool = False
+    ) -> Awaitable[object]:
         """Take a row out of the order and keep it for the operator."""
         if row.message.is_apology or row.message.closes:
             return self._outbox.remove(row)
         log.warning("reply %d to %s is held: %s", row.id, self._name, reason)
         note("reply", _label(row.message), f"held as {row.id}: {reason}")
         row.hold(reason)
+        row.progress.is_retried = is_retried
         has_room = len(self._queue) < MAX_QUEUED and not self._is_closed
         if apology and has_room and not row.message.origin.is_alert:
             payload = ReplyPayload(apology, is_error=True)

@@ -56,6 +56,8 @@ class Conversations:
     def start(self, on_item: ItemHandler) -> None:
         self._on_item = on_item
         self._is_sending = True
+        for queue in self.active.values():  # after a reload
+            queue.retry_withheld()
 
     def enqueue(self, item: InboxItem) -> Written:
         written = self._store.inbox.add(item)
@@ -72,6 +74,7 @@ class Conversations:
         hidden: tuple[str, ...] = (),
         trace: Trace | None = None,
         tag: str | None = None,
+        verbatim: tuple[str, ...] = (),
     ) -> Awaitable[object] | None:
         """Put a payload in any conversation's lane. The result waits for the commit; `None` if it was empty.
 
@@ -85,7 +88,9 @@ class Conversations:
             shown = replace(shown, text=conceal(shown.text or "", hidden))
         trace = trace or current_trace.get() or self._tracer.trace(self._store.ids.next(), to, None)
         origin, is_notice = replace(origin, trace_id=trace.id), isinstance(payload, Notice)
-        message = OutboundMessage(to, shown, kind, origin, hidden=hidden, is_notice=is_notice, tag=tag)
+        message = OutboundMessage(
+            to, shown, kind, origin, hidden=hidden, is_notice=is_notice, tag=tag, verbatim=verbatim
+        )
         return self.deliver(Delivery(message, trace=trace))
 
     def remove_buttons(self, to: Conversation, tag: str) -> Awaitable[object]:

@@ -99,6 +99,10 @@ class ConversationQueue(Generic[Message]):
             self._lane.redirect = self._submit_late
         return self._lane
 
+    def retry_withheld(self) -> None:
+        if self._lane:
+            self._lane.retry_withheld()
+
     def row_ids(self) -> set[int]:
         return self._lane.row_ids() if self._lane else set()
 
@@ -125,7 +129,7 @@ class ConversationQueue(Generic[Message]):
 
     def rest(self) -> None:
         """An idle conversation costs nothing: it leaves memory, and gives up its lease."""
-        if not (self._is_closed or self.unfinished or self.is_busy or (self._lane and self._lane.worker)):
+        if not (self._is_closed or self.unfinished or self.is_busy or (self._lane and self._lane.has_work)):
             self.close()
             self._owner.on_idle(self.name)
             if self._is_loaded:

@@ -99,10 +99,10 @@ _item = Decoder(InboxItem).decode
 _step = Decoder(ChatMessage).decode
 
 BUSY_QUEUES = """SELECT queue FROM inbox WHERE job IS NOT NULL AND phase <> 'held'
-UNION SELECT queue FROM outbox WHERE state <> 'held'"""
+UNION SELECT queue FROM outbox WHERE state <> 'held' UNION SELECT queue FROM outbox WHERE is_retried = 1"""
 _BACKLOG = f"""SELECT 'job', id, phase, starts, CAST(strikes AS TEXT), job FROM inbox
 WHERE queue = $1 AND job IS NOT NULL AND phase <> 'held'
-UNION ALL SELECT 'row', id, {ROW_ENDING} WHERE queue = $1 AND state <> 'held'
+UNION ALL SELECT 'row', id, {ROW_ENDING} WHERE queue = $1 AND (state <> 'held' OR is_retried = 1)
 UNION ALL SELECT 'state', 0, key, 0, value, '' FROM state
 WHERE scope = '{CONVERSATION_SCOPE}' AND key >= $1 || ' ' AND key < $1 || '!'"""
 

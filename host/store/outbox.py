@@ -23,6 +23,9 @@ ROW_ENDING = "state, since, coalesce(progress, '{}'), letter FROM outbox LEFT JO
 PRIVATE_SECONDS = 30 * 86400
 MAX_ASIDE_CHARACTERS = 8000
 TAG_SCOPE = "tagged"
+UNSHOWN_SCOPE = "unshown"
+TAG_SIGNAL = "tagged"
+"""Something has happened to the question with this tag."""
 TAG_SECONDS = 30 * 86400
 
 
@@ -47,13 +50,17 @@ class OutboxTable:
     def new_item(self, queue: str, message: OutboundMessage, owes: tuple[str, ...] = ()) -> OutboxItem:
         """Every row of the outbox is built here, so that none holds a secret."""
         message = replace(message, payload=self._secrets.mask_payload(message.payload), owes=owes)
+        if message.verbatim:
+            message = replace(message, verbatim=tuple(map(self._secrets.mask, message.verbatim)))
         return OutboxItem(self._ids.next(), queue, "queued", time.time(), Progress(), message)
 
     def save(self, row: OutboxItem) -> Written:
-        sql = """INSERT INTO outbox (id, queue, state, since, letter)
-        VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
-        SET state = excluded.state, since = excluded.since, letter = excluded.letter"""
-        letter: Statement = (sql, (row.id, row.queue, row.state, row.since, self._db.erasable(row.message)))
+        sql = """INSERT INTO outbox (id, queue, state, since, letter, is_retried)
+        VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) DO UPDATE
+        SET state = excluded.state, since = excluded.since, letter = excluded.letter,
+        is_retried = excluded.is_retried"""
+        body, is_retried = self._db.erasable(row.message), int(row.progress.is_retried)
+        letter: Statement = (sql, (row.id, row.queue, row.state, row.since, body, is_retried))
         return (
             self._db.run(letter)
             if row.progress == Progress()
@@ -64,6 +71,16 @@ class OutboxTable:
         return self._db.write(
             "UPDATE outbox SET letter = $2 WHERE id = $1", row.id, self._db.erasable(row.message)
         )
+
+    async def move(self, row: OutboxItem) -> bool:
+        state = "UPDATE outbox SET state = $2, since = $3, is_retried = $4 WHERE id = $1 RETURNING 1"
+        progress = """INSERT INTO progress (id, progress) SELECT id, $2 FROM outbox WHERE id = $1
+        ON CONFLICT (id) DO UPDATE SET progress = excluded.progress"""
+        moved, _ = await self._db.run(
+            (state, (row.id, row.state, row.since, int(row.progress.is_retried))),
+            (progress, (row.id, to_json(row.progress))),
+        )
+        return bool(moved)
 
     def save_progress(self, row: OutboxItem) -> Written:
         return self._db.run(_saving_progress(row))
@@ -92,6 +109,15 @@ class OutboxTable:
     def untag(self, to: Conversation, tag: str, message: TaggedMessage) -> Written:
         return self._state.delete(TAG_SCOPE, f"{tag} {to.key} {message.message_id}")
 
+    def mark_unshown(self, to: Conversation, tag: str) -> Written:
+        self._state.set(UNSHOWN_SCOPE, f"{tag} {to.key}", True, TAG_SECONDS)
+        return self._db.signal(TAG_SIGNAL, tag)
+
+    async def is_unshown(self, tag: str, places: Sequence[Conversation]) -> bool:
+        """In all of these places."""
+        marked = await self._state.items(UNSHOWN_SCOPE, bool, f"{tag} ")
+        return all(f"{tag} {to.key}" in marked for to in places)
+
     async def tagged(self, to: Conversation, tag: str) -> list[TaggedMessage]:
         return list((await self._state.items(TAG_SCOPE, TaggedMessage, f"{tag} {to.key} ")).values())
 
@@ -111,7 +137,7 @@ class OutboxTable:
             return None
         row = row_from(rows[0])
         letter = replace(row.message, owes=()) if forgive_missing else row.message
-        sql = """UPDATE outbox SET state = 'queued', since = $2, letter = $3
+        sql = """UPDATE outbox SET state = 'queued', is_retried = 0, since = $2, letter = $3
         WHERE id = $1 AND state = 'held' RETURNING queue"""
         released = await self._db.fetch(sql, id, time.time(), self._db.erasable(letter))
         return released[0][0] if released else None

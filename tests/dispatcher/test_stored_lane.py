@@ -62,6 +62,10 @@ class Disk:
         progress = copy.copy(row.progress)
         return self._write(lambda: row.id in self.rows and setattr(self.rows[row.id], "progress", progress))
 
+    async def move(self, row):
+        await self.save_progress(row)
+        return True
+
     def remove(self, row):
         return self._write(lambda: self.rows.pop(row.id, None))
 

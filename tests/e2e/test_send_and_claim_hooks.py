@@ -19,7 +19,7 @@ async def test_every_kind_of_output_passes_each_send_hook_once_whatever_the_retr
 
     def watcher(api):
         def record(name, text, event):
-            if not getattr(event, "is_preview", False):
+            if not (getattr(event, "is_preview", False) or getattr(event, "is_label", False)):
                 seen[name].append(text)
 
         api.on("reply_payload_sending", lambda e: record("payload", e.payload.text, e), previews="filter")
