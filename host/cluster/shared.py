@@ -6,13 +6,15 @@ import itertools
 import logging
 import time
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from typing import cast
 
-from ..store import Store
+from ..store import Store, StoreError
 from ..store.cursors import CHECKPOINT_SCOPE
 from ..store.database import Written
 from ..store.inbox import BUSY_QUEUES
 from ..store.postgres import LEASE_SECONDS, NOW, Expelled, Postgres
+from .membership import Membership
 from .single import ClusterMember, SingleHost
 
 log = logging.getLogger("replylane.cluster")
@@ -30,9 +32,6 @@ _HAND_OVER = f"""WITH given AS (
     LIMIT 1 ON CONFLICT DO NOTHING RETURNING host
 ), holder AS (SELECT host FROM given UNION ALL SELECT host FROM leases WHERE name = $1 LIMIT 1)
 SELECT pg_notify(md5(host), 'take ' || $1) FROM holder"""
-_EXPEL = f"""DELETE FROM hosts
-WHERE id IN (SELECT id FROM hosts WHERE expires < {NOW} AND $1 = 1 FOR UPDATE SKIP LOCKED) RETURNING id"""
-
 # The row holds the id of the transaction that wrote it. A dump is loaded by another one, which `xmin` then names.
 _WAS_RESTORED = (
     "EXISTS (SELECT 1 FROM state WHERE scope = 'store' AND key = 'origin' AND value <> xmin::text)"
@@ -49,16 +48,17 @@ class SharedCluster(SingleHost):
         super().__init__(store)
         self._host = member
         self._db = cast(Postgres, store.db)
+        self._membership = Membership(self._db)
         self._terms = itertools.count(1)
         self._beating: asyncio.Task[None] | None = None
 
     def right_to_send(self) -> Callable[[], bool]:
-        db, member = self._db, self._db.member
-        return lambda: db.member == member and time.monotonic() - db.confirmed_at < LEASE_SECONDS - 1
+        return partial(self._membership.is_certain, self._db.member)
 
     async def join(self) -> None:
         await self._notice_restore()
         await self._enroll()
+        await self._beat()
         self._beating = asyncio.create_task(self._keep_membership(), name="membership")
 
     async def resign(self) -> None:
@@ -68,6 +68,8 @@ class SharedCluster(SingleHost):
         if self._beating:
             self._beating.cancel()
             await asyncio.wait([self._beating])
+        self._membership.close()
+        if self._db.member:
             self._db.on_expelled = lambda: None
             await asyncio.wait(
                 [self._db.write("DELETE FROM hosts WHERE id = $1", self._db.member)], timeout=2
@@ -114,16 +116,22 @@ class SharedCluster(SingleHost):
     async def _enroll(self) -> None:
         self._db.enroll(f"{self._host.id}/{next(self._terms)}")
         self._db.on_expelled = self._host.abandon_work
-        await self._beat()
+        await self._db.run()
 
     async def _keep_membership(self) -> None:
+        problem = ""
         while True:
             await asyncio.sleep(BEAT_SECONDS)
             try:
                 await self._beat()
+                problem = ""
             except Expelled as error:
                 log.warning("%s; it drops that work and joins again", error)
                 await self._host.start_over(self._rejoin)
+            except StoreError as error:
+                if not problem:
+                    log.warning("the membership was not renewed: %s", error)
+                problem = str(error)
             except Exception:
                 log.exception("the membership was not renewed")
 
@@ -131,17 +139,13 @@ class SharedCluster(SingleHost):
         with contextlib.suppress(Expelled):
             await self._db.run()  # whatever the old term still has queued fails before the new one begins
         await self._enroll()
+        with contextlib.suppress(StoreError):  # the next beat reports it
+            await self._beat()
 
     async def _beat(self) -> None:
-        """Any commit renews our own membership. After an outage, the others first get time to renew theirs."""
         asked = time.monotonic()
-        may_expel = asked - self._db.connected_at > LEASE_SECONDS / 2
-        expelled, [(hosts, now)] = await self._db.run(
-            (_EXPEL, (int(may_expel),)), (f"SELECT count(*), {NOW} FROM hosts WHERE takes_work = 1", ())
-        )
-        for (member,) in expelled:
-            log.warning("host %s has been silent for %d s: its work is taken over", member, LEASE_SECONDS)
+        census = await self._membership.beat()
         if time.monotonic() - asked < BEAT_SECONDS:  # a late answer tells a time that is past
-            self._store.ids.follow_clock(now)
-        self.hosts = max(1, hosts)
+            self._store.ids.follow_clock(census.now)
+        self.hosts = max(1, census.hosts)
         self._host.share_with(self.hosts)

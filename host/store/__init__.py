@@ -35,7 +35,7 @@ def database_for(config: Config) -> Database:
         return Sqlite(config.path(url.removeprefix("sqlite:///")))
     if not url.startswith(("postgresql://", "postgres://")):
         raise StoreError(f"{config.source}: store.url: must start with postgresql:// or sqlite:///")
-    if find_spec("asyncpg") is None:
+    if find_spec("psycopg") is None:
         raise StoreError(
             "PostgreSQL needs the `postgres` extra. In the checkout, run: pip install '.[postgres]'"
         )

@@ -1,17 +1,19 @@
 """Copies a SQLite store into an empty PostgreSQL one, and reads it all back before committing."""
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import psycopg
+
 from .database import StoreError
-from .postgres import Connection, Postgres
+from .postgres import Postgres
+from .postgres_pipeline import Connection
 from .sqlite import Sqlite
 
 PAGE = 5000
 _PAGES = {"attachment_pieces": 20}
-_TRANSIENT = ("signals", "hosts", "leases")
-_NO_LIMIT = 7 * 86400
+_TRANSIENT = ("signals", "hosts", "leases", "commits")
 
 Progress = Callable[[str, str, int, int], None]
 """Takes the phase, the table, the rows done and the rows in all."""
@@ -35,39 +37,38 @@ async def copy_store(source: Sqlite, target: Postgres, progress: Progress) -> di
         "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
     )
     tables = [name for (name,) in names if name not in _TRANSIENT]
-    connection, counts = target.direct(), dict[str, int]()
-    async with connection.transaction():
-        await connection.execute(
-            "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
-        )
-        await connection.execute(f"LOCK TABLE hosts, {', '.join(tables)}")
-        for table in ("hosts", *tables):
-            if await connection.fetchval(f"SELECT 1 FROM {table} LIMIT 1"):
-                raise StoreError(
-                    f"PostgreSQL at {target.address} is in use ({table} has rows): copy into an empty database"
-                )
-        for table in tables:
-            counts[table] = await _copy_table(source, connection, table, progress)
-    return counts
+    try:
+        async with await target.connect_apart() as connection, connection.transaction():
+            await connection.execute(
+                "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+            )
+            await connection.execute(f"LOCK TABLE hosts, {', '.join(tables)}".encode())
+            for table in ("hosts", *tables):
+                if (await connection.execute(f"SELECT 1 FROM {table} LIMIT 1".encode())).rowcount:
+                    raise StoreError(
+                        f"PostgreSQL at {target.address} is in use ({table} has rows): copy into an empty database"
+                    )
+            return {table: await _copy_table(source, connection, table, progress) for table in tables}
+    except psycopg.Error as error:
+        cause = str(error).partition("\n")[0]  # the lines after it can quote the row
+        raise StoreError(f"PostgreSQL refused the copy, so nothing was copied: {cause}") from None
 
 
 async def _copy_table(source: Sqlite, connection: Connection, table: str, progress: Progress) -> int:
     [(total,)] = await source.fetch(f"SELECT count(*) FROM {table}")
     size = _PAGES.get(table, PAGE)
     written, found = _Digest(), _Digest()
-
-    async def records() -> AsyncIterator[Sequence[Any]]:
+    async with connection.cursor().copy(f"COPY {table} FROM STDIN".encode()) as copy:
         async for page in source.pages(f"SELECT * FROM {table}", size):
             written.add(page)
             progress("copying", table, written.count, total)
             for row in page:
-                yield row
-
-    await connection.copy_records_to_table(table, records=records(), timeout=_NO_LIMIT)
-    cursor = await connection.cursor(f"SELECT * FROM {table}")
-    while page := await cursor.fetch(size):
-        found.add(page)
-        progress("verifying", table, found.count, total)
+                await copy.write_row(row)
+    async with connection.cursor("verifying") as cursor:
+        await cursor.execute(f"SELECT * FROM {table}".encode())
+        while page := await cursor.fetchmany(size):
+            found.add(page)
+            progress("verifying", table, found.count, total)
     if (found.count, found.sum) != (total, written.sum):
         raise StoreError(f"the table {table} did not read back the same, so nothing was copied")
     return total

@@ -10,6 +10,7 @@ import contextvars
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from importlib import resources
 from typing import Any
@@ -19,6 +20,8 @@ from .values import to_json
 log = logging.getLogger("replylane.store")
 
 ANSWERS_AT_ONCE = 20
+STATEMENTS_A_COMMIT = 1000
+"""Past this, further requests wait for the next commit, so that none holds its locks for long."""
 STALL_SECONDS = 0.5
 
 Statement = tuple[str, tuple[Any, ...]]
@@ -63,7 +66,7 @@ class Database(ABC):
         """Why requests are waiting, if they are."""
         self.may_redact = False
         """Whether a hook may yet keep a message's text out of the store."""
-        self._groups: list[list[_Request]] = []
+        self._groups: deque[list[_Request]] = deque()
         self._open_group: list[_Request] | None = None
         self._pump: asyncio.Task[None] | None = None
         self._committing_since: float | None = None
@@ -153,13 +156,20 @@ class Database(ABC):
     async def _drain(self) -> None:
         try:
             while self._groups:
-                groups, self._groups = self._groups, []
                 self._committing_since = time.monotonic()
-                await self._commit(groups)
+                await self._commit(self._next_batch())
                 self._stalled = self.stalled_seconds
         finally:
             self._committing_since = None
             self._pump = None
+
+    def _next_batch(self) -> list[list[_Request]]:
+        batch: list[list[_Request]] = []
+        size = 0
+        while self._groups and size < STATEMENTS_A_COMMIT:
+            batch.append(self._groups.popleft())
+            size += sum(len(statements) for statements, _ in batch[-1])
+        return batch
 
     async def _commit(self, groups: list[list[_Request]]) -> None:
         requests = [request for group in groups for request in group]

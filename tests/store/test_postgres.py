@@ -7,7 +7,7 @@ from postgres_server import PASSWORD
 
 from replylane.host import parse_config
 from replylane.host import store as store_package
-from replylane.host.store import StoreError, database_for
+from replylane.host.store import StoreError, database_for, postgres_pipeline
 from replylane.host.store.postgres import Postgres
 from replylane.host.testing import Bot, HostProcess
 
@@ -19,7 +19,7 @@ from replylane.host.testing import Bot, HostProcess
         (lambda url: url.replace("/postgres?", "/nothing?"), '"nothing" does not exist'),
         (lambda url: url.replace("postgresql://", "mysql://"), "must start with postgresql://"),
         (lambda url: url.replace(PASSWORD, PASSWORD + "/x"), "not a valid URL"),
-        (lambda url: url + "&sslmode=nonsense", "not valid"),
+        (lambda url: url + "&sslmode=nonsense", "invalid sslmode"),
     ],
 )
 async def test_a_wrong_url_names_the_cause_and_never_the_password(tmp_path, postgres, change, cause):
@@ -59,8 +59,9 @@ async def cutting_proxy(port, cuts):
 
 
 @pytest.mark.parametrize("cut", ["before", "after"])
-async def test_a_commit_whose_answer_is_lost_takes_effect_exactly_once(postgres, cut):
+async def test_a_commit_whose_answer_is_lost_takes_effect_exactly_once(postgres, cut, monkeypatch):
     cuts = []
+    monkeypatch.setattr(postgres_pipeline, "MAX_PREPARED", 0)  # so that the proxy sees each COMMIT's text
     async with cutting_proxy(postgres.port, cuts) as port:
         db = Postgres(postgres.new_store().replace(f":{postgres.port}/", f":{port}/") + "&sslmode=disable")
         await db.open()
@@ -99,7 +100,7 @@ async def test_a_copy_that_does_not_read_back_the_same_leaves_nothing(tmp_path, 
         await bot.start()
         await bot.ask("hi")
     with contextlib.closing(sqlite3.connect(tmp_path / "state/replylane.db")) as file, file:
-        file.execute("UPDATE usage SET calls = 1.5")  # SQLite keeps it; a BIGINT cannot
+        file.execute("UPDATE traces SET sender = x'31'")  # SQLite keeps the bytes; PostgreSQL makes them text
     command = HostProcess(tmp_path, {"store": {"url": postgres.new_store()}}).command
 
     assert "did not read back the same" in (await command("copy-store")).err
