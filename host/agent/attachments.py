@@ -2,16 +2,22 @@
 
 import asyncio
 import logging
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from ...hooks.attachments import StoredAttachment
 from ...hooks.channel import Refused
 from ...hooks.messages import Attachment
 from ...hooks.models import Image
 from ...hooks.tracing import note
+from ..documents import Document, Unreadable, read_document
 from ..models.health import TRANSCRIPTION
-from ..runtime.text import one_line_name
+from ..runtime.text import beginning, one_line_name, tokens_in
+from ..store.attachments import KeptFile
+from .files import TOOL, NewFile
+from .history import IMAGE_TOKENS
 from .request import ModelAway
 from .retries import with_retries
 from .state import TurnState
@@ -19,10 +25,13 @@ from .state import TurnState
 log = logging.getLogger("replylane.agent")
 
 MAX_ATTACHMENTS = 10
-MAX_DOCUMENT_BYTES = 256 * 2**10
+MAX_FILE_TOKENS = 100_000
+MAX_SCANNED_PAGES = 10
+AT_ONCE = 2
+"""Of one message, so that an album leaves parsers free for other chats."""
 DOWNLOAD_SECONDS = 120
 TRANSCRIPTION_RETRIES = 2
-IMAGE_TYPES = ("image/jpeg", "image/png", "image/webp", "image/gif")
+_NOT_VIDEO = ("video/mp2t", "video/vnd.dlna.mpeg-tts")  # what platforms call a TypeScript file
 
 
 class Reading(NamedTuple):
@@ -35,71 +44,178 @@ class Reading(NamedTuple):
     """Whether any attachment could be read."""
 
 
+class _Outcome(NamedTuple):
+    attachment: Attachment
+    data: bytes = b""
+    document: Document = Document()
+    refusal: str | None = None
+
+
+def room_for_files(turn: TurnState) -> int:
+    """In tokens: half of what the model's window has for messages. The rest is for history and tools."""
+    settings, toolbox, request = turn.model.settings, turn.toolbox, turn.request
+    fixed = tokens_in(request.agent.system_prompt) + toolbox.tokens_of(toolbox.available_to(request))
+    free = settings.context_window - settings.answer_tokens - fixed - tokens_in(request.message.text)
+    return max(0, min(free // 2, MAX_FILE_TOKENS))
+
+
 async def read_attachments(turn: TurnState, attachments: Sequence[Attachment]) -> Reading:
     """Raises `ModelAway` while a voice note cannot be transcribed."""
     if not attachments:
         return Reading([], [], [], has_content=False)
-    parts: list[str] = []
-    images: list[Image] = []
-    problems: list[str] = []
     taken = attachments[:MAX_ATTACHMENTS]
-    contents = await asyncio.gather(*(_read(turn, attachment) for attachment in taken))
-    for attachment, read in zip(taken, contents, strict=True):
-        label = one_line_name(attachment.name) or f"the {attachment.kind}"
-        if isinstance(read, ModelAway):
-            raise read
-        if isinstance(read, Refused):
-            note("attachment", attachment.kind, f"not read: {read}")
-            problems.append(f"I could not read {label}: {read}.")
-            parts.append(f"[An attachment, {label}, could not be read.]")
-        elif isinstance(read, Image):
-            images.append(read)
-        else:
-            heading = "Voice note" if attachment.kind == "audio" else f"File {label}"
-            parts.append(f"[{heading}]\n{read}")
-    has_content = len(problems) < len(taken)
+    room = max(0, room_for_files(turn) - turn.files.tokens_taken)
+    pages = max(1, min(MAX_SCANNED_PAGES, room // 2 // IMAGE_TOKENS) // len(taken))
+    slots = asyncio.Semaphore(AT_ONCE)
+    outcomes: list[_Outcome] = []
+    for outcome in await asyncio.gather(*(_read(turn, each, pages, slots) for each in taken)):
+        if isinstance(outcome, ModelAway):
+            raise outcome
+        outcomes.append(outcome)
+    reading = Reading([], [], [], has_content=any(each.refusal is None for each in outcomes))
+    room -= IMAGE_TOKENS * sum(len(each.document.pictures) for each in outcomes)
+    share = _fair_share([tokens_in(each.document.text) + 1 for each in outcomes], room)
+    for place, outcome in enumerate(outcomes, 1):
+        kind = outcome.attachment.kind
+        label = one_line_name(outcome.attachment.name) or (f"{kind} {place}" if taken[1:] else f"the {kind}")
+        _add(turn, reading, outcome, label, share)
     if len(attachments) > MAX_ATTACHMENTS:
-        problems.append(f"I read only the first {MAX_ATTACHMENTS} attachments.")
-    return Reading(parts, images, problems, has_content)
+        reading.problems.append(f"I read only the first {MAX_ATTACHMENTS} attachments.")
+    return reading
 
 
-async def _read(turn: TurnState, attachment: Attachment) -> str | Image | Refused | ModelAway:
+def _fair_share(sizes: list[int], room: int) -> int:
+    """The most that one file may take, if those that need less take only that."""
+    for done, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - done) > room:
+            return max(0, room // (len(sizes) - done))
+        room -= size
+    return max(sizes)
+
+
+def _add(turn: TurnState, reading: Reading, outcome: _Outcome, label: str, tokens: int) -> None:
+    attachment, document = outcome.attachment, outcome.document
+    excerpt = beginning(document.text, tokens)
+    images = [Image(picture.mime_type, picture.data) for picture in document.pictures]
+    number = turn.files.next_number() if outcome.data else 0
+    if outcome.refusal:
+        note("attachment", attachment.kind, f"not read: {outcome.refusal}")
+        reading.problems.append(f"I could not read {label}: {outcome.refusal}.")
+        heading = f"[An attachment, {label}, could not be read.]"
+    elif document.is_image and not document.unseen:
+        heading = ""
+    else:
+        heading = "[Voice note]" if attachment.kind == "audio" else f"[File {label}]"
+    has_tool = TOOL in turn.toolbox.available_to(turn.request)
+    missing = _left_out(document, len(excerpt))
+    if missing and has_tool:
+        missing.append(f"For more, call {TOOL} with attachment={number}.")
+    elif len(excerpt) < len(document.text) or document.unseen:
+        reading.problems.append(f"I could read only a part of {label}.")
+    if heading:
+        remark = f"[{' '.join(missing)}]" if missing else ""
+        reading.parts.append("\n".join(filter(None, [heading, excerpt, remark])))
+    reading.images.extend(images)
+    turn.files.tokens_taken += tokens_in(excerpt) + IMAGE_TOKENS * len(images)
+    if not outcome.data:
+        return
+    is_its_own_picture = document.is_image and document.pictures[0].data == outcome.data
+    mime_type = images[0].mime_type if is_its_own_picture else attachment.mime_type
+    about = KeptFile(
+        StoredAttachment(number, attachment.kind, attachment.name, mime_type, len(outcome.data)),
+        turn.request.run_id,
+        turn.session.turns,
+        heading=heading,
+        characters=len(document.text),
+        shown=len(excerpt),
+        checksums=tuple(zlib.crc32(image.data) for image in images),
+        picture_count=document.picture_count,
+        is_unread=outcome.refusal is not None,
+        has_secret=turn.secrets.mask(document.text) != document.text,
+    )
+    turn.files.unchecked.append(NewFile(about, outcome.data, document.text, images))
+
+
+def _left_out(document: Document, shown: int) -> list[str]:
+    sentences: list[str] = []
+    if shown < len(document.text):
+        sentences.append(f"This is only the beginning: {shown} of {len(document.text)} characters.")
+    if document.unseen:
+        attached = ", ".join(str(picture.number) for picture in document.pictures) or "none"
+        sentences.append(f"Pages or pictures attached: {attached}. Another {document.unseen} are not shown.")
+    elif document.picture_count and not (document.pictures or document.has_pages):
+        sentences.append(f"Pictures in it that are not shown: {document.picture_count}.")
+    return sentences
+
+
+async def _read(
+    turn: TurnState, attachment: Attachment, pages: int, slots: asyncio.Semaphore
+) -> _Outcome | ModelAway:
+    data = b""
     try:
-        return await _content(turn, attachment)
-    except (Refused, ModelAway) as obstacle:
-        return obstacle
+        _check_kind(turn, attachment)
+        async with slots:
+            data = await _download(turn, attachment)
+            if attachment.kind == "audio":
+                return _Outcome(attachment, data, Document(await _transcribe(turn, attachment, data)))
+            return _Outcome(attachment, data, await _parse(turn, attachment, data, pages))
+    except ModelAway as away:
+        return away
+    except (Refused, Unreadable) as refusal:
+        return _Outcome(attachment, data, refusal=str(refusal))
     except Exception as error:
         cause = str(error) or type(error).__name__
         log.warning("an attachment of message %s failed: %s", turn.request.run_id, cause)
-        return Refused("it did not load, so please send it again")
+        return _Outcome(attachment, refusal="it did not load, so please send it again")
 
 
-async def _content(turn: TurnState, attachment: Attachment) -> str | Image:
-    settings, mime_type = turn.config.settings, (attachment.mime_type or "").partition(";")[0]
-
-    async def download(limit: int = settings.limits.media_bytes) -> bytes:
-        async with asyncio.timeout(DOWNLOAD_SECONDS):
-            return await turn.chat.download(attachment, min(limit, settings.limits.media_bytes))
-
-    if mime_type in IMAGE_TYPES or (attachment.kind == "image" and not mime_type):
-        if not turn.model.settings.vision:
-            raise Refused("this model cannot see images")
-        return Image(mime_type or "image/jpeg", await download())
+def _check_kind(turn: TurnState, attachment: Attachment) -> None:
+    """What will not be read is not downloaded."""
+    mime_type = (attachment.mime_type or "").partition(";")[0].lower()
     if attachment.kind == "audio":
         if not turn.models.can_transcribe:
             raise Refused("voice notes are not set up here")
-        health = turn.healths.of(TRANSCRIPTION)
-        if not health.takes_calls:
+        if not (health := turn.healths.of(TRANSCRIPTION)).takes_calls:
             raise ModelAway([health])
-        name = attachment.name or "voice.ogg"
-        call = partial(turn.models.transcribe, await download(), name, mime_type or "audio/ogg")
-        return await with_retries(turn, health, TRANSCRIPTION_RETRIES, call)
-    if attachment.kind != "document" or mime_type == "application/pdf":
-        raise Refused("I take text, photos and text files")
+    elif attachment.kind == "image" or mime_type.startswith("image/"):
+        if not turn.model.settings.vision and mime_type != "image/svg+xml":
+            raise Refused("this model cannot see images")
+    elif attachment.kind != "document" and mime_type not in _NOT_VIDEO:
+        raise Refused("I take text, photos and documents")
+
+
+async def _download(turn: TurnState, attachment: Attachment) -> bytes:
+    limits, files = turn.config.settings.limits, turn.files
+
+    def take(size: int) -> None:
+        if files.bytes_taken + size > limits.turn_media_bytes:
+            raise Refused(f"together the files are larger than {limits.turn_media_bytes / 2**20:.3g} MB")
+        files.bytes_taken += size
+
+    # The channel refuses one that is too large by itself, and names that limit.
+    expected = attachment.size if attachment.size and attachment.size <= limits.media_bytes else 0
+    take(expected)
     try:
-        text = (await download(MAX_DOCUMENT_BYTES)).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise Refused("it is not a UTF-8 text file")
-    return text
+        async with asyncio.timeout(DOWNLOAD_SECONDS):
+            data = await turn.chat.download(attachment, limits.media_bytes)
+    finally:
+        files.bytes_taken -= expected
+    take(len(data))
+    return data
+
+
+async def _transcribe(turn: TurnState, attachment: Attachment, data: bytes) -> str:
+    mime_type = (attachment.mime_type or "audio/ogg").partition(";")[0]
+    call = partial(turn.models.transcribe, data, attachment.name or "voice.ogg", mime_type)
+    return await with_retries(turn, turn.healths.of(TRANSCRIPTION), TRANSCRIPTION_RETRIES, call)
+
+
+async def _parse(turn: TurnState, attachment: Attachment, data: bytes, pages: int) -> Document:
+    can_see = turn.model.settings.vision
+    name, mime_type = attachment.name or "", attachment.mime_type or ""
+    document = await read_document(data, name, mime_type, max_pictures=pages if can_see else 0)
+    if document.text.strip() or document.pictures:
+        return document
+    if document.unseen and not can_see:
+        raise Refused(f"{'' if document.is_image else 'it is a scan, and '}this model cannot see images")
+    raise Refused("there is no text in it")

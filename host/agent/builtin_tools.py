@@ -9,6 +9,7 @@ from ..tools.files import apply_patch_tool, read_tool
 from ..tools.function import FunctionTool
 from ..tools.web_fetch import web_fetch_tool
 from . import untrusted
+from .attachment_tool import attachment_tool, show_pictures
 from .message_tool import message_tool
 from .ports import Directory, Poster
 from .state import current_turn
@@ -19,12 +20,15 @@ def built_in_tools(config: Config, poster: Poster, directory: Directory) -> list
     settings = config.settings.tools
     tools = [message_tool(poster, directory), read_tool(config.workspace), apply_patch_tool(config.workspace)]
     if settings.web_fetch.enabled:
-        tools.append(web_fetch_tool(settings.web_fetch, _note_page))
+        file_bytes = config.settings.limits.media_bytes
+        tools.append(
+            web_fetch_tool(settings.web_fetch, _note_page, file_bytes=file_bytes, show=show_pictures)
+        )
     if settings.exec.enabled:
         from ..tools.exec import exec_tool
 
         tools.append(exec_tool(settings.exec, config.workspace, _exec_environment))
-    return tools
+    return [*tools, attachment_tool()]
 
 
 def _note_page() -> None:

@@ -9,6 +9,9 @@ from ...hooks import catalog, events
 from ...hooks.merge import allows_tool
 from ...hooks.models import ChatMessage
 from ...hooks.runner import HookFailed
+from .attachments import room_for_files
+from .files import TOOL as ATTACHMENT_TOOL
+from .history import IMAGE_TOKENS
 from .request import TurnFailed
 from .state import TurnState
 
@@ -103,7 +106,12 @@ async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult |
     for context_for in turn.setup().prompt_contexts:
         prompt.take(await context_for(turn))
     built = await turn.ask(catalog.BEFORE_PROMPT_BUILD, build_event)
+    if turn.files.known and turn.model.settings.vision:
+        room = room_for_files(turn) - turn.files.tokens_taken
+        await turn.files.recall_pictures(turn.history, room // IMAGE_TOKENS)
     turn.tools = turn.toolbox.available_to(request)
+    if not turn.files.needs_tool(turn.history):
+        turn.tools = {name: tool for name, tool in turn.tools.items() if name != ATTACHMENT_TOOL}
     prompt.take(built)
     prompt.take(started)
     for result in filter(None, (started, built)):
@@ -119,7 +127,15 @@ async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult |
 
 
 async def pass_gate(turn: TurnState, system: str, text: str) -> None:
-    """Raises `TurnFailed` unless `before_agent_run` lets this text go to the model."""
+    """Raises `TurnFailed` unless `before_agent_run` lets this text go to the model. Then its files are stored."""
+    files, turn.files.unchecked = turn.files.unchecked, []
+    if files and turn.hooks.has(catalog.BEFORE_AGENT_RUN):  # the model can ask for the rest of a long file
+        text = "\n\n".join([text, *(file.text for file in files if file.about.shown < len(file.text))])
+    await _ask_gate(turn, system, text)
+    await turn.files.store(files)
+
+
+async def _ask_gate(turn: TurnState, system: str, text: str) -> None:
     request = turn.request
     try:
         decision = await turn.ask(

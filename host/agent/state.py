@@ -17,6 +17,7 @@ from ..runtime.tasks import Tasks
 from ..store import Store
 from .approvals import Approvals
 from .contexts import turn_context
+from .files import TurnFiles
 from .ports import TurnChat, TurnControl
 from .request import TurnRequest
 from .sessions.lifecycle import Opened, Sessions
@@ -74,6 +75,7 @@ class TurnState:
         self.injections = opened.injections
         self.steps: list[ChatMessage] = []
         """This turn's entries, as they will be stored."""
+        self.files = TurnFiles(services.store.attachments, opened.session, request.run_id)
         self.tools: dict[str, Tool] = {}
         self.spent: list[tuple[str, Usage]] = []
         """Each model call's tokens, by model."""
@@ -146,6 +148,7 @@ class TurnState:
         """Take up the steps that were recorded before a restart or an outage."""
         self.steps = await self.control.steps.load()
         self._recorded = len(self.steps)
+        await self.files.load(self.config.settings.retention, is_resumed=bool(self.steps))
 
     async def record(self, also: Callable[[], object] | None = None) -> None:
         """Put the new steps on disk, in one commit with whatever `also` writes."""

@@ -25,7 +25,7 @@ from .state import TurnState, current_turn
 
 log = logging.getLogger("replylane.agent")
 
-READ_ONLY_TOOLS = ("read", "web_fetch", "memory_search")
+READ_ONLY_TOOLS = ("read", "read_attachment", "web_fetch", "memory_search")
 ALWAYS_SCOPE = "allowed"
 ALWAYS_SECONDS = 30 * 86400
 
@@ -92,7 +92,8 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
     text = shorten(turn.secrets.mask(text), turn.config.settings.tools.max_result_chars)
     text = text.encode(errors="replace").decode()  # a lone surrogate could not be stored
     _report(turn, ctx, params, text, outcome, began)
-    return ChatMessage("tool", text, tool_call_id=call.id, is_error=outcome != "ok")
+    images, turn.files.tool_images = tuple(turn.files.tool_images), []
+    return ChatMessage("tool", text, images, tool_call_id=call.id, is_error=outcome != "ok")
 
 
 def _find(turn: TurnState, name: str) -> Tool:

@@ -33,6 +33,10 @@ class Transcript:
         turn.session.turns += bool(self._entries)
         turn.save_usage()
         turn.store.sessions.save(turn.session, self._entries)
+        is_guarded = turn.hooks.has(catalog.BEFORE_MESSAGE_WRITE)
+        turn.must_scrub |= turn.files.settle(
+            self._entries, turn.config.settings.retention, is_guarded=is_guarded
+        )
         for key in turn.injections if self._used_injections else ():
             turn.store.state.delete(INJECTION_SCOPE, key)
 
@@ -66,12 +70,12 @@ def _entries(turn: TurnState) -> Iterator[ChatMessage]:
 
 
 def _storable(step: ChatMessage, turn: TurnState) -> ChatMessage:
-    """No reasoning, no secret, and no image: images would be paid for again in every later turn."""
+    """No reasoning, no secret, and no image: those are kept apart, and shown only while recent."""
     mask = turn.secrets.mask
     text = without_reasoning(step.content) if step.role == "assistant" else step.content
     masked = mask(text)
     turn.must_scrub |= masked != text
-    text = masked + "\n[An image, no longer shown]" * len(step.images)
+    text = "\n".join([masked, *turn.files.marks_for(step)]) if step.images else masked
     calls = tuple(replace(call, arguments=mask(call.arguments)) for call in step.tool_calls)
     return replace(step, content=text, images=(), tool_calls=calls, provider_state=None)
 

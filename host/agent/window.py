@@ -9,6 +9,7 @@ from ...hooks.tracing import note
 from ..runtime.text import tokens_in
 from ..store.sessions import SessionTables
 from .compaction import compact, with_summary
+from .files import pictures_after_results
 from .history import fit, mend, size_of, start_of_count, start_of_last
 from .model_calls import transform_input
 from .prompt import Prompt
@@ -88,13 +89,14 @@ class Window:
         """The provider says that the request is too large, whatever our estimate was."""
         limit = max(1, size_of(fit(self._shown, current, self.budget)) // 2)
         self._proven_limits[self._turn.model.id] = limit
+        self._turn.files.forget_pictures()
         note("context", "", "the provider reported an overflow")
         self._prompt.contribute(await self._compact(limit))
 
     async def messages(self, current: Sequence[ChatMessage]) -> tuple[ChatMessage, ...]:
         """The messages of the next request, which end with `current`, this turn's own."""
         turn, settings = self._turn, self._turn.model.settings
-        messages = tuple(fit(self._shown, current, self.budget))
+        messages = tuple(fit(turn.files.with_pictures(self._shown), current, self.budget))
         sent = await turn.ask(
             catalog.BEFORE_CONTEXT_SEND,
             lambda: events.BeforeContextSendEvent(
@@ -105,7 +107,7 @@ class Window:
             ),
         )
         messages = sent.messages if sent and sent.messages is not None else messages
-        return tuple(mend(await transform_input(turn, messages)))
+        return tuple(pictures_after_results(mend(await transform_input(turn, messages))))
 
     async def _project(self) -> tuple[events.Contribution, ...]:
         result = await self._turn.ask(

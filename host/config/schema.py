@@ -102,6 +102,8 @@ class LimitSettings(Settings):
     """How long running turns and sends may finish at shutdown. The rest resume at the next start."""
     media_bytes: Count = 20 * 2**20
     """The largest attachment that is downloaded."""
+    turn_media_bytes: Count = 100 * 2**20
+    """The most that one turn downloads, all attachments together."""
     daily_tokens: Count | None = None
     """Stops model calls for the rest of the UTC day, for everyone together."""
     daily_tokens_per_sender: Count | None = None
@@ -152,6 +154,12 @@ class PluginSettings(Settings):
 class RetentionSettings(Settings):
     session_days: Seconds = 365
     """A session and its transcript are deleted this long after their last use."""
+    attachment_days: Annotated[float, Field(ge=0)] = 30
+    """An attachment is deleted this long after it came. With 0, it goes when its turn ends."""
+    attachment_bytes: Count = 200 * 2**20
+    """The most that one conversation's attachments take. The oldest go first."""
+    attachment_total_bytes: Count = 2 * 2**30
+    """The same for all conversations together."""
     trace_days: Seconds = 7
     """A trace is deleted this long after its message."""
     traces: Annotated[int, Field(ge=0)] = 100_000

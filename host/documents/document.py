@@ -28,6 +28,7 @@ class Document(Struct, frozen=True):
     unseen: int = 0
     """How many more would be in `pictures`, had the caller allowed them."""
     is_image: bool = False
+    has_pages: bool = False
 
 
 class Job(Struct, frozen=True):

@@ -54,7 +54,8 @@ def read_pdf(job: Job) -> Document:
         pages.append("\n".join(filter(None, [heading, text, *notes])))
         page.close()
     pictures = tuple(_render(pdf, number) for number in scanned[: job.max_pictures])
-    return Document("\n\n".join(pages) if has_text else "", pictures, len(pdf), len(scanned) - len(pictures))
+    text = "\n\n".join(pages) if has_text else ""
+    return Document(text, pictures, len(pdf), unseen=len(scanned) - len(pictures), has_pages=True)
 
 
 def _annotations(pdf: Any, page: Any, letters: Any) -> Iterator[str]:

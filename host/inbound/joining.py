@@ -4,13 +4,14 @@ from itertools import takewhile
 from typing import cast
 
 from ...hooks.messages import Attachment
-from ..agent.attachments import MAX_ATTACHMENTS, MAX_DOCUMENT_BYTES
+from ..agent.attachments import MAX_ATTACHMENTS
 from ..agent.history import IMAGE_TOKENS
 from ..config import Config
 from ..config.schema import QueueMode
 from ..runtime.text import BYTES_PER_TOKEN, tokens_in
 from .active import ActiveMessage
 
+UNKNOWN_BYTES = 256 * 2**10
 AUDIO_BYTES_PER_TOKEN = 400  # speech at a voice note's lowest bit rate
 
 
@@ -58,7 +59,7 @@ def _tokens_of(attachment: Attachment) -> int:
     """Before it is downloaded."""
     if attachment.kind == "image" or (attachment.mime_type or "").startswith("image/"):
         return IMAGE_TOKENS
-    size = MAX_DOCUMENT_BYTES if attachment.size is None else attachment.size
+    size = UNKNOWN_BYTES if attachment.size is None else attachment.size
     return size // (AUDIO_BYTES_PER_TOKEN if attachment.kind == "audio" else BYTES_PER_TOKEN)
 
 

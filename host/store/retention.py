@@ -14,6 +14,7 @@ EVERY_SECONDS = 300
 DAY = 86400
 DEDUPE_DAYS = 7
 HELD_DAYS = 30
+UNSETTLED_DAYS = 2  # the attachments of a turn that never ended
 CURSOR_DAYS = 365
 HISTORY_DAYS = 400  # records of what was used and decided
 BATCH = 1000  # small enough that replies do not wait behind it
@@ -42,6 +43,9 @@ async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
     await delete("inbox", "id", "id < $1 AND phase = 'held'", id_at(ago(HELD_DAYS)))
     await delete("steps", "job_id, seq", "job_id NOT IN (SELECT id FROM inbox WHERE job IS NOT NULL)")
     await delete("outbox", "id", "state <> 'queued' AND since < $1", ago(HELD_DAYS))
+    expired = "SELECT id FROM attachments WHERE (is_kept = 1 AND at < $1) OR (is_kept = 0 AND at < $2)"
+    for (id,) in await db.fetch(expired, ago(settings.attachment_days), ago(UNSETTLED_DAYS)):
+        await db.write("DELETE FROM attachments WHERE id = $1", id)  # each can be large
     stale = "SELECT id FROM sessions WHERE updated < $1"
     await delete("transcript", "session_id, seq", f"session_id IN ({stale})", ago(settings.session_days))
     await delete("sessions", "id", "updated < $1", ago(settings.session_days))

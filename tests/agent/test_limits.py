@@ -11,12 +11,12 @@ def text_file(size, name="a.txt"):
     return Upload(name, "text/plain", b"x" * size)
 
 
-async def test_a_text_files_size(bot, each_platform):
-    await bot.start()
+async def test_the_size_of_a_turns_attachments(bot, each_platform):
+    await bot.start(limits={"turn_media_bytes": 300})
     bot.model.respond = lambda request: "read"
-    assert await bot.ask("", uploads=(text_file(256 * 2**10),)) == ["read"]
-    [refusal] = await bot.ask("", uploads=(text_file(256 * 2**10 + 1),))
-    assert "I could not read a.txt" in refusal and len(bot.model.requests) == 1
+    assert await bot.ask("", uploads=(text_file(100), text_file(200, "b.txt"))) == ["read"]
+    refusal, _ = await bot.ask("", uploads=(text_file(100), text_file(201, "b.txt")))
+    assert "I could not read b.txt: together the files are larger than" in refusal
 
 
 async def test_the_number_of_attachments(bot):

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 from agent_kit import GROUPS, Heard, Tools, calls, open_group, seen, stored, use
+from sample_documents import image
 
 from replylane.hooks import ChatMessage, ModelError, ModelReply, Usage
 from replylane.host.agent import retries
@@ -147,14 +148,12 @@ async def test_a_stopped_call_counts_against_the_cap(bot):
     assert await bot.host.store.usage.tokens_today("telegram:5") > 300
 
 
-async def test_a_voice_note_is_transcribed_and_a_photo_is_shown_once(bot):
+async def test_a_voice_note_is_transcribed_and_a_photo_is_shown(bot):
     await bot.start(transcription=bot.model.transcription_settings)
     await bot.ask("", uploads=(Upload("voice.ogg", "audio/ogg", b"sound"),))
     assert bot.model.transcript in seen(bot)[0] and bot.model.recordings[0].data == b"sound"
-    await bot.ask("look", uploads=(Upload("a.jpg", "image/jpeg", b"pixels"),))
-    assert bot.model.requests[-1].messages[-1].images[0].data == b"pixels"
-    await bot.ask("and?")
-    assert not any(message.images for message in bot.model.requests[-1].messages)
+    await bot.ask("look", uploads=(Upload("a.jpg", "image/jpeg", image(kind="JPEG")),))
+    assert bot.model.requests[-1].messages[-1].images[0].data == image(kind="JPEG")
 
 
 async def test_a_bare_mention_in_reply_to_a_message_asks_about_that_message(bot):

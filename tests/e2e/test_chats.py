@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 from brisk import GROUPS, brisk, drained, held  # noqa: F401
+from sample_documents import image
 
 from replylane.dispatcher.stored_lane import UNDELIVERED
 from replylane.hooks.messages import Button, Presentation, ReplyPayload
@@ -115,7 +116,7 @@ async def test_an_edit_updates_a_waiting_message_and_reruns_nothing(bot, each_pl
 async def test_an_album_is_one_turn_with_all_items_and_its_caption(bot, each_platform):
     group = bot.chat.group()
     await bot.start(channel=GROUPS)
-    photos = tuple(Upload(f"{number}.png", "image/png", PNG + bytes([number])) for number in range(3))
+    photos = tuple(Upload(f"{number}.png", "image/png", image() + bytes([number])) for number in range(3))
     for mention in (False, True):
         bot.chat.say(5, "compare", chat=group, mention=mention, uploads=photos)
     await bot.chat.wait_for(group, "compare")
