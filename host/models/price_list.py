@@ -41,6 +41,19 @@ def listed_cost(settings: ModelSettings, usage: Usage) -> float | None:
     return float(model.calc_price(tokens, service).total_price)
 
 
+def reported_cost(cost: object, is_own_key: object, details: object) -> float | None:
+    """From `cost`, `is_byok` and `cost_details` in an answer's usage, as OpenRouter and Perplexity write them."""
+    match cost, is_own_key, details:
+        case int(fee) | float(fee), True, {"upstream_inference_cost": int(upstream) | float(upstream)}:
+            return fee + upstream
+        case _, True, _:  # the fee alone is a small part
+            return None
+        case (int(total) | float(total) | {"total_cost": int(total) | float(total)}, _, _):
+            return total
+        case _:
+            return None
+
+
 def _may_be_listed(provider: str, base_url: str | None) -> bool:
     if provider == "pydantic-ai":
         return base_url is None

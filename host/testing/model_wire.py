@@ -110,6 +110,7 @@ class OpenAI:
             "completion_tokens": usage.output,
             "total_tokens": usage.total,
             "prompt_tokens_details": {"cached_tokens": usage.cache_read},
+            **({} if usage.cost is None else {"cost": usage.cost}),  # as OpenRouter does
         }
 
     @classmethod

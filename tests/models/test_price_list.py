@@ -5,7 +5,7 @@ import pytest
 
 from replylane.hooks import Usage
 from replylane.host.config.models import ModelSettings
-from replylane.host.models.price_list import listed_cost, listed_window
+from replylane.host.models.price_list import listed_cost, listed_window, reported_cost
 
 MILLION_IN = Usage(input=1_000_000)
 
@@ -33,6 +33,21 @@ def test_cached_tokens_have_their_own_prices():
     settings = ModelSettings(provider="anthropic", name="claude-haiku-4-5")
     usage = Usage(input=3000, output=1000, cache_read=1000, cache_write=1000)
     assert listed_cost(settings, usage) == pytest.approx((1 + 0.1 + 1.25 + 5) / 1000)
+
+
+@pytest.mark.parametrize(
+    ("fields", "dollars"),
+    [
+        ((0.5, False, {"upstream_inference_cost": 0.5}), 0.5),
+        ((0.5, True, {"upstream_inference_cost": 10}), 10.5),
+        ((0, True, {"upstream_inference_cost": None}), None),
+        (({"total_cost": 0.5}, None, None), 0.5),
+        ((0, None, None), 0),
+        (("free", None, None), None),
+    ],
+)
+def test_a_providers_own_figure(fields, dollars):
+    assert reported_cost(*fields) == dollars
 
 
 def test_a_local_model_does_not_load_the_list():
