@@ -70,6 +70,10 @@ class ReplyDispatcher:
     def stream(self, delta: str) -> None:
         self._bridge.call(self._extend_stream, delta)
 
+    @property
+    def has_streamed(self) -> bool:
+        return self._stream is not None
+
     def restart_stream(self) -> None:
         """Forget the text streamed so far, as when a model call is tried again."""
         if self._stream:

@@ -1,6 +1,6 @@
 """Who may talk to the bot: policies, pairing codes, invites and owners."""
 
-from .policy import Verdict, admits_group, judge, named_people, needs_mention
+from .policy import Verdict, admits_group, context_size, judge, may_overhear, named_people, needs_mention
 from .records import AuditEntry, PairingStore, Ticket
 from .service import MAX_PENDING, PairingService, full_accounts, person_of
 from .settings import AccessSettings, GroupSettings
@@ -15,8 +15,10 @@ __all__ = [
     "Ticket",
     "Verdict",
     "admits_group",
+    "context_size",
     "full_accounts",
     "judge",
+    "may_overhear",
     "named_people",
     "needs_mention",
     "person_of",

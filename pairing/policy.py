@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..hooks.messages import InboundMessage
 from ..hooks.pairing import Member, Standing
 from .settings import EVERYONE, AccessSettings, GroupSettings
@@ -56,6 +58,19 @@ def needs_mention(access: AccessSettings, message: InboundMessage, chat_ids: Seq
     if not message.is_group or message.was_mentioned:
         return False
     return (_group_rules(access, chat_ids) or _DEFAULT_GROUP).require_mention
+
+
+def may_overhear(
+    access: AccessSettings, message: InboundMessage, standing: Standing | None, chat_ids: Sequence[str]
+) -> bool:
+    """Whether a group message may be shown as context. A bot gets no answer, but people may ask about its words."""
+    as_person = replace(message, sender=replace(message.sender, is_bot=False))
+    return message.is_group and judge(access, as_person, standing, chat_ids).allowed
+
+
+def context_size(access: AccessSettings, chat_ids: Sequence[str]) -> int:
+    group = _group_rules(access, chat_ids) or _DEFAULT_GROUP
+    return access.group_context if group.context is None else group.context
 
 
 def admits_group(access: AccessSettings, chat_ids: Sequence[str]) -> bool:

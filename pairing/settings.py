@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from ..hooks.settings import Settings
 
@@ -16,6 +16,8 @@ class GroupSettings(Settings):
     """Answer only when the bot is mentioned, replied to, or named in a command."""
     allow_from: tuple[Id, ...] = (EVERYONE,)
     """The sender ids that the bot listens to in this group. Owners always count."""
+    context: Annotated[int, Field(ge=0, le=200)] | None = None
+    """Replaces `group_context` in this group."""
 
 
 class AccessSettings(Settings):
@@ -29,6 +31,9 @@ class AccessSettings(Settings):
     """`allowlist` answers only in the chats under `groups`."""
     groups: dict[Id, GroupSettings] = {}
     """Rules by chat id. Threads and topics follow their parent. `"*"` covers the other groups of an `open` account."""
+
+    group_context: Annotated[int, Field(ge=0, le=200)] = 20
+    """How many of a group's latest messages the model sees when the bot is addressed. With 0, none is kept."""
 
     @model_validator(mode="after")
     def _says_what_it_means(self) -> Self:

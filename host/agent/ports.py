@@ -7,7 +7,7 @@ from typing import Protocol
 
 from ...dispatcher.reply_dispatcher import ReplyDispatcher
 from ...hooks.dispatch import PayloadLike
-from ...hooks.messages import Attachment, Conversation, ReplyKind
+from ...hooks.messages import Attachment, Conversation, InboundMessage, Quote, ReplyKind
 from ...hooks.pairing import Person
 from ..config.models import ModelSettings
 from ..models.health import Setbacks
@@ -27,6 +27,12 @@ class TurnChat(Protocol):
     def show_typing(self) -> None: ...
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes: ...
+
+    async def recent_talk(self) -> list[InboundMessage]:
+        """What its group said just before, not to the bot. Oldest first."""
+        ...
+
+    async def opening_post(self) -> Quote | None: ...
 
 
 class Steering(Protocol):

@@ -18,7 +18,7 @@ from ...dispatcher.reply_dispatcher import ReplyDispatcher
 from ...dispatcher.typing_indicator import TypingIndicator, show_typing
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import PluginBinding, Trigger
-from ...hooks.messages import Attachment, InboundMessage, ReplyPayload
+from ...hooks.messages import Attachment, InboundMessage, Quote, ReplyPayload
 from ...pairing import judge, person_of
 from ..agent.approvals import BUTTON as APPROVAL_BUTTON
 from ..agent.contexts import runtime_identity
@@ -33,8 +33,10 @@ from ..store.database import Written
 from ..store.inbox import InboxItem
 from ..store.tracer import MessageTrace
 from .accounts.routes import AccountRoute
+from .chatter import Chatter
 from .clock import TurnClock
 from .queue import ConversationQueue, SerialQueue
+from .thoughts import joined_text
 
 log = logging.getLogger("replylane.flow")
 
@@ -94,6 +96,11 @@ class ActiveMessage:
         self.clock = TurnClock(store.db)
         self.deadline: asyncio.Timeout | None = None
         self.is_concluded = False
+        self.last_part = item.message
+        """Of the messages that were merged into it."""
+        self.is_asking_model = False
+        self.is_superseded = False
+        """Its turn is being given up, to start again with the rest of the sender's thought."""
 
     @property
     def message(self) -> InboundMessage:
@@ -235,6 +242,12 @@ class ActiveMessage:
         await self.route.ready()
         return await self.route.channel.download(attachment, max_bytes)
 
+    async def recent_talk(self) -> list[InboundMessage]:
+        return await Chatter(self.route, self._store).before(self.item)
+
+    async def opening_post(self) -> Quote | None:
+        return await Chatter(self.route, self._store).opening_post(self.item)
+
     async def recheck_access(self) -> str | None:
         """Judge the sender anew, as if they had written now. Gives the reason if they are turned away."""
         standing = (await self._store.pairing.standings([self.person])).get(self.person)
@@ -254,16 +267,36 @@ class ActiveMessage:
             if self.deadline and not self.deadline.expired():
                 self.deadline.reschedule(0)
 
+    @property
+    def may_start_again(self) -> bool:
+        """Whether its turn has shown nothing and run nothing, here or before a restart."""
+        item, dispatcher = self.item, self._dispatcher
+        if dispatcher and (
+            any(dispatcher.get_queued_counts().values()) or (self.route.streaming and dispatcher.has_streamed)
+        ):
+            return False
+        earlier_starts = item.starts - (item.marked_from is not None)
+        return not (self.stopped or item.has_steps or earlier_starts)
+
+    def supersede(self) -> None:
+        """Only a model call is cut short. Before one, the call itself looks for the rest."""
+        if self.is_asking_model and self.deadline and not self.deadline.expired():
+            self.is_superseded = True
+            self.deadline.reschedule(0)
+
     def merge(self, followers: "Sequence[ActiveMessage]") -> None:
         """Make several messages one, in the store too, so that a restart finds them as one."""
         messages = [each.message for each in (self, *followers)]
         self.item.message = replace(
             self.message,
-            text="\n\n".join(message.text for message in messages if message.text),
+            text=joined_text(messages),
             attachments=tuple(attachment for message in messages for attachment in message.attachments),
             was_mentioned=any(message.was_mentioned for message in messages),
             album_id=None,
+            bot_name=next((message.bot_name for message in messages if message.bot_name), None),
+            is_cut=messages[-1].is_cut,
         )
+        self.last_part = (self, *followers)[-1].last_part
         with self._store.db.atomic():
             self._store.inbox.rewrite(self.item)
             for follower in followers:

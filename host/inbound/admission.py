@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Sequence
 
+from msgspec.structs import replace
+
 from ...hooks.messages import Conversation, InboundMessage
 from ...pairing import judge, needs_mention, person_of
 from ..store import Store, StoreError
@@ -11,6 +13,7 @@ from ..store.database import Written
 from ..store.inbox import InboxItem
 from ..store.tracer import MessageTrace, Tracer
 from .accounts.routes import AccountRoute
+from .chatter import Addresses, Chatter
 from .conversations import Conversations
 from .strangers import Strangers
 
@@ -35,6 +38,8 @@ class Admission:
         self._tracer = tracer
         self._conversations = conversations
         self._strangers = strangers
+        self._chatter = Chatter(route, store)
+        self._addresses = Addresses(store)
         self._in_order = asyncio.Lock()
 
     async def admit(self, messages: Sequence[InboundMessage]) -> None:
@@ -62,16 +67,27 @@ class Admission:
                 verdict = judge(access, message, standings.get(person), chat_ids)
                 if verdict.allowed:
                     let_in.add(message.conversation)
+                is_chatter = verdict.allowed and needs_mention(access, message, chat_ids)
+                if is_chatter and await self._addresses.is_continued_by(
+                    message, self._route.moves.home(message.conversation).key
+                ):
+                    message = replace(message, was_mentioned=True)
+                    is_chatter = False
                 if verdict.may_pair and not (message.button or message.is_edit):
                     applications += self._strangers.apply(message, trace)
                 elif not verdict.allowed:
                     trace.note("access", "", f"ignored: {verdict.reason}")
-                elif needs_mention(access, message, chat_ids) and not message.album_id:
-                    trace.note("access", "", NO_MENTION)  # an album is judged whole, at intake
+                    if message.sender.is_bot:
+                        self._chatter.keep(trace.id, message, standings.get(person))
+                elif is_chatter and not message.album_id:  # an album is judged whole, at intake
+                    trace.note("access", "", NO_MENTION)
+                    self._chatter.keep(trace.id, message, standings.get(person))
                 else:
                     trace.note("access", "", f"admitted: {verdict.reason}")
                     queue = self._route.moves.home(message.conversation).key
                     admitted += self._enqueue(InboxItem(trace.id, queue, message, verdict.is_owner), trace)
+                    if message.is_group and message.was_mentioned:
+                        self._addresses.add(trace.id, message)
         await asyncio.gather(*applications)
         advanced = self._advance_cursors(messages, let_in)
         for trace, written in admitted:

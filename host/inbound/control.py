@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncGenerator, Callable
 
 from ..agent.ports import Steering
 from ..agent.request import Failure
@@ -36,12 +37,18 @@ class QueueControl:
     """Implements `TurnControl`."""
 
     def __init__(
-        self, active: ActiveMessage, inbox: InboxTable, crashes: CrashWatch, config: ConfigSource
+        self,
+        active: ActiveMessage,
+        inbox: InboxTable,
+        crashes: CrashWatch,
+        config: ConfigSource,
+        is_incomplete: Callable[[ActiveMessage], bool] = lambda active: False,
     ) -> None:
         self.steps = StepLog(inbox, active.item)
         self._active = active
         self._crashes = crashes
         self._config = config
+        self._is_incomplete = is_incomplete
 
     @property
     def abort_signal(self) -> asyncio.Event:
@@ -68,5 +75,23 @@ class QueueControl:
             return None
         return _Joiner(found[0], lead.item.id)
 
-    def waiting_for_model(self) -> contextlib.AbstractAsyncContextManager[None]:
-        return self._crashes.waiting_for_model(self._active.item)
+    @contextlib.asynccontextmanager
+    async def waiting_for_model(self) -> AsyncGenerator[None]:
+        active = self._active
+        async with self._crashes.waiting_for_model(active.item):
+            active.is_asking_model = True
+            try:
+                if self._is_incomplete(active):
+                    active.supersede()
+                    await _until_superseded(active)
+                yield
+                await _until_superseded(
+                    active
+                )  # an answer that came at that very moment must not be acted on
+            finally:
+                active.is_asking_model = False
+
+
+async def _until_superseded(active: ActiveMessage) -> None:
+    while active.is_superseded:
+        await asyncio.sleep(0)

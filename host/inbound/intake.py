@@ -12,6 +12,7 @@ from ..agent.message_tool import CHOICE
 from ..store import Store
 from .active import ActiveMessage
 from .admission import NO_MENTION
+from .chatter import Chatter
 from .claims import Claims
 from .commands import Commands
 from .conversations import Conversations, Queue
@@ -62,6 +63,7 @@ class Intake:
         line.waiting.append(active)
         if active.message.album_id:
             active.queue.last_album_item = time.monotonic()
+            self._turns.expect_album(active.queue)
         if line.task is None:
             line.task = self._conversations.tasks.spawn(self._work(active.queue, line), "intake")
 
@@ -87,6 +89,7 @@ class Intake:
             await self._gather_album(active)
             chat_ids = active.route.moves.chat_ids(active.message.conversation.chat_id)
             if needs_mention(active.route.settings, active.message, chat_ids):
+                Chatter(active.route, self._store).keep(active.item.id, active.message, None)
                 active.drop("access", NO_MENTION)
                 return
         await self._restate(active)

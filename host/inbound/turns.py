@@ -15,7 +15,6 @@ from ..config import ConfigSource
 from ..config.resolved import TERMINAL
 from ..models.health import Health
 from ..runtime.tasks import KeyedSlots, LoopThrottle, is_cancelled
-from ..runtime.text import tokens_in
 from .active import FAILED, ActiveMessage, notice
 from .background import BackgroundHandler
 from .claims import Claims
@@ -24,13 +23,15 @@ from .control import QueueControl
 from .conversations import Conversations, Queue
 from .crashes import CRASHED, CrashWatch, is_deadly
 from .extensions import ExtensionSource
-from .joining import can_join, collectable, queue_mode
+from .gathering import collectable_now, is_incomplete, wait_for_rest
+from .joining import can_join, queue_mode
 from .outages import OutageWaits, reason_to_give_up
 
 log = logging.getLogger("replylane.flow")
 
 BRIEF_SECONDS = 0.001
 ENDINGS_AT_ONCE = 20
+SUPERSEDED = Failure("stopped", "started again, as the rest of the message came")
 TOO_LONG = "That took too long, so I stopped. Please try again, perhaps in smaller steps."
 
 
@@ -64,13 +65,20 @@ class TurnRunner:
         if active.item.phase == "intake":
             self._crashes.pass_intake(active.item)
         turns.waiting.append(active)
-        if (
+        if turns.running and self._is_incomplete(turns.running):
+            turns.running.supersede()
+        elif (
             turns.running
             and queue_mode(active, self._config()) == "interrupt"
             and can_join(turns.running, active)
         ):
             turns.running.stop("interrupted by a newer message")
         self._start(active.queue)
+
+    def expect_album(self, queue: Queue) -> None:
+        """Its items are still being gathered, which takes longer than many an answer."""
+        if queue.turns.running and self._is_incomplete(queue.turns.running):
+            queue.turns.running.supersede()
 
     def stop_session(self, session_key: str) -> None:
         """The session was deleted, so a turn that is running in it ends and writes nothing."""
@@ -144,6 +152,7 @@ class TurnRunner:
         binding = self._claims.binding_of(active)
         new_binding = binding if binding != active.offered_to and not item.has_steps else None
         if not (item.has_steps or item.starts or new_binding or active.stopped):
+            await wait_for_rest(active)
             self._collect(active)
         if not await self._crashes.begin(active):
             return
@@ -153,6 +162,9 @@ class TurnRunner:
                 return
         turn = self._turn_for(active)
         result = await self._answer(active, turn)
+        if result.failure is SUPERSEDED:
+            self._start_again(active, turn, result)
+            return
         if (
             not result.waits_for or active.person.channel == TERMINAL
         ):  # whoever types there wants the cause now
@@ -163,6 +175,17 @@ class TurnRunner:
             await self._outages.hold(active, reason)
         else:
             self._park(active, result.waits_for)
+
+    def _start_again(self, active: ActiveMessage, turn: Turn, result: TurnResult) -> None:
+        """Nothing of the turn is kept but the tokens that it spent."""
+        if transcript := turn.finish(result):
+            transcript.write()
+        active.pause()
+        self._crashes.unmark(active.item)
+        active.queue.turns.waiting.appendleft(active)
+
+    def _is_incomplete(self, active: ActiveMessage) -> bool:
+        return is_incomplete(active, self._config(), self._agent.setup().models)
 
     def _park(self, active: ActiveMessage, healths: Sequence[Health]) -> None:
         if active.item.waiting_since is None:
@@ -180,14 +203,8 @@ class TurnRunner:
         self._start(active.queue)
 
     def _collect(self, lead: ActiveMessage) -> None:
-        if not lead.queue.turns.waiting or queue_mode(lead, self._config()) not in ("collect", "interrupt"):
-            return
-        # Which model answers is settled later. Half of the room is left for the tools and the history.
-        models = self._agent.setup().models.by_id.values()
-        room = min(each.settings.context_window - each.settings.answer_tokens for each in models)
-        tokens = (room - tokens_in(lead.request().agent.system_prompt)) // 2
-        media_bytes = self._config().settings.limits.media_bytes
-        if followers := collectable(lead, tokens=tokens, media_bytes=media_bytes):
+        followers = collectable_now(lead, self._config(), self._agent.setup().models)
+        if followers and not lead.stopped:
             for _ in followers:
                 lead.queue.turns.waiting.popleft()
             lead.merge(followers)
@@ -219,7 +236,9 @@ class TurnRunner:
         await handler.report()
 
     def _turn_for(self, active: ActiveMessage) -> Turn:
-        control = QueueControl(active, self._agent.store.inbox, self._crashes, self._config)
+        control = QueueControl(
+            active, self._agent.store.inbox, self._crashes, self._config, self._is_incomplete
+        )
         return Turn(self._agent, active.request(), active, control)
 
     async def _answer(self, active: ActiveMessage, turn: Turn) -> TurnResult:
@@ -230,6 +249,9 @@ class TurnRunner:
         except (Exception, asyncio.CancelledError) as error:
             if is_cancelled():
                 raise
+            if active.is_superseded and not active.stopped:
+                note("turn", "", SUPERSEDED.reason)
+                return TurnResult(failure=SUPERSEDED, is_forgettable=True)
             active.abort_signal.set()
             if not (active.deadline and active.deadline.expired()):
                 log.exception("the turn for message %d failed", active.item.id)
@@ -242,6 +264,7 @@ class TurnRunner:
             return TurnResult(reply, failure)
         finally:
             active.deadline = None
+            active.is_superseded = False
 
     async def _attempt(self, active: ActiveMessage, turn: Turn) -> TurnResult:
         has_waited = active.item.waiting_since is not None

@@ -1,0 +1,118 @@
+"""What is said in a group without addressing the bot. It is kept for a while, to be shown once someone does."""
+
+import logging
+import time
+from collections import OrderedDict
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ...hooks.channel import NotSent, Refused
+from ...hooks.messages import InboundMessage, Quote
+from ...hooks.pairing import Standing
+from ...pairing import context_size, may_overhear, person_of
+from ..store import Store
+from ..store.inbox import InboxItem
+from ..store.recent import RecentTable
+from .accounts.routes import AccountRoute
+from .thoughts import FOLLOW_SECONDS, continues
+
+log = logging.getLogger("replylane.flow")
+
+
+class Chatter:
+    def __init__(self, route: AccountRoute, store: Store) -> None:
+        self._route = route
+        self._store = store
+        self._table = RecentTable(store.db)
+
+    def keep(self, id: int, message: InboundMessage, standing: Standing | None) -> None:
+        """If the group's rules allow. It is stored with the next commit."""
+        size = context_size(self._route.settings, self._chat_ids(message))
+        if not size or message.button or not self._may_overhear(message, standing):
+            return
+        quote = message.quote and Quote(message.quote.message_id, author=message.quote.author)
+        kept = replace(message, quote=quote, channel_data=None)
+        try:
+            self._table.add_chatter(self._route.moves.home(message.conversation).key, id, kept, size)
+        except (TypeError, ValueError):
+            log.error("%s: a malformed group message was dropped", self._route.account.key)
+
+    async def before(self, item: InboxItem) -> list[InboundMessage]:
+        """Oldest first. Its senders are judged anew, since the rules may have changed."""
+        size = context_size(self._route.settings, self._chat_ids(item.message))
+        said: dict[str, InboundMessage] = {}
+        for message in await self._table.chatter(item.queue, item.id) if size else ():
+            original = said.get(message.message_id)
+            if original and message.is_edit:
+                said[message.message_id] = replace(original, text=message.text)
+            elif not (original or message.is_edit):
+                said[message.message_id] = message
+        return (await self._allowed(list(said.values())))[-size:]
+
+    async def opening_post(self, item: InboxItem) -> Quote | None:
+        """The message that began the item's thread, if that is another one."""
+        thread = self._route.address(item.message.conversation)
+        try:
+            await self._route.ready()
+            post = await self._route.channel.opening_post(thread)
+        except (NotSent, Refused, ConnectionError, TimeoutError) as error:
+            log.warning("the opening post of %s cannot be read: %s", thread.key, error)
+            return Quote("")
+        if post is None or post.message_id == item.message.message_id or not await self._allowed([post]):
+            return None
+        if await self._store.outbox.is_private(post.conversation, post.message_id):
+            return None
+        return Quote(post.message_id, post.text, post.sender.name, attachments=post.attachments)
+
+    async def _allowed(self, messages: list[InboundMessage]) -> list[InboundMessage]:
+        if not messages:
+            return []
+        standings = await self._store.pairing.standings([person_of(each) for each in messages])
+        return [each for each in messages if self._may_overhear(each, standings.get(person_of(each)))]
+
+    def _may_overhear(self, message: InboundMessage, standing: Standing | None) -> bool:
+        return may_overhear(self._route.settings, message, standing, self._chat_ids(message))
+
+    def _chat_ids(self, message: InboundMessage) -> list[str]:
+        return list(self._route.moves.chat_ids(self._route.address(message.conversation).chat_id))
+
+
+class _Address(NamedTuple):
+    first_id: int
+    last_id: int
+    message: InboundMessage
+    at: float
+
+
+class Addresses:
+    """What each member of a group has just said to the bot, since only one part of a thought has the mention."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._latest: OrderedDict[tuple[str, str], _Address] = OrderedDict()
+
+    def add(self, id: int, message: InboundMessage) -> None:
+        now = time.monotonic()
+        earlier = self._latest.pop(_speaker(message), None)
+        first_id = earlier.first_id if earlier and continues(earlier.message, message) else id
+        if not (message.button or message.is_edit or message.text.startswith("/")):
+            self._latest[_speaker(message)] = _Address(first_id, id, message, now)
+        while self._latest and now - next(iter(self._latest.values())).at > FOLLOW_SECONDS:
+            self._latest.popitem(last=False)
+
+    async def is_continued_by(self, message: InboundMessage, queue: str) -> bool:
+        earlier = self._latest.get(_speaker(message))
+        if earlier is None or not continues(earlier.message, message):
+            return False
+        if earlier.message.is_cut:
+            return True
+        read = self._store.inbox.load(queue)  # another host may be the one that answers
+        await read
+        return (
+            not self._store.inbox.backlog(read).items.keys().isdisjoint((earlier.first_id, earlier.last_id))
+        )
+
+
+def _speaker(message: InboundMessage) -> tuple[str, str]:
+    return message.conversation.key, message.sender.id
