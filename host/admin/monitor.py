@@ -7,10 +7,12 @@ import time
 
 from ...dispatcher.secrets import Secrets
 from ..cluster import Cluster
-from ..inbound.accounts.registry import Accounts
+from ..inbound.accounts.registry import Account, Accounts
 from ..inbound.conversations import Conversations
 from ..models.health import TROUBLES, Healths
 from ..store import Store, StoreError
+from .alerts.checks import Findings
+from .alerts.watch import OwnerAlerts
 from .status import SCOPE, AccountStatus, HostStatus, ModelStatus
 
 BEAT_SECONDS = 3.0
@@ -27,6 +29,7 @@ class Monitor:
         cluster: Cluster,
         accounts: Accounts,
         conversations: Conversations,
+        alerts: OwnerAlerts,
         healths: Healths,
         stopping: asyncio.Event,
     ) -> None:
@@ -42,6 +45,7 @@ class Monitor:
         self._accounts = accounts
         self._conversations = conversations
         self._healths = healths
+        self._alerts = alerts
         self._stopping = stopping
         self._version = version("replylane")
         self._started = time.time()
@@ -71,15 +75,11 @@ class Monitor:
             started=self._started,
             seen=time.time(),
             console=self.console_url,
-            accounts=[
-                AccountStatus(
-                    a.key, a.health, a.detail, a.received, a.route.health.last_heard, a.supervisor.shards
-                )
-                for a in self._accounts
-            ],
+            accounts=[self._status_of(account) for account in self._accounts],
             conversations=len(queues),
             turns=sum(queue.turns.running is not None for queue in queues),
             reload_error=self.reload_error and self._secrets.mask(self.reload_error),
+            failing=tuple(self._findings().failing),
             models=tuple(
                 ModelStatus(
                     name=health.name,
@@ -101,10 +101,25 @@ class Monitor:
             while True:
                 status, self._writing_since = self.status(), time.monotonic()
                 with contextlib.suppress(StoreError):  # the store has logged it
-                    await state.set(SCOPE, self._id, status, EXPIRY_SECONDS)
+                    saved = state.set(SCOPE, self._id, status, EXPIRY_SECONDS)
+                    await self._alerts.look(self._id, self._findings)
+                    await saved
                 self._writing_since = None
                 is_starting = any(account.health == "starting" for account in status.accounts)
                 await asyncio.sleep(STARTING_BEAT_SECONDS if is_starting else BEAT_SECONDS)
         finally:
             if self._stopping.is_set():
                 state.delete(SCOPE, self._id)
+
+    def _findings(self) -> Findings:
+        return self._alerts.checks.find(is_reload_refused=self.reload_error is not None)
+
+    def _status_of(self, account: Account) -> AccountStatus:
+        health, detail, sending = account.health, account.detail, account.route.send_health
+        if sending.failing_since and health in ("ok", "standby"):
+            health = "cannot_send"
+            detail = self._secrets.mask(sending.reason)
+        last_heard = account.route.health.last_heard
+        return AccountStatus(
+            account.key, health, detail, account.received, last_heard, account.supervisor.shards
+        )

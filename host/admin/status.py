@@ -50,6 +50,8 @@ class HostStatus(Record, frozen=True):
     turns: int
     reload_error: str | None
     models: tuple[ModelStatus, ...] = ()
+    failing: tuple[str, ...] = ()
+    """The causes of the alerts that this host keeps open."""
 
 
 class Queues(Record, frozen=True):

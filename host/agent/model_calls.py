@@ -51,11 +51,12 @@ async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = 
 async def _check_caps(turn: TurnState) -> None:
     request, limits = turn.request, turn.config.settings.limits
     own_cap = None if request.is_owner else limits.daily_tokens_per_sender
-    for cap, sender, whose in (
-        (limits.daily_tokens, EVERYONE, "This bot's"),
-        (own_cap, request.identity, "Your"),
+    for key, cap, sender, whose in (
+        ("daily_tokens", limits.daily_tokens, EVERYONE, "This bot's"),
+        ("daily_tokens_per_sender", own_cap, request.identity, "Your"),
     ):
         if cap and await turn.store.usage.tokens_today(sender) + turn.unsaved_tokens >= cap:
+            turn.store.alerts.cap_reached(key, cap, "The bot" if sender == EVERYONE else "A sender")
             raise TurnFailed("capped", CAPPED.format(whose=whose), "the daily token cap is reached")
 
 

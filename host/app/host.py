@@ -16,10 +16,10 @@ import msgspec
 from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.secrets import Secrets
 from ...hooks import catalog, events
-from ...hooks.budget import Budgeted
 from ...hooks.messages import Conversation
 from ...hooks.runner import HookRunner
 from ...pairing import PairingService
+from ..admin.alerts.watch import OwnerAlerts
 from ..admin.monitor import Monitor
 from ..admin.view import HostView
 from ..agent.approvals import Approvals
@@ -155,7 +155,18 @@ class Host:
             agent, in_force, self.pairing, self.routes, self.conversations, self._gateway_context
         )
         self.skills = Skills(self.store, self.hooks, self.secrets, self.tasks, in_force)
+        alerts = OwnerAlerts(
+            self.store,
+            in_force,
+            self.cluster,
+            self.accounts,
+            self.routes,
+            self.conversations,
+            lambda: self.plugins,
+            self._services,
+        )
         self._all_features: list[Feature] = [
+            alerts,
             self.schedules,
             Subagents(agent, self.routes, self.conversations),
             self.skills,
@@ -167,6 +178,7 @@ class Host:
             self.cluster,
             self.accounts,
             self.conversations,
+            alerts,
             self.healths,
             self.stopping,
         )
@@ -328,6 +340,7 @@ class Host:
         self._setup = AgentSetup(config, models, toolbox, features.prompt_sections, features.prompt_contexts)
         self._extensions = Extensions(
             commands=features.commands,
+            buttons=features.buttons,
             turn_kinds=features.turn_kinds,
             observers=features.observers,
             plugin_ids=plugins.plugins,
@@ -361,10 +374,8 @@ class Host:
         for name, run in services.items():
             self._services.spawn(keep_running(run, name), name)
         for plugin in self.plugins.plugins.values():
-            for run in plugin.services:
-                label = f"plugin {plugin.id}: service {getattr(run, '__name__', '')}"
-                service = Budgeted(run, label, None, owner=self.hooks.budgets, plugin_id=plugin.id)
-                self._services.spawn(keep_running(service.call, label), label)
+            for service in plugin.services:
+                self._services.spawn(keep_running(service.run, service.label), service.label)
 
     async def _wind_down(self) -> None:
         seconds = self.config.settings.limits.shutdown_seconds

@@ -92,6 +92,10 @@ def _print_host(host: "HostStatus") -> None:
         (each.key, each.health, ago(each.last_heard), each.received, each.remark) for each in host.accounts
     ]
     print_table(("account", "health", "last heard", "received", ""), rows, "It has no accounts.")
+    for model in host.models:
+        state = "ok" if model.down_since is None else f"{model.detail}, since {when(model.down_since)}"
+        waiting = f". Conversations waiting: {model.waiting}" if model.waiting else ""
+        say(f"Model {model.name}: {state}{waiting}")
     say()
 
 

@@ -75,6 +75,10 @@ class _HostCollector(Collector):
         yield _family("account_heard_timestamp_seconds", "The last finished poll.", "account", heard)
         received = [([each.key], each.received) for each in status.accounts]
         yield _family("messages_received_total", "Messages taken in, admitted or not.", "account", received)
+        models = [([each.name, each.health], 1) for each in status.models]
+        yield _family("model_health", "1 for each model's present health.", "model health", models)
+        waiting = [([each.name], each.waiting) for each in status.models]
+        yield _family("model_waiting", "Conversations that wait for a model.", "model", waiting)
 
     def _of_steps(self) -> Iterator[Metric]:
         tracer = self._host.tracer

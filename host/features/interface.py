@@ -7,7 +7,7 @@ from typing import Protocol
 from ..agent.state import PromptContext, PromptSection
 from ..config import Config
 from ..inbound.background import TurnKind
-from ..inbound.extensions import Command, TurnObserver
+from ..inbound.extensions import ButtonHandler, Command, TurnObserver
 from ..runtime.signals import SignalHandler
 from ..tools.function import FunctionTool
 
@@ -19,6 +19,8 @@ class FeatureSpec:
     turn_kinds: Mapping[str, TurnKind] = field(default_factory=dict[str, TurnKind])
     tools: Sequence[FunctionTool] = ()
     commands: Mapping[str, Command] = field(default_factory=dict[str, Command])
+    buttons: Mapping[str, ButtonHandler] = field(default_factory=dict[str, ButtonHandler])
+    """By what their data holds before its first colon."""
     prompt_sections: Sequence[PromptSection] = ()
     prompt_contexts: Sequence[PromptContext] = ()
     observers: Sequence[TurnObserver] = ()
@@ -31,6 +33,7 @@ class FeatureSpec:
             turn_kinds={**self.turn_kinds, **other.turn_kinds},
             tools=[*self.tools, *other.tools],
             commands={**self.commands, **other.commands},
+            buttons={**self.buttons, **other.buttons},
             prompt_sections=[*self.prompt_sections, *other.prompt_sections],
             prompt_contexts=[*self.prompt_contexts, *other.prompt_contexts],
             observers=[*self.observers, *other.observers],

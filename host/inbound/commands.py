@@ -80,6 +80,8 @@ class Commands:
             own = self.built_in[name]
         else:
             name = active.message.button.partition(":")[0]
+            if name in added.buttons:
+                return await added.buttons[name](active)
             of_plugin = added.plugin_buttons.get(name)
             own = None
         if of_plugin:
@@ -113,9 +115,11 @@ class Commands:
             reply = await command.guarded.call(invocation)
             reply = None if reply is None else as_payload(reply)
         except Exception as error:
+            command.health.failed(error)
             log.exception("%s failed", command.guarded.label)
             note("command", name, f"failed ({type(error).__name__})")
             return notice(FAILED)
+        command.health.worked()
         note("command", name, "ran")
         if reply is not None and not command.owners_only:  # what only an owner may read is not for a model
             speak_for_plugin(active)

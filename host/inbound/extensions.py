@@ -1,11 +1,13 @@
 """What plugins and features add to a message's way. A reload builds it anew."""
 
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...dispatcher.pipeline import BudgetedStage
 from ...hooks.budget import Budgeted
+from ...hooks.health import Health
+from ...hooks.messages import ReplyPayload
 from .active import ActiveMessage
 from .background import TurnKind
 
@@ -18,6 +20,10 @@ class Command(NamedTuple):
     is_listed: bool = True
 
 
+ButtonHandler = Callable[[ActiveMessage], Awaitable[ReplyPayload]]
+"""Answers the press of a button of the host's own."""
+
+
 @dataclass(frozen=True)
 class PluginCommand:
     """A plugin's command or button handler."""
@@ -25,6 +31,7 @@ class PluginCommand:
     guarded: Budgeted
     description: str
     owners_only: bool
+    health: Health = field(default_factory=Health)
 
 
 class TurnObserver:
@@ -41,6 +48,7 @@ class TurnObserver:
 
 class Extensions(NamedTuple):
     commands: Mapping[str, Command]
+    buttons: Mapping[str, ButtonHandler]
     turn_kinds: Mapping[str, TurnKind]
     observers: Sequence[TurnObserver]
     plugin_ids: Container[str]

@@ -21,6 +21,7 @@ from ..config.schema import PluginEntry, secrets_in
 from ..inbound.extensions import PluginCommand
 from ..tools.function import FunctionTool
 from .actions import PluginActions
+from .background import PluginService
 from .registry import Plugin
 from .services import PluginServices
 
@@ -167,10 +168,14 @@ class HostPluginApi(PluginActions):
         self._register(lambda provider: _put(self._plugin.providers, name, provider), provider)
 
     def service(self, run: Any) -> Any:
+        def add(run: Callable[..., Any]) -> None:
+            name = getattr(run, "__name__", "service")
+            self._plugin.services.append(PluginService(name, self._guard(run, f"service {name}", None)))
+
         if not inspect.iscoroutinefunction(run):
             raise PluginError("a service must be an `async def`")
         _check_arguments(run, "no arguments", 0)
-        return self._register(self._plugin.services.append, run)
+        return self._register(add, run)
 
     def _register(self, add: Callable[[T], None], given: T | None) -> T | Callable[[T], T]:
         """Serves both `api.thing(function)` and `@api.thing(...)`."""
@@ -198,7 +203,7 @@ class HostPluginApi(PluginActions):
         return self._register(add, None)
 
     def _guard(
-        self, function: Callable[..., Any], label: str, ms: float, *, cancel: bool = False
+        self, function: Callable[..., Any], label: str, ms: float | None, *, cancel: bool = False
     ) -> Budgeted:
         budgets = self._services.hooks.budgets
         return Budgeted(function, f"plugin {self.id}: {label}", ms, cancel, owner=budgets, plugin_id=self.id)

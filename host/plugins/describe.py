@@ -70,7 +70,7 @@ def _plugin(plugin: Plugin) -> Json:
         "tools": list(plugin.tools),
         "channels": list(plugin.channels),
         "providers": list(plugin.providers),
-        "services": [getattr(run, "__name__", "service") for run in plugin.services],
+        "services": [each.name for each in plugin.services],
     }
 
 

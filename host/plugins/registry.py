@@ -1,6 +1,5 @@
 """What the loaded plugins have registered. A reload builds a new registry and swaps it in whole."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from ...dispatcher.pipeline import BudgetedStage
@@ -9,13 +8,14 @@ from ...hooks.models import ModelProvider
 from ...hooks.registration import BudgetSource, PluginError, Registration
 from ...hooks.tools import Tool
 from ..inbound.extensions import PluginCommand
+from .background import PluginService
 
 
 @dataclass
 class Contributions:
     handlers: list[Registration] = field(default_factory=list[Registration])
     stages: list[BudgetedStage] = field(default_factory=list[BudgetedStage])
-    services: list[Callable[[], Awaitable[None]]] = field(default_factory=list[Callable[[], Awaitable[None]]])
+    services: list[PluginService] = field(default_factory=list[PluginService])
     commands: dict[str, PluginCommand] = field(default_factory=dict[str, PluginCommand])
     buttons: dict[str, PluginCommand] = field(default_factory=dict[str, PluginCommand])
     tools: dict[str, Tool] = field(default_factory=dict[str, Tool])

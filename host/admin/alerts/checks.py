@@ -1,0 +1,109 @@
+"""What fails on this host. It opens those alerts, and closes one once it works here and fails on no host."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from ....hooks.health import Health
+from ....hooks.pairing import Person
+from ...config import ConfigSource
+from ...inbound.accounts.registry import Account, Accounts
+from ...plugins.registry import Plugin, Registry
+from ...store.alerts import CAPPED, AlertTable, cap_cause
+
+FAILING = "failing:"
+CHANNEL_SECONDS = 30
+"""Connections drop and come back all the time. Trouble that lasts this long is told."""
+UNPROVEN_SECONDS = 86400
+"""After a restart, a function that nothing calls can show neither that it fails nor that it works."""
+WHY = "`replylane status` says why."
+
+
+class Findings(NamedTuple):
+    failing: dict[str, str]
+    """The text for each cause."""
+    unproven: set[str]
+    """The causes on which this host has nothing to say yet, so an open alert stays."""
+
+
+class Checks:
+    def __init__(
+        self,
+        alerts: AlertTable,
+        config: ConfigSource,
+        accounts: Accounts,
+        plugins: Callable[[], Registry],
+        refused_owners: Callable[[], Iterable[Person]],
+    ) -> None:
+        self._alerts = alerts
+        self._config = config
+        self._accounts = accounts
+        self._plugins = plugins
+        self._refused_owners = refused_owners
+
+    def find(self, *, is_reload_refused: bool) -> Findings:
+        """No text quotes an error, since that could quote a message or a secret that we do not know."""
+        found = Findings({}, set())
+        if is_reload_refused:
+            found.failing[f"{FAILING}reload"] = f"A reload was refused. The earlier config still runs. {WHY}"
+        for id in self._plugins().failed:
+            text = f"The plugin {id} did not load. The bot runs without it. `replylane doctor` says why."
+            found.failing[f"{FAILING}load:{id}"] = text
+        for plugin in self._plugins().plugins.values():
+            _check_plugin(plugin, found)
+        for account in self._accounts:
+            _check_account(account, found)
+        for owner in self._refused_owners():
+            text = (
+                f"Alerts cannot reach the owner {owner.key}. The platform opens no direct chat with that id."
+            )
+            found.failing[f"{FAILING}owner:{owner.key}"] = text
+        return found
+
+    def record(self, found: Findings, standing: Collection[str], failing_elsewhere: Collection[str]) -> None:
+        stays = {*found.failing, *found.unproven, *failing_elsewhere}
+        stays |= {cap_cause(key, cap) for key, cap in self._config().settings.limits} if standing else set()
+        for cause in sorted({*found.failing, *standing}):  # one order, so that hosts cannot deadlock
+            if cause not in standing:
+                may_go_unproven = cause.startswith(f"{FAILING}plugin:")
+                self._alerts.open(cause, found.failing[cause], seconds=may_go_unproven * UNPROVEN_SECONDS)
+            elif cause.startswith((FAILING, CAPPED)) and cause not in stays:
+                self._alerts.close(cause)
+
+
+def _check_plugin(plugin: Plugin, found: Findings) -> None:
+    for part, health in _parts(plugin):
+        cause = f"{FAILING}plugin:{plugin.id}:{part}"
+        if failure := health.failure:
+            found.failing[cause] = (
+                f"The plugin {plugin.id} fails in its {part} ({failure}). The log has more."
+            )
+        elif not health.has_worked:
+            found.unproven.add(cause)
+
+
+def _parts(plugin: Plugin) -> Iterator[tuple[str, Health]]:
+    yield from ((f"{each.hook.name} handler", each.health) for each in plugin.handlers)
+    yield from ((f"stage {each.name}", each.health) for each in plugin.stages)
+    yield from ((f"service {each.name}", each.health) for each in plugin.services)
+    yield from ((f"command /{name}", each.health) for name, each in plugin.commands.items())
+    yield from ((f"button {name}", each.health) for name, each in plugin.buttons.items())
+
+
+def _check_account(account: Account, found: Findings) -> None:
+    receiving, sending = account.route.health, account.route.send_health
+    cause = f"{FAILING}receiving:{account.key}"
+    if receiving.state == "failed" or _has_lasted(receiving.failing_since):
+        found.failing[cause] = f"The account {account.key} cannot receive messages. {WHY}"
+    elif receiving.state in ("starting", "trouble"):
+        found.unproven.add(cause)
+
+    cause = f"{FAILING}sending:{account.key}"
+    if _has_lasted(sending.failing_since) and receiving.failing_since is None:
+        found.failing[cause] = f"The account {account.key} receives messages but cannot send. {WHY}"
+    elif not sending.has_worked:
+        found.unproven.add(cause)
+
+
+def _has_lasted(since: float | None) -> bool:
+    return since is not None and time.time() - since >= CHANNEL_SECONDS
