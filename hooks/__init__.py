@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from . import events
 from .api import Invocation, PluginApi, PluginState
+from .attachments import StoredAttachment
 from .dispatch import Dispatcher, PayloadLike, Receipt, ReplyInfo, Stage, StageSpec
 from .events import *  # noqa: F403
 from .messages import (
@@ -53,6 +54,7 @@ __all__ = [
     "Settings",
     "Stage",
     "StageSpec",
+    "StoredAttachment",
     "ToolCall",
     "ToolContext",
     "ToolError",

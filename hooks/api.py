@@ -7,10 +7,11 @@ from typing import Any, Literal, Protocol, TypeVar, overload
 
 from pydantic import BaseModel
 
+from .attachments import StoredAttachment
 from .channel import Channel
 from .dispatch import STAGE_BUDGET_MS, PayloadLike, Previews, Stage
 from .events import ApprovalRequest, ApprovalResolution, PluginBinding
-from .messages import Button, Conversation, InboundMessage, Record
+from .messages import Attachment, Button, Conversation, InboundMessage, Record
 from .models import ModelProvider
 from .pairing import PairingApi, Person
 from .subscribe import Subscriber
@@ -164,6 +165,18 @@ class PluginApi(Subscriber, Protocol):
         seconds: float = 7 * 86400,
     ) -> None:
         """Add text to the session's next turn, once, if that comes within `seconds`."""
+
+    async def attachments(self, session_id: str) -> list[StoredAttachment]:
+        """The files that the session keeps, oldest first. In a tool, they include those of the running turn."""
+        ...
+
+    async def read_attachment(self, session_id: str, number: int) -> bytes:
+        """The file as it was sent. Raises `LookupError` if the session does not keep it."""
+        ...
+
+    async def download(self, conversation: Conversation, attachment: Attachment) -> bytes:
+        """Fetch an attachment from its platform, up to `limits.media_bytes`. Raises `Refused` or `NotSent`."""
+        ...
 
     async def ask_owner(self, conversation: Conversation, request: ApprovalRequest) -> ApprovalResolution:
         """Show approval buttons in the conversation, and wait for an owner to press one."""

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from ...dispatcher.outbox import Origin
 from ...dispatcher.pipeline import sending_plugins
+from ...hooks.attachments import StoredAttachment
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
-from ...hooks.messages import Conversation, Record
+from ...hooks.messages import Attachment, Conversation, Record
 from ...hooks.pairing import PairingApi, Person
 from ..store.sessions import INJECTION_SCOPE
 from ..store.state import StateTable
@@ -83,13 +84,14 @@ def _check_storable(record: Record, rule: str) -> None:
 
 
 class PluginActions:
-    def __init__(self, services: PluginServices, plugin_id: str) -> None:
+    def __init__(self, services: PluginServices, plugin_id: str, media_bytes: int) -> None:
         self.id = plugin_id
         self.log = logging.getLogger(f"replylane.plugins.{plugin_id}")
         self._caller = Caller(services.hooks.budgets)
         self.state = _State(services.store.state, plugin_id, self._caller)
         self.pairing = cast(PairingApi, _Pairing(services.pairing, self._caller))
         self._services = services
+        self._media_bytes = media_bytes
 
     @from_any_thread
     async def send(
@@ -153,6 +155,23 @@ class PluginActions:
         if len(await store.state.items(INJECTION_SCOPE, Injection, f"{session_key} ")) >= MAX_INJECTIONS:
             raise ValueError(f"{MAX_INJECTIONS} injections are already waiting for this session")
         await store.state.set(INJECTION_SCOPE, key, Injection(self.id, text, placement), seconds)
+
+    @from_any_thread
+    async def attachments(self, session_id: str) -> list[StoredAttachment]:
+        return [file.attachment for file in await self._services.store.attachments.of_session(session_id)]
+
+    @from_any_thread
+    async def read_attachment(self, session_id: str, number: int) -> bytes:
+        data = await self._services.store.attachments.read(session_id, number, "original")
+        if data is None:
+            raise LookupError(f"the session keeps no attachment {number}")
+        return data
+
+    @from_any_thread
+    async def download(self, conversation: Conversation, attachment: Attachment) -> bytes:
+        route = self._services.routes.of(_checked_conversation(conversation))
+        await route.ready()
+        return await route.channel.download(attachment, self._media_bytes)
 
     @from_any_thread
     async def ask_owner(self, conversation: Conversation, request: ApprovalRequest) -> ApprovalResolution:

@@ -37,7 +37,7 @@ class HostPluginApi(PluginActions):
     def __init__(
         self, services: PluginServices, config: Config, plugin: Plugin, taken_commands: Container[str]
     ) -> None:
-        super().__init__(services, plugin.id)
+        super().__init__(services, plugin.id, config.settings.limits.media_bytes)
         self.is_registering = True
         self._plugin = plugin
         self._taken_commands = taken_commands

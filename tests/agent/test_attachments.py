@@ -7,7 +7,7 @@ import pytest
 from agent_kit import Tools, calls, gone_from_disk, key_of, on, on_disk, seen, use
 from sample_documents import colour_of, image, pdf
 
-from replylane.hooks import replace
+from replylane.hooks import ToolContext, replace
 from replylane.host.agent.files import RECENT_TURNS
 from replylane.host.store.retention import DAY, prune
 from replylane.host.testing import USER, Upload, until
@@ -194,3 +194,30 @@ async def test_a_turn_that_is_resumed_keeps_its_files(bot):
     assert "The code is 4711" in bot.model.requests[-1].tool_results[-1]
     await bot.ask("", uploads=(NOTE,))
     assert await kept(bot) == [1, 2]
+
+
+async def test_plugins_get_the_bytes_as_they_were_sent(bot, each_platform):
+    large = Upload("large.bmp", "application/octet-stream", image(kind="BMP", size=(700, 700)))
+    track = Upload("run.fit", "application/octet-stream", bytes(range(256)) * 4096)
+    got = []
+
+    def register(api):
+        @api.tool
+        def weigh(ctx: ToolContext) -> str:
+            """Look at the files."""
+            files = api.attachments(ctx.session_id)
+            got.extend((each.name, api.read_attachment(ctx.session_id, each.number)) for each in files)
+            with pytest.raises(LookupError):
+                api.read_attachment(ctx.session_id, 3)
+            return "weighed"
+
+        @api.command("size")
+        async def size(call):
+            return str(len(await api.download(call.conversation, call.message.attachments[0])))
+
+    await start(bot, register)
+    bot.model.reply(calls("weigh"), "ok")
+    await bot.ask("Weigh these", uploads=(large, track))
+    assert bot.model.requests[-1].tool_results == ["weighed"]
+    assert got == [(each.name, each.data) for each in (large, track)]
+    assert await bot.ask("/size", uploads=(NOTE,)) == ["16"]
