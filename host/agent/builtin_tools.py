@@ -22,7 +22,13 @@ def built_in_tools(config: Config, poster: Poster, directory: Directory) -> list
     if settings.web_fetch.enabled:
         file_bytes = config.settings.limits.media_bytes
         tools.append(
-            web_fetch_tool(settings.web_fetch, _note_page, file_bytes=file_bytes, show=show_pictures)
+            web_fetch_tool(
+                settings.web_fetch,
+                _note_page,
+                file_bytes=file_bytes,
+                show=show_pictures,
+                proxies=config.proxies,
+            )
         )
     if settings.exec.enabled:
         from ..tools.exec import exec_tool

@@ -23,6 +23,7 @@ def _known_zone(name: str) -> str:
 
 Count = Annotated[int, BeforeValidator(_not_a_flag), Field(gt=0)]
 Seconds = Annotated[float, BeforeValidator(_not_a_flag), Field(gt=0, allow_inf_nan=False)]
+Dollars = Annotated[float, BeforeValidator(_not_a_flag), Field(gt=0, allow_inf_nan=False)]
 Budget = Annotated[Count, Field(le=600_000)]
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]

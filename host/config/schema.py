@@ -11,7 +11,7 @@ from ...hooks.settings import Settings
 from ...pairing.settings import AccessSettings
 from .errors import did_you_mean
 from .features import CronSettings, HeartbeatSettings, InstallSettings, SkillSettings, SubagentSettings
-from .fields import Budget, Count, Name, Port, Seconds, Zone
+from .fields import Budget, Count, Dollars, Name, Port, Seconds, Zone
 from .models import PROTOCOLS, ModelSettings, TranscriptionSettings
 from .tools import ExecSettings, McpServerSettings, WebFetchSettings
 
@@ -108,6 +108,10 @@ class LimitSettings(Settings):
     """Stops model calls for the rest of the UTC day, for everyone together."""
     daily_tokens_per_sender: Count | None = None
     """The same for each sender. Owners are exempt from this one."""
+    daily_cost: Dollars | None = None
+    """Like `daily_tokens`, in US dollars."""
+    daily_cost_per_sender: Dollars | None = None
+    """Like `daily_tokens_per_sender`, in US dollars."""
 
 
 class ToolSettings(Settings):

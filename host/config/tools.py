@@ -26,6 +26,8 @@ class WebFetchSettings(Settings):
     """How much of a page is read, counted after decompression."""
     ask_after: bool = True
     """Once a session has read a page, its owner tools and made-up addresses need approval."""
+    proxy_resolves: bool = False
+    """Leaves names for the proxy to look up. The proxy must then refuse those that lead to private addresses."""
 
 
 class McpServerSettings(Settings):

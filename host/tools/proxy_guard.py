@@ -1,4 +1,4 @@
-"""Keeps `web_fetch` to public addresses where a proxy, and not this host, makes the connection."""
+"""Keeps `web_fetch` to public addresses, whether this host or a proxy makes the connection."""
 
 import socket
 from collections.abc import Callable
@@ -8,6 +8,9 @@ from aiohttp.abc import AbstractResolver
 
 from ...hooks.proxies import Proxies, is_local
 from ...hooks.tools import ToolError
+
+NOT_PUBLIC = "not a public address"
+ADVICE = "If only the proxy can look names up, the owner may set tools.web_fetch.proxy_resolves"
 
 
 class ProxyGuard:
@@ -22,7 +25,7 @@ class ProxyGuard:
         *,
         proxy_resolves: bool,
     ) -> None:
-        self.is_proxied = False
+        self._is_proxied = False
         """Whether the request under way has passed here, and its connection is to the proxy."""
         self._proxies = proxies
         self._may_connect = may_connect
@@ -33,36 +36,40 @@ class ProxyGuard:
     async def __call__(
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        if self._proxies.for_url(request.url):
-            await self._check(request)
-        self.is_proxied = self._proxies.for_url(request.url) is not None
-        if self.is_proxied:
+        host = request.host
+        if self._proxy_resolves and not _is_numeric(host):
+            if is_local(str(request.url)):
+                raise ToolError(f"Cannot reach {host}: {NOT_PUBLIC}.")
+        elif self._proxies.for_url(request.url):
+            # The proxy gets the address that was checked, so no second lookup can change the answer.
+            request.server_hostname = host if request.is_ssl() else None
+            request.url = request.url.with_host(await self._public_address(host))
+        self._is_proxied = self._proxies.for_url(request.url) is not None
+        if self._is_proxied:
             self._on_contact()
         return await handler(request)
 
-    async def _check(self, request: aiohttp.ClientRequest) -> None:
-        host = request.host
-        if _is_numeric(host):
-            addresses = [host] if self._may_connect(host) else []
-        elif self._proxy_resolves:
-            addresses = [] if is_local(str(request.url)) else [host]
-        else:
-            addresses = list(filter(self._may_connect, await self._resolve(host)))
-        if not addresses:
-            raise ToolError(f"Cannot reach {host}: not a public address.")
-        # The proxy gets the address that was checked, so no second lookup can change the answer.
-        request.server_hostname = host if request.is_ssl() else None
-        request.url = request.url.with_host(addresses[0])
+    def check_socket(self, address: str) -> None:
+        """Before each connection of this host's own. Raises `PermissionError`."""
+        if self._is_proxied:
+            return
+        if not (self._may_connect(address) or (self._proxy_resolves and _is_stand_in(address))):
+            raise PermissionError(0, _refusal(address))
+        self._on_contact()
+
+    async def _public_address(self, host: str) -> str:
+        addresses = [host] if _is_numeric(host) else await self._resolve(host)
+        public = next(filter(self._may_connect, addresses), None)
+        if public is None:
+            raise ToolError(f"Cannot reach {host}: {_refusal(addresses[0])}.")
+        return public
 
     async def _resolve(self, host: str) -> list[str]:
         """IPv4 first, which every proxy can reach."""
         try:
             found = await (self._resolver or aiohttp.ThreadedResolver()).resolve(host, 0, socket.AF_UNSPEC)
         except OSError:
-            raise ToolError(
-                f"Cannot reach {host}: this machine cannot look the name up. If only the proxy can, "
-                "the owner may set tools.web_fetch.proxy_resolves."
-            ) from None
+            raise ToolError(f"Cannot reach {host}: this machine cannot look the name up. {ADVICE}.") from None
         return sorted((each["host"] for each in found), key=lambda address: ":" in address)
 
 
@@ -73,3 +80,12 @@ def _is_numeric(host: str) -> bool:
     except OSError:
         return ":" in host
     return True
+
+
+def _is_stand_in(address: str) -> bool:
+    """Clash, Surge and the like answer each lookup from 198.18.0.0/15, and look the name up later."""
+    return address.startswith(("198.18.", "198.19."))
+
+
+def _refusal(address: str) -> str:
+    return f"{NOT_PUBLIC}, but a proxy's stand-in. {ADVICE}" if _is_stand_in(address) else NOT_PUBLIC
