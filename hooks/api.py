@@ -14,6 +14,7 @@ from .events import ApprovalRequest, ApprovalResolution, PluginBinding
 from .messages import Attachment, Button, Conversation, InboundMessage, Record
 from .models import ModelProvider
 from .pairing import PairingApi, Person
+from .proxies import Proxies
 from .subscribe import Subscriber
 from .tools import Audience
 
@@ -80,6 +81,11 @@ class PluginApi(Subscriber, Protocol):
 
     @property
     def pairing(self) -> PairingApi: ...
+
+    @property
+    def proxies(self) -> Proxies:
+        """The host's proxy settings: `aiohttp.ClientSession(connector=api.proxies.connector())`."""
+        ...
 
     def config(self, model: type[Config]) -> Config:
         """Check `[plugins.entries.<id>.config]` against a pydantic model. Its `SecretStr` values get masked."""

@@ -254,6 +254,10 @@ class Host:
             for key in NEEDS_RESTART:
                 if getattr(config.settings, key) != getattr(self.config.settings, key):
                     raise ConfigError(f"{config.source}: {key}: a change here needs a restart")
+            if config.proxies != self.config.proxies:
+                raise ConfigError(
+                    f"{config.source}: proxy: a change here, or in its variables, needs a restart"
+                )
             servers = self.tools.mcp
             plans = await self._adopt(config)
             await self._services.cancel()
@@ -292,7 +296,7 @@ class Host:
     async def _prepare(self) -> list[AccountPlan]:
         await self._exits.enter_async_context(self.store)
         self._exits.callback(self.tracer.flush)
-        self.http = await self._exits.enter_async_context(client_session())
+        self.http = await self._exits.enter_async_context(client_session(self.config.proxies))
         self._exits.push_async_callback(self.hooks.close)
         self._exits.push_async_callback(self.tasks.cancel)
         return await self._adopt(self.config)

@@ -145,18 +145,17 @@ async def _check(config: "Config", channel: str | None, has_model: bool, *, is_l
     """Tries what was added, and opens neither the store nor the plugins."""
     from dataclasses import replace
 
-    import aiohttp
-
     from ...dispatcher.secrets import Secrets
     from ..admin.doctor import check_channel, check_model, masked
     from ..inbound.accounts.plans import plan_accounts
     from ..models.catalog import Models
+    from ..runtime.http import client_session
 
     accounts = {key: account for key, account in config.accounts.items() if key[0] == channel}
     plans = plan_accounts(replace(config, accounts=accounts), {})
     if not is_live:
         return []
-    async with aiohttp.ClientSession() as http:
+    async with client_session(config.proxies) as http:
         checks = [check_channel(plan) for plan in plans]
         if has_model:
             alone = config.with_settings(models={})

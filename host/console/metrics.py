@@ -109,3 +109,9 @@ class _HostCollector(Collector):
         kinds = ("input", "output", "cache_read")
         tokens = [((row.model, kind), getattr(row, kind)) for row in usage for kind in kinds]
         yield _family("tokens_today", "Tokens in this UTC day.", "model kind", tokens)
+        costs = [([row.model], row.cost) for row in usage if row.priced_tokens]
+        yield _family("cost_dollars_today", "The known cost in this UTC day.", "model", costs)
+        unpriced = [([row.model], row.spent.tokens - row.priced_tokens) for row in usage]
+        yield _family(
+            "unpriced_tokens_today", "Tokens in this UTC day whose cost is unknown.", "model", unpriced
+        )

@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...hooks.catalog import HOOKS
 from ..admin.status import read_hosts
 from ..features.schedules.manager import JobManager
 from ..features.skills import report
 from ..store.traces import StoredTrace, TraceStep
-from ..store.usage import DailyUsage, day_of
+from ..store.usage import DailyUsage, Spent, day_of, dollars
 from .formats import diff_runs, tone
 from .request import Context, NotFound, PageRequest
 
@@ -39,10 +39,16 @@ class Total(NamedTuple):
     input: int
     output: int
     cache_read: int
+    priced_tokens: int = 0
+    cost: float = 0
 
     @property
     def tokens(self) -> int:
         return self.input + self.output
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(self.tokens, self.priced_tokens, self.cost)
 
 
 def _story(trace: StoredTrace) -> Story:
@@ -56,9 +62,11 @@ def _story(trace: StoredTrace) -> Story:
 
 
 def _totals(rows: list[DailyUsage], name_of: Callable[[DailyUsage], str]) -> dict[str, Total]:
-    groups = defaultdict[str, list[tuple[int, ...]]](list)
+    groups = defaultdict[str, list[tuple[Any, ...]]](list)
     for row in rows:
-        groups[name_of(row)].append((row.calls, row.input, row.output, row.cache_read))
+        groups[name_of(row)].append(
+            (row.calls, row.input, row.output, row.cache_read, row.priced_tokens, row.cost)
+        )
     return {name: Total(name, *map(sum, zip(*group, strict=True))) for name, group in groups.items()}
 
 
@@ -174,6 +182,9 @@ async def usage(request: PageRequest) -> Context:
         "days": _by_day(rows, days),
         "models": sorted(_totals(rows, lambda row: row.model).values(), key=lambda total: -total.tokens),
         "limit": request.host.config.settings.limits.daily_tokens,
+        "cost_limit": request.host.config.settings.limits.daily_cost,
+        "dollars": dollars,
+        "spent": sum((row.spent for row in rows), Spent()),
     }
 
 

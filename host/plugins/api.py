@@ -43,6 +43,7 @@ class HostPluginApi(PluginActions):
         self._taken_commands = taken_commands
         self._source = config.source
         self.path = config.path
+        self.proxies = config.proxies
         self._at = f"plugins.entries.{plugin.id}"
         self._entry = config.settings.plugins.entries.get(plugin.id) or PluginEntry()
         self._withholds = config.settings.plugins.fail_closed and self._entry.hooks.fail_closed is not False

@@ -4,9 +4,11 @@ import asyncio
 
 import aiohttp
 
+from ...hooks.proxies import Proxies
 
-def client_session() -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0)  # `limits.turns` bounds the requests
+
+def client_session(proxies: Proxies) -> aiohttp.ClientSession:
+    connector = proxies.connector(limit=0)  # `limits.turns` bounds the requests
     return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
 

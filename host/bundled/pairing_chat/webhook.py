@@ -28,7 +28,8 @@ class Webhook(Announcer):
         return [[None] for _ in pending]
 
     async def _announce(self, due: Due) -> None:
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(WEBHOOK_SECONDS)) as http:
+        timeout = aiohttp.ClientTimeout(WEBHOOK_SECONDS)
+        async with aiohttp.ClientSession(connector=self._api.proxies.connector(), timeout=timeout) as http:
             for request in due.get(None, ()):
                 if problem := await self._post(http, request):
                     return self._api.log.warning("the webhook failed (%s); it will be tried again", problem)
