@@ -59,8 +59,10 @@ def room_for_files(turn: TurnState) -> int:
     return max(0, min(free // 2, MAX_FILE_TOKENS))
 
 
-async def read_attachments(turn: TurnState, attachments: Sequence[Attachment]) -> Reading:
-    """Raises `ModelAway` while a voice note cannot be transcribed."""
+async def read_attachments(
+    turn: TurnState, attachments: Sequence[Attachment], *, keep: bool = True
+) -> Reading:
+    """Without `keep`, they are for this turn alone. Raises `ModelAway` while a voice note cannot be transcribed."""
     if not attachments:
         return Reading([], [], [], has_content=False)
     taken = attachments[:MAX_ATTACHMENTS]
@@ -78,7 +80,7 @@ async def read_attachments(turn: TurnState, attachments: Sequence[Attachment]) -
     for place, outcome in enumerate(outcomes, 1):
         kind = outcome.attachment.kind
         label = one_line_name(outcome.attachment.name) or (f"{kind} {place}" if taken[1:] else f"the {kind}")
-        _add(turn, reading, outcome, label, share)
+        _add(turn, reading, outcome if keep else outcome._replace(data=b""), label, share)
     if len(attachments) > MAX_ATTACHMENTS:
         reading.problems.append(f"I read only the first {MAX_ATTACHMENTS} attachments.")
     return reading
@@ -104,9 +106,12 @@ def _add(turn: TurnState, reading: Reading, outcome: _Outcome, label: str, token
         heading = f"[An attachment, {label}, could not be read.]"
     elif document.is_image and not document.unseen:
         heading = ""
+    elif attachment.kind == "audio":
+        is_video = (attachment.mime_type or "").startswith("video/")
+        heading = "[The speech in a video note, whose picture is not shown]" if is_video else "[Voice note]"
     else:
-        heading = "[Voice note]" if attachment.kind == "audio" else f"[File {label}]"
-    has_tool = TOOL in turn.toolbox.available_to(turn.request)
+        heading = f"[File {label}]"
+    has_tool = bool(outcome.data) and TOOL in turn.toolbox.available_to(turn.request)
     missing = _left_out(document, len(excerpt))
     if missing and has_tool:
         missing.append(f"For more, call {TOOL} with attachment={number}.")

@@ -154,4 +154,5 @@ async def _summarize(
 def _as_line(message: ChatMessage) -> str:
     calls = "".join(f"\n(called {call.name} {shorten(call.arguments, 300)})" for call in message.tool_calls)
     text = shorten(message.content, 2000) if message.role == "tool" else message.content
-    return f"{message.role}: {text}{calls}"
+    speaker = f"{message.role} {message.stamp}" if message.stamp else message.role
+    return f"{speaker}: {text}{calls}"

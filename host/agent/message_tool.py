@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 from pydantic import Field
 
+from ...dispatcher.outbox import Origin
 from ...hooks.channel import Refused
 from ...hooks.messages import Button, Conversation, Presentation, ReplyPayload
 from ...hooks.models import ChatMessage
@@ -16,7 +17,8 @@ from ..tools.workspace import sendable_file
 from .history import with_calls
 from .ports import Directory, Poster
 from .request import TurnRequest
-from .state import current_turn
+from .state import TurnState, current_turn
+from .untrusted import is_marked
 
 CHOICE = "say:"
 """Starts the data of a button that stands for typing the rest."""
@@ -53,7 +55,9 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
         if target == here and turn.request.shows_progress:
             is_queued = turn.chat.dispatcher.send_tool_result(payload)
         else:
-            is_queued = poster.post(target, payload, kind="tool") is not None
+            is_queued = (
+                poster.post(target, payload, kind="tool", origin=await _origin(turn, target)) is not None
+            )
         if not is_queued:
             raise ToolError("There was nothing to send.")
         return SENT_HERE if target == here else f"Queued for {target.key}."
@@ -63,6 +67,14 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
         description=DESCRIPTION,
         uses_rights=lambda params, ctx: _is_elsewhere(params.get("to"), ctx.conversation),
     )
+
+
+async def _origin(turn: TurnState, target: Conversation) -> Origin:
+    """A chat whose own session does not hold this call learns of it as an aside."""
+    background = turn.request.background
+    if target == turn.request.message.conversation and not (background and background.session_key):
+        return Origin()
+    return Origin(aside="untrusted" if await is_marked(turn.store.state, turn.session.id) else "trusted")
 
 
 def _is_elsewhere(to: object, here: Conversation) -> bool:

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Awaitable
 from typing import Protocol
 
+from ...dispatcher.outbox import Origin
 from ...dispatcher.reply_dispatcher import ReplyDispatcher
 from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Attachment, Conversation, InboundMessage, Quote, ReplyKind
@@ -72,7 +73,7 @@ class TurnControl(Protocol):
 
 class Poster(Protocol):
     def post(
-        self, to: Conversation, payload: PayloadLike, *, kind: ReplyKind = "final"
+        self, to: Conversation, payload: PayloadLike, *, kind: ReplyKind = "final", origin: Origin = ...
     ) -> Awaitable[object] | None:
         """Put a payload in any conversation's lane. `None` if it was empty."""
 

@@ -142,7 +142,7 @@ async def _ask_gate(turn: TurnState, system: str, text: str) -> None:
             catalog.BEFORE_AGENT_RUN,
             lambda: events.BeforeAgentRunEvent(
                 prompt=text,
-                messages=tuple(turn.history),
+                messages=(*turn.history, *turn.talk),
                 system_prompt=system,
                 channel_id=request.person.channel,
                 account_id=request.person.account_id,

@@ -15,6 +15,7 @@ from ..models.catalog import Model, Models
 from ..models.health import Health, Healths
 from ..runtime.tasks import Tasks
 from ..store import Store
+from ..store.recent import RecentTable, Waiting
 from .approvals import Approvals
 from .contexts import turn_context
 from .files import TurnFiles
@@ -59,6 +60,7 @@ class TurnState:
         chat: TurnChat,
         control: TurnControl,
         opened: Opened,
+        waiting: Waiting,
     ) -> None:
         self.request = request
         self.chat = chat
@@ -73,6 +75,11 @@ class TurnState:
         self.history = opened.history
         """The stored window: what follows the session's summary."""
         self.injections = opened.injections
+        self.asides = waiting.asides
+        self.timezone = waiting.timezone or self.config.settings.timezone
+        """The sender's own, if they have set one."""
+        self.talk: list[ChatMessage] = []
+        """What its group said just before. The model is shown it, and it is never stored."""
         self.steps: list[ChatMessage] = []
         """This turn's entries, as they will be stored."""
         self.files = TurnFiles(services.store.attachments, opened.session, request.run_id)
@@ -176,6 +183,8 @@ async def open_turn(
     *,
     with_history: bool = True,
 ) -> TurnState:
+    recent = RecentTable(services.store.db).for_turn(request.queue, request.identity)
     opened = await services.sessions.open(request, with_history=with_history)
     await note_message(services.store.state, services.setup().config, request, opened.session.id)
-    return TurnState(services, request, chat, control, opened)
+    await recent
+    return TurnState(services, request, chat, control, opened, RecentTable.waiting(recent))

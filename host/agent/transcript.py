@@ -1,7 +1,7 @@
 """Writes a finished turn to its session, through the transcript hooks."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from msgspec.structs import replace
@@ -23,7 +23,7 @@ class Transcript:
         self._turn = turn
         self._tasks = tasks
         self._used_injections = used_injections
-        self._entries = list(_entries(turn))
+        self._entries = list(_entries(turn, turn.steps))
         self._first_cursor = turn.session.message_count + 1
 
     def write(self) -> None:
@@ -57,8 +57,21 @@ class Transcript:
         self._turn.store.db.scrub_soon()
 
 
-def _entries(turn: TurnState) -> Iterator[ChatMessage]:
-    for step, call in with_calls(mend(turn.steps)):
+async def append_entries(turn: TurnState, messages: list[ChatMessage], also: Callable[[], None]) -> None:
+    """Add to the history ahead of the turn's own entries, in one commit with whatever `also` writes."""
+    entries = list(_entries(turn, messages))
+    first_cursor = turn.session.message_count + 1
+    with turn.store.db.atomic():
+        also()
+        written = turn.store.sessions.save(turn.session, entries)
+    turn.history = [*turn.history, *entries]
+    await written
+    for cursor, entry in enumerate(entries, first_cursor):
+        turn.tell(catalog.STORAGE_AFTER_APPEND, partial(events.StorageAfterAppendEvent, entry, cursor))
+
+
+def _entries(turn: TurnState, steps: list[ChatMessage]) -> Iterator[ChatMessage]:
+    for step, call in with_calls(mend(steps)):
         plain = _storable(step, turn)
         try:
             entry = _through_hooks(turn, plain, call and call.name)

@@ -11,7 +11,9 @@ from ...hooks import catalog, events
 from ...hooks.messages import Presentation, ReplyPayload
 from ...hooks.models import ChatMessage, ModelReply
 from ...hooks.tracing import note
+from .asides import take_asides
 from .attempts import Attempts
+from .group_talk import group_talk
 from .history import NOT_RUN, stand_in, unanswered, without_unanswered
 from .message_tool import texts_sent_here
 from .ports import Steering, TurnChat, TurnControl
@@ -117,9 +119,14 @@ class Turn:
         if not turn.steps:
             claim = await turn.ask(catalog.BEFORE_AGENT_REPLY, lambda: events.BeforeAgentReplyEvent(text))
             if claim:
+                self._chat.dispatcher.origin = replace(self._chat.dispatcher.origin, aside="trusted")
                 return TurnResult(claim.reply)
         started = await resolve_model(turn, loads_history=self._loads_late)
+        if turn.asides:
+            await take_asides(turn)
         turn.steps = turn.steps or [await user_message(turn, self._request)]
+        if self._request.message.is_group:
+            turn.talk = await group_talk(turn)
         prompt = await build_prompt(turn, started)
         window = Window(turn, prompt)
         await window.prepare()

@@ -54,6 +54,12 @@ async def note_message(state: StateTable, config: Config, request: TurnRequest, 
             mark(state, config, request, session_id)
 
 
+def note_others_words(state: StateTable, config: Config, request: TurnRequest, session_id: str) -> None:
+    """The turn is shown what was said in its group. That matters only where an owner's rights apply there."""
+    if request.is_private:
+        mark(state, config, request, session_id)
+
+
 def uses_rights(tool: Tool, params: dict[str, Any], ctx: ToolContext, everyone: Sequence[str]) -> bool:
     """Whether an owner's call does what another sender's could not. `everyone` names the tools that all may use."""
     if isinstance(tool, FunctionTool) and tool.uses_rights:

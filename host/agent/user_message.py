@@ -1,11 +1,15 @@
 """Turns a chat message, with its quote and attachments, into what the model reads."""
 
+from msgspec.structs import replace
+
 from ...hooks.messages import Quote
 from ...hooks.models import ChatMessage
 from ..runtime.text import one_line_name, shorten
 from .attachments import read_attachments
 from .request import TurnFailed, TurnRequest
+from .stamp import stamp_of
 from .state import TurnState
+from .untrusted import note_others_words
 
 MAX_QUOTE_CHARACTERS = 8000
 
@@ -23,10 +27,22 @@ async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
     if notice:
         turn.chat.dispatcher.send_tool_result({"text": notice, "presentation": {"plain": True}})
     own = ChatMessage("user", "\n\n".join(_written_parts(request) + reading.parts), tuple(reading.images))
-    return with_quote(await read_quote(turn, message.quote, "In reply to"), own) if message.quote else own
+    if message.quote:
+        own = _with_quote(await _read_quote(turn, message.quote, "In reply to"), own)
+    if message.conversation.thread_id and not (turn.session.turns or turn.steps):
+        own = await _with_opening_post(turn, own)
+    return replace(own, stamp=stamp_of(request, turn.timezone))
 
 
-async def read_quote(turn: TurnState, quote: Quote, heading: str) -> ChatMessage:
+async def _with_opening_post(turn: TurnState, own: ChatMessage) -> ChatMessage:
+    post, quote = await turn.chat.opening_post(), turn.request.message.quote
+    if post is None or (quote and quote.message_id == post.message_id):
+        return own
+    note_others_words(turn.store.state, turn.config, turn.request, turn.session.id)
+    return _with_quote(await _read_quote(turn, post, "This thread began with a post by"), own)
+
+
+async def _read_quote(turn: TurnState, quote: Quote, heading: str) -> ChatMessage:
     """Only the model is told of a file that cannot be read, since the sender may not have meant it."""
     reading = await read_attachments(turn, quote.attachments)
     parts = [shorten(quote.text, MAX_QUOTE_CHARACTERS), *reading.parts]
@@ -38,7 +54,7 @@ async def read_quote(turn: TurnState, quote: Quote, heading: str) -> ChatMessage
     return ChatMessage("user", f"[{heading} {author}]\n> {quoted}", tuple(reading.images))
 
 
-def with_quote(quote: ChatMessage, own: ChatMessage) -> ChatMessage:
+def _with_quote(quote: ChatMessage, own: ChatMessage) -> ChatMessage:
     content = "\n\n".join(filter(None, (quote.content, own.content)))
     return ChatMessage("user", content, quote.images + own.images)
 

@@ -78,7 +78,7 @@ class Window:
         added = await self._project()
         if size_of([prompt.user]) > (budget := self.budget):
             raise TurnFailed("too_large", TOO_LARGE, "the message alone is larger than the model's window")
-        if (size := size_of([*self._shown, prompt.message])) > budget * PRESSURE:
+        if (size := size_of([*self._shown, *turn.talk, prompt.message])) > budget * PRESSURE:
             added += await self._relieve(size, budget)
         elif turn.hooks.has(catalog.CONTEXT_PROJECT):
             self._slide(budget)
@@ -90,12 +90,15 @@ class Window:
         limit = max(1, size_of(fit(self._shown, current, self.budget)) // 2)
         self._proven_limits[self._turn.model.id] = limit
         self._turn.files.forget_pictures()
+        self._turn.talk = []
         note("context", "", "the provider reported an overflow")
         self._prompt.contribute(await self._compact(limit))
 
     async def messages(self, current: Sequence[ChatMessage]) -> tuple[ChatMessage, ...]:
         """The messages of the next request, which end with `current`, this turn's own."""
         turn, settings = self._turn, self._turn.model.settings
+        if turn.talk and size_of([*turn.talk, *current]) <= self.budget:
+            current = [*turn.talk, *current]
         messages = tuple(fit(turn.files.with_pictures(self._shown), current, self.budget))
         sent = await turn.ask(
             catalog.BEFORE_CONTEXT_SEND,

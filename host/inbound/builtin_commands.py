@@ -1,14 +1,19 @@
 """The chat commands that every bot has."""
 
+import asyncio
+import time
 from typing import get_args
 
 from ..agent.compaction import compact, with_summary
 from ..agent.history import size_of
 from ..agent.request import TurnFailed
+from ..agent.stamp import moment
 from ..agent.state import TurnServices, TurnState, open_turn
 from ..config import ConfigSource
 from ..config.schema import QueueMode
+from ..config.zones import find_zone
 from ..models.health import TROUBLES
+from ..store.recent import TIMEZONE_SCOPE, RecentTable
 from .active import ActiveMessage
 from .control import QueueControl
 from .conversations import Conversations
@@ -44,10 +49,12 @@ class BuiltInCommands:
             "usage": Command("Show the tokens used", self._usage),
             "compact": Command("Summarize the conversation so far", self._compact),
             "queue": Command("Choose what a message does during an answer", self._queue),
+            "timezone": Command("Show or set your time zone", self._timezone),
             "approve": Command("Answer a request for approval", self._approve, is_listed=False),
         }
 
     async def _new(self, active: ActiveMessage, args: str) -> str:
+        RecentTable(self._agent.store.db).clear(active.queue.name)
         await self._agent.sessions.reset(active.request(), "reset" if active.command == "reset" else "new")
         return "Started a new conversation." + (" Send your message now." if args else "")
 
@@ -133,6 +140,21 @@ class BuiltInCommands:
             active.message.conversation, "queue_mode", None if args == "default" else args
         )
         return f"The queue mode is now {queue_mode(active, self._config())}."
+
+    async def _timezone(self, active: ActiveMessage, args: str) -> str:
+        state, identity = self._agent.store.state, active.request().identity
+        if args == "default":
+            await state.delete(TIMEZONE_SCOPE, identity)
+        elif args:
+            found = await asyncio.to_thread(find_zone, args)
+            if found is None:
+                return (
+                    "I know no such time zone. Give a name such as Europe/Berlin, or a large city near you."
+                )
+            await state.set(TIMEZONE_SCOPE, identity, found)
+        zone = await state.get(TIMEZONE_SCOPE, identity, str) or self._config().settings.timezone
+        hint = "" if args else " To change the zone, write /timezone Europe/Berlin, or /timezone default."
+        return f"For you it is {moment(time.time(), zone)}.{hint}"
 
     async def _open(self, active: ActiveMessage) -> TurnState:
         control = QueueControl(active, self._agent.store.inbox, self._crashes, self._config)

@@ -45,7 +45,7 @@ def collectable(lead: ActiveMessage, *, tokens: int, media_bytes: int) -> list[A
         attachments += other.message.attachments
         text_tokens += tokens_in(other.message.text)
         if (
-            other.message.quote
+            other.message.quote not in (None, lead.message.quote)
             or len(attachments) > MAX_ATTACHMENTS
             or text_tokens + sum(map(_tokens_of, attachments)) > tokens
             or sum(each.size or 0 for each in attachments) > media_bytes

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from ...hooks.models import ChatMessage
+from ..agent.group_talk import TALK
 from ..agent.stamp import STAMP
 from .model_script import SeenRequest
 
@@ -13,6 +14,7 @@ def as_written(request: SeenRequest) -> SeenRequest:
     for message in request.messages:
         if message.role == "user":
             stamps += (found.strip() for found in STAMP.findall(message.content))
-            message = replace(message, content=STAMP.sub("", message.content))
+            messages += (ChatMessage("user", talk.strip()) for talk in TALK.findall(message.content))
+            message = replace(message, content=STAMP.sub("", TALK.sub("", message.content)))
         messages.append(message)
     return replace(request, messages=messages, stamps=tuple(stamps))

@@ -1,4 +1,4 @@
-"""The `cron` tool. Each of its results tells the time, which the prompt does not hold."""
+"""The `cron` tool. Each of its results tells the time."""
 
 import time
 from typing import Literal
@@ -13,11 +13,11 @@ from .table import Job, JobTable
 from .timing import ScheduleError, shown, zone_named
 
 DESCRIPTION = """\
-The user's reminders and recurring jobs. `list` also tells the date and time.
+The user's reminders and recurring jobs.
 
 add: you get `prompt` when it is due, and your answer goes to this chat. Give one of at ("in 2h",
 "tomorrow 09:00", "friday 17:30", "YYYY-MM-DD HH:MM"), every ("45m") and cron ("0 9 * * 1-5").
-timezone: IANA name, if known. session: main sees this chat's history. remove: by id."""
+timezone: IANA name, if not the user's. session: main sees this chat's history. remove: by id."""
 
 
 def cron_tool(routes: Routes) -> FunctionTool:
@@ -37,7 +37,7 @@ def cron_tool(routes: Routes) -> FunctionTool:
         if background and action != "list" and (action == "add" or background.kind != "cron"):
             raise ToolError(f"Only a message from the user can {action} a job.")
         try:
-            zone = zone_named(timezone or turn.config.settings.timezone).key
+            zone = zone_named(timezone or turn.timezone).key
             if action == "add":
                 job = manager.draft(
                     request.person,

@@ -1,0 +1,28 @@
+"""Adds to a chat's history what jobs and plugins said there, so that an answer to it makes sense."""
+
+from ...hooks.models import ChatMessage
+from ..store.recent import ASIDE_SCOPE
+from .stamp import moment
+from .state import TurnState
+from .transcript import append_entries
+from .untrusted import mark
+
+HEADING = "[The next message went to this chat in your name on {}, from a scheduled job or a plugin.]"
+
+
+async def take_asides(turn: TurnState) -> None:
+    background = turn.request.background
+    if turn.steps or (background and background.session_key):  # resumed, or not in the chat's own session
+        return
+    entries: list[ChatMessage] = []
+    for aside in turn.asides.values():
+        entries.append(ChatMessage("user", HEADING.format(moment(aside.at, turn.timezone))))
+        entries.append(ChatMessage("assistant", aside.text))
+
+    def settle() -> None:
+        for key, aside in turn.asides.items():
+            turn.store.state.delete(ASIDE_SCOPE, key)
+            if aside.is_untrusted:
+                mark(turn.store.state, turn.config, turn.request, turn.session.id)
+
+    await append_entries(turn, entries, settle)
