@@ -37,6 +37,7 @@ _PREFIXES = "|".join(token[:size] for token in (SILENT, HEARTBEAT) for size in r
 _PARTIAL_TOKEN = re.compile(
     rf"(?:(?<![A-Za-z0-9]){_OPENING}(?:{_PREFIXES}|{_TOKEN}[.!]?{_CLOSING})|(?<=\s){_OPENING})\Z"
 )
+_OPEN_SPOILER = re.compile(r"(?:(?<![A-Za-z0-9|)\]])\|\|(?!\s)|(?:^|(?<=: ))\|\| )[^|]{0,2000}+\|?\Z", re.M)
 _PARTIAL_TAG = re.compile(r"<(?:/? ?|/? ?[\w:]++(?:(?<=[kgtsKGTS])\s[^<>\n]*+)?|[|｜][\w▁|｜]*+)\Z")
 _PUNCTUATION_RUNS = re.compile(f"{_PUNCTUATION}+")
 _SILENT_FORMS = ("NOREPLY" * 20, "ACTIONNOREPLY", "JSONACTIONNOREPLY", "───")
@@ -90,6 +91,8 @@ def preview_text(text_so_far: str, *, filtered: bool) -> str:
     if _may_become_silent(text):
         return ""
     text = _finished_part(text) if filtered else _without_tail(_PARTIAL_TOKEN, text)
+    if text.count("||") % 2:  # half a spoiler would show what it hides
+        text = _OPEN_SPOILER.sub("", text)
     return visible_text(text).text
 
 

@@ -7,7 +7,13 @@ from urllib.parse import quote
 from ...hooks.channel import Span
 from .styled import emphasis_around, in_order
 
-_MARKERS = {"bold": ("**", "**"), "italic": ("*", "*"), "strike": ("~~", "~~"), "quote": ("> ", "")}
+_MARKERS = {
+    "bold": ("**", "**"),
+    "italic": ("*", "*"),
+    "strike": ("~~", "~~"),
+    "spoiler": ("||", "||"),
+    "quote": ("> ", ""),
+}
 _TIGHT = ("bold", "italic", "strike", "link")
 _URL = re.compile(r"(https?://[^\s<>]+[^\s<>.,:;\"')\]])")
 _URL_WITH_MARKERS = re.compile(r"[*~\\]")
@@ -16,6 +22,7 @@ _INLINE_MARKUP = re.compile(r"[\\*_~`|\[<](?<!<(?![@#:/]|\w{1,16}:|\Z))")
 _LINE_MARKUP = re.compile(r"\n[ \t]*+(?:(?=[#>]|-[ #])|[0-9]++(?=\. ))")
 _EMOJI = "\u20e3\u231a-\u23ff\u25aa-\u27bf\u2b00-\u2b55\ufe0f\U0001f000-\U0001faff"
 _UNSAFE_LABEL = re.compile(rf"[\\*_~`|\[\]<\n@{_EMOJI}]|://")
+_ESCAPED_MEMBER = re.compile(r"\\(<@!?[0-9]{1,20}>)")
 _FENCE = re.compile(r"`{3,}")
 
 
@@ -24,7 +31,8 @@ def can_link(label: str, url: str, max_length: int) -> bool:
     return not _UNSAFE_LABEL.search(label) and len(_target(url)) <= max_length // 2
 
 
-def write(text: str, spans: Sequence[Span]) -> str:
+def write(text: str, spans: Sequence[Span], *, names_members: bool) -> str:
+    """With `names_members`, `<@id>` stays markup, which Discord shows as the member's name."""
     out: list[str] = []
     position = 0
     stack: list[tuple[Span, str, int]] = []  # each open span, its closing marker, and its start in `out`
@@ -37,7 +45,10 @@ def write(text: str, spans: Sequence[Span]) -> str:
             end = stack[-1][0].end if closes else start
             if position < end:
                 words = text[position:end]
-                out.append(words if position < link_end else _escape(words, bool(span) and not closes))
+                if position >= link_end:
+                    words = _escape(words, (bool(span) and not closes) or _hides(stack))
+                    words = _ESCAPED_MEMBER.sub(r"\1", words) if names_members and "<@" in words else words
+                out.append(words)
                 position, just_closed = end, ""
             if not closes:
                 break
@@ -48,6 +59,8 @@ def write(text: str, spans: Sequence[Span]) -> str:
         if span is None:
             break
         opening, closing = _MARKERS.get(span.style) or _markers(span, text)
+        if opening == just_closed == "||":  # to leave it out would show what it hides
+            opening = "\u200b||"
         if opening[0] != just_closed[-1:]:  # two touching markers would read as one
             stack.append((span, closing, len(out)))
             out.append(opening)
@@ -75,6 +88,11 @@ def _writable(text: str, spans: Sequence[Span]) -> list[Span]:
             start, end = span.end - len(words.lstrip()), span.start + len(words.rstrip())
             result[index] = Span(span.style, start, end, span.detail)
     return in_order([span for span in result if span.start < span.end])
+
+
+def _hides(stack: list[tuple[Span, str, int]]) -> bool:
+    """A bare URL would take the closing bars of a spoiler with it."""
+    return any(span.style == "spoiler" for span, _, _ in stack)
 
 
 def _can_be_code(code: str) -> bool:

@@ -13,7 +13,7 @@ from . import discord
 from .literal import printable
 from .parse import parse
 from .split import VISIBLE, split
-from .styled import StyledText, emphasis_around, in_order, mention_spans
+from .styled import EMPHASIS, StyledText, emphasis_around, in_order, mention_spans
 
 # Telegram refuses a message whose text and link targets pass 32 KiB.
 _MAX_BYTES = 32_000
@@ -48,6 +48,8 @@ class Formatting(Record, frozen=True):
     buttons_per_row: int = 0
     """0 if the platform has no buttons: links are then written as text, and the rest are left out."""
     max_button_rows: int = 0
+    uncaptioned: tuple[str, ...] = ()
+    """The endings of file names that take no caption, so that the text follows."""
 
 
 def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -> list[Chunk]:
@@ -55,7 +57,8 @@ def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -
     presentation = payload.presentation
     source = printable(payload.text or "")
     styled = StyledText(source)
-    if not (presentation and presentation.plain):
+    is_literal = bool(presentation and presentation.plain)
+    if not is_literal:
         parsed = parse(source, partial(_can_link, formatting), plain=formatting.markup == "plain")
         if VISIBLE.search(parsed.text):  # else the text is all markup, such as a lone "#"
             styled = parsed
@@ -70,12 +73,13 @@ def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -
     text = styled.text
     spans = _platform_spans(text, styled.spans, formatting)
     room = formatting.max_length - reserve
-    build = partial(_build, formatting, room)
+    build = partial(_build, formatting, room, is_literal)
     chunks = list(split(text, spans, build, longest=max(1, room), single_line=formatting.single_line))
 
     if media:
         caption_room = (formatting.max_caption or 0) - reserve
         fits = len(chunks) == 1 and _length(chunks[0].text, formatting) <= caption_room
+        fits = fits and not media[-1].lower().endswith(formatting.uncaptioned)
         caption = chunks.pop() if fits else Chunk()
         chunks[:0] = [*(Chunk(media=item) for item in media[:-1]), replace(caption, media=media[-1])]
     if rows:
@@ -130,13 +134,15 @@ def _platform_spans(text: str, spans: list[Span], formatting: Formatting) -> lis
         return spans
     # Telegram allows no other style over code, and Discord would read markers inside it.
     if code := sorted((span.start, span.end) for span in spans if span.style == "code"):
-        spans = emphasis_around(code, spans)
+        spans = emphasis_around(code, spans, (*EMPHASIS, "spoiler"))
     return in_order(spans)
 
 
-def _build(formatting: Formatting, room: int, text: str, spans: tuple[Span, ...]) -> tuple[Chunk, float]:
+def _build(
+    formatting: Formatting, room: int, is_literal: bool, text: str, spans: tuple[Span, ...]
+) -> tuple[Chunk, float]:
     if formatting.markup == "discord":
-        text = discord.write(text, spans)
+        text = discord.write(text, spans, names_members=not is_literal)
     fullness = _length(text, formatting) / max(1, room)
     if formatting.markup != "spans" or not spans:
         return Chunk(text), fullness

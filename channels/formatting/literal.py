@@ -8,8 +8,14 @@ import re
 
 _GLUE = "\ufdd0"
 _STAND_INS = {"*": "\ufdd1", "_": "\ufdd2", "~": "\ufdd3", "\\": "\ufdd4", "|": "\ufdd5"}
+SPOILER_START, SPOILER_END = "\ufdd6\ufdd7"
+FORMULA_START, FORMULA_END = "\ufdd8\ufdd9"
+MARKS = re.compile("([\ufdd6-\ufdd9])")
+_MARKS_AS_WRITTEN = str.maketrans(
+    {SPOILER_START: "||", SPOILER_END: "||", FORMULA_START: "", FORMULA_END: ""}
+)
 _HIDE = str.maketrans(_STAND_INS)
-_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdd5]")
+_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdd9]")
 _LINE_BREAK = re.compile("\r\n?|[\x0b\x0c\x85]")
 
 _DUNDERS = (
@@ -34,6 +40,16 @@ _FORMULA = re.compile(
     re.X,
 )
 _TEX = re.compile(r"\\[A-Za-z]{2}|[\w})]\^|_\{")
+_ALGEBRA = re.compile(r"(?=[^A-Za-z]*+[A-Za-z])(?!.*[A-Za-z]{3})[\w =<>+*/().,'-]+(?<=[\w)'])", re.A)
+_PROSE = re.compile(r"\$\d[^\\{]* [A-Za-z]{3}")
+_SPOILER = re.compile(
+    r"""\|\|(?<![A-Za-z0-9|)\]\\]\|\|)                       # not a||b
+    (?: (?!\s) (?P<tight>(?:`[^`\n]++`|[^`|]){1,2000}+) (?<![\s\\])
+      | (?:(?<![^\n]\|\|)|(?<=:\ \|\|)) \ (?P<spaced>[^`|\n]{1,2000}+) (?<=\S\ )(?=\|\|[.!]?$)
+    ) \|\|(?!\|)""",
+    re.X | re.M,
+)
+_TIGHT_ROW = re.compile(r"\|[^|\s]")
 _IDENTIFIER = re.compile(
     rf"_(?<![\w\\]_)(?:_(?:{_DUNDERS})__(?!\w)"
     r"|_?[^\W_]\w{0,60}_(?=\.[a-z]|\(|/\w)"  # __about__.py, __or__()
@@ -81,7 +97,7 @@ def shield(text: str) -> str:
     if "://" in text:
         text = _URL.sub(_hide, text)
     if "\\" in text or "$" in text:
-        text = _FORMULA.sub(lambda found: _hide(found) if _TEX.search(found[0]) else found[0], text)
+        text = _FORMULA.sub(_mark_formula, text)
         text = _BACKSLASHED.sub(_hide_path_or_pattern, text)
     if "_" in text:
         text = _IDENTIFIER.sub(_hide, text)
@@ -92,6 +108,8 @@ def shield(text: str) -> str:
         text = _SPACED_LABEL.sub(rf"\g<0>{_GLUE}", text)  # as in "**Note: **text"
     if "<" in text:
         text = _HTML.sub("<" + _GLUE, text)
+    if "||" in text:
+        text = _SPOILER.sub(_mark_spoiler, text)
     if "|" in text:
         # The parser pads short rows, so one very wide row can make a table far larger than its text.
         lines = text.split("\n")
@@ -106,11 +124,39 @@ def shield(text: str) -> str:
 
 
 def unshield(text: str) -> str:
+    """Spoilers and formulas go back to how they were written. Split at `MARKS` first to act on them."""
     if not text.isascii():
+        text = text.translate(_MARKS_AS_WRITTEN) if MARKS.search(text) else text
         text = text.replace(_GLUE, "")
         for character, stand_in in _STAND_INS.items():
             text = text.replace(stand_in, character)
     return text
+
+
+def inside_of(formula: str) -> str:
+    edge = 2 if formula.startswith(("$$", "\\")) else 1
+    return formula[edge:-edge]
+
+
+def _mark_formula(found: re.Match[str]) -> str:
+    formula = found[0]
+    if _TEX.search(formula):
+        is_formula = not _PROSE.match(formula)
+    else:  # `\[a\]` is Markdown for brackets, and `$a,$b` are variables
+        is_apart = not found.string[found.end() : found.end() + 1].isalnum()
+        is_bracketed = formula.startswith("\\[") and not formula[2].isspace()
+        if is_bracketed or not (is_apart and _ALGEBRA.fullmatch(inside_of(formula).strip())):
+            return formula
+        is_formula = True
+    return f"{FORMULA_START}{_hide(found)}{FORMULA_END}" if is_formula else _hide(found)
+
+
+def _mark_spoiler(found: re.Match[str]) -> str:
+    text, start = found.string, found.start()
+    line_start = text.rfind("\n", max(0, start - 2000), start) + 1
+    if _TIGHT_ROW.match(text, line_start) and not text[start - 1].isspace():  # empty cells of a table
+        return found[0]
+    return f"{SPOILER_START}{found[0][2:-2]}{SPOILER_END}"
 
 
 def _hide(found: re.Match[str]) -> str:

@@ -8,7 +8,16 @@ import pyromark
 
 from ...hooks.channel import Span, Style
 from .fences import mend_fences
-from .literal import shield, unshield
+from .literal import (
+    FORMULA_END,
+    FORMULA_START,
+    MARKS,
+    SPOILER_END,
+    SPOILER_START,
+    inside_of,
+    shield,
+    unshield,
+)
 from .styled import StyledText
 from .tables import table
 
@@ -29,6 +38,7 @@ _INDENT = re.compile(rb"[ \t]*")
 _CITATION = re.compile(rb"\[\d+\]")
 _HAS_PIPE = re.compile(rb"[^|\n]*+\|")
 _CELL_BREAK = re.compile(r"<br ?/?>", re.I)
+_MENTION_SIGN = re.compile(r"(?<![\w<])@")
 _MAX_INDENTS = 6
 _MAX_LABEL = 1000
 
@@ -38,7 +48,7 @@ def parse(markdown: str, can_link: CanLink, *, plain: bool) -> StyledText:
     source = shield(mend_fences(markdown))
     encoded = source.encode()
     parser = _resolving_parser(markdown, encoded) if "]:" in markdown and "][" in markdown else _PARSER
-    reader = _Reader(encoded, can_link, plain)
+    reader = (_MarkReader if MARKS.search(source) else _Reader)(encoded, can_link, plain)
     events: Any = parser.events_with_range(source, merge_text=True)
     for event, place in events:
         if type(event) is str:
@@ -52,7 +62,7 @@ def parse(markdown: str, can_link: CanLink, *, plain: bool) -> StyledText:
             else:
                 reader.end(tag, place["end"])
         else:
-            reader.text(unshield(value), place["start"], is_code=kind == "Code")
+            reader.shielded_text(value, place["start"], is_code=kind == "Code")
     return reader.out
 
 
@@ -93,6 +103,9 @@ class _Reader:
         self.rows: list[list[StyledText]] = []
         self.cell_end = 0
         self.prose_rows = 0  # the parser takes the lines right under a table for rows
+
+    def shielded_text(self, text: str, at: int, *, is_code: bool) -> None:
+        self.text(unshield(text), at, is_code=is_code)
 
     def text(self, text: str, at: int, *, is_code: bool = False) -> None:
         if self.code is not None:
@@ -272,3 +285,80 @@ class _Reader:
             self.text(f" ({url})", at)
         if title:
             self.text(f" ({title})", at)
+
+
+class _MarkReader(_Reader):
+    """Also reads the spoilers and formulas that `shield` has marked, where they are not in code."""
+
+    def __init__(self, source: bytes, can_link: CanLink, plain: bool) -> None:
+        super().__init__(source, can_link, plain)
+        self.formula: str | None = None  # as far as it has come: it can span lines
+        self.depth = 0
+        self.hides = False
+        self.spoiler: tuple[int, int] | None = None  # the open span's start and depth
+
+    def shielded_text(self, text: str, at: int, *, is_code: bool) -> None:
+        if is_code or self.code is not None:
+            self._write_formula(at)
+            return self.text(unshield(text), at, is_code=is_code)
+        for piece in filter(None, MARKS.split(text)):
+            if piece == FORMULA_START:
+                self._write_formula(at)
+                self.formula = ""
+            elif piece == FORMULA_END and self.formula:
+                from .tex import to_unicode  # slow to import
+
+                self.formula = to_unicode(inside_of(self.formula)) or self.formula
+                self._write_formula(at)
+            elif self.formula is not None:
+                self.formula += unshield(piece)
+            elif piece == (SPOILER_END if self.hides else SPOILER_START) and not self.plain:
+                self.hides = not self.hides
+                self._end_spoiler()
+            else:
+                self.text(unshield(piece), at)
+
+    def text(self, text: str, at: int, *, is_code: bool = False) -> None:
+        if self.hides and self.code is None:
+            self.spoiler = self.spoiler or (self._content_at(at), self.depth)
+            # Telegram hides no code, and it is as code that an @name is kept from pinging.
+            text = _MENTION_SIGN.sub("@\u2060", text)
+            is_code = False
+        super().text(text, at, is_code=is_code)
+
+    def mark(self, kind: str, at: int, end: int) -> None:
+        if self.formula is not None and kind != "Rule":
+            self.formula += "\n"
+        else:
+            self._write_formula(at)
+            super().mark(kind, at, end)
+
+    def start(self, tag: str, detail: Any, at: int) -> None:
+        self._write_formula(at)
+        if tag in ("Strong", "Emphasis", "Strikethrough", "Link", "Image"):
+            if self.hides:
+                self.text("", at)
+        else:
+            self._end_spoiler()
+        self.depth += 1
+        super().start(tag, detail, at)
+
+    def end(self, tag: str, at: int) -> None:
+        self._write_formula(at)
+        self._end_spoiler()  # spans must nest, so one that began in here goes on in another
+        super().end(tag, at)
+        self.depth -= 1
+        if not self.hides:
+            self._end_spoiler()
+
+    def _write_formula(self, at: int) -> None:
+        if self.formula:
+            self.text(self.formula, at)
+        self.formula = None
+
+    def _end_spoiler(self) -> None:
+        if self.spoiler and self.spoiler[1] == self.depth:
+            start, _ = self.spoiler
+            self.spoiler = None
+            if start < self.out.size:
+                self.out.spans.append(Span("spoiler", start, self.out.size))

@@ -52,13 +52,15 @@ def mention_spans(text: str, spans: list[Span]) -> list[Span]:
     return mentions
 
 
-def emphasis_around(holes: list[tuple[int, int]], spans: list[Span]) -> list[Span]:
+def emphasis_around(
+    holes: list[tuple[int, int]], spans: list[Span], styles: tuple[str, ...] = EMPHASIS
+) -> list[Span]:
     """Interrupt emphasis at each hole. Holes are in order and do not overlap."""
     ends = [end for _, end in holes]
     result: list[Span] = []
     for span in spans:
         start = span.start
-        if span.style in EMPHASIS:
+        if span.style in styles:
             index = bisect_right(ends, start)
             while index < len(holes) and holes[index][0] < span.end:
                 if start < holes[index][0]:

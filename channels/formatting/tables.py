@@ -51,7 +51,9 @@ def _grid(rows: list[list[StyledText]]) -> StyledText | None:
     ]
     if sum(widths) + 2 * (len(widths) - 1) > _GRID_WIDTH:
         return None
-    if any(span.style in ("link", "strike") for row in rows for cell in row for span in cell.spans):
+    if any(
+        span.style in ("link", "strike", "spoiler") for row in rows for cell in row for span in cell.spans
+    ):
         return None
     lines = ["  ".join(map(str.ljust, (cell.text for cell in row), widths)).rstrip() for row in rows]
     if max("".join(lines), default="") > "\u052f":  # past Latin, Greek and Cyrillic

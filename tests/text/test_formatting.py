@@ -178,7 +178,7 @@ def test_every_letter_shows_and_every_chunk_is_valid(text, formatting, limit):
     assert bool(pieces) == bool(text.strip())
     everything = "".join(chunk.text + "".join(span.detail or "" for span in chunk.spans) for chunk in pieces)
     assert everything.replace("%D0%96", "Ж").count("Ж") >= text.count("Ж")
-    assert not re.search("[\ufdd0-\ufdd5]", everything)
+    assert not re.search("[\ufdd0-\ufdd9]", everything)
 
 
 @fuzzed
