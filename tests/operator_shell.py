@@ -16,7 +16,8 @@ COMMAND = (sys.executable, "-m", "replylane.host")
 class Shell:
     def __init__(self, folder, **variables):
         self.folder = folder
-        self.variables = {"PATH": os.environ["PATH"], "HOME": str(folder / "home")} | variables
+        kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+        self.variables = kept | {"HOME": str(folder / "home")} | variables
 
     async def __call__(self, *words, typed=""):
         pipe = asyncio.subprocess.PIPE

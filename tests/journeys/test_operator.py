@@ -20,9 +20,10 @@ async def test_a_bot_runner_gets_a_first_reply(bot):
     async with shell.on_terminal("init", "--api-root", telegram.url) as terminal:
         await terminal.answer("Channel", "")
         await terminal.answer("Bot token", telegram.token)
-        await terminal.answer("Model name", bot.model.name)
+        await terminal.answer("(?s)Ollama.*Model service", "10")
         await terminal.answer("Model URL", f"{bot.model.url}/v1")
         await terminal.answer("API key", bot.model.api_key)
+        await terminal.answer(f"(?s)1. {bot.model.name}.*Model name", "1")
         await terminal.shows("(?s)@lane_bot.*simulated answers.*Next: replylane run")
         assert telegram.token not in terminal.screen
     with (file := bot.folder / "replylane.toml").open("a") as config:
