@@ -13,6 +13,7 @@ import msgspec
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, NotSent, Pacing, Rate, Refused
 from ...hooks.messages import Attachment, Conversation, InboundMessage, is_url
 from ...hooks.settings import Settings
+from .. import voice
 from ..base import BaseChannel
 from ..formatting import Formatting
 from . import checks, errors, outgoing, wire
@@ -43,6 +44,7 @@ class DiscordChannel(BaseChannel):
         max_caption=2000,
         buttons_per_row=5,
         max_button_rows=5,
+        uncaptioned=voice.SUFFIXES,
     )
     # Discord allows 50 requests a second in all. Typing takes up to 7, and logging in and lookups need the rest.
     pacing = Pacing(chat=Rate(5, 5), bot=Rate(35, 1))
@@ -110,6 +112,15 @@ class DiscordChannel(BaseChannel):
             body["embeds"] = [outgoing.embed(chunk.media)]
         elif chunk.media:
             file = await asyncio.to_thread(outgoing.file_field, Path(chunk.media))
+            if voice.is_voice(file["value"]) and not (chunk.text or chunk.buttons):
+                with suppress(errors.Rejected):  # a server can forbid voice messages
+                    sound = file | {"content_type": "audio/ogg"}
+                    return await self._reply(to, chunk, body | outgoing.voice_fields(file), sound)
+        return await self._reply(to, chunk, body, file)
+
+    async def _reply(
+        self, to: Conversation, chunk: Chunk, body: dict[str, Any], file: dict[str, Any] | None
+    ) -> str:
         if chunk.reply_to_id:
             reference = {"message_id": chunk.reply_to_id, "fail_if_not_exists": False}
             try:

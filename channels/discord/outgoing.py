@@ -1,5 +1,6 @@
 """The bodies of the requests that post a message or register commands."""
 
+import base64
 import logging
 import re
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 from ...hooks.channel import Chunk, Refused
 from ...hooks.messages import Button
+from .. import voice
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +19,8 @@ MAX_COMMANDS = 100
 NO_PINGS: dict[str, Any] = {"parse": [], "replied_user": False}
 REPEAT_PAD = "\u2063"
 """Tells apart buttons with the same data, since a `custom_id` must be unique in its message."""
+IS_VOICE_MESSAGE = 1 << 13
+_FLAT_WAVEFORM = base64.b64encode(bytes([96]) * 64).decode()  # the real one would take a decoder
 _IMAGES = {".gif", ".jpeg", ".jpg", ".png", ".webp"}
 
 
@@ -59,6 +63,12 @@ def file_field(path: Path) -> dict[str, Any]:
         raise Refused(f"{path.name} is larger than Discord's limit of {MAX_UPLOAD >> 20} MiB")
     name = re.sub(r"[\x00-\x1f\x7f]", "_", path.name)  # it goes into a header
     return {"name": "files[0]", "value": data, "filename": name, "content_type": "application/octet-stream"}
+
+
+def voice_fields(file: dict[str, Any]) -> dict[str, Any]:
+    """What makes a message of this one file a voice message."""
+    about = {"duration_secs": voice.seconds_of(file["value"]), "waveform": _FLAT_WAVEFORM}
+    return {"flags": IS_VOICE_MESSAGE, "attachments": [{"id": 0, "filename": file["filename"], **about}]}
 
 
 def slash_commands(commands: Mapping[str, str]) -> list[Any]:

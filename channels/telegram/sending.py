@@ -6,19 +6,21 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, Message, ReplyParameters
 
 from ...hooks.channel import Chunk, Refused
 from ...hooks.messages import Button, Conversation, is_url
+from .. import voice
 from ..formatting.styled import mention_spans
 from .api import FILE_SECONDS, TelegramClient
 from .errors import BadRequest
 from .files import PHOTO_TYPES
 
 T = TypeVar("T")
+_Form = Literal["photo", "voice", "document"]
 _Entities = list[dict[str, str | int]] | None
 """Plain JSON: a `MessageEntity` for each style would cost more than the rest of a send."""
 
@@ -122,14 +124,16 @@ async def _send_media(client: TelegramClient, to: Conversation, chunk: Chunk, me
         name = None
         mime_type = mimetypes.guess_type(media.partition("?")[0])[0]
         may_be_photo = mime_type is None or mime_type in PHOTO_TYPES  # many image URLs have no extension
+        may_be_voice = media.partition("?")[0].lower().endswith(voice.SUFFIXES)
     else:
         source = await asyncio.to_thread(_read_file, Path(media))
         # The name goes into a header, where aiohttp refuses control characters.
         name = "".join(c if c.isprintable() else "_" for c in Path(media).name)
         may_be_photo = mimetypes.guess_type(name)[0] in PHOTO_TYPES and len(source) <= MAX_PHOTO
+        may_be_voice = voice.is_voice(source)
 
-    def upload(bot: Bot, text: str, entities: _Entities, *, as_photo: bool) -> Awaitable[Message]:
-        method = bot.send_photo if as_photo else bot.send_document
+    def upload(bot: Bot, text: str, entities: _Entities, form: _Form) -> Awaitable[Message]:
+        method = {"photo": bot.send_photo, "voice": bot.send_voice, "document": bot.send_document}[form]
         return method(
             to.chat_id,
             source,
@@ -142,16 +146,16 @@ async def _send_media(client: TelegramClient, to: Conversation, chunk: Chunk, me
             read_timeout=FILE_SECONDS,
         )
 
-    async def post(*, as_photo: bool) -> int:
+    async def post(form: _Form) -> int:
         def send_file(text: str, entities: _Entities) -> Awaitable[Message]:
-            return client.call(lambda bot: upload(bot, text, entities, as_photo=as_photo))
+            return client.call(lambda bot: upload(bot, text, entities, form))
 
         return (await _styled_or_plain(send_file, chunk, MAX_CAPTION)).message_id
 
-    if may_be_photo:
-        with suppress(BadRequest):  # odd dimensions, say, or not an image after all
-            return await post(as_photo=True)
-    return await post(as_photo=False)
+    if may_be_voice or may_be_photo:
+        with suppress(BadRequest):  # odd dimensions, say, or a person who takes no voice notes
+            return await post("voice" if may_be_voice else "photo")
+    return await post("document")
 
 
 def _read_file(path: Path) -> bytes:

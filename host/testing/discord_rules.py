@@ -47,6 +47,13 @@ def check_message(body: Json, *, has_file: bool) -> None:
     require(len(str(body.get("nonce", ""))) <= 25, "nonce")
     for embed in body.get("embeds", ()):
         require(_fits(embed.get("title", ""), 256, 0), "embeds.title")
+    if body.get("flags", 0) & 1 << 13:  # a voice message
+        if content or body.get("embeds") or body.get("components"):
+            raise ApiError(400, 50159, "Voice messages do not support additional content")
+        if not has_file or len(body.get("attachments", ())) != 1:
+            raise ApiError(400, 50160, "Voice messages must have a single audio attachment")
+        if not {"duration_secs", "waveform"} <= set(body["attachments"][0]):
+            raise ApiError(400, 50161, "Voice messages must have supporting metadata")
     if not (content.strip() or has_file or body.get("embeds") or body.get("components")):
         raise ApiError(400, 50006, "Cannot send an empty message")
 

@@ -15,7 +15,7 @@ from .platform import BotMessage, SimulatedPlatform, Upload
 from .telegram_rules import ApiError, Json, require
 from .telegram_updates import UpdateQueue
 
-_WRITES = {"sendMessage", "sendPhoto", "sendDocument", "editMessageText", "editMessageCaption"}
+_WRITES = {"sendMessage", "sendPhoto", "sendVoice", "sendDocument", "editMessageText", "editMessageCaption"}
 _NESTED = {"entities", "caption_entities", "reply_markup", "reply_parameters", "allowed_updates", "commands"}
 
 
@@ -25,6 +25,8 @@ class BotApi(SimulatedPlatform):
         self.bot: Json = {"id": bot_id, "is_bot": True, "first_name": "Lane", "username": username}
         self.token = f"{bot_id}:simulated-token-of-a-simulated-bot0"
         """The one token that is accepted. Change it to revoke the old one."""
+        self.takes_no_voice: set[int] = set()
+        """The chats whose person has turned voice notes off."""
         self.privacy_mode = False
         """Whether groups deliver only the commands and replies that are meant for the bot."""
         self.updates = UpdateQueue()
@@ -50,6 +52,7 @@ class BotApi(SimulatedPlatform):
             "getWebhookInfo": lambda _: self.updates.webhook_info(),
             "sendMessage": self._send,
             "sendPhoto": lambda request: self._send(request, "photo"),
+            "sendVoice": lambda request: self._send(request, "voice"),
             "sendDocument": lambda request: self._send(request, "document"),
             "editMessageText": self._edit,
             "editMessageCaption": lambda request: self._edit(request, caption=True),
@@ -120,6 +123,7 @@ class BotApi(SimulatedPlatform):
             require(reply.get("allow_sending_without_reply"), "message to be replied not found")
             reply_to = None
         buttons = rules.checked_buttons(request)
+        require(media != "voice" or chat not in self.takes_no_voice, "VOICE_MESSAGES_FORBIDDEN")
         upload = self._upload(request[media], photo=media == "photo") if media else None
         self._spend(chat)
         message = BotMessage(next(self._ids), text, thread, reply_to, buttons, upload, request)
