@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import logging
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 25
 POLL_DEADLINE = 35.0
+SHORTEST_IDLE_POLL = 0.5
+"""A proxy may answer a long poll at once, with nothing or with the same updates again."""
 WEBHOOK_CHECK_SECONDS = 60.0
 MAX_UNANSWERED_PRESSES = 100
 
@@ -39,6 +42,8 @@ class UpdateReceiver:
         """A failure ends the call, and the next one starts again from what is unacknowledged."""
         parameters = {"timeout": 0}  # the first poll returns at once, to show the health
         while True:
+            asked = parameters
+            began = time.monotonic()
             # Unparsed, since `Bot.get_updates` fails a whole batch over one update that it cannot parse.
             batch = await self._client.call_unparsed(
                 "getUpdates", {**parameters, "allowed_updates": ALLOWED_UPDATES}, POLL_DEADLINE
@@ -49,6 +54,9 @@ class UpdateReceiver:
             if batch:
                 parameters["offset"] = _last_update_id(batch) + 1
             inbox.report(healthy=True, detail="polling")
+            has_news = bool(batch) and parameters != asked
+            if asked["timeout"] and not has_news:
+                await asyncio.sleep(began + SHORTEST_IDLE_POLL - time.monotonic())
 
     async def handle_webhook(self, inbox: Inbox, headers: Mapping[str, str], body: bytes) -> int:
         offered = next((v for k, v in headers.items() if k.lower() == "x-telegram-bot-api-secret-token"), "")

@@ -24,6 +24,8 @@ class RateLimits:
         """If so, the message is finished, and its sender is told once for each flood."""
         if active.item.starts or active.person.channel == TERMINAL or _stops_something(active):
             return False
+        if active.message.is_edit:
+            return self._refuses_edit(active)
         limits, sender = self._config().settings.limits, active.person.key
         if not self._take_token(sender, active.message.timestamp or time.time(), limits.sender_per_minute):
             why, words = "too fast", TOO_FAST
@@ -33,6 +35,21 @@ class RateLimits:
             return False
         active.trace.note("limits", "", f"refused: {why}")
         active.conclude(words if self._starts_a_flood(sender) else None)
+        return True
+
+    def _refuses_edit(self, edit: ActiveMessage) -> bool:
+        """Edits have an allowance of their own: a live location makes many, and they get no answer."""
+        limits = self._config().settings.limits
+        queue = edit.queue
+        unbegun = (queue.intake.running, *queue.intake.waiting, *queue.turns.waiting)
+        if not any(each and each.message.message_id == edit.message.message_id for each in unbegun):
+            edit.drop("intake", "ignored: an edit of a message that is no longer waiting")
+        elif not self._take_token(f"{edit.person.key} edits", time.time(), limits.sender_per_minute):
+            edit.drop("limits", "refused: too many edits")
+        elif _is_backlog_full(edit, limits.backlog):
+            edit.drop("limits", "refused: too many edits are waiting")
+        else:
+            return False
         return True
 
     def _take_token(self, sender: str, at: float, per_minute: int) -> bool:
@@ -64,5 +81,6 @@ def _is_backlog_full(active: ActiveMessage, each: int) -> bool:
     queue = active.queue
     passes_turns = active.is_urgent or (queue.turns.parked and active.command)
     waiting = [*active.intake.waiting, *(() if passes_turns else queue.turns.waiting)]
+    waiting = [other for other in waiting if other.message.is_edit == active.message.is_edit]
     own = sum(other.person == active.person for other in waiting)
     return own >= each or len(waiting) >= SENDERS_IN_BACKLOG * each

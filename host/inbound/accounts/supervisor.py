@@ -19,6 +19,9 @@ log = logging.getLogger("replylane.channels")
 OPEN_SECONDS = 60
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 30
+FIRST_RETRY_SECONDS = 2
+LONGEST_RETRY_SECONDS = 300
+"""For a channel that has failed. Discord allows 1,000 logins a day."""
 
 
 class Supervisor:
@@ -38,6 +41,7 @@ class Supervisor:
         self._menu = menu
         self._on_end = on_end
         self._tasks = Tasks()
+        self._has_stood_by = False
         self._shards: dict[int, asyncio.Timeout] = {}
 
     @property
@@ -64,19 +68,33 @@ class Supervisor:
             self._tasks.spawn(self._publish_commands(), f"commands of {self._key}")
 
     async def _run(self) -> None:
-        try:
-            if not self._route.is_open.is_set():
-                await self._insist(self._open)
-            self._route.is_open.set()
-            self.publish_commands()
-            async with asyncio.TaskGroup() as shards:
-                for shard in range(self._route.channel.shards):
-                    shards.create_task(self._receive(shard))
-            self._health.set("ended")
-        except* ChannelFailed as failures:
-            self._health.set("failed", str(failures.exceptions[0]))
-            log.error("%s has stopped: %s", self._key, self._health.detail)
+        """A platform can refuse a good token for a moment. Only a channel that never worked may end the host."""
+        failures = 0
+        while True:
+            began = time.time()
+            try:
+                await self._open_and_receive()
+                break
+            except* ChannelFailed as group:
+                self._health.set("failed", str(group.exceptions[0]))
+            last_heard = self._health.last_heard or 0
+            failures = 1 if last_heard > began + LONGEST_RETRY_SECONDS else failures + 1
+            if failures == 1 or last_heard > began:
+                log.error("%s has stopped: %s", self._key, self._health.detail)
+            if failures == 1 and not (last_heard or self._has_stood_by):
+                self._on_end()
+            await asyncio.sleep(backoff_seconds(failures, FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS))
+        self._health.set("ended")
         self._on_end()
+
+    async def _open_and_receive(self) -> None:
+        if not self._route.is_open.is_set():
+            await self._insist(self._open)
+        self._route.is_open.set()
+        self.publish_commands()
+        async with asyncio.TaskGroup() as shards:
+            for shard in range(self._route.channel.shards):
+                shards.create_task(self._receive(shard))
 
     async def _open(self) -> None:
         async with asyncio.timeout(OPEN_SECONDS):
@@ -101,6 +119,7 @@ class Supervisor:
                     del self._shards[shard]
 
     def _report_standby(self) -> None:
+        self._has_stood_by = True
         if not self._shards:
             self._health.set("standby", "another host receives for this account")
 
