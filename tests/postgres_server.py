@@ -1,5 +1,6 @@
 """A real PostgreSQL on loopback, in a temporary folder. The benchmarks use it too."""
 
+import contextlib
 import glob
 import itertools
 import os
@@ -7,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 PASSWORD = "postgres-test-password"
@@ -18,8 +20,19 @@ def find_programs():
     return found[-1] and Path(found[-1]).resolve().parent
 
 
+def find_pgbouncer():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class PostgresServer:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, tls=False):
+        """With `tls`, it has a self-signed `certificate` for localhost, and takes SCRAM logins only."""
+        self._tls = tls
         self._programs = find_programs()
         self._durable = durable
         self._schemas = itertools.count(1)
@@ -29,14 +42,16 @@ class PostgresServer:
         (self._folder / "password").write_text(PASSWORD)
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             shutil.chown(self._folder, "postgres")
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         # An ordinary locale, as users have: it sorts text differently from SQLite.
         locale = ("--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en-US", "--encoding=UTF8")
-        self._run(
-            "initdb", "-D", "data", "-U", "test", "--pwfile=password", "--auth=password", "--no-sync", *locale
-        )
+        auth = "--auth=scram-sha-256" if self._tls else "--auth=password"
+        self._run("initdb", "-D", "data", "-U", "test", "--pwfile=password", auth, "--no-sync", *locale)
+        if self._tls:
+            self.certificate = self._folder / "data/server.crt"
+            request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=localhost"
+            files = ("-keyout", "data/server.key", "-out", self.certificate)
+            self._run(shutil.which("openssl"), *request.split(), *files)
         self.start()
         return self
 
@@ -45,7 +60,9 @@ class PostgresServer:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-p {self.port} -k '' -c listen_addresses=127.0.0.1 -c fsync={self._durable}"
+        options = (
+            f"-p {self.port} -k '' -c listen_addresses=127.0.0.1 -c fsync={self._durable} -c ssl={self._tls}"
+        )
         self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
 
     def stop(self, check=True):
@@ -61,6 +78,30 @@ class PostgresServer:
         schema = f"store{next(self._schemas)}"
         self._run("psql", self.url, "-c", f"CREATE SCHEMA {schema}")
         return f"{self.url}?search_path={schema}"
+
+    @contextlib.contextmanager
+    def pgbouncer(self, mode):
+        """Gives the port of a PgBouncer in front of this server, on its default settings."""
+        port = free_port()
+        (self._folder / "users").write_text(f'"test" "{PASSWORD}"\n')
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = users\npool_mode = {mode}\n"
+        )
+        user = "postgres" if os.geteuid() == 0 else None
+        with subprocess.Popen(
+            [find_pgbouncer(), "-q", "pgbouncer.ini"], cwd=self._folder, user=user
+        ) as pooler:
+            try:
+                while True:
+                    assert pooler.poll() is None, "PgBouncer did not start"
+                    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                        break
+                    time.sleep(0.02)
+                yield port
+            finally:
+                pooler.kill()
 
     def _run(self, program, *arguments, check=True):
         user = "postgres" if os.geteuid() == 0 else None

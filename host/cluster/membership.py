@@ -1,5 +1,6 @@
 """Renews this host's membership and expels the silent, on a connection that carries no traffic."""
 
+import asyncio
 import logging
 import time
 from typing import NamedTuple
@@ -71,12 +72,14 @@ class Membership:
                 (_CENSUS, ()),
             ]
         )
-        for (other,) in expelled:
-            log.warning("host %s has been silent for %d s: its work is taken over", other, LEASE_SECONDS)
         if self._db.is_expelled or not is_member:
             raise self._db.expelled()
         if renews:
             self._renewed = (member, asked)
         if in_a_transaction:
             await pipeline.run([(END_TRANSACTIONS, (other,)) for (other,) in in_a_transaction])
+            await asyncio.sleep(0.05)  # for them to end, and too short for their host to begin another
+            expelled = [*expelled, *(await pipeline.run([(_EXPEL, (member, may_expel))]))[0]]
+        for (other,) in expelled:
+            log.warning("host %s has been silent for %d s: its work is taken over", other, LEASE_SECONDS)
         return Census(hosts, now)

@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import functools
+import os
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,11 +28,20 @@ PAGE_BYTES = 4096
 SIGNAL_POLL_SECONDS = 0.2
 SCRUB_AFTER_SECONDS = 0.05
 PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
+DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+WAY_BACK = (
+    "Stop the host and run `replylane backup FILE --restore`. With no backup, salvage it with the sqlite3 "
+    "program's `.recover`, or move it away to start empty"
+)
 
 
 @functools.cache
 def _translate(sql: str) -> str:
     return sql.replace("$", "?")
+
+
+def _code_of(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _connect_privately(path: Path, timeout: float) -> sqlite3.Connection:
@@ -45,6 +56,11 @@ class Sqlite(Database):
         super().__init__()
         self.path = path
         self._scrub: asyncio.TimerHandle | None = None
+        self._inodes: dict[str, int] = {}
+        """Of the files that are open. SQLite goes on writing to one that is deleted or replaced."""
+        self._written_at = 0
+        self._damage: str | None = None
+        """Once set, it stays, and nothing more is read or written."""
         self._thread = ThreadPoolExecutor(1, "replylane-store")
 
     async def open(self) -> None:
@@ -52,6 +68,8 @@ class Sqlite(Database):
             self._connection = await self._on_thread(self._connect)
         except (OSError, sqlite3.Error) as error:
             self._thread.shutdown()
+            if _code_of(error) in DAMAGE:
+                raise StoreError(self._damaged(error)) from None
             raise StoreError(f"cannot open the store {self.path}: {error}") from None
 
     def signal(self, topic: str, body: str = "") -> Written:
@@ -99,7 +117,9 @@ class Sqlite(Database):
 
     def _scrub_now(self) -> asyncio.Future[None]:
         def cut_log() -> None:
-            with contextlib.suppress(sqlite3.OperationalError):  # a full disk is reported by the next commit
+            if self._damage:
+                return
+            with contextlib.suppress(sqlite3.DatabaseError):  # the next commit reports a full disk, or damage
                 self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
         self._scrub = None
@@ -142,9 +162,13 @@ class Sqlite(Database):
                     connection.execute(statement)
                 connection.execute(f"PRAGMA user_version = {version}")
             connection.execute("COMMIT")
+        files = (Path(f"{self.path.resolve()}{suffix}") for suffix in ("", "-wal", "-shm"))
+        self._inodes = {str(file): file.stat().st_ino for file in files if file.exists()}
         return connection
 
     def _transact(self, statements: list[Statement]) -> list[Rows]:
+        if self._damage:
+            raise StoreUnavailable(self._damage)
         execute = self._connection.execute
         try:
             execute("BEGIN" if all(sql.startswith("SELECT") for sql, _ in statements) else "BEGIN IMMEDIATE")
@@ -152,7 +176,42 @@ class Sqlite(Database):
             execute("COMMIT")
         except Exception as error:
             self._connection.rollback()
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in PASSING_FAULTS:
+            if _code_of(error) in DAMAGE:
+                self._damage = self._damaged(error)
+                raise StoreUnavailable(self._damage) from None
+            if _code_of(error) in PASSING_FAULTS:
+                self._check_files()
                 raise StoreUnavailable(f"cannot write to {self.path}: {error}") from None
             raise
+        self._check_files()
         return results
+
+    def _check_files(self) -> None:
+        """After the commit, so that none is reported that the next start would not find."""
+        for number, (file, inode) in enumerate(self._inodes.items()):
+            try:
+                found = os.stat(file)  # noqa: PTH116 (a Path costs more than the call)
+            except OSError:
+                found = None
+            if found is None or found.st_ino != inode:
+                self._damage = f"{file} was deleted or replaced while in use. {self._rescue()}"
+                raise StoreUnavailable(self._damage)
+            if number == 0 and found.st_mtime_ns != self._written_at:
+                self._written_at = found.st_mtime_ns
+                # The cache would hide what another program wrote over the file.
+                self._connection.execute("PRAGMA shrink_memory")
+
+    def _rescue(self) -> str:
+        """The open files are whole until they are closed. Gives the way back."""
+        copy = self.path.with_name(f"rescued-{time.time_ns() // 10**6}.db")
+        try:
+            copy.touch(mode=0o600)
+            self._connection.execute("VACUUM INTO ?", (str(copy),))
+        except (OSError, sqlite3.Error):
+            with contextlib.suppress(OSError):
+                copy.unlink()
+            return "Stop the host and run `replylane backup FILE --restore`, or start again with what is left"
+        return f"All that it held is saved: stop the host and run `replylane backup {copy} --restore`"
+
+    def _damaged(self, error: Exception) -> str:
+        return f"the store {self.path} is damaged ({error}). {WAY_BACK}"
