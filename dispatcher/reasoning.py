@@ -15,6 +15,9 @@ _TAG = rf"<(?P<slash>/?) ?{_NAME}(?:\s[^<>\n]{{0,100}})?(?<!/)>"
 _ANY_TAG = re.compile(_TAG, re.I)
 _CODE_OR_TAG = re.compile(f"{FENCED_CODE}|{_CODE_SPAN}|{_TAG}", re.I | re.M)
 _CLOSING_TAG = re.compile(rf"(?!(?<=`)<[^<>]{{1,30}}>`(?!``))</ ?{_NAME} ?>", re.I)
+_OPENING = re.compile(rf"< ?{_NAME}\b|<\|channel>", re.I)
+_CODE_OR_CHANNEL = re.compile(rf"{FENCED_CODE}|{_CODE_SPAN}|<\|channel>thought|<channel\|>", re.M)
+_AS_TAGS = {"<|channel>thought": "<thought>", "<channel|>": "</thought>"}
 _GAP = re.compile(r"\s*\n|[ \t]*")
 _ONLY_SPACE = re.compile(r"\s*+\Z")
 
@@ -23,7 +26,11 @@ _LEADING_BLOCKS = {
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
     "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+    "<|channel>thought": "<channel|>",
 }
+
+UNOPENED_END = re.compile(rf"</ ?{_NAME} ?>|<channel\|>", re.I)
+"""The marks that can end reasoning which the model's template began."""
 
 # What stands around a tag tells whether it is used or named.
 _LIST_MARKER = re.compile(r"\s*\d+\.\s*")
@@ -40,7 +47,17 @@ def strip_reasoning(text: str, *, unfinished: bool = False) -> str:
     for opening, ending in _LEADING_BLOCKS.items():
         if head.startswith(opening) or (unfinished and opening.startswith(head)):
             text = head.partition(ending)[2].lstrip()
+    if "<channel|>" in text or "<|channel>" in text:  # Gemma's may also come unopened, or after a remark
+        text = _CODE_OR_CHANNEL.sub(lambda found: _AS_TAGS.get(found[0], found[0]), text)
     return _strip_tagged(text, unfinished) if _ANY_TAG.search(text) else text
+
+
+def starts_in_reasoning(text: str) -> bool:
+    """Whether the text ends reasoning that it never opened."""
+    end = UNOPENED_END.search(text)
+    if end is None or _OPENING.search(text, 0, end.start()) or not text[: end.start()].strip():
+        return False
+    return not strip_reasoning(text).startswith(text[: end.start()].rstrip())
 
 
 def _strip_tagged(text: str, unfinished: bool) -> str:

@@ -1,9 +1,10 @@
 """What `replylane doctor` and `replylane init` check. Nothing here disturbs a running host."""
 
 import asyncio
+import itertools
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import convert
@@ -12,7 +13,7 @@ from ...dispatcher.secrets import Secrets
 from ...hooks import catalog
 from ...hooks.channel import Finding
 from ...hooks.events import PluginBinding
-from ...hooks.models import ChatMessage, ModelError, ModelRequest
+from ...hooks.models import ChatMessage, ModelError, ModelRequest, ToolSchema
 from ..config import Config
 from ..config.loading import dotenv_beside, read_text
 from ..config.resolved import TERMINAL
@@ -41,8 +42,7 @@ async def check_all(host: HostView, config: Config, plans: list[AccountPlan]) ->
     """`config` is the real one. The host's own may stand in an empty store for one that does not exist yet."""
     groups = await asyncio.gather(
         *(check_channel(plan) for plan in plans),
-        *(check_model(model) for model in host.models.by_id.values()),
-        _check_tools(host),
+        _check_tools_and_models(host),
         asyncio.to_thread(_check_files, config, host.secrets),
         _check_what_waits(host),
         _check_plugins(host),
@@ -78,14 +78,18 @@ async def check_channel(plan: AccountPlan) -> list[Finding]:
     return list(map(under_config_key, findings))
 
 
-async def check_model(model: Model) -> list[Finding]:
+async def check_model(model: Model, tools: Sequence[ToolSchema] = ()) -> list[Finding]:
     """One real call, since a list of models proves neither the key's rights nor its credit."""
     at, name = "model" if model.id == DEFAULT else f"models.{model.id}", model.settings.name
     if model.settings.provider == "echo":
         return [Finding("warning", at, "no real model is set, so an echo answers", "Run `replylane init`.")]
-    request = ModelRequest(name, "This is a connection test.", (ChatMessage("user", "Reply with OK."),))
+    request = ModelRequest(
+        name, "This is a connection test.", (ChatMessage("user", "Reply with OK."),), tuple(tools)
+    )
     try:
-        await asyncio.wait_for(model.provider.complete(request, len), CHECK_SECONDS)
+        await asyncio.wait_for(
+            model.provider.complete(request, len), max(CHECK_SECONDS, model.settings.idle_seconds / 2)
+        )
     except ModelError as error:
         fix = MODEL_FIXES.get(error.kind, "Check {at}.name and {at}.base_url, which often ends in /v1.")
         return [
@@ -93,15 +97,33 @@ async def check_model(model: Model) -> list[Finding]:
         ]
     except Exception as error:
         return [Finding("error", at, f"no answer: {error!r}", MODEL_FIXES["unavailable"].format(at=at))]
-    return [Finding("ok", at, f"{name} answers")]
+    await model.window_finder.find()
+    facts = model.facts
+    if facts.reports:
+        fix = "Choose another model, or give the agent only the tools that this one takes."
+        return [Finding("warning", at, text, fix) for text in facts.reports.values()]
+    return [Finding("ok", at, f"{name} answers; window {facts.window:,} ({facts.window_source})")]
 
 
-async def _check_tools(host: HostView) -> list[Finding]:
+async def _check_tools_and_models(host: HostView) -> list[Finding]:
     try:
         await host.tools.mcp.start()
-        return [*_mcp_findings(await host.tools.mcp.check()), *_window_findings(host)]
+        servers = await host.tools.mcp.check()
+        models = {id: host.models.afresh(model) for id, model in host.models.by_id.items()}
+        checks = await asyncio.gather(*(check_model(m, _tools_for(m, host)) for m in models.values()))
+        return [*itertools.chain(*checks), *_mcp_findings(servers), *_window_findings(host, models)]
     finally:
         await host.tools.mcp.close()
+
+
+def _tools_for(model: Model, host: HostView) -> list[ToolSchema]:
+    """Those of the agents that name it. One that none names may be chosen with /model, under any agent."""
+    agents = host.config.agents.values()
+    users = [
+        agent for agent in agents if model.id in (agent.model, *host.config.models[agent.model].fallbacks)
+    ]
+    tools = {name: tool for agent in users or agents for name, tool in host.tools.most_for(agent).items()}
+    return [tool.schema for tool in tools.values()]
 
 
 def _mcp_findings(servers: Mapping[str, int | str]) -> Iterator[Finding]:
@@ -112,17 +134,19 @@ def _mcp_findings(servers: Mapping[str, int | str]) -> Iterator[Finding]:
             yield Finding("error", f"tools.mcp.{name}", result, "Check its command or url, or remove it.")
 
 
-def _window_findings(host: HostView) -> Iterator[Finding]:
+def _window_findings(host: HostView, models: Mapping[str, Model]) -> Iterator[Finding]:
     for name, agent in host.config.agents.items():
         fixed = tokens_in(agent.system_prompt) + host.tools.tokens_of(host.tools.most_for(agent))
         first = host.models.named(agent.model)
         for model in (first, *host.models.fallbacks_of(first)):
-            if (needed := fixed + model.settings.answer_tokens) >= model.settings.context_window:
+            facts = models[model.id].facts
+            needed = fixed + facts.answer_tokens
+            if needed >= facts.window:
                 detail = (
                     f"its prompt, tools and answer need about {needed} tokens, "
-                    f"and the model {model.id} takes {model.settings.context_window}"
+                    f"and the model {model.id} takes {facts.window}"
                 )
-                fix = "Raise context_window, or shorten system_prompt, tools or max_output_tokens."
+                fix = "Raise context_window or the server's own, or shorten system_prompt, tools or max_output_tokens."
                 yield Finding("error", f"agent {name}", detail, fix)
 
 

@@ -1,23 +1,38 @@
 """Gets the model's next message: falls back along the chain, and shrinks the context on an overflow."""
 
+import itertools
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ...dispatcher.visible import visible_text, without_reasoning
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
+from .message_tool import texts_sent_here
 from .model_calls import call_model
 from .prompt import Prompt
 from .request import InputRefused, ModelAway
+from .sizing import cause_of_refusal, remember_shrinking, was_cut
 from .state import TurnState
 from .window import Window
+from .written_calls import written_calls
 
 OVERFLOW_TRIES = 3
+ANSWER_TRIES = 3
+ANSWER_NOW = "(Your answer was empty. Please answer now.)"
+CALL_PROPERLY = (
+    "(That tool call was written as text, so it did not run. Make a proper call, or answer in words.)"
+)
 _APOLOGIES: dict[FailureKind, str] = {
     "overflow": "That is too much for my model at once. Please send less, or start afresh with /new.",
     "rejected": "My model refused that request. If it happens again, try /new.",
 }
+
+
+class _NoAnswer(Exception):
+    def __init__(self, reply: ModelReply) -> None:
+        self.reply = reply
 
 
 class Attempts:
@@ -46,7 +61,11 @@ class Attempts:
                 if not health.takes_calls:
                     note("model", turn.model.label, f"passed over: {health.failure}")
                     raise ModelAway([health])
-                return await self._ask(after_prompt)
+                return await self._transformed(await self._ask(after_prompt))
+            except _NoAnswer as nothing:
+                if not self._fallbacks:
+                    return await self._transformed(nothing.reply)
+                self._fall_back(None)
             except ModelAway:
                 turn.passed_over.append(health)
                 self._fall_back(None)
@@ -54,21 +73,62 @@ class Attempts:
                 self._fall_back(error)
 
     async def _ask(self, after_prompt: Sequence[ChatMessage]) -> ModelReply:
-        turn, overflows = self._turn, 0
+        """An answer that is of no use is asked for again. Raises `_NoAnswer` if none is."""
+        turn = self._turn
+        await turn.model.window_finder.find()
+        reminder: list[ChatMessage] = []
+        for tries in itertools.count(1):
+            reply = await self._ask_within_window([self._prompt.message, *after_prompt, *reminder])
+            message = reply.message
+            if message.tool_calls or reply.stop == "refusal":
+                return reply
+            visible = visible_text(message.content)
+            calls = written_calls(without_reasoning(message.content), turn.tools) if visible.text else None
+            if calls and reply.stop == "end":
+                note("model", turn.model.label, "wrote its tool call as text")
+                return replace(reply, message=ChatMessage("assistant", tool_calls=calls))
+            if calls is None and (visible.skip != "empty" or texts_sent_here(turn.steps)):
+                return reply
+            note("model", turn.model.label, "gave no answer" if calls is None else "wrote a broken tool call")
+            if tries == ANSWER_TRIES or reply.stop == "length":
+                raise _NoAnswer(replace(reply, message=ChatMessage("assistant")))
+            if calls is not None:
+                reminder = [message, ChatMessage("user", CALL_PROPERLY)]
+            elif tries > 1:
+                reminder = [ChatMessage("user", ANSWER_NOW)]
+        raise AssertionError("the loop returns or raises")
+
+    async def _ask_within_window(self, current: Sequence[ChatMessage]) -> ModelReply:
+        turn = self._turn
+        too_long: ModelRequest | None = None
+        cause: str | None = None
+        shrinks = 0
         while True:
-            current = [self._prompt.message, *after_prompt]
-            tools = tuple(tool.schema for tool in turn.tools.values())
+            tools = tuple(tool.schema for tool in self._window.tools().values())
             messages = await self._window.messages(current)
             request = ModelRequest(turn.model.settings.name, self._prompt.system, messages, tools)
             if self._answers is None:
                 self._begin(request, len(current))
             try:
-                return await self._transformed(await call_model(turn, request, streams=self._streams))
+                reply = await call_model(turn, request, streams=self._streams)
             except ModelError as error:
-                overflows += 1
-                if error.kind != "overflow" or overflows >= OVERFLOW_TRIES:
+                if error.kind == "overflow":
+                    cause = "length"
+                elif cause is None and error.status != 404:  # which is about the model or the address
+                    cause = await cause_of_refusal(turn, request, len(current))
+                    if cause == "history":
+                        continue  # one refusal may be chance, and history is not given up for that
+                shrinks += 1
+                if cause is None or shrinks >= OVERFLOW_TRIES:
                     raise
+                too_long = request
                 await self._window.shrink(current)
+                continue
+            if too_long:
+                remember_shrinking(turn, too_long, was_length=cause == "length")
+            if not await was_cut(turn, request, reply):
+                return reply
+            await self._window.refit()
 
     def _fall_back(self, refusal: ModelError | None) -> None:
         """At the chain's end, a model that was only down may yet take what the others refused."""
@@ -85,7 +145,7 @@ class Attempts:
             ) from None
 
     def end(self) -> None:
-        turn, answers, settings = self._turn, self._answers, self._turn.model.settings
+        turn, answers = self._turn, self._answers
         if answers is None:
             return
         self._answers = None
@@ -95,7 +155,7 @@ class Attempts:
                 **self._ids(),
                 assistant_texts=tuple(answer.content for answer in answers if answer.content),
                 last_assistant=answers[-1] if answers else None,
-                context_token_budget=settings.context_window,
+                context_token_budget=turn.model.facts.window,
                 usage=sum((usage for _, usage in turn.spent[self._calls_before :]), Usage()),
             ),
         )

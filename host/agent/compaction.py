@@ -8,6 +8,7 @@ from ...dispatcher.visible import without_reasoning
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, ModelError, ModelRequest, Usage
 from ...hooks.tracing import note
+from ..models.facts import HOUR
 from ..models.health import Health
 from ..runtime.text import shorten, tokens_in
 from .history import size_of, start_of_count, start_of_last
@@ -92,6 +93,9 @@ async def compact(
         return result
     elif turn.request.shows_progress:
         turn.chat.dispatcher.send_tool_result(TRIMMED)
+    if not is_summarized:
+        text = "gave no usable summary, so the oldest part of a chat's history was left out."
+        turn.model.facts.report("a summary", text, seconds=HOUR)
     session.window_start, turn.history = session.window_start + cut, history[cut:]
     await turn.store.sessions.save(session)
     note("compaction", "", f"{'summarized' if is_summarized else 'trimmed'} {cut} messages")
@@ -110,7 +114,8 @@ async def _summarize_along_chain(
     first, down = turn.model, list[Health]()
     try:
         for model in (first, *turn.models.fallbacks_of(first)):
-            room = model.settings.context_window - model.settings.answer_tokens
+            await model.window_finder.find()
+            room = model.facts.room
             if down and room < min(budget, size_of(old)):
                 continue  # it would see only a part
             turn.use(model)

@@ -34,7 +34,7 @@ async def group_talk(turn: TurnState) -> list[ChatMessage]:
     if not said:
         return []
     lead_in = _lead_in(said, asked)
-    room = min(LEAD_IN_TOKENS if lead_in else MAX_TOKENS, turn.model.settings.context_window // 6)
+    room = min(LEAD_IN_TOKENS if lead_in else MAX_TOKENS, turn.model.facts.window // 6)
     files_left = MAX_FILES
     entries: list[str] = []
     images: list[Image] = []

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import msgspec
 from msgspec.structs import replace
 
-from ...hooks.models import ChatMessage, ToolCall
-from ..runtime.text import shorten, tokens_in
+from ...hooks.models import ChatMessage, ModelRequest, ToolCall
+from ..runtime.text import BYTES_PER_TOKEN, shorten, tokens_in
 
 IMAGE_TOKENS = 1000
 NO_RESULT = "This call was cut off before it gave a result. It may or may not have taken effect."
@@ -23,6 +24,11 @@ def size_of(messages: Iterable[ChatMessage]) -> int:
         for call in message.tool_calls:
             total += 10 + tokens_in(call.arguments)
     return total
+
+
+def request_size(request: ModelRequest) -> int:
+    tools = len(msgspec.json.encode(request.tools)) // BYTES_PER_TOKEN if request.tools else 0
+    return tokens_in(request.system_prompt) + tools + size_of(request.messages)
 
 
 def stand_in(call_id: str, text: str = NO_RESULT) -> ChatMessage:

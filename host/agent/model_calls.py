@@ -8,15 +8,17 @@ import uuid
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
+from ...dispatcher.reasoning import starts_in_reasoning
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
-from ..runtime.text import tokens_in
+from ..models.facts import STARTS_IN_REASONING
 from ..store.usage import EVERYONE
-from .history import size_of
+from .history import request_size, size_of
 from .request import TurnFailed
 from .retries import with_retries
 from .state import TurnState
+from .written_calls import PreviewGate
 
 log = logging.getLogger("replylane.agent")
 
@@ -41,9 +43,11 @@ async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = 
     dispatcher = turn.chat.dispatcher
 
     def call() -> Awaitable[ModelReply]:
-        if streams:
-            dispatcher.restart_stream()
-        return _call_once(turn, request, dispatcher.stream if streams else lambda text: None)
+        if not streams:
+            return _call_once(turn, request, lambda text: None)
+        dispatcher.restart_stream()
+        is_in_reasoning = bool(turn.model.facts.get(STARTS_IN_REASONING))
+        return _call_once(turn, request, PreviewGate(dispatcher.stream, starts_in_reasoning=is_in_reasoning))
 
     return await with_retries(turn, turn.healths.of(turn.model.id), turn.model.settings.retries, call)
 
@@ -106,9 +110,11 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         ended(None, "rejected")
         raise ModelError("rejected", type(error).__name__) from None
     turn.spent.append((request.model, reply.usage or _estimate(request, reply.message)))
+    if starts_in_reasoning(reply.message.content):
+        model.facts.learn(STARTS_IN_REASONING)
     ended(reply, None)
     return reply
 
 
 def _estimate(request: ModelRequest, *answers: ChatMessage) -> Usage:
-    return Usage(tokens_in(request.system_prompt) + size_of(request.messages), size_of(answers))
+    return Usage(request_size(request), size_of(answers))

@@ -18,6 +18,7 @@ from ...hooks.runner import HookFailed
 from ...hooks.tools import Requester, Tool, ToolContext, ToolError
 from ...hooks.tracing import note
 from ..runtime.text import shorten
+from ..tools.arguments import as_meant
 from . import untrusted
 from .contexts import context_fields
 from .history import NO_RESULT
@@ -72,7 +73,7 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
     current_turn.set(turn)
     try:
         tool = _find(turn, call.name)
-        params = _parse(call.arguments)
+        params = as_meant(_parse(call.arguments), tool.schema.parameters)
         params = await _pass_gate(turn, tool, ctx, params)
         tool = _find(turn, call.name)  # an approval can take minutes
         text, outcome = await tool.call(params, ctx), "ok"
@@ -143,7 +144,8 @@ def _tool_context(turn: TurnState, call: ToolCall) -> ToolContext:
 
 def _parse(arguments: str) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])
+        given = msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any] | str | None)
+        return msgspec.json.decode(given, type=dict[str, Any]) if isinstance(given, str) else given or {}
     except (msgspec.DecodeError, RecursionError) as error:
         raise _Stopped(f"The arguments must be one JSON object: {error}.", "broken arguments") from None
 

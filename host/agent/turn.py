@@ -18,6 +18,7 @@ from .history import NOT_RUN, stand_in, unanswered, without_unanswered
 from .message_tool import texts_sent_here
 from .ports import Steering, TurnChat, TurnControl
 from .prompt import Prompt, build_prompt, pass_gate, resolve_model
+from .repeats import STOP_REPEATING, Repeats, without_floods
 from .request import Failure, InputRefused, ModelAway, TurnFailed, TurnRequest, TurnResult
 from .state import TurnServices, TurnState, open_turn
 from .tool_calls import had_side_effects, run_tool
@@ -29,6 +30,7 @@ MAX_REVISIONS = 3
 CUT_OFF = "That answer was cut off at the model's length limit."
 NO_ANSWER = "The model gave no answer. Please try again."
 OUT_OF_STEPS = "I stopped after {} steps without finishing. Tell me to go on if you want me to."
+WENT_IN_CIRCLES = "I stopped, because I kept repeating myself. Tell me to go on if you want me to."
 DECLINED = "My model declined to answer that."
 
 # Without handlers of these, the session and its history come in one query.
@@ -124,6 +126,7 @@ class Turn:
         started = await resolve_model(turn, loads_history=self._loads_late)
         if turn.asides:
             await take_asides(turn)
+        await turn.model.window_finder.find()
         turn.steps = turn.steps or [await user_message(turn, self._request)]
         if self._request.message.is_group:
             turn.talk = await group_talk(turn)
@@ -147,8 +150,10 @@ class Turn:
                 raise TurnFailed("max_steps", OUT_OF_STEPS.format(limit), f"reached max_steps ({limit})")
             reply = await attempts.next_reply(self._added)
             self._was_answered = True
-            if reply.message.tool_calls:
-                self._add(turn, reply.message)
+            if reply.message.tool_calls and self._added and Repeats(turn.steps).go_on_in(reply.message):
+                self._break_loop()
+            elif reply.message.tool_calls:
+                self._add(turn, without_floods(reply.message))
                 said = reply.message.content.strip() if self._request.shows_progress else ""
                 await turn.record(partial(dispatcher.send_block_reply, said) if said else None)
                 self._chat.show_typing()
@@ -157,6 +162,14 @@ class Turn:
                 attempts.end()
             else:
                 return self._final(turn, reply)
+
+    def _break_loop(self) -> None:
+        """The model is told once. What it repeated is neither run nor shown."""
+        warning = ChatMessage("user", STOP_REPEATING)
+        if warning in self._added:
+            raise TurnFailed("max_steps", WENT_IN_CIRCLES, "the model kept repeating itself")
+        note("model", "", "repeated itself, and was told to answer")
+        self._added.append(warning)
 
     async def _run_tools(self, turn: TurnState, prompt: Prompt) -> None:
         while calls := unanswered(turn.steps):

@@ -1,11 +1,13 @@
 """Decides what the model is shown of the history, within the token budget."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, Usage
+from ...hooks.tools import Tool
 from ...hooks.tracing import note
+from ..models.facts import DAY, PROMPT_LIMIT
 from ..runtime.text import tokens_in
 from ..store.sessions import SessionTables
 from .compaction import compact, with_summary
@@ -14,6 +16,7 @@ from .history import fit, mend, size_of, start_of_count, start_of_last
 from .model_calls import transform_input
 from .prompt import Prompt
 from .request import TurnFailed
+from .sizing import LONG
 from .state import TurnState
 
 log = logging.getLogger("replylane.agent")
@@ -44,22 +47,50 @@ class Window:
         self._shown: Sequence[ChatMessage] = ()
         self._proven_limits: dict[str, int] = {}
         """By model: the budget that is left after an overflow."""
+        self._short_of_room: set[str] = set()
 
     @property
     def budget(self) -> int:
         """The tokens left for messages, once the answer, the system prompt and the tools have theirs."""
-        turn, settings = self._turn, self._turn.model.settings
-        fixed = tokens_in(self._prompt.system) + turn.toolbox.tokens_of(turn.tools)
-        if (budget := settings.context_window - settings.answer_tokens - fixed) <= 0:
+        model = self._turn.model
+        room = self._room()
+        budget = min(room, self._proven_limits.get(model.id, room))
+        if limit := model.facts.get(PROMPT_LIMIT):
+            return min(budget, max(LONG, limit - (model.facts.room - room)))
+        return budget
+
+    def tools(self) -> Mapping[str, Tool]:
+        """If they leave too little of a window that the host found by itself, the largest are left out."""
+        turn, facts = self._turn, self._turn.model.facts
+        tokens_of = turn.toolbox.tokens_of
+        free = facts.room - tokens_in(self._prompt.system)
+        excess = tokens_of(turn.tools) - (free - min(free // 3, 4 * LONG))
+        if excess <= 0 or free <= 0 or facts.window_source == "configured":
+            return turn.tools
+        kept = dict(turn.tools)
+        for name in sorted(kept, key=lambda name: -tokens_of({name: kept[name]})):
+            if excess > 0:
+                excess -= tokens_of({name: kept.pop(name)})
+        if turn.model.id not in self._short_of_room:
+            self._short_of_room.add(turn.model.id)
+            names = ", ".join(sorted(turn.tools.keys() - kept.keys())[:20])
+            text = f"has a window of {facts.window:,} tokens, with no room for these tools: {names}."
+            facts.report("room for tools", f"{text} Enlarge it, or narrow the agent's tools.", seconds=DAY)
+        return kept
+
+    def _room(self) -> int:
+        turn, facts = self._turn, self._turn.model.facts
+        fixed = tokens_in(self._prompt.system) + turn.toolbox.tokens_of(self.tools())
+        if fixed >= facts.room:
             reason = (
-                f"the system prompt and tools take about {fixed} tokens and the answer {settings.answer_tokens}, "
+                f"the system prompt and tools take about {fixed} tokens and the answer {facts.answer_tokens}, "
                 f"more than the context_window of model {turn.model.id}: raise that, or give the agent fewer tools"
             )
             log.error("%s", reason)
             raise TurnFailed(
                 "misconfigured", "I am not set up right: my instructions do not fit my model.", reason
             )
-        return min(budget, self._proven_limits.get(turn.model.id, budget))
+        return facts.room - fixed
 
     async def prepare(self) -> None:
         turn, prompt = self._turn, self._prompt
@@ -76,7 +107,8 @@ class Window:
         )
         self._collected = collected.contributions if collected else ()
         added = await self._project()
-        if size_of([prompt.user]) > (budget := self.budget):
+        budget, asked = self.budget, size_of([prompt.user])
+        if asked > budget and asked > self._room():
             raise TurnFailed("too_large", TOO_LARGE, "the message alone is larger than the model's window")
         if (size := size_of([*self._shown, *turn.talk, prompt.message])) > budget * PRESSURE:
             added += await self._relieve(size, budget)
@@ -94,6 +126,10 @@ class Window:
         note("context", "", "the provider reported an overflow")
         self._prompt.contribute(await self._compact(limit))
 
+    async def refit(self) -> None:
+        """The model's window has turned out smaller."""
+        self._prompt.contribute(await self._compact(self.budget))
+
     async def messages(self, current: Sequence[ChatMessage]) -> tuple[ChatMessage, ...]:
         """The messages of the next request, which end with `current`, this turn's own."""
         turn, settings = self._turn, self._turn.model.settings
@@ -106,7 +142,7 @@ class Window:
                 messages=messages,
                 model_id=settings.name,
                 provider=settings.provider,
-                context_window_tokens=settings.context_window,
+                context_window_tokens=turn.model.facts.window,
             ),
         )
         messages = sent.messages if sent and sent.messages is not None else messages

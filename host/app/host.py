@@ -334,7 +334,8 @@ class Host:
         plugins = await load_plugins(self._plugin_services, config, self.inline_plugins, taken_commands)
         plans = plan_accounts(config, plugins.channels)
         self.secrets.add(secret for plan in plans for secret in plan.secrets())
-        models = Models(config, plugins.providers, self.http)
+        models = Models(config, plugins.providers, self.http, self.store)
+        await models.recall(doubts_losses=hasattr(self, "_setup"))
         own_tools = [*built_in_tools(config, self.conversations, self.routes), *features.tools]
         toolbox = Toolbox(config, own_tools, plugins.tools, self.tools if hasattr(self, "_setup") else None)
 

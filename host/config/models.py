@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from ...hooks.models import Usage
+from ...hooks.proxies import is_local
 from ...hooks.settings import Settings
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -65,11 +66,11 @@ class ModelSettings(Settings):
     """Where the API is, such as `http://localhost:11434/v1`. By default, the provider's own service."""
     api_key: ApiKey | None = None
     """The provider's key. A local server may need none."""
-    context_window: int = Field(default=128_000, gt=0)
-    """How many tokens the model takes, prompt and answer together."""
+    context_window: int | None = Field(default=None, gt=0)
+    """How many tokens the model takes, prompt and answer together. By default the host finds out."""
     max_output_tokens: int | None = Field(default=None, gt=0)
     """The most tokens in one answer, reasoning included. By default an OpenAI-compatible server decides,
-    and Anthropic is asked for a quarter of the window, at most 8192, plus the thinking budget."""
+    and Anthropic is asked for a quarter of the window, at most 32,000, plus the thinking budget."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     """The name under which an OpenAI-compatible server takes that limit.
     By default `max_completion_tokens` for OpenAI itself, and `max_tokens` elsewhere."""
@@ -81,8 +82,9 @@ class ModelSettings(Settings):
     """Anthropic's extended thinking: `adaptive`, or a budget of 1024 tokens or more, by model."""
     extra_body: dict[str, Any] = Field(default_factory=dict[str, Any])
     """More fields for each request, such as `reasoning_effort`. They replace fields of the same name."""
-    idle_timeout_ms: int = Field(default=120_000, gt=0)
-    """How long the server may stay silent, before or within an answer."""
+    idle_timeout_ms: int | None = Field(default=None, gt=0)
+    """How long the server may stay silent, before or within an answer.
+    By default 2 minutes, and 8 for a server on this machine or its network."""
     retries: int = Field(default=2, ge=0)
     """How often to try again after a rate limit, an outage or a broken stream."""
     price: PriceSettings | None = None
@@ -102,10 +104,11 @@ class ModelSettings(Settings):
         return self.provider.startswith("openai") and f".{host}".endswith(".api.openai.com")
 
     @property
-    def answer_tokens(self) -> int:
-        """The part of the window to keep free for the answer."""
-        budget = self.thinking if isinstance(self.thinking, int) else 0
-        return self.max_output_tokens or max(1, min(8192, self.context_window // 4)) + budget
+    def idle_seconds(self) -> float:
+        """A local server may first have to load the model, and then read the prompt on a CPU."""
+        if self.idle_timeout_ms:
+            return self.idle_timeout_ms / 1000
+        return 480 if self.base_url and is_local(self.base_url) else 120
 
 
 class TranscriptionSettings(Settings):

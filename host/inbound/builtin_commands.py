@@ -73,10 +73,12 @@ class BuiltInCommands:
         turn = await self._open(active)
         turns, health = active.queue.turns, turn.healths.of(turn.model.id)
         state = f", which {TROUBLES[health.failure]}" if health.failure else ""
+        await turn.model.window_finder.find()
         return (
             f"Agent: {active.agent_id}\nModel: {turn.model.settings.name} ({turn.model.id}){state}\n"
             f"Session: {turn.session.id}, {turn.session.message_count} messages\n"
-            f"Context: about {size_of(with_summary(turn)):,} of {turn.model.settings.context_window:,} tokens\n"
+            f"Context: about {size_of(with_summary(turn)):,} of {turn.model.facts.window:,} tokens "
+            f"({turn.model.facts.window_source})\n"
             f"Queue: {queue_mode(active, self._config())}, {len(turns.waiting) + bool(turns.parked)} waiting\n"
             f"You: {active.person.key}{', an owner' if active.item.is_owner else ''}"
         )
@@ -114,7 +116,8 @@ class BuiltInCommands:
 
     async def _compact(self, active: ActiveMessage, args: str) -> str:
         turn = await self._open(active)
-        budget = turn.model.settings.context_window - turn.model.settings.answer_tokens
+        await turn.model.window_finder.find()
+        budget = turn.model.facts.room
         try:
             result = await compact(turn, budget, keep_tokens=0, instructions=args, may_trim=False)
         except TurnFailed as ending:

@@ -21,7 +21,7 @@ def collectable_now(lead: ActiveMessage, config: Config, models: Models) -> list
     if not lead.queue.turns.waiting:
         return []
     # Which model answers is settled later. Half of the room is left for the tools and the history.
-    room = min(each.settings.context_window - each.settings.answer_tokens for each in models.by_id.values())
+    room = min(each.facts.room for each in models.by_id.values())
     tokens = (room - tokens_in(lead.request().agent.system_prompt)) // 2
     fitting = collectable(lead, tokens=tokens, media_bytes=config.settings.limits.media_bytes)
     thought = _rest_of_thought(lead)

@@ -1,6 +1,5 @@
 """Anthropic's messages protocol."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -8,16 +7,17 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest, ToolCall, Usage
+from ...hooks.models import ChatMessage, ModelReply, ModelRequest, ToolCall, Usage
 from ..config.models import ModelSettings
+from .facts import ANSWER_TOKENS
 from .failures import event_error
-from .http import HttpProvider, alternating, endpoint, refused, safe_arguments, safe_name
+from .forms import NO_REPLAY, Form
+from .http import HttpProvider, alternating, endpoint, safe_arguments, safe_name
 from .stream import ReplyReader, Stop, new_call_id
 
 BASE_URL = "https://api.anthropic.com"
 VERSION = "2023-06-01"
 _CACHE = {"type": "ephemeral"}
-_ABOUT_THINKING = re.compile(r"thinking|signature")
 _STOPS: dict[str | None, Stop] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -33,26 +33,20 @@ class AnthropicProvider(HttpProvider):
         if self.key:
             self.headers["x-api-key"] = self.key
 
-    async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
+    async def complete(
+        self, request: ModelRequest, on_text: Callable[[str], object], form: Form
+    ) -> ModelReply:
         origin = self.origin(request)
-        try:
-            return await self.post(self._body(request, origin), AnthropicReader(on_text, origin))
-        except ModelError as error:
-            # A changed prompt or history can void the signatures.
-            has_calls = any(message.tool_calls for message in request.messages)
-            if not (has_calls and refused(error, _ABOUT_THINKING)):
-                raise
-        return await self.post(self._body(request, None), AnthropicReader(on_text, origin))
+        return await self.post(self._body(request, origin, form), AnthropicReader(on_text, origin))
 
-    def _body(self, request: ModelRequest, origin: str | None) -> dict[str, Any]:
-        """With no `origin`, thinking is neither replayed nor asked for."""
+    def _body(self, request: ModelRequest, origin: str, form: Form) -> dict[str, Any]:
         messages = _messages(alternating(request.messages), origin)
         # Three cache marks: the fixed prompt, where the last request ended, and where this one ends.
         for message in messages[-3::2] if len(messages) > 1 else messages:
             message["content"][-1]["cache_control"] = _CACHE
         body: dict[str, Any] = {
             "model": request.model,
-            "max_tokens": self.settings.answer_tokens,
+            "max_tokens": form[ANSWER_TOKENS],
             "messages": messages,
             "stream": True,
         }
@@ -63,7 +57,8 @@ class AnthropicProvider(HttpProvider):
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in request.tools
             ]
-        if origin and (thinking := self.settings.thinking):
+        thinking = self.settings.thinking
+        if thinking and NO_REPLAY not in form:  # a tool loop that began without thinking must end without
             adaptive = thinking == "adaptive"
             body["thinking"] = (
                 {"type": thinking} if adaptive else {"type": "enabled", "budget_tokens": thinking}
@@ -71,7 +66,7 @@ class AnthropicProvider(HttpProvider):
         return body
 
 
-def _messages(history: list[ChatMessage], origin: str | None) -> list[dict[str, Any]]:
+def _messages(history: list[ChatMessage], origin: str) -> list[dict[str, Any]]:
     # Only the running tool loop needs its thinking, and older signatures go stale.
     answers = (
         at for at, message in enumerate(history) if message.role == "assistant" and not message.tool_calls
@@ -92,7 +87,7 @@ def _messages(history: list[ChatMessage], origin: str | None) -> list[dict[str, 
                 }
             )
         else:
-            if origin and message.provider_state and at >= loop_start:
+            if message.provider_state and at >= loop_start:
                 blocks += message.provider_state.get(origin, ())
             for image in message.images:
                 source = {"type": "base64", "media_type": image.mime_type, "data": image.data}

@@ -10,6 +10,11 @@ from ..config import Config, ConfigError, did_you_mean
 from ..config.models import PROTOCOLS, ModelSettings
 from ..config.schema import DEFAULT, MAIN
 from ..runtime.text import tokens_in
+from ..store import Store
+from .adapting import AdaptingProvider
+from .echo import EchoProvider
+from .facts import SCOPE, Facts, Lesson
+from .windows import WindowFinder
 
 BUILT_IN = (*PROTOCOLS, "echo")
 
@@ -19,6 +24,8 @@ class Model(NamedTuple):
     """Its name in the config."""
     settings: ModelSettings
     provider: ModelProvider
+    facts: Facts
+    window_finder: WindowFinder
 
     @property
     def label(self) -> str:
@@ -29,8 +36,15 @@ class Model(NamedTuple):
 
 class Models:
     def __init__(
-        self, config: Config, plugins: Mapping[str, ModelProvider], http: aiohttp.ClientSession
+        self,
+        config: Config,
+        plugins: Mapping[str, ModelProvider],
+        http: aiohttp.ClientSession,
+        store: Store | None = None,
     ) -> None:
+        self._store = store
+        self._stored: dict[str, dict[str, Lesson]] = {}
+        self._unlisted: dict[tuple[str, str, str], Model] = {}
         self._plugins = plugins
         self._http = http
         self._transcription = config.settings.transcription
@@ -40,15 +54,26 @@ class Models:
                 at = "model" if id == DEFAULT else f"models.{id}"
                 advice = did_you_mean(settings.provider, known)
                 raise ConfigError(f"{config.source}: {at}.provider: no such provider is installed. {advice}")
-            self.by_id[id] = Model(id, settings, self._provider_for(settings))
+            self.by_id[id] = self._build(id, settings)
         for name, agent in config.agents.items():
-            settings, tokens = self.by_id[agent.model].settings, tokens_in(agent.system_prompt)
-            if tokens + settings.answer_tokens >= settings.context_window:
+            facts, tokens = self.by_id[agent.model].facts, tokens_in(agent.system_prompt)
+            if facts.window_source == "configured" and tokens >= facts.room:
                 at = "agent" if name == MAIN else f"agents.{name}"
                 raise ConfigError(
-                    f"{config.source}: {at}.system_prompt: its {tokens} tokens or so, and {settings.answer_tokens} "
-                    f"for the answer, leave no room in the model's context_window of {settings.context_window}"
+                    f"{config.source}: {at}.system_prompt: its {tokens} tokens or so, and {facts.answer_tokens} "
+                    f"for the answer, leave no room in the model's context_window of {facts.window}"
                 )
+
+    async def recall(self, *, doubts_losses: bool) -> None:
+        """Take up what earlier runs have learned of the models."""
+        assert self._store
+        self._stored = await self._store.state.items(SCOPE, dict[str, Lesson])
+        for model in self.by_id.values():
+            model.facts.recall(self._stored.get(model.facts.key, {}), doubts_losses=doubts_losses)
+
+    def afresh(self, model: Model) -> Model:
+        """The same model with nothing learned, for a check that must leave no mark."""
+        return self._with_facts(model.id, model.settings, Facts(model.settings))
 
     def named(self, *ids: str | None) -> Model:
         """The first of these that exists. A reload may have removed the one that a session chose."""
@@ -64,10 +89,10 @@ class Models:
             return exact
         if candidates:
             base = candidates[0]
-            return Model(name or base.id, base.settings.model_copy(update={"name": name}), base.provider)
+            return self._unlisted_model(base.id, base.settings.model_copy(update={"name": name}))
         if provider in self._plugins:
             settings = ModelSettings(provider=provider or "", name=name or current.settings.name)
-            return Model(settings.name, settings, self._provider_for(settings))
+            return self._unlisted_model("", settings)
         raise LookupError(f"a plugin chose the provider {provider!r}, which no configured model uses")
 
     @property
@@ -81,21 +106,25 @@ class Models:
         assert self._transcription
         return await transcribe(self._transcription, self._http, audio, name, mime_type)
 
-    def _provider_for(self, settings: ModelSettings) -> ModelProvider:
+    def _unlisted_model(self, base_id: str, settings: ModelSettings) -> Model:
+        key = (base_id, settings.provider, settings.name)
+        if key not in self._unlisted:
+            self._unlisted[key] = self._build(settings.name, settings)
+        return self._unlisted[key]
+
+    def _build(self, id: str, settings: ModelSettings) -> Model:
+        facts = Facts(settings, self._store)
+        facts.recall(self._stored.get(facts.key, {}), doubts_losses=False)
+        return self._with_facts(id, settings, facts)
+
+    def _with_facts(self, id: str, settings: ModelSettings, facts: Facts) -> Model:
+        provider: ModelProvider
+        client = None
         if settings.provider in self._plugins:
-            return self._plugins[settings.provider]
-        if settings.provider == "openai":
-            from .openai import OpenAIProvider
-
-            return OpenAIProvider(settings, self._http)
-        if settings.provider == "openai-responses":
-            from .responses import ResponsesProvider
-
-            return ResponsesProvider(settings, self._http)
-        if settings.provider == "anthropic":
-            from .anthropic import AnthropicProvider
-
-            return AnthropicProvider(settings, self._http)
-        from .echo import EchoProvider
-
-        return EchoProvider()
+            provider = self._plugins[settings.provider]
+        elif settings.provider in PROTOCOLS:
+            provider = AdaptingProvider(settings, self._http, facts)
+            client = provider.client
+        else:
+            provider = EchoProvider()
+        return Model(id, settings, provider, facts, WindowFinder(settings, facts, self._http, client))

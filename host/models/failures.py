@@ -31,10 +31,13 @@ _QUOTA = re.compile(
 _BAD_KEY = re.compile(
     r"API key (not valid|expired)|(pass a valid|incorrect|invalid)[ _]API[ _]key", re.IGNORECASE
 )
+_BOTCHED_CALL = re.compile(
+    r"tool_use_failed|(error parsing|failed to parse) (tool call|input)", re.IGNORECASE
+)
 # These are about the request, though they come as a 403 or a 500. Waiting would not help.
 _NEVER_PASSES = re.compile(
-    r"requires moderation|content[_ ](filter|policy)|data_?inspection_?failed|invalid_prompt|tool_use_failed"
-    r"|jinja|roles must alternate|(error parsing|failed to parse) (tool call|input)|tool call id was"
+    r"requires moderation|content[_ ](filter|policy)|data_?inspection_?failed|invalid_prompt"
+    rf"|{_BOTCHED_CALL.pattern}|jinja|roles must alternate|tool call id was"
     r"|(input|role) (is )?not supported|does not support|unsupported param|required for image input"
     r"|(failed to|unable to) (load|process|decode) (input )?image",
     re.IGNORECASE,
@@ -74,6 +77,11 @@ def event_error(error: Any) -> ModelError:
             status = 500
     message = _describe(error)
     return ModelError(_kind(status, message), f"error after HTTP 200: {message}")
+
+
+def is_botched_call(error: ModelError) -> bool:
+    """Whether the server could not read the tool call that its own model wrote. The request was sound."""
+    return bool(_BOTCHED_CALL.search(str(error)))
 
 
 def for_the_log(error: ModelError, key: str) -> ModelError:

@@ -301,7 +301,7 @@ class Healths:
     async def _test(self, model: Model) -> None:
         request = ModelRequest(model.settings.name, "", (ChatMessage("user", TEST_PROMPT),))
         try:
-            async with asyncio.timeout(model.settings.idle_timeout_ms / 1000):
+            async with asyncio.timeout(model.settings.idle_seconds):
                 reply = await model.provider.complete(request, lambda text: None)
         except TimeoutError:
             raise ModelError("unavailable", "the test request timed out") from None

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import logging
 import re
 import time
 import zlib
@@ -19,17 +18,10 @@ from ...hooks.models import ChatMessage, Image, ModelError, ModelReply, ModelReq
 from ..config.models import ModelSettings
 from ..runtime.http import describe, read_up_to
 from .failures import MALFORMED, for_the_log, response_error
+from .forms import Form
 from .stream import ReplyReader
 
-log = logging.getLogger("replylane.models")
-
 EMPTY = "(empty)"
-_NO_IMAGE = "[An image was attached, but this model cannot see it.]"
-_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
-_ABOUT_TOOLS = re.compile(r"\btool|function.?call", re.IGNORECASE)
-_TAKES_NO_TOOLS = re.compile(  # as Ollama, OpenRouter, vLLM and llama.cpp put it
-    r"does not support tools|support tool use|tool choice requires|tools param requires|Unsupported param: tools"
-)
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -41,40 +33,14 @@ class HttpProvider:
         self.headers = {"Content-Type": "application/json"}
         self.extra_body = dict(settings.extra_body)
         self._http = http
-        self._timeout = aiohttp.ClientTimeout(connect=30, sock_read=settings.idle_timeout_ms / 1000)
-        self._toolless: set[str] = set()
+        self._timeout = aiohttp.ClientTimeout(connect=30, sock_read=settings.idle_seconds)
         self._server = zlib.crc32(str(url).encode())
 
-    async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
+    async def complete(
+        self, request: ModelRequest, on_text: Callable[[str], object], form: Form
+    ) -> ModelReply:
+        """One exchange. `request` is already `in_form`."""
         raise NotImplementedError
-
-    async def complete(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
-        """Tools are offered by default, yet many small models refuse any request that has them."""
-        if request.model not in self._toolless:
-            try:
-                return await self._ask_with_images(request, on_text)
-            except ModelError as error:
-                if not (request.tools and refused(error, _ABOUT_TOOLS)):
-                    raise
-                log.warning("model %s is asked without tools, because of %s", request.model, error)
-                if _TAKES_NO_TOOLS.search(str(error)):  # any other complaint may be about this request alone
-                    self._toolless.add(request.model)
-        messages = tuple(map(_without_tools, request.messages))
-        return await self._ask_with_images(replace(request, messages=messages, tools=()), on_text)
-
-    async def _ask_with_images(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
-        if not any(message.images for message in request.messages):
-            return await self.ask(request, on_text)
-        if self.settings.vision:
-            try:
-                return await self.ask(request, on_text)
-            except ModelError as error:
-                # A refused image would otherwise fail every turn for as long as it is in the history.
-                if not refused(error, _ABOUT_IMAGES):
-                    raise
-        return await self.ask(
-            replace(request, messages=tuple(map(_without_images, request.messages))), on_text
-        )
 
     def origin(self, request: ModelRequest) -> str:
         """The key in `provider_state`, so that only the server and model that made a state get it back."""
@@ -125,15 +91,6 @@ def endpoint(base_url: str, path: str) -> URL:
     return URL(base_url).with_path(f"{URL(base_url).path.rstrip('/')}/{path}", keep_query=True)
 
 
-def refused(error: ModelError, topic: re.Pattern[str]) -> bool:
-    """Whether the server turned the request down, before any text, over `topic`."""
-    return (
-        error.kind in ("rejected", "unavailable")
-        and error.status is not None
-        and bool(topic.search(str(error)))
-    )
-
-
 def alternating(messages: Iterable[ChatMessage]) -> list[ChatMessage]:
     """Start and end on the user's side, join neighbours of one role, and leave nothing empty."""
     result: list[ChatMessage] = []
@@ -172,16 +129,3 @@ def safe_arguments(arguments: str) -> str:
     except MALFORMED:
         return "{}"
     return arguments
-
-
-def _without_tools(message: ChatMessage) -> ChatMessage:
-    if message.role == "tool":
-        return ChatMessage("user", f"[The tool's result]\n{message.content}")
-    calls = "".join(f"\n[Called {call.name} {call.arguments}]" for call in message.tool_calls)
-    return ChatMessage("assistant", message.content + calls) if calls else message
-
-
-def _without_images(message: ChatMessage) -> ChatMessage:
-    if not message.images:
-        return message
-    return replace(message, content=f"{message.content}\n{_NO_IMAGE}".lstrip(), images=())

@@ -1,6 +1,5 @@
 """The chat completions protocol, as OpenAI and the many compatible servers speak it."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -10,13 +9,14 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest, ToolCall, Usage
+from ...hooks.models import ChatMessage, ModelReply, ModelRequest, ToolCall, Usage
 from ..config.models import OPENAI_URL, ModelSettings
+from . import forms
 from .failures import event_error
-from .http import HttpProvider, alternating, data_url, endpoint, refused, safe_arguments, safe_name
+from .forms import Form
+from .http import HttpProvider, alternating, data_url, endpoint, safe_arguments, safe_name
 from .stream import ReplyReader, Stop, new_call_id
 
-_ABOUT_STREAM_OPTIONS = re.compile("stream_options")
 _STOPS: dict[str | None, Stop] = {
     "length": "length",
     "model_length": "length",
@@ -27,33 +27,30 @@ _STOPS: dict[str | None, Stop] = {
 class OpenAIProvider(HttpProvider):
     def __init__(self, settings: ModelSettings, http: aiohttp.ClientSession) -> None:
         super().__init__(settings, http, endpoint(settings.base_url or OPENAI_URL, "chat/completions"))
-        self._takes_stream_options = True
         if self.key:
             self.headers["Authorization"] = f"Bearer {self.key}"
 
-    async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
+    async def complete(
+        self, request: ModelRequest, on_text: Callable[[str], object], form: Form
+    ) -> ModelReply:
         origin = self.origin(request)
-        body = self._body(request, origin)
-        if self._takes_stream_options:
-            try:
-                with_usage = body | {"stream_options": {"include_usage": True}}
-                return await self.post(with_usage, OpenAIReader(on_text, origin))
-            except ModelError as error:
-                if not refused(error, _ABOUT_STREAM_OPTIONS):  # as Mistral does
-                    raise
-        reply = await self.post(body, OpenAIReader(on_text, origin))
-        self._takes_stream_options = False  # only now, since any refusal may quote the whole request
-        return reply
+        return await self.post(self._body(request, origin, form), OpenAIReader(on_text, origin))
 
-    def _body(self, request: ModelRequest, origin: str) -> dict[str, Any]:
+    def _body(self, request: ModelRequest, origin: str, form: Form) -> dict[str, Any]:
         messages = [_message(message, origin) for message in alternating(request.messages)]
+        if forms.REASONING_FIELD in form or forms.SIGNED_CALLS in form:
+            for message in messages:
+                _fill_in_reasoning(message, form)
         if request.system_prompt.strip():
             messages.insert(0, {"role": "system", "content": request.system_prompt})
         body: dict[str, Any] = {"model": request.model, "messages": messages, "stream": True}
+        if forms.NO_STREAM_OPTIONS not in form:
+            body["stream_options"] = {"include_usage": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
         if limit := self.settings.max_output_tokens:
-            usual = "max_completion_tokens" if self.settings.is_at_openai else "max_tokens"
+            is_renamed = self.settings.is_at_openai or forms.COMPLETION_TOKENS_FIELD in form
+            usual = "max_completion_tokens" if is_renamed else "max_tokens"
             body[self.settings.max_tokens_field or usual] = limit
         return body
 
@@ -78,6 +75,16 @@ def _message(message: ChatMessage, origin: str) -> dict[str, Any]:
         text = [{"type": "text", "text": message.content}] if message.content.strip() else []
         wire["content"] = [*text, *({"type": "image_url", "image_url": {"url": url}} for url in urls)]
     return wire
+
+
+def _fill_in_reasoning(message: dict[str, Any], form: Form) -> None:
+    """Earlier turns' reasoning is not kept, and another model's never was here."""
+    if forms.REASONING_FIELD in form and message["role"] == "assistant":
+        message.setdefault("reasoning_content", "(not kept)")
+    if forms.SIGNED_CALLS in form and "tool_calls" in message:
+        # Google documents this value for calls that its model did not make. Only a step's first call is signed.
+        unsigned = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+        message["tool_calls"][0].setdefault("extra_content", unsigned)
 
 
 class _Part(Struct, gc=False):

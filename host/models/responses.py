@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 from ...hooks.models import ChatMessage, ModelReply, ModelRequest, ToolCall, Usage
 from ..config.models import OPENAI_URL, ModelSettings
 from .failures import event_error
+from .forms import NO_ENCRYPTED_REASONING, Form
 from .http import HttpProvider, alternating, data_url, endpoint, safe_arguments, safe_name
 from .stream import ReplyReader, Stop, new_call_id
 
@@ -26,18 +27,21 @@ class ResponsesProvider(HttpProvider):
         if effort := self.extra_body.pop("reasoning_effort", None):  # its name in chat completions
             self.extra_body.setdefault("reasoning", {"effort": effort})
 
-    async def ask(self, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
+    async def complete(
+        self, request: ModelRequest, on_text: Callable[[str], object], form: Form
+    ) -> ModelReply:
         origin = self.origin(request)
-        return await self.post(self._body(request, origin), ResponsesReader(on_text, origin))
+        return await self.post(self._body(request, origin, form), ResponsesReader(on_text, origin))
 
-    def _body(self, request: ModelRequest, origin: str) -> dict[str, Any]:
+    def _body(self, request: ModelRequest, origin: str, form: Form) -> dict[str, Any]:
         body: dict[str, Any] = {
             "model": request.model,
             "input": [item for message in alternating(request.messages) for item in _items(message, origin)],
             "stream": True,
             "store": False,
-            "include": ["reasoning.encrypted_content"],
         }
+        if NO_ENCRYPTED_REASONING not in form:
+            body["include"] = ["reasoning.encrypted_content"]
         if request.system_prompt.strip():
             body["instructions"] = request.system_prompt
         if request.tools:

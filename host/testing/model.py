@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ...hooks.models import ToolCall
 from .model_context import as_written
+from .model_profiles import PROFILES
 from .model_responses import Responses
 from .model_script import Answer, Recording, Refusal, SeenRequest, call
 from .model_wire import Anthropic, OpenAI
@@ -33,6 +34,7 @@ class SimulatedModel(SimulatedServer):
         api_key: str | None = "sk-simulated-0123456789",
         context_window: int = 128_000,
         record: bool = True,
+        profile: str = "plain",
     ) -> None:
         self.name = name
         self.api_key = api_key
@@ -54,11 +56,18 @@ class SimulatedModel(SimulatedServer):
         self._record = record
         self._queue: deque[str | Answer] = deque()
         self._numbers = itertools.count(1)
+        self.imitate(profile)
+
+    def imitate(self, profile: str) -> None:
+        """Follow a service's rules, such as those of `deepseek`. Call it before `settings` is read."""
+        if profile not in PROFILES:
+            raise ValueError(f"there is no profile {profile!r}: choose one of {', '.join(PROFILES)}")
+        self._profile = PROFILES[profile]()
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The `[model]` table that reaches this server by the OpenAI protocol."""
-        return {"provider": "openai", **self.transcription_settings, "name": self.name}
+        """The `[model]` table that reaches this server by its profile's protocol: chat completions, for most."""
+        return {"provider": self._profile.provider, **self.transcription_settings, "name": self.name}
 
     @property
     def responses_settings(self) -> dict[str, Any]:
@@ -87,6 +96,7 @@ class SimulatedModel(SimulatedServer):
             web.post("/v1/responses", self._complete),
             web.post("/v1/messages", self._complete),
             web.get("/v1/models", self._list_models),
+            *(web.route("*", path, self._page) for path in ("/props", "/api/ps", "/api/show")),
             web.post("/v1/audio/transcriptions", self._transcribe),
         ]
 
@@ -116,7 +126,8 @@ class SimulatedModel(SimulatedServer):
         else:
             key = http.headers.get("Authorization", "").removeprefix("Bearer ")
         if self.api_key and key != self.api_key:
-            raise Refusal(401, f"Incorrect API key provided: {key}", "invalid_api_key")
+            status, words = self._profile.bad_key
+            raise Refusal(status, words.format(key=key), "invalid_api_key" if status == 401 else None)
 
     def _check(self, request: SeenRequest, wire: Wire) -> None:
         if not self.takes_tools and (request.tools or request.tool_results):
@@ -137,7 +148,10 @@ class SimulatedModel(SimulatedServer):
                 raise Refusal(400, "this model does not take image input")
         if owed:
             raise Refusal(400, f"tool calls without a result just after them: {sorted(map(str, owed))}")
-        if request.tokens > self.context_window:
+        self._profile.check(request)
+        if request.tokens > self.context_window and not self._profile.cuts_prompts:
+            if words := self._profile.overflow:
+                raise Refusal(400, words.format(tokens=request.tokens, window=self.context_window))
             raise wire.overflow(request.tokens, self.context_window)
 
     def _refuse(self, wire: Wire, refusal: Refusal) -> web.Response:
@@ -157,7 +171,9 @@ class SimulatedModel(SimulatedServer):
         calls: list[ToolCall] = [
             replace(c, id=c.id or f"call_{next(self._numbers)}") for c in answer.tool_calls
         ]
-        answer = replace(answer, tool_calls=calls)
+        answer = self._profile.shape(request, replace(answer, tool_calls=calls), self.context_window)
+        if answer.raw is not None:
+            return _fixed(wire, answer)
         headers = {wire.request_id_header: f"req_{next(self._numbers)}"}
         if not (answer.stream and request.raw.get("stream")):
             if answer.hold:
@@ -186,7 +202,13 @@ class SimulatedModel(SimulatedServer):
         except Refusal as refusal:
             return self._refuse(_wire(http), refusal)
         model = {"id": self.name, "object": "model", "type": "model", "created": 0, "owned_by": "replylane"}
+        if field := self._profile.window_field:
+            model[field] = self.context_window
         return web.json_response({"object": "list", "data": [model], "has_more": False})
+
+    async def _page(self, http: web.Request) -> web.Response:
+        page = self._profile.page(http.path, self.name, self.context_window)
+        return web.json_response(page, status=200 if page else 404)
 
     async def _transcribe(self, http: web.Request) -> web.Response:
         form = await http.post()

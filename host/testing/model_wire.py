@@ -148,6 +148,7 @@ class OpenAI:
         tail = b""
         for index, made in enumerate(answer.tool_calls):
             opening = {"id": made.id, "type": "function", "function": {"name": made.name, "arguments": ""}}
+            opening |= made.provider_state or {}
             for fragment in (
                 opening,
                 *({"function": {"arguments": half}} for half in halves(made.arguments)),

@@ -45,7 +45,7 @@ async def test_an_outage_and_a_cut_stream_are_retried_and_leave_one_answer(bot, 
     ("answer", "tries", "words"),
     [
         (Answer(status=400, error="raw body"), 1, "refused"),
-        (Answer(""), 1, "no answer"),
+        (Answer(""), 3, "no answer"),
     ],
 )
 async def test_a_provider_error_is_one_short_notice(bot, answer, tries, words):
@@ -113,11 +113,12 @@ async def test_a_model_that_refuses_tools_answers_out_of_the_box(bot, protocol):
     assert len(bot.model.refusals) == 1 and "from before" in seen(bot)[2]
 
 
-async def test_any_other_complaint_about_tools_costs_them_for_one_request_only(bot):
+async def test_a_complaint_about_one_tool_costs_no_other(bot):
     await bot.start()
     bot.model.reply(Answer(status=400, error="tools[0].function.parameters is invalid"))
     assert await bot.ask("one") + await bot.ask("two") == ["You said: one", "You said: two"]
-    assert [bool(request.tools) for request in bot.model.requests] == [True, False, True]
+    offered, *later = (request.tools for request in bot.model.requests)
+    assert later == [offered[1:]] * 2
 
 
 async def test_the_daily_caps_stop_a_sender_and_then_everyone(bot):

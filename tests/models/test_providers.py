@@ -9,15 +9,14 @@ from pydantic import ValidationError
 
 from replylane.hooks.models import ChatMessage, Image, ModelError, ModelRequest, ToolCall, ToolSchema, Usage
 from replylane.host.config.models import ModelSettings, TranscriptionSettings
-from replylane.host.models.anthropic import AnthropicProvider
+from replylane.host.models.adapting import AdaptingProvider
 from replylane.host.models.echo import EchoProvider
-from replylane.host.models.openai import OpenAIProvider
-from replylane.host.models.responses import ResponsesProvider
+from replylane.host.models.facts import Facts
 from replylane.host.models.transcription import transcribe
 from replylane.host.testing.model import Answer, SimulatedModel, call
 from replylane.host.testing.server import until
 
-PROVIDERS = {"openai": OpenAIProvider, "openai-responses": ResponsesProvider, "anthropic": AnthropicProvider}
+PROVIDERS = ("openai", "openai-responses", "anthropic")
 HELLO = ChatMessage("user", "hello")
 ADD = ToolSchema("add", "Adds.", {"type": "object", "properties": {}})
 PHOTO = Image("image/png", b"\x89PNG\xff")
@@ -35,17 +34,19 @@ async def http():
         yield http
 
 
+def provider_for(table, http):
+    settings = ModelSettings(**table)
+    return AdaptingProvider(settings, http, Facts(settings))
+
+
 class Client:
     def __init__(self, protocol, model, http):
         self.protocol, self.http, self.shown = protocol, http, []
         self.settings = model.settings | {"provider": protocol}
 
     async def __call__(self, *messages, system="Be brief.", tools=(), **settings):
-        provider = PROVIDERS[self.protocol]
         request = ModelRequest("simulated", system, messages, tools)
-        return await provider(ModelSettings(**self.settings | settings), self.http).complete(
-            request, self.shown.append
-        )
+        return await provider_for(self.settings | settings, self.http).complete(request, self.shown.append)
 
     async def failure(self, *messages, **settings):
         with pytest.raises(ModelError) as caught:
@@ -167,11 +168,13 @@ async def test_untidy_history_is_accepted(ask, model):
     assert model.requests[0].messages[2].content == "hello\n\nhello"
 
 
-async def test_the_simulator_refuses_unpaired_calls_and_results(ask):
+async def test_the_simulator_refuses_unpaired_calls_and_results(ask, model):
     asked = ChatMessage("assistant", tool_calls=(ToolCall("a", "add"),))
     answer = ChatMessage("tool", "3", tool_call_id="a")
-    assert "without a result" in str(await ask.failure(HELLO, asked, HELLO))
-    assert "answers no call" in str(await ask.failure(HELLO, asked, answer, answer))
+    await ask(HELLO, asked, HELLO)
+    await ask(HELLO, asked, answer, answer)
+    unanswered, unasked = model.refusals
+    assert "without a result" in unanswered and "answers no call" in unasked
 
 
 async def test_images_go_only_where_they_are_taken(ask, model):
@@ -217,7 +220,7 @@ async def test_anthropic_marks_the_prefix_for_caching(model, http):
 async def test_a_server_that_refuses_stream_options_is_asked_without_them(model, http):
     refusal = b'{"message":{"detail":[{"type":"extra_forbidden","loc":["body","stream_options"]}]}}'
     model.reply(Answer(status=422, raw=refusal), "One.", "Two.")
-    provider = OpenAIProvider(ModelSettings(**model.settings), http)
+    provider = provider_for(model.settings, http)
     for expected in ("One.", "Two."):
         reply = await provider.complete(ModelRequest("simulated", "", (HELLO,)), len)
         assert reply.message.content == expected

@@ -1,0 +1,55 @@
+"""Notices a model that goes round in circles."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from ...dispatcher.visible import visible_text
+from ...hooks.models import ChatMessage, ToolCall
+from ..models.failures import MALFORMED
+from .history import with_calls
+
+TIMES = 3
+STOP_REPEATING = "You have done or said the same thing three times. Do not repeat it. Give your answer now."
+
+
+class Repeats:
+    """What a turn's steps hold three times: a remark, a call with one result, or a call in a row."""
+
+    def __init__(self, steps: Sequence[ChatMessage]) -> None:
+        rounds = [step for step in steps if step.tool_calls]
+        remarks = Counter(map(_remark, rounds))
+        results = Counter((_key(call), step.content) for step, call in with_calls(steps) if call)
+        latest = Counter(key for step in rounds[-TIMES:] for key in set(map(_key, step.tool_calls)))
+        self._remarks = {remark for remark, count in remarks.items() if remark and count >= TIMES}
+        self._calls = {key for (key, _), count in results.items() if count >= TIMES}
+        self._calls |= {key for key, count in latest.items() if count >= TIMES}
+
+    def go_on_in(self, message: ChatMessage) -> bool:
+        return _remark(message) in self._remarks or not self._calls.isdisjoint(map(_key, message.tool_calls))
+
+
+def without_floods(message: ChatMessage) -> ChatMessage:
+    """One message can hold the same call many times."""
+    seen = Counter[bytes]()
+    kept: list[ToolCall] = []
+    for call in message.tool_calls:
+        key = _key(call)
+        seen[key] += 1
+        if seen[key] <= TIMES:
+            kept.append(call)
+    return replace(message, tool_calls=tuple(kept))
+
+
+def _remark(message: ChatMessage) -> str:
+    return visible_text(message.content).text.strip()
+
+
+def _key(call: ToolCall) -> bytes:
+    try:
+        arguments = msgspec.json.decode(call.arguments)
+    except MALFORMED:
+        arguments = call.arguments
+    return msgspec.json.encode((call.name, arguments), order="sorted")

@@ -1,0 +1,100 @@
+"""Tests whether a request was too long, where the server does not say so."""
+
+import secrets
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest
+from ...hooks.tracing import note
+from ..models.facts import CUTS_AT, DAY, HOUR, PROMPT_LIMIT
+from ..runtime.text import BYTES_PER_TOKEN, shorten
+from .history import mend, request_size, size_of
+from .model_calls import call_model
+from .request import TurnFailed
+from .state import TurnState
+
+LONG = 1000
+"""Tokens. No window is smaller."""
+_TAKES_WHOLE = "takes whole"
+
+
+async def cause_of_refusal(
+    turn: TurnState, request: ModelRequest, own: int
+) -> Literal["length", "history"] | None:
+    """`own` is how many of the messages are this turn's. `history` means something in it, not its size."""
+    current = mend(request.messages[-own:])
+    brief = [replace(m, content=shorten(m.content, 600)) if m.role == "tool" else m for m in current]
+    size = size_of(request.messages)
+    if size - size_of(brief) < LONG:
+        return None
+
+    async def takes(*messages: ChatMessage) -> bool:
+        try:
+            await call_model(turn, replace(request, messages=messages))
+        except ModelError:
+            return False
+        return True
+
+    note("context", "", "testing whether a shorter request is taken")
+    if not await takes(*brief):
+        return None
+    if not await takes(_filler("is ", size)):
+        return "length"
+    return "history" if brief == current or await takes(*current) else None
+
+
+def remember_shrinking(turn: TurnState, refused: ModelRequest, *, was_length: bool) -> None:
+    """Call once a shorter request was taken. Images count for too much or too little to go by."""
+    facts, size = turn.model.facts, request_size(refused)
+    if not was_length or size_of(refused.messages) < 2 * LONG or any(m.images for m in refused.messages):
+        facts.report("a history", "refused a chat's history, and took a shorter one.", seconds=HOUR)
+        return
+    facts.learn(PROMPT_LIMIT, size * 3 // 4, seconds=DAY, is_loss=True)
+    text = f"refused a prompt of about {size:,} tokens as too long, so histories are summarized sooner."
+    facts.report(PROMPT_LIMIT, text, seconds=DAY)
+
+
+async def was_cut(turn: TurnState, request: ModelRequest, reply: ModelReply) -> bool:
+    """Whether the server dropped part of the prompt, as Ollama does. If so, the model's window is now known.
+
+    A low count is only a hint, since some languages take few tokens. The proof is a count that stops growing.
+    """
+    facts, counted = turn.model.facts, reply.usage.input if reply.usage else 0
+    if counted < LONG or facts.window_source not in ("assumed", "configured"):
+        return False
+    size = request_size(request)
+    is_round = counted % 1024 in (0, 1023)
+    if counted > size * (0.75 if is_round else 0.55) or size < (facts.get(_TAKES_WHOLE) or 0):
+        return False
+
+    async def count(words: int) -> int:
+        trial = ModelRequest(request.model, "", (_filler(" the", words),))
+        usage = (await call_model(turn, trial)).usage
+        return usage.input if usage else words
+
+    note("context", "", f"testing for a silent cut: {counted} tokens counted of about {size}")
+    words = size * BYTES_PER_TOKEN // 2  # twice as long
+    try:
+        kept = await count(words)
+        is_cut = kept < 0.9 * words and await count(2 * words) < 1.2 * kept
+    except ModelError:  # a server that refuses does not cut
+        kept, is_cut = 0, False
+    except TurnFailed:  # the answer in hand is better than none
+        return False
+    if not is_cut:
+        facts.learn(_TAKES_WHOLE, 2 * size, seconds=DAY)
+        return False
+    window = max(kept, counted)
+    facts.learn(CUTS_AT, window, seconds=DAY, is_loss=True)
+    text = (
+        f"silently cuts prompts at about {window:,} tokens, so histories are summarized to fit. "
+        "Give it a larger window on its server (OLLAMA_CONTEXT_LENGTH for Ollama), and reload."
+    )
+    facts.report(CUTS_AT, text, seconds=DAY)
+    return True
+
+
+def _filler(word: str, count: int) -> ChatMessage:
+    """Each word is one token. The start is new each time, since some servers do not count what they cached."""
+    return ChatMessage("user", f"{secrets.token_hex(4)} {word * count}\nThat was a test. Reply with OK.")
