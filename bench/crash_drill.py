@@ -1,4 +1,4 @@
-"""Kills real hosts at random moments while the platforms misbehave, then reads what the chats show.
+"""Kills real hosts at random moments while the platforms, the model and a guard fail, then reads what the chats show.
 
 Run `python -m bench.crash_drill`; it exits 1 if a promise in docs/delivery.md is broken. The seed fixes the
 messages and the mishaps, but not what a host is doing when one strikes.
@@ -20,12 +20,15 @@ from functools import partial
 from pathlib import Path
 
 from replylane.hooks.channel import REPEAT_MARK
-from replylane.host.testing import Answer, Bot, Fault, HostProcess, until
+from replylane.host.testing import OWNER, Answer, Bot, Fault, HostProcess, until
+
+from .drill_approvals import Approvals
+from .drill_outages import SECRET, Outages
 
 DIRECT_CHATS, GROUPS = 30, 10
 FAULTS = {None: 92, Fault("rate_limit", 0.2): 2, Fault("unavailable"): 3, Fault("cut_before"): 1.5}
 FAULTS |= {Fault("cut_after"): 1.5}
-SHAPES = {"short": 80, "long": 10, "streamed": 7, "long streamed": 3}
+SHAPES = {"short": 75, "approved": 5, "long": 10, "streamed": 7, "long streamed": 3}
 STALL_SECONDS = 90
 
 # Previews skip this hook, so what a preview left behind cannot pass for a reply.
@@ -45,6 +48,12 @@ async def kill(drill, host):
     await host.start()
 
 
+async def deploy(drill, host):
+    await host.kill(signal.SIGTERM)
+    drill.say(drill.random.randrange(8))
+    await host.start()
+
+
 async def freeze(drill, host):
     """For longer than a lease, so that the host wakes to find its work taken over."""
     host.send_signal(signal.SIGSTOP)
@@ -60,13 +69,13 @@ async def restart_database(drill, host):
     await asyncio.to_thread(drill.options.server.start)
 
 
-MISHAPS = {"kill": kill, "freeze": freeze, "database": restart_database}
+MISHAPS = {"kill": kill, "deploy": deploy, "freeze": freeze, "database": restart_database}
 """Each takes the drill and one of its hosts, and leaves everything running or starting."""
 
 
 class Drill:
-    def __init__(self, bot, options):
-        self.bot, self.options = bot, options
+    def __init__(self, bot, folder, options):
+        self.bot, self.folder, self.options = bot, folder, options
         self.random = random.Random(options.seed)
         self.shapes = self.random.choices(list(SHAPES), list(SHAPES.values()), k=options.messages)
         self.chats = [
@@ -83,16 +92,20 @@ class Drill:
         self.figures, self.broken = Counter(), Counter()
         self.is_stormy = False
         self._weather = random.Random(options.seed)
+        self.outages = Outages(folder, random.Random(options.seed), self.figures)
+        platforms = list(bot.platforms.values())
+        self.approvals = Approvals(folder, platforms, random.Random(options.seed), self.figures, self.broken)
         bot.model.respond = self._answer
         for platform in bot.platforms.values():
             platform.fault_for, platform.on_text = partial(self._fault, platform), self._saw
 
-    async def run(self, folder):
+    async def run(self):
+        folder = self.folder
         (folder / "stamp.py").write_text(PLUGIN)
         tree = self.bot.tree(
             {"group_policy": "open"},
-            plugins={"paths": ["stamp.py"]},
-            limits={"sender_per_minute": 100_000, "backlog": 10_000},
+            plugins={"paths": ["stamp.py", "guard.py", "shop.py"]},
+            limits={"sender_per_minute": 100_000, "backlog": 10_000, "turn_seconds": 3600},
         )
         async with contextlib.AsyncExitStack() as running:
             for number in range(self.options.hosts):
@@ -100,14 +113,20 @@ class Drill:
                     await running.enter_async_context(HostProcess(folder, tree, f"host{number}"))
                 )
             await self._greet()
+            owner = asyncio.create_task(self.approvals.answer_questions())
+            running.callback(owner.cancel)
             await self._storm()
             held = await self._settle()
             self.figures.update(f"held for the operator: {entry['reason']}" for entry in held)
             self._check_order_and_repeats()
+            self._check_alerts()
             if held:
                 await self.hosts[0].command("outbox", "retry", "--all")
                 self.broken["still held after a retry"] = len(await self._settle())
             self._check_what_stands()
+            self.approvals.check()
+            if owner.done():
+                owner.result()
 
     def say(self, count):
         for _ in range(min(count, self.options.messages - len(self.asked))):
@@ -124,8 +143,14 @@ class Drill:
 
     def _answer(self, request):
         numbers = [int(number) for number in _ASKED.findall(request.prompt)]
+        calls = self.approvals.calls_for(request, [n for n in numbers if self.shapes[n] == "approved"])
+        if self.outages.model_fault:
+            self.figures["model calls that failed"] += 1
+            return self.outages.model_fault
+        if calls:
+            return Answer(tool_calls=calls)
         paragraphs = [
-            f"draft-{number}-{part} " + "word " * (300 if "long" in self.shapes[number] else 3)
+            f"draft-{number}-{part} {SECRET} " + "word " * (300 if "long" in self.shapes[number] else 3)
             for number in numbers
             for _, part in self._pieces(number)
         ]
@@ -144,6 +169,7 @@ class Drill:
         return fault
 
     def _saw(self, chat, text):
+        self.broken["texts shown unchecked"] += SECRET in text
         for piece in _pieces_in(text):
             self.shown_at[piece].append(time.monotonic())
 
@@ -161,6 +187,7 @@ class Drill:
         self.is_stormy = True
         for done in range(self.options.mishaps):
             due = self.options.messages * (done + 1) // self.options.mishaps - len(self.asked)
+            outage = self.outages.begin(done)
             if self.random.random() < 0.1:
                 self.figures["mishaps at any moment of a start"] += 1
                 await asyncio.sleep(self.random.uniform(0, 1.5))
@@ -174,9 +201,11 @@ class Drill:
                 await asyncio.sleep(self.random.uniform(0, 0.02))
             name = self.random.choice(self.options.kinds)
             self.figures[f"mishaps: {name}"] += 1
+            self.figures["approvals pending at a mishap"] += len(self.approvals.pending)
             self.mishaps.append(time.monotonic())
             self.bot.discord.gateway.sessions_left = 1000  # or the host would ration its last sessions
             await MISHAPS[name](self, self.random.choice(self.hosts))
+            self.outages.end_soon(outage)
             await self._revive()
         self.say(self.options.messages)
         self.is_stormy = False
@@ -202,22 +231,38 @@ class Drill:
             entries = json.loads(listing.out)
             held = [entry for entry in entries if entry["state"] == "held"]
             texts = " ".join(entry["text"] for entry in held)
-            explained = {int(number) for number in re.findall(r"(?:ask|final)-(\d+)", texts)}
+            explained = {int(number) for number in re.findall(r"(?:ask|final|pay)-(\d+)", texts)}
+            is_withheld = any(SECRET in entry["text"] for entry in held)  # the host is to try those again
             if len(self.shown_at) > seen:
                 seen, deadline = len(self.shown_at), time.monotonic() + STALL_SECONDS
-            is_done = held == entries and all(number in explained for number, _ in missing)
+            is_done = held == entries and not is_withheld and all(n in explained for n, _ in missing)
             if is_done or time.monotonic() > deadline:
+                self.broken["runs that stalled"] += not is_done
                 return held
             await asyncio.sleep(0.5)
 
     def _check_order_and_repeats(self):
         """Before any retry, since what the operator sends again arrives late."""
+        withheld = self.outages.withheld()
+        self.figures["answers that the guard withheld for a time"] = len(withheld)
         for platform, chat in self.chats:
             copies = Counter(piece for text in platform.shown(chat) for piece in _pieces_in(text))
-            if swaps := [pair for pair in itertools.pairwise(copies) if pair[0] > pair[1]]:
+            in_order = [piece for piece in copies if piece[0] not in withheld]
+            if swaps := [pair for pair in itertools.pairwise(in_order) if pair[0] > pair[1]]:
                 print(f"{platform.channel} chat {chat} shows these pieces out of order: {swaps}")
                 self.broken["chats out of order"] += 1
             self.broken["repeated more than once"] += sum(count > 2 for count in copies.values())
+
+    def _check_alerts(self):
+        """Before any retry, which could get an item held anew."""
+        for platform in self.bot.platforms.values():
+            shown = [text for text in platform.shown(OWNER) if not text.endswith(REPEAT_MARK)]
+            told = Counter(id for text in shown for id in re.findall(r"held as (\d+)", text))
+            self.figures["held items named to an owner"] += len(told)
+            self.broken["alerts repeated unmarked"] += sum(count > 1 for count in told.values())
+            self.broken["alerts with message text"] += sum(
+                bool(_ASKED.search(t) or "word" in t) for t in shown
+            )
 
     def _check_what_stands(self):
         standing = set()
@@ -257,9 +302,16 @@ def _pieces_in(text):
 
 
 async def _drill(folder, options):
-    async with Bot(folder, "telegram", "discord", store_url=options.store_url) as bot:
-        drill = Drill(bot, options)
-        await drill.run(folder)
+    async with contextlib.AsyncExitStack() as running:
+        url = options.store_url
+        if options.link_ms:
+            from tests.slow_link import SlowLink
+
+            link = await running.enter_async_context(SlowLink(options.server.port, options.link_ms / 1000))
+            url = link.url(url)
+        bot = await running.enter_async_context(Bot(folder, "telegram", "discord", store_url=url))
+        drill = Drill(bot, folder, options)
+        await drill.run()
     return drill
 
 
@@ -274,12 +326,13 @@ def main():
     parser.add_argument("--hosts", type=int, default=1)
     parser.add_argument("--store-url", help="an empty PostgreSQL database")
     parser.add_argument("--postgres", action="store_true", help="start a PostgreSQL server for the drill")
+    parser.add_argument("--link-ms", type=float, help="put that server a round trip of this length away")
     parser.add_argument("--folder", type=Path, help="keep the hosts' state and logs in this new folder")
     options, began = parser.parse_args(), time.monotonic()
     if options.hosts > 1 and not (options.store_url or options.postgres):
         parser.error("several hosts need --store-url or --postgres")
-    if "database" in options.kinds and not options.postgres:
-        parser.error("the drill restarts only a database of its own: add --postgres")
+    if ("database" in options.kinds or options.link_ms) and not options.postgres:
+        parser.error("the drill restarts or delays only a database of its own: add --postgres")
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as servers:
         if options.postgres:
             from tests.postgres_server import PostgresServer

@@ -2,7 +2,7 @@
 
 import time
 
-from ..hooks.channel import NotSent, Refused, Unreachable
+from ..hooks.channel import NotSent, Refused
 
 IN_A_ROW = 3
 LONG_PAUSE_SECONDS = 60
@@ -25,8 +25,6 @@ class SendHealth:
 
     def failed(self, chat_id: str, error: Exception) -> None:
         """A refusal may be about one message or one chat, so those count only from different chats."""
-        if isinstance(error, Unreachable):
-            return
         self.has_worked = False
         self.reason = str(error) or type(error).__name__
         if not isinstance(error, Refused):

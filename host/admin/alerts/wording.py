@@ -29,7 +29,9 @@ class Message(NamedTuple):
 
 
 def held_reply(row: OutboxItem) -> HeldItem:
-    if row.message.chunks is None:
+    if row.progress.is_retried:
+        fate = "a guard failed on it, and it is being tried again"
+    elif row.message.chunks is None:
         fate = "it did not pass its checks"
     elif row.progress.doubts:
         fate = "it may not have arrived"
