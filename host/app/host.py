@@ -163,6 +163,7 @@ class Host:
             self.routes,
             self.conversations,
             lambda: self.plugins,
+            lambda: self.tools.mcp,
             self._services,
         )
         self._all_features: list[Feature] = [

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from ...hooks.health import Health
 from ...hooks.proxies import Proxies
 from ...hooks.tools import Tool
 from ..config.tools import McpServerSettings
@@ -40,6 +41,9 @@ class McpServers:
     def tools(self) -> list[Tool]:
         """Ask at each turn: this also retries, in the background, any server that has never answered."""
         return [tool for server in self._servers for tool in server.tools()]
+
+    def healths(self) -> dict[str, Health]:
+        return {server.name: server.health for server in self._servers}
 
     async def check(self) -> dict[str, int | str]:
         """By server: its number of tools, or why it did not connect."""

@@ -20,6 +20,7 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from ...hooks.health import Health
 from ...hooks.models import ToolSchema
 from ...hooks.proxies import Proxies
 from ...hooks.tools import Audience, ToolContext, ToolError
@@ -47,6 +48,7 @@ class _Connection:
 class McpServer:
     def __init__(self, name: str, settings: McpServerSettings, proxies: Proxies) -> None:
         self.name = name
+        self.health = Health()
         self._settings = settings
         self._proxies = proxies
         self._timeout = settings.timeout_ms / 1000
@@ -103,13 +105,14 @@ class McpServer:
 
     async def _hold(self, connection: _Connection) -> None:
         """The SDK's contexts must be entered and left by one task, which their failures cancel."""
-        failure: BaseException = TimeoutError()
+        failure: Exception = TimeoutError()
         try:
             with connection.scope:
                 async with self._client() as client:
                     self._tools = await self._list(client)
                     connection.scope.deadline = math.inf
                     connection.ready.set_result(client)
+                    self.health.worked()
                     await anyio.sleep_forever()
         except Exception as error:
             failure = error
@@ -118,6 +121,7 @@ class McpServer:
             if not connection.ready.done():
                 connection.ready.set_result(reason := self._reason(failure))
                 if not self._closed:
+                    self.health.failed(failure)
                     hint = " Run its command by hand to see why." if self._settings.command else ""
                     log.warning("The MCP server %s is unavailable: %s.%s", self.name, reason, hint)
 

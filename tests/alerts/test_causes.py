@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+from pathlib import Path
 
 import pytest
 from alerting import CLEAR, prompt_alerts, settled  # noqa: F401
@@ -194,6 +195,20 @@ async def test_a_restart_loop_repeats_no_alert(bot, monkeypatch):
     assert len(await settled(bot)) == 1
 
 
-async def test_an_mcp_server_that_does_not_start(bot):
-    await bot.start(mcp={"shell": {"command": sys.executable, "args": ["-c", "raise SystemExit(1)"]}})
-    await bot.chat.wait_for(OWNER, "MCP server shell", timeout=3)
+async def test_an_mcp_server_that_does_not_start(bot, monkeypatch):
+    script = bot.folder / "server.py"
+    await bot.start(tools={"mcp": {"shell": {"command": sys.executable, "args": [str(script)]}}})
+    await bot.chat.wait_for(OWNER, "MCP server shell")
+    script.write_text((Path(__file__).parents[1] / "tools/mcp_example.py").read_text())
+    monkeypatch.setattr("replylane.host.tools.mcp_server.RETRY_SECONDS", 0)
+    await bot.ask("hello")
+    await bot.chat.wait_for(OWNER, CLEAR + "The MCP server shell")
+
+
+async def test_a_heartbeat_that_fails(bot):
+    bot.model.respond = lambda request: Answer(status=400)
+    await bot.start(heartbeat={"every_minutes": 0.003})
+    await bot.chat.wait_for(OWNER, "The heartbeat")
+    bot.model.respond = lambda request: "HEARTBEAT_OK"
+    await bot.chat.wait_for(OWNER, CLEAR + "The heartbeat")
+    assert len(bot.chat.shown(OWNER)) == 2

@@ -10,6 +10,7 @@ from ...config import ConfigSource
 from ...inbound.accounts.registry import Account, Accounts
 from ...plugins.registry import Plugin, Registry
 from ...store.alerts import CAPPED, AlertTable, cap_cause
+from ...tools.mcp import McpServers
 
 FAILING = "failing:"
 CHANNEL_SECONDS = 30
@@ -33,12 +34,14 @@ class Checks:
         config: ConfigSource,
         accounts: Accounts,
         plugins: Callable[[], Registry],
+        mcp: Callable[[], McpServers],
         refused_owners: Callable[[], Iterable[Person]],
     ) -> None:
         self._alerts = alerts
         self._config = config
         self._accounts = accounts
         self._plugins = plugins
+        self._mcp = mcp
         self._refused_owners = refused_owners
 
     def find(self, *, is_reload_refused: bool) -> Findings:
@@ -51,6 +54,12 @@ class Checks:
             found.failing[f"{FAILING}load:{id}"] = text
         for plugin in self._plugins().plugins.values():
             _check_plugin(plugin, found)
+        for name, health in self._mcp().healths().items():
+            if health.failure:
+                text = f"The MCP server {name} is unavailable. Its tools do not work. `replylane doctor` says why."
+                found.failing[f"{FAILING}mcp:{name}"] = text
+            elif not health.has_worked:
+                found.unproven.add(f"{FAILING}mcp:{name}")
         for account in self._accounts:
             _check_account(account, found)
         for owner in self._refused_owners():

@@ -11,6 +11,7 @@ from ...inbound.conversations import Conversations
 from ...plugins.registry import Registry
 from ...runtime.tasks import Tasks
 from ...store import Store
+from ...tools.mcp import McpServers
 from ..operator import Operator
 from ..status import read_hosts
 from .announcer import Announcer
@@ -28,11 +29,12 @@ class OwnerAlerts:
         routes: Routes,
         conversations: Conversations,
         plugins: Callable[[], Registry],
+        mcp: Callable[[], McpServers],
         tasks: Tasks,
     ) -> None:
         self._store = store
         self._announcer = Announcer(Operator(config, store), cluster, routes, conversations, tasks)
-        self.checks = Checks(store.alerts, config, accounts, plugins, self._announcer.refused_owners)
+        self.checks = Checks(store.alerts, config, accounts, plugins, mcp, self._announcer.refused_owners)
 
     def register(self, config: Config) -> FeatureSpec:
         self._announcer.forget_owners()

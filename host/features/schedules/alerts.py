@@ -1,8 +1,10 @@
-"""The owners' alert of a disabled job."""
+"""The owners' alerts of a disabled job and a failing heartbeat."""
 
 from .table import Job
 
 PREFIX = "job:"
+HEARTBEAT = "heartbeat"
+HEARTBEAT_FAILS = "The heartbeat does not run to its end. The log says why."
 
 
 def cause_of(job_id: str) -> str:

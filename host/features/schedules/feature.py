@@ -12,7 +12,7 @@ from ...inbound.accounts.routes import Routes
 from ...inbound.background import TurnKind
 from ...inbound.conversations import Conversations
 from ..interface import FeatureSpec, Service
-from .alerts import PREFIX, cause_of, text_of
+from .alerts import HEARTBEAT, PREFIX, cause_of, text_of
 from .events import JobAction, JobEvents, described
 from .heartbeat import Heartbeat, HeartbeatRun, heartbeat_context
 from .idleness import Idleness
@@ -49,7 +49,9 @@ class Schedules:
         return FeatureSpec(
             turn_kinds={
                 "cron": TurnKind(partial(JobRun, self._agent, self._events, self.scheduler.wake), "cron"),
-                "heartbeat": TurnKind(partial(HeartbeatRun, self._config), "heartbeat"),
+                "heartbeat": TurnKind(
+                    partial(HeartbeatRun, self._config, self._agent.store.alerts), "heartbeat"
+                ),
             },
             tools=[cron_tool(self._routes)] if config.settings.cron.enabled else [],
             prompt_contexts=[heartbeat_context],
@@ -65,6 +67,8 @@ class Schedules:
         enabled = self._config().settings.cron.enabled
         self._events.tell_reconciled("reload" if self._has_started else "startup", enabled=enabled)
         self._has_started = True
+        if not self._config().settings.heartbeat.every_minutes:
+            self._agent.store.alerts.close(HEARTBEAT)
         # After a crash, or for jobs that an earlier release disabled.
         disabled = await JobTable(self._agent.store.db).disabled() if enabled else []
         await self._agent.store.alerts.keep_only(PREFIX, {cause_of(job.id): text_of(job) for job in disabled})

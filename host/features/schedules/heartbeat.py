@@ -21,7 +21,9 @@ from ...inbound.background import BackgroundHandler, background_item
 from ...inbound.conversations import Conversations
 from ...inbound.extensions import TurnObserver
 from ...store import Store
+from ...store.alerts import AlertTable
 from ...store.inbox import BackgroundTurn
+from .alerts import HEARTBEAT, HEARTBEAT_FAILS
 from .idleness import Idleness
 from .timing import shown
 
@@ -80,6 +82,7 @@ class Heartbeat(TurnObserver):
                     await self._beat(last * interval)
                 except Exception as error:
                     log.warning("a heartbeat was skipped: %s", str(error) or type(error).__name__)
+                    self._store.alerts.open(HEARTBEAT, HEARTBEAT_FAILS)
 
     async def _beat(self, at: float) -> None:
         settings = self._config().settings
@@ -124,8 +127,9 @@ async def heartbeat_context(turn: TurnState) -> object:
 
 
 class HeartbeatRun(BackgroundHandler):
-    def __init__(self, config: ConfigSource, active: ActiveMessage) -> None:
+    def __init__(self, config: ConfigSource, alerts: AlertTable, active: ActiveMessage) -> None:
         super().__init__(active)
+        self._alerts = alerts
         self._config = config
 
     async def begin(self) -> bool:
@@ -138,8 +142,12 @@ class HeartbeatRun(BackgroundHandler):
         return is_timely or active.item.has_steps
 
     async def decide(self, result: TurnResult) -> TurnResult:
-        if result.failure:  # nobody asked, so nobody is told
+        if result.failure is None:
+            self._alerts.close(HEARTBEAT)
+        else:  # nobody asked, so no chat gets an apology
             log.warning("the heartbeat %d ended early: %s", self.active.item.id, result.failure.reason)
+            if result.failure.kind not in ("stopped", "deleted", "capped"):
+                self._alerts.open(HEARTBEAT, HEARTBEAT_FAILS)
         has_news = not result.failure and result.reply is not None and _has_news(result.reply)
         if has_news and self._config().settings.heartbeat.target != "none":
             return result
