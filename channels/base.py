@@ -19,6 +19,7 @@ class BaseChannel(Channel):
     pacing: Pacing = Pacing()
     idempotent_for: float = 0
     can_edit: bool = False
+    can_react: bool = False
     typing_lasts: float = 0
     shards: int = 1
 
@@ -41,6 +42,9 @@ class BaseChannel(Channel):
 
     def is_group(self, to: Conversation) -> bool:
         return False
+
+    async def react(self, to: Conversation, message_id: str, emoji: str, *, remove: bool = False) -> None:
+        raise Refused("this channel has no reactions")
 
     def can_draft(self, to: Conversation) -> bool:
         return False

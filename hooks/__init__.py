@@ -14,6 +14,7 @@ from .messages import (
     InboundMessage,
     Presentation,
     Quote,
+    Reaction,
     ReplyPayload,
     Sender,
 )
@@ -47,6 +48,7 @@ __all__ = [
     "Proxies",
     "ProxySettings",
     "Quote",
+    "Reaction",
     "Receipt",
     "ReplyInfo",
     "ReplyPayload",

@@ -152,6 +152,7 @@ class Channel(Protocol):
     idempotent_for: float
     """Seconds for which sending under the same key cannot post twice. 0 if the platform has no such key."""
     can_edit: bool
+    can_react: bool
     typing_lasts: float
     """Seconds for which one `typing` call shows. 0 if the platform has no indicator."""
     shards: int
@@ -187,6 +188,9 @@ class Channel(Protocol):
 
     async def delete(self, to: Conversation, message_id: str) -> None:
         """A message that is already gone counts as deleted."""
+
+    async def react(self, to: Conversation, message_id: str, emoji: str, *, remove: bool = False) -> None:
+        """Put the bot's reaction on anyone's message, or take it off. Safe to repeat. It may replace an earlier one."""
 
     def can_draft(self, to: Conversation) -> bool:
         """Whether previews here use `draft`, and not a message that is edited."""

@@ -61,8 +61,15 @@ class Quote(Record, frozen=True):
     attachments: tuple[Attachment, ...] = ()
 
 
+class Reaction(Record, frozen=True):
+    """How one person changed their reactions to a message. Each is an emoji, or a platform's id for a custom one."""
+
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+
 class InboundMessage(Record, frozen=True):
-    """A message, an edit of one, or a button press."""
+    """A message, an edit of one, a button press, or a reaction."""
 
     conversation: Conversation
     sender: Sender
@@ -92,6 +99,8 @@ class InboundMessage(Record, frozen=True):
     is_forward: bool = False
     is_cut: bool = False
     """Its text fills the platform's limit, so the sender's next message may go on in the middle of a word."""
+    reaction: Reaction | None = None
+    """`message_id` is then the message that was reacted to. A reaction starts no turn."""
 
     @property
     def is_group(self) -> bool:

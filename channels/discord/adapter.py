@@ -50,6 +50,7 @@ class DiscordChannel(BaseChannel):
     pacing = Pacing(chat=Rate(5, 5), bot=Rate(35, 1))
     idempotent_for = 60  # Discord promises "a few minutes"
     can_edit = True
+    can_react = True
     typing_lasts = 10
 
     def __init__(self, account_id: str, settings: DiscordSettings) -> None:
@@ -164,6 +165,10 @@ class DiscordChannel(BaseChannel):
     async def delete(self, to: Conversation, message_id: str) -> None:
         with suppress(MessageGone):
             await self._rest.delete_message(_channel_id(to), message_id)
+
+    async def react(self, to: Conversation, message_id: str, emoji: str, *, remove: bool = False) -> None:
+        change = self._rest.remove_own_reaction if remove else self._rest.add_reaction
+        await change(_channel_id(to), message_id, emoji)
 
     async def typing(self, to: Conversation) -> None:
         await self._rest.send_typing(_channel_id(to))

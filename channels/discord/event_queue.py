@@ -43,6 +43,7 @@ EVENTS = (
     *("MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", "GUILD_CREATE", "GUILD_ROLE_CREATE"),
     *("CHANNEL_CREATE", "THREAD_CREATE", "THREAD_UPDATE", "THREAD_LIST_SYNC"),
     *("GUILD_UPDATE", "GUILD_ROLE_UPDATE", "CHANNEL_UPDATE"),
+    *("MESSAGE_REACTION_ADD", "MESSAGE_REACTION_REMOVE"),
 )
 _PRESS, _COMMAND = 3, 2
 
@@ -105,6 +106,11 @@ class EventQueue:
                     self._unstored[interaction.id] = stored
                     self._tasks.create_task(self._acknowledge(interaction, stored))
                     self._offer(interaction)
+                case "MESSAGE_REACTION_ADD" | "MESSAGE_REACTION_REMOVE" if data["user_id"] != parser.bot_id:
+                    # A resumed session replays its events in order, so the one before names this one.
+                    id = f"reaction:{self._session.id if self._session else ''}:{self._sequence}"
+                    ours = {"id": id, "is_removed": name == "MESSAGE_REACTION_REMOVE"}
+                    self._offer(msgspec.convert(data | ours, wire.Reaction))
                 case "GUILD_CREATE" | "THREAD_LIST_SYNC":
                     guild = msgspec.convert({"id": data.get("guild_id"), **data}, wire.Guild)
                     parser.learn_guild(guild)

@@ -40,7 +40,11 @@ class GatewayClient:
         self._rest = rest
         self._settings = settings
         self._intents = Intents(
-            guilds=True, guild_messages=True, dm_messages=True, message_content=message_content
+            guilds=True,
+            guild_messages=True,
+            dm_messages=True,
+            reactions=True,
+            message_content=message_content,
         )
         self._next_identify: dict[int, float] = {}
 

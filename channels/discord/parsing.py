@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...hooks.messages import Conversation, InboundMessage, Quote, Sender
+from ...hooks.messages import Conversation, InboundMessage, Quote, Reaction, Sender
 from . import wire
 from .content import attachments_of, text_of, with_names
 from .outgoing import REPEAT_PAD
@@ -75,6 +75,8 @@ class EventParser:
         conversation = self.conversation(event.channel_id, location)
         if isinstance(event, wire.Interaction):
             return _interaction(event, conversation, self._chat_name(event.channel_id, location))
+        if isinstance(event, wire.Reaction):
+            return _reaction(event, conversation, self._chat_name(event.channel_id, location))
         own = (self.bot_id, self.own_roles.get(location.guild_id or ""))
         quote = self._quote(event)
         is_edit = isinstance(event, wire.Edit)
@@ -154,4 +156,20 @@ def _interaction(
         was_mentioned=True,
         button=data.custom_id and data.custom_id.rstrip(REPEAT_PAD),
         chat_name=chat_name,
+    )
+
+
+def _reaction(event: wire.Reaction, conversation: Conversation, chat_name: str | None) -> InboundMessage:
+    """A custom emoji is `name:id`, the form in which Discord takes one back."""
+    name = event.emoji.name or "_"
+    emoji = (f"{name}:{event.emoji.id}" if event.emoji.id else name,)
+    user = (event.member and event.member.user) or wire.User(event.user_id)
+    return InboundMessage(
+        conversation,
+        _sender(user, event.member),
+        message_id=event.message_id,
+        event_id=event.id,
+        chat_type="channel" if event.guild_id else "direct",
+        chat_name=chat_name,
+        reaction=Reaction(removed=emoji) if event.is_removed else Reaction(added=emoji),
     )

@@ -224,4 +224,22 @@ class Interaction(Struct):
     locale: str | None = None
 
 
-Event = Message | Interaction
+class Emoji(Struct):
+    id: str | None = None
+    name: str | None = None
+
+
+class Reaction(Struct):
+    user_id: str
+    channel_id: str
+    message_id: str
+    emoji: Emoji
+    guild_id: str | None = None
+    member: Member | None = None
+    id: str = ""
+    """Ours, since Discord gives a reaction none."""
+    is_removed: bool = False
+    """Ours."""
+
+
+Event = Message | Interaction | Reaction

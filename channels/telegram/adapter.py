@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
-from telegram import BotCommand
-from telegram.constants import ChatAction
+from telegram import BotCommand, ReactionTypeCustomEmoji, ReactionTypeEmoji
+from telegram.constants import ChatAction, ReactionEmoji
 
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, Pacing, Rate, Refused
 from ...hooks.messages import Attachment, Conversation
@@ -26,6 +26,13 @@ MAX_MENU_BYTES = 4000
 """For names and descriptions together. Telegram documents no such limit, but refuses menus not much larger."""
 
 
+def _bare(emoji: str) -> str:
+    return emoji.replace("\ufe0f", "")
+
+
+_LISTED_REACTIONS = {_bare(emoji.value): emoji.value for emoji in ReactionEmoji}
+
+
 class TelegramChannel(BaseChannel):
     name = "telegram"
     settings_model = TelegramSettings
@@ -42,6 +49,7 @@ class TelegramChannel(BaseChannel):
     # Telegram allows about 1 a second in a chat, 20 a minute in a group, and 30 a second in all.
     pacing = Pacing(chat=Rate(1, 1.1), group=Rate(19, 61), bot=Rate(28, 1.05))
     can_edit = True
+    can_react = True
     typing_lasts = 5
 
     def __init__(self, account_id: str, settings: TelegramSettings) -> None:
@@ -95,6 +103,17 @@ class TelegramChannel(BaseChannel):
             await self._client.call(
                 lambda bot: bot.delete_message(to.chat_id, sending.numeric_id(message_id))
             )
+
+    async def react(self, to: Conversation, message_id: str, emoji: str, *, remove: bool = False) -> None:
+        """A bot has one reaction on a message, from a fixed list and in that list's spelling."""
+        if emoji.isdecimal():
+            reaction = ReactionTypeCustomEmoji(emoji)
+        else:
+            reaction = ReactionTypeEmoji(_LISTED_REACTIONS.get(_bare(emoji), emoji))
+        number = sending.numeric_id(message_id)
+        await self._client.call(
+            lambda bot: bot.set_message_reaction(to.chat_id, number, [] if remove else [reaction])
+        )
 
     def can_draft(self, to: Conversation) -> bool:
         return not self.is_group(to)

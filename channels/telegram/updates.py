@@ -4,9 +4,9 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from telegram import CallbackQuery, Message, Update, User
+from telegram import CallbackQuery, Message, MessageReactionUpdated, ReactionType, Update, User
 
-from ...hooks.messages import Conversation, InboundMessage, Quote, Sender
+from ...hooks.messages import Conversation, InboundMessage, Quote, Reaction, Sender
 from ..wording import forwarded, lines
 from .content import Content, content_of, links_of, source_of
 from .decoding import field_json, has_field
@@ -26,6 +26,8 @@ class UpdateParser:
         """`None` for whatever is not someone speaking to this bot."""
         if message := update.message or update.edited_message:
             return self._message(message, is_edit=update.message is None)
+        if update.message_reaction:
+            return self._reaction(update.message_reaction, update.update_id)
         return self._press(update.callback_query) if update.callback_query else None
 
     def _message(self, message: Message, *, is_edit: bool) -> InboundMessage | None:
@@ -81,6 +83,30 @@ class UpdateParser:
             chat_name=_chat_name(press.message),
         )
 
+    def _reaction(self, change: MessageReactionUpdated, update_id: int) -> InboundMessage | None:
+        """Telegram names no topic here. The date counts whole seconds, so the update's id tells quick changes apart."""
+        if change.actor_chat:
+            sender = Sender(str(change.actor_chat.id), change.actor_chat.title, change.actor_chat.username)
+        elif change.user:
+            sender = _person(change.user)
+        else:
+            return None
+        old = [_emoji(each) for each in change.old_reaction]
+        new = [_emoji(each) for each in change.new_reaction]
+        return InboundMessage(
+            conversation=self.conversation(change.chat.id, None),
+            sender=sender,
+            message_id=str(change.message_id),
+            event_id=f"{self.bot_id}:reaction:{change.date.timestamp():.0f}:{update_id}",
+            timestamp=change.date.timestamp(),
+            chat_type="direct" if change.chat.type == "private" else "group",
+            chat_name=change.chat.title,
+            reaction=Reaction(
+                added=tuple(each for each in new if each not in old),
+                removed=tuple(each for each in old if each not in new),
+            ),
+        )
+
     def _where(self, message: Message) -> Conversation:
         # Plain reply chains carry a thread id too, and the General topic has none.
         topic = message.message_thread_id if message.is_topic_message else None
@@ -120,6 +146,11 @@ def migration(update: Update) -> tuple[str, str] | None:
         here = message.chat.id
         return str(message.migrate_from_chat_id or here), str(message.migrate_to_chat_id or here)
     return None
+
+
+def _emoji(reaction: ReactionType) -> str:
+    fields = reaction.to_dict()
+    return str(fields.get("emoji") or fields.get("custom_emoji_id") or reaction.type)
 
 
 def _content(message: Message) -> Content:

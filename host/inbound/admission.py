@@ -57,7 +57,7 @@ class Admission:
             for message in messages:
                 person, access = person_of(message), self._route.settings
                 trace = self._tracer.trace(store.ids.next(), message.conversation, message.sender.id)
-                if access.dm_policy != "disabled":
+                if access.dm_policy != "disabled" and not message.reaction:
                     granted = await self._strangers.redeem(message, standings.get(person), trace)
                     if granted:
                         standings[person] = granted
@@ -67,17 +67,19 @@ class Admission:
                 verdict = judge(access, message, standings.get(person), chat_ids)
                 if verdict.allowed:
                     let_in.add(message.conversation)
-                is_chatter = verdict.allowed and needs_mention(access, message, chat_ids)
+                is_chatter = (
+                    verdict.allowed and not message.reaction and needs_mention(access, message, chat_ids)
+                )
                 if is_chatter and await self._addresses.is_continued_by(
                     message, self._route.moves.home(message.conversation).key
                 ):
                     message = replace(message, was_mentioned=True)
                     is_chatter = False
-                if verdict.may_pair and not (message.button or message.is_edit):
+                if verdict.may_pair and not (message.button or message.is_edit or message.reaction):
                     applications += self._strangers.apply(message, trace)
                 elif not verdict.allowed:
                     trace.note("access", "", f"ignored: {verdict.reason}")
-                    if message.sender.is_bot:
+                    if message.sender.is_bot and not message.reaction:
                         self._chatter.keep(trace.id, message, standings.get(person))
                 elif is_chatter and not message.album_id:  # an album is judged whole, at intake
                     trace.note("access", "", NO_MENTION)

@@ -51,13 +51,19 @@ class Intake:
         item, queue = active.item, active.queue
         if item.starts or item.has_steps:
             active.trace.note("queue", "", "resumed after a restart")
-        if item.phase == "intake":
+        if item.message.reaction:
+            self._take_reaction(active)
+        elif item.phase == "intake":
             if not self._limits.refuses(active):
                 self._add(active.intake, active)
         elif queue.intake.task:  # it has passed intake, but must not overtake an earlier one that has not
             self._add(queue.intake, active)
         else:
             self._turns.add(active)
+
+    def _take_reaction(self, active: ActiveMessage) -> None:
+        """It starts no turn, and does not count against its sender's limits."""
+        active.drop("intake", "a reaction")
 
     def _add(self, line: SerialQueue[ActiveMessage], active: ActiveMessage) -> None:
         line.waiting.append(active)

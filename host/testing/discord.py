@@ -122,6 +122,19 @@ class SimulatedDiscord(DiscordRest):
                     return
         raise AssertionError(f"chat {chat or user} has no button labelled {label!r}")
 
+    def react(
+        self, user: int, message_id: int, emoji: str, *, chat: int | None = None, remove: bool = False
+    ) -> None:
+        channel = next(each for each in self._channels.values() if message_id in each.messages)
+        event: Json = {"user_id": str(user), "channel_id": str(channel.id), "message_id": str(message_id)}
+        event["emoji"] = {"id": None, "name": emoji}
+        if channel.guild:
+            event["guild_id"] = str(channel.guild)
+        if channel.guild and not remove:
+            event["member"] = self._member(user) | {"user": _user(user)}
+        self.in_transit.add(UserEvent("reaction", str(message_id), is_awaited=self.connected))
+        self.gateway.dispatch(f"MESSAGE_REACTION_{'REMOVE' if remove else 'ADD'}", event, channel.guild)
+
     def slash(
         self,
         user: int,

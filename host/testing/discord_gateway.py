@@ -28,6 +28,7 @@ APPLICATION: Json = {
 }
 BOT: Json = {"id": str(BOT_ID), "username": "replylane", "discriminator": "0", "avatar": None, "bot": True}
 GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES, MESSAGE_CONTENT = 1 << 0, 1 << 9, 1 << 12, 1 << 15
+GUILD_REACTIONS, DIRECT_REACTIONS = 1 << 10, 1 << 13
 
 
 def without_content(message: Json) -> Json:
@@ -88,9 +89,12 @@ class Gateway:
 
     def dispatch(self, name: str, data: Any, guild: int | None = None) -> None:
         """Send an event to each session that covers the guild and has the intent for it."""
-        is_message = name.startswith("MESSAGE_")
+        is_reaction = name.startswith("MESSAGE_REACTION_")
+        is_message = name.startswith("MESSAGE_") and not is_reaction
         for session in self._sessions.values():
-            if is_message:
+            if is_reaction:
+                wanted = session.intents & (GUILD_REACTIONS if guild else DIRECT_REACTIONS)
+            elif is_message:
                 wanted = session.intents & (GUILD_MESSAGES if guild else DIRECT_MESSAGES)
             else:
                 wanted = name == "INTERACTION_CREATE" or session.intents & GUILDS

@@ -124,6 +124,13 @@ class DiscordRest(DiscordWorld, ABC):
                 return answer(self._history(request, channel) if channel.readable_history else [])
             case "GET", "messages", number:
                 return answer(self._as_history(channel, self._message(channel, number)))
+            case "PUT" | "DELETE", "messages", number, "reactions", emoji, "@me":
+                self._message(channel, number)
+                if emoji.isascii() and not re.fullmatch(r"\w+:\d+", emoji):
+                    raise ApiError(400, 10014, "Unknown Emoji")
+                own = self.reactions[int(number)]
+                (own.add if request.method == "PUT" else own.discard)(emoji)
+                return web.Response(status=204)
             case "DELETE", "messages", number:
                 self._message(channel, number)
                 del channel.messages[int(number)]

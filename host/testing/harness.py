@@ -168,6 +168,15 @@ class Bot:
             self.chat.press(user, label, chat=chat)
         await self.received()
 
+    async def react(
+        self, message_id: int, emoji: str, user: int = USER, *, chat: int | None = None, remove: bool = False
+    ) -> None:
+        """React to a message, and wait until that has reached the host."""
+        self._watch_accounts()
+        with self.chat.in_transit.awaiting():
+            self.chat.react(user, message_id, emoji, chat=chat, remove=remove)
+        await self.received()
+
     async def received(self) -> None:
         """Wait until the host has stored or ignored all that users have done.
 

@@ -49,7 +49,7 @@ class BotMessage:
 class UserEvent:
     """Something that a user did, with what is known to recognize it by."""
 
-    kind: Literal["message", "edit", "press"]
+    kind: Literal["message", "edit", "press", "reaction"]
     id: str | None = None
     text: str | None = None
     sender_id: str | None = None
@@ -60,6 +60,7 @@ class UserEvent:
     def likeness(self, message: InboundMessage, *, is_repeat: bool) -> int:
         """Zero if the message is another one."""
         kind = "press" if message.button is not None else "edit" if message.is_edit else "message"
+        kind = "reaction" if message.reaction else kind
         if kind != self.kind or (is_repeat and kind != "message"):
             return 0
         has_id = self.id in (message.message_id, message.event_id)
@@ -119,6 +120,8 @@ class SimulatedPlatform(SimulatedServer, ABC):
         self.chats: defaultdict[int, dict[int, BotMessage]] = defaultdict(dict)
         self.history: defaultdict[int, list[str]] = defaultdict(list)
         self.typing: defaultdict[int, int] = defaultdict(int)
+        self.reactions: defaultdict[int, set[str]] = defaultdict(set)
+        """The bot's own, by message id."""
         self.commands: dict[str, str] = {}
         self.downloads = 0
         self.enforce_rate_limits = False
@@ -176,6 +179,12 @@ class SimulatedPlatform(SimulatedServer, ABC):
     @abstractmethod
     def press(self, user: int, label: str, *, chat: int | None = None) -> None:
         """Press the chat's newest button with this label."""
+
+    def react(
+        self, user: int, message_id: int, emoji: str, *, chat: int | None = None, remove: bool = False
+    ) -> None:
+        """Put a user's reaction on any message of the chat, or take it off."""
+        raise NotImplementedError(f"the users of {type(self).__name__} cannot react")
 
     def fail(self, chat: int, *faults: Fault | FaultKind | None) -> None:
         """Make the chat's next sends or edits go wrong, in order. `None` lets one through."""

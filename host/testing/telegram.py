@@ -122,6 +122,23 @@ class SimulatedTelegram(BotApi):
                     return
         raise AssertionError(f"chat {chat} has no button {label!r}")
 
+    def react(
+        self, user: int, message_id: int, emoji: str, *, chat: int | None = None, remove: bool = False
+    ) -> None:
+        """As for a user without Premium, a new reaction replaces their last. In a group, the bot counts as an admin."""
+        message = self._find(chat or user, message_id)
+        assert message, f"chat {chat or user} has no message {message_id}"
+        old = self._user_reactions.get((user, message_id), [])
+        new = [] if remove else [{"type": "emoji", "emoji": emoji}]
+        self._user_reactions[user, message_id] = new
+        change = {"chat": message["chat"], "message_id": message_id, "user": _user(user)}
+        self.push(
+            {
+                "message_reaction": change
+                | {"date": int(time.time()), "old_reaction": old, "new_reaction": new}
+            }
+        )
+
     def delete(self, message_id: int) -> None:
         """Delete a message from `say`. Telegram does not tell the bot."""
         del self._said[message_id]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from aiohttp import web
+from telegram.constants import ReactionEmoji
 
 from . import telegram_rules as rules
 from .platform import BotMessage, SimulatedPlatform, Upload
@@ -16,7 +17,15 @@ from .telegram_rules import ApiError, Json, require
 from .telegram_updates import UpdateQueue
 
 _WRITES = {"sendMessage", "sendPhoto", "sendVoice", "sendDocument", "editMessageText", "editMessageCaption"}
-_NESTED = {"entities", "caption_entities", "reply_markup", "reply_parameters", "allowed_updates", "commands"}
+_NESTED = {
+    "entities",
+    "caption_entities",
+    "reply_markup",
+    "reply_parameters",
+    "allowed_updates",
+    "commands",
+    "reaction",
+}
 
 
 class BotApi(SimulatedPlatform):
@@ -43,6 +52,7 @@ class BotApi(SimulatedPlatform):
         self._topics: dict[tuple[int, int], Json] = {}
         self._moved: dict[int, int] = {}
         self._said: dict[int, Json] = {}
+        self._user_reactions: dict[tuple[int, int], list[Json]] = {}
         self._files: dict[str, bytes] = {}
         self._flood = rules.FloodControl()
         self._methods: dict[str, Callable[[Json], object]] = {
@@ -57,6 +67,7 @@ class BotApi(SimulatedPlatform):
             "editMessageText": self._edit,
             "editMessageCaption": lambda request: self._edit(request, caption=True),
             "deleteMessage": self._delete,
+            "setMessageReaction": self._react,
             "sendMessageDraft": self._draft,
             "sendChatAction": self._chat_action,
             "answerCallbackQuery": self._answer_press,
@@ -159,6 +170,14 @@ class BotApi(SimulatedPlatform):
     def _delete(self, request: Json) -> None:
         deleted = self.chats[self._chat_id(request)].pop(int(request["message_id"]), None)
         require(deleted, "message to delete not found")
+
+    def _react(self, request: Json) -> None:
+        message_id = int(request["message_id"])
+        require(self._find(self._chat_id(request), message_id), "message to react not found")
+        chosen = [each.get("emoji") for each in request.get("reaction", ())]
+        require(len(chosen) < 2, "REACTIONS_TOO_MANY")
+        require(set(chosen) <= {each.value for each in ReactionEmoji}, "REACTION_INVALID")
+        self.reactions[message_id] = set(chosen)
 
     def _draft(self, request: Json) -> None:
         chat = self._chat_id(request)
