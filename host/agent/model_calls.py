@@ -1,4 +1,4 @@
-"""One request to the turn's model: the token caps, the retries, and the hooks around each call."""
+"""One request to the turn's model: the caps, the retries, and the hooks around each call."""
 
 import asyncio
 import hashlib
@@ -8,21 +8,20 @@ import uuid
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ...dispatcher.reasoning import starts_in_reasoning
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
 from ..models.facts import STARTS_IN_REASONING
-from ..store.usage import EVERYONE
 from .history import request_size, size_of
-from .request import TurnFailed
 from .retries import with_retries
+from .spending import check_caps, count_call
 from .state import TurnState
 from .written_calls import PreviewGate
 
 log = logging.getLogger("replylane.agent")
-
-CAPPED = "{whose} daily allowance is used up. It starts again at midnight UTC."
 
 
 async def transform_input(turn: TurnState, messages: tuple[ChatMessage, ...]) -> tuple[ChatMessage, ...]:
@@ -39,7 +38,7 @@ async def transform_input(turn: TurnState, messages: tuple[ChatMessage, ...]) ->
 
 async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = False) -> ModelReply:
     """Raises `ModelAway` if the model is down, and `ModelError` if it turns the request down."""
-    await _check_caps(turn)
+    await check_caps(turn)
     dispatcher = turn.chat.dispatcher
 
     def call() -> Awaitable[ModelReply]:
@@ -50,18 +49,6 @@ async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = 
         return _call_once(turn, request, PreviewGate(dispatcher.stream, starts_in_reasoning=is_in_reasoning))
 
     return await with_retries(turn, turn.healths.of(turn.model.id), turn.model.settings.retries, call)
-
-
-async def _check_caps(turn: TurnState) -> None:
-    request, limits = turn.request, turn.config.settings.limits
-    own_cap = None if request.is_owner else limits.daily_tokens_per_sender
-    for key, cap, sender, whose in (
-        ("daily_tokens", limits.daily_tokens, EVERYONE, "This bot's"),
-        ("daily_tokens_per_sender", own_cap, request.identity, "Your"),
-    ):
-        if cap and await turn.store.usage.tokens_today(sender) + turn.unsaved_tokens >= cap:
-            turn.store.alerts.cap_reached(key, cap, "The bot" if sender == EVERYONE else "A sender")
-            raise TurnFailed("capped", CAPPED.format(whose=whose), "the daily token cap is reached")
 
 
 async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
@@ -98,7 +85,7 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
     try:
         reply = await model.provider.complete(request, on_text)
     except asyncio.CancelledError:
-        turn.spent.append((request.model, _estimate(request)))  # or /stop would get round the caps
+        count_call(turn, _estimate(request))  # or /stop would get round the caps
         ended(None, "aborted")
         raise
     except ModelError as error:
@@ -109,7 +96,9 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         log.exception("model %s failed", model.id)
         ended(None, "rejected")
         raise ModelError("rejected", type(error).__name__) from None
-    turn.spent.append((request.model, reply.usage or _estimate(request, reply.message)))
+    usage = count_call(turn, reply.usage or _estimate(request, reply.message))
+    if reply.usage and reply.usage is not usage:
+        reply = replace(reply, usage=usage)
     if starts_in_reasoning(reply.message.content):
         model.facts.learn(STARTS_IN_REASONING)
     ended(reply, None)

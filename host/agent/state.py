@@ -16,6 +16,7 @@ from ..models.health import Health, Healths
 from ..runtime.tasks import Tasks
 from ..store import Store
 from ..store.recent import RecentTable, Waiting
+from ..store.usage import Spent
 from .approvals import Approvals
 from .contexts import turn_context
 from .files import TurnFiles
@@ -88,6 +89,8 @@ class TurnState:
         """Each model call's tokens, by model."""
         self.passed_over: list[Health] = []
         """The models that would have answered, had they not been down."""
+        self.spent_by_everyone: Spent | None = None
+        """Today, before the latest call. It is read only under a cap."""
         self.must_scrub = False
         """Text was redacted or blocked, and must not linger in the store's files."""
         self._recorded = 0
@@ -126,11 +129,14 @@ class TurnState:
         return sum((usage for _, usage in self.spent), Usage())
 
     @property
-    def unsaved_tokens(self) -> int:
-        return sum(usage.total for _, usage in self.spent[self._billed :])
+    def unsaved(self) -> Spent:
+        return sum((Spent.of(usage) for _, usage in self.spent[self._billed :]), Spent())
 
     def save_usage(self) -> None:
-        self.session.tokens += self.unsaved_tokens
+        unsaved = self.unsaved
+        self.session.tokens += unsaved.tokens
+        self.session.priced_tokens += unsaved.priced_tokens
+        self.session.cost += unsaved.cost
         for model, usage in self.spent[self._billed :]:
             self.store.usage.add(self.request.identity, model, usage)
         self._billed = len(self.spent)

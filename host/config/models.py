@@ -58,8 +58,8 @@ class PriceSettings(Settings):
 
 class ModelSettings(Settings):
     provider: str = "openai"
-    """`openai` (chat completions), `openai-responses`, `anthropic`, `echo` (no real model), or a plugin's provider.
-    At OpenAI's own address, the default is `openai-responses`."""
+    """`openai` (chat completions), `openai-responses`, `anthropic`, `pydantic-ai`, `echo` (no real model), or a
+    plugin's provider. At OpenAI's own address, the default is `openai-responses`."""
     name: str = ""
     """The model's name, as its provider spells it."""
     base_url: BaseUrl | None = None
@@ -82,6 +82,8 @@ class ModelSettings(Settings):
     """Anthropic's extended thinking: `adaptive`, or a budget of 1024 tokens or more, by model."""
     extra_body: dict[str, Any] = Field(default_factory=dict[str, Any])
     """More fields for each request, such as `reasoning_effort`. They replace fields of the same name."""
+    provider_options: dict[str, str] = Field(default_factory=dict[str, str])
+    """With `pydantic-ai`: the service's own options, such as `region_name` or `project`."""
     idle_timeout_ms: int | None = Field(default=None, gt=0)
     """How long the server may stay silent, before or within an answer.
     By default 2 minutes, and 8 for a server on this machine or its network."""

@@ -14,6 +14,7 @@ from ..config.schema import QueueMode
 from ..config.zones import find_zone
 from ..models.health import TROUBLES
 from ..store.recent import TIMEZONE_SCOPE, RecentTable
+from ..store.usage import Spent, dollars
 from .active import ActiveMessage
 from .control import QueueControl
 from .conversations import Conversations
@@ -104,14 +105,15 @@ class BuiltInCommands:
 
     async def _usage(self, active: ActiveMessage, args: str) -> str:
         turn = await self._open(active)
-        request, usage = turn.request, turn.store.usage
-        cap = None if request.is_owner else turn.config.settings.limits.daily_tokens_per_sender
+        request, session, limits = turn.request, turn.session, turn.config.settings.limits
+        caps = () if request.is_owner else (limits.daily_tokens_per_sender, limits.daily_cost_per_sender)
         lines = [
-            f"This session: {turn.session.tokens:,} tokens",
-            f"You, today: {await usage.tokens_today(request.identity):,}" + (f" of {cap:,}" if cap else ""),
+            f"This session: {_spending(Spent(session.tokens, session.priced_tokens, session.cost))}",
+            f"You, today: {_spending(await turn.store.usage.today(request.identity), *caps)}",
         ]
         if request.has_owner_rights:
-            lines.append(f"Everyone, today: {await usage.tokens_today():,}")
+            spent = await turn.store.usage.today()
+            lines.append(f"Everyone, today: {_spending(spent, limits.daily_tokens, limits.daily_cost)}")
         return "\n".join(lines)
 
     async def _compact(self, active: ActiveMessage, args: str) -> str:
@@ -162,3 +164,9 @@ class BuiltInCommands:
     async def _open(self, active: ActiveMessage) -> TurnState:
         control = QueueControl(active, self._agent.store.inbox, self._crashes, self._config)
         return await open_turn(self._agent, active.request(), active, control)
+
+
+def _spending(spent: Spent, token_cap: int | None = None, cost_cap: float | None = None) -> str:
+    tokens = f"{spent.tokens:,}" + (f" of {token_cap:,}" if token_cap else "")
+    cost = spent.cost_text + (f" of {dollars(cost_cap)}" if cost_cap else "")
+    return f"{tokens} tokens, {'cost ' if spent.tokens and not spent.priced_tokens else ''}{cost}"

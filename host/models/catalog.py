@@ -1,6 +1,7 @@
 """The configured models, each with its provider."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import aiohttp
@@ -16,7 +17,7 @@ from .echo import EchoProvider
 from .facts import SCOPE, Facts, Lesson
 from .windows import WindowFinder
 
-BUILT_IN = (*PROTOCOLS, "echo")
+BUILT_IN = (*PROTOCOLS, "pydantic-ai", "echo")
 
 
 class Model(NamedTuple):
@@ -47,14 +48,18 @@ class Models:
         self._unlisted: dict[tuple[str, str, str], Model] = {}
         self._plugins = plugins
         self._http = http
+        self._proxies = config.proxies
         self._transcription = config.settings.transcription
         self.by_id: dict[str, Model] = {}
         for id, settings in config.models.items():
+            at = "model" if id == DEFAULT else f"models.{id}"
             if settings.provider not in (known := [*BUILT_IN, *plugins]):
-                at = "model" if id == DEFAULT else f"models.{id}"
                 advice = did_you_mean(settings.provider, known)
                 raise ConfigError(f"{config.source}: {at}.provider: no such provider is installed. {advice}")
-            self.by_id[id] = self._build(id, settings)
+            try:
+                self.by_id[id] = self._build(id, settings)
+            except LookupError as error:
+                raise ConfigError(f"{config.source}: {at}: {error}") from None
         for name, agent in config.agents.items():
             facts, tokens = self.by_id[agent.model].facts, tokens_in(agent.system_prompt)
             if facts.window_source == "configured" and tokens >= facts.room:
@@ -89,7 +94,9 @@ class Models:
             return exact
         if candidates:
             base = candidates[0]
-            return self._unlisted_model(base.id, base.settings.model_copy(update={"name": name}))
+            return self._unlisted_model(
+                base.id, base.settings.model_copy(update={"name": name, "price": None})
+            )
         if provider in self._plugins:
             settings = ModelSettings(provider=provider or "", name=name or current.settings.name)
             return self._unlisted_model("", settings)
@@ -125,6 +132,14 @@ class Models:
         elif settings.provider in PROTOCOLS:
             provider = AdaptingProvider(settings, self._http, facts)
             client = provider.client
+        elif settings.provider == "pydantic-ai":
+            if find_spec("pydantic_ai") is None:
+                raise LookupError(
+                    "it needs the `pydantic-ai` extra. In the checkout, run: pip install '.[pydantic-ai]'"
+                )
+            from .pydantic_ai import PydanticAIProvider
+
+            provider = PydanticAIProvider(settings, self._proxies)
         else:
             provider = EchoProvider()
         return Model(id, settings, provider, facts, WindowFinder(settings, facts, self._http, client))

@@ -15,6 +15,7 @@ from . import forms
 from .failures import event_error
 from .forms import Form
 from .http import HttpProvider, alternating, data_url, endpoint, safe_arguments, safe_name
+from .price_list import reported_cost
 from .stream import ReplyReader, Stop, new_call_id
 
 _STOPS: dict[str | None, Stop] = {
@@ -118,13 +119,17 @@ class _Usage(Struct, gc=False):
     completion_tokens: int | None = 0
     total_tokens: int | None = 0
     prompt_tokens_details: _Cached | None = None
+    cost: Any = None
+    is_byok: Any = None
+    cost_details: Any = None
 
     def counted(self) -> Usage:
         cache, prompt = self.prompt_tokens_details or _Cached(), self.prompt_tokens or 0
         # Gemini counts its reasoning in the total only.
         output = max(self.completion_tokens or 0, (self.total_tokens or 0) - prompt)
+        cost = reported_cost(self.cost, self.is_byok, self.cost_details)
         counts = prompt, output, cache.cached_tokens, cache.cache_write_tokens
-        return Usage(*(max(0, count or 0) for count in counts))
+        return Usage(*(max(0, count or 0) for count in counts), cost=cost)
 
 
 class _Chunk(Struct, gc=False):

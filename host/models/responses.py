@@ -12,6 +12,7 @@ from ..config.models import OPENAI_URL, ModelSettings
 from .failures import event_error
 from .forms import NO_ENCRYPTED_REASONING, Form
 from .http import HttpProvider, alternating, data_url, endpoint, safe_arguments, safe_name
+from .price_list import reported_cost
 from .stream import ReplyReader, Stop, new_call_id
 
 _TEXT = ""
@@ -106,11 +107,15 @@ class _Usage(Struct, gc=False):
     input_tokens: int | None = 0
     output_tokens: int | None = 0
     input_tokens_details: _Cached | None = None
+    cost: Any = None
+    is_byok: Any = None
+    cost_details: Any = None
 
     def counted(self) -> Usage:
         cache = self.input_tokens_details or _Cached()
+        cost = reported_cost(self.cost, self.is_byok, self.cost_details)
         counts = self.input_tokens, self.output_tokens, cache.cached_tokens, cache.cache_write_tokens
-        return Usage(*(max(0, count or 0) for count in counts))
+        return Usage(*(max(0, count or 0) for count in counts), cost=cost)
 
 
 class _Incomplete(Struct, gc=False):

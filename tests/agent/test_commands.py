@@ -68,8 +68,10 @@ async def test_usage_shows_everyones_tokens_to_an_owner_alone(bot):
     await bot.start()
     await bot.ask("hi")
     await bot.ask("hi", OWNER)
-    assert await bot.ask("/usage") == ["This session: 1,200 tokens\nYou, today: 1,200"]
-    assert (await bot.ask("/usage", OWNER))[0].endswith("Everyone, today: 2,400")
+    assert await bot.ask("/usage") == [
+        "This session: 1,200 tokens, cost unknown\nYou, today: 1,200 tokens, cost unknown"
+    ]
+    assert (await bot.ask("/usage", OWNER))[0].endswith("Everyone, today: 2,400 tokens, cost unknown")
 
 
 async def test_compact_summarizes_on_request_and_changes_nothing_if_that_fails(bot):

@@ -137,7 +137,9 @@ async def test_a_cap_ends_a_tool_loop_and_counts_each_call_once(bot):
     bot.model.respond = lambda request: Answer(tool_calls=[call("echo")], usage=Usage(90, 10))
     await bot.start({"tools": Tools()}, limits={"daily_tokens_per_sender": 300})
     assert "allowance" in (await bot.ask("loop"))[0]
-    assert await bot.ask("/usage") == ["This session: 300 tokens\nYou, today: 300 of 300"]
+    assert await bot.ask("/usage") == [
+        "This session: 300 tokens, cost unknown\nYou, today: 300 of 300 tokens, cost unknown"
+    ]
 
 
 async def test_a_stopped_call_counts_against_the_cap(bot):
