@@ -17,6 +17,7 @@ from pydantic.fields import FieldInfo
 from replylane.channels.discord import DiscordSettings
 from replylane.channels.telegram.settings import TelegramSettings
 from replylane.host.config.schema import AccountSettings, FileSettings
+from replylane.host.config.zones import machine_zone
 from replylane.host.plugins.discovery import BUNDLED
 
 PAGE = Path(__file__).with_name("config.md")
@@ -64,6 +65,8 @@ def type_of(kind: Any) -> str:
 
 
 def default_of(field: FieldInfo) -> str:
+    if field.default_factory is machine_zone:
+        return "the machine's"
     if field.is_required():
         return "required"
     value = field.get_default(call_default_factory=True)

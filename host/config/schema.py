@@ -14,6 +14,7 @@ from .features import CronSettings, HeartbeatSettings, InstallSettings, SkillSet
 from .fields import Budget, Count, Dollars, Name, Port, Seconds, Zone
 from .models import PROTOCOLS, ModelSettings, TranscriptionSettings
 from .tools import ExecSettings, McpServerSettings, WebFetchSettings
+from .zones import machine_zone
 
 QueueMode = Literal["collect", "followup", "steer", "interrupt"]
 DEFAULT = "default"
@@ -204,8 +205,8 @@ class FileSettings(Settings):
     """Holds the SQLite store and installed plugins. With no config file, it is in the user's state folder."""
     workspace: Path | None = None
     """The only folder that file tools reach and files are sent from. By default, `workspace` in `state_dir`."""
-    timezone: Zone = "UTC"
-    """For daily resets, and schedules that name no zone."""
+    timezone: Zone = Field(default_factory=machine_zone)
+    """For the time that the model is told, daily resets, and new jobs. A person can set their own with `/timezone`."""
     proxy: ProxyAddress | None = None
     """An HTTP or SOCKS5 proxy for outgoing connections. It replaces `HTTPS_PROXY` and the like; `""` is none."""
     model: ModelSettings = Field(default_factory=lambda: ModelSettings(provider="echo", name="echo"))

@@ -17,10 +17,13 @@ from tomlkit.exceptions import TOMLKitError
 from .errors import ConfigError
 from .loading import config_from, dotenv_beside, read_dotenv, read_text
 from .resolved import Config
+from .zones import machine_zone
 
 NEW_FILE = """\
 # Saved changes apply while the bot runs. `replylane doctor` checks them.
-# A ${NAME} is read from the environment, or else from .env beside this file.
+# A ${{NAME}} is read from the environment, or else from .env beside this file.
+
+timezone = "{zone}"
 """
 CHANNEL_HINTS = (
     "Strangers get a pairing code, which an owner approves.",
@@ -39,7 +42,9 @@ class Draft:
         self.secrets: dict[str, str] = {}
         self._may_replace = may_replace
         try:
-            self._document: Any = tomlkit.parse(read_text(file) if file.exists() else NEW_FILE)
+            self._document: Any = tomlkit.parse(
+                read_text(file) if file.exists() else NEW_FILE.format(zone=machine_zone())
+            )
         except TOMLKitError as error:
             raise ConfigError(f"{file}: {error}") from None
 

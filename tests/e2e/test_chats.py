@@ -122,8 +122,8 @@ async def test_an_album_is_one_turn_with_all_items_and_its_caption(bot, each_pla
     await bot.chat.wait_for(group, "compare")
     await bot.idle()
     [request] = bot.model.requests
-    assert [image.data for image in request.messages[-1].images] == [photo.data for photo in photos]
-    assert bot.chat.downloads == 3
+    assert [image.data for image in request.messages[-1].images[-3:]] == [photo.data for photo in photos]
+    assert bot.chat.downloads == 6  # with those of the album that was not meant for the bot
 
 
 async def test_text_files_and_voice_notes_are_read_and_the_rest_gets_a_notice(bot, each_platform):

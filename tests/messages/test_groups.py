@@ -83,7 +83,7 @@ async def test_only_admitted_words_are_kept_or_shown(bot):
         bot.say(f"word{user}", user=user, chat=chat)
     await bot.idle()
     assert sorted(each["text"] for each in (await kept(bot)).values()) == ["word6", "word7"]
-    await bot.operator.pairing.block(Person(bot.chat.channel, "default", "7"), by="test")
+    await bot.operator.pairing.block(Person(bot.chat.channel, "default", "7").key, by="test")
     bot.say("again7", user=7, chat=group)
     seen = await seen_when_asked(bot, group)
     assert "word6" in seen and "word7" not in seen and len(await kept(bot)) == 2

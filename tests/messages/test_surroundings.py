@@ -1,6 +1,9 @@
 """The model knows when and where it is, who writes, and what was said in its name."""
 
+import asyncio
+import os
 import re
+import sys
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -111,3 +114,12 @@ async def test_what_a_plugin_said_is_there_as_the_chat_saw_it(bot):
         "We open at 9.",
         "Book table #?",
     ]
+
+
+@pytest.mark.parametrize("bot_platforms", [("telegram",)])
+async def test_init_writes_the_machines_zone(bot, tmp_path):
+    model = ["--model", "m", "--base-url", bot.model.url, "--token", bot.telegram.token, "--no-check"]
+    init = [sys.executable, "-m", "replylane.host", "init", "--config", str(tmp_path / "new.toml"), *model]
+    process = await asyncio.create_subprocess_exec(*init, env=os.environ | {"TZ": "Asia/Kolkata"})
+    assert await process.wait() == 0
+    assert 'timezone = "Asia/Kolkata"' in (tmp_path / "new.toml").read_text()
