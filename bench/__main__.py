@@ -3,6 +3,16 @@
 import subprocess
 import sys
 
-for name in ("compare", "features", "hooks", "lane", "history", "schedules", "console", "postgres"):
+for name in (
+    "compare",
+    "features",
+    "documents",
+    "hooks",
+    "lane",
+    "history",
+    "schedules",
+    "console",
+    "postgres",
+):
     print(f"\n## bench.{name}", flush=True)
     subprocess.run([sys.executable, "-m", f"bench.{name}"], check=True)

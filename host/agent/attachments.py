@@ -148,8 +148,9 @@ def _left_out(document: Document, shown: int) -> list[str]:
     if document.unseen:
         attached = ", ".join(str(picture.number) for picture in document.pictures) or "none"
         sentences.append(f"Pages or pictures attached: {attached}. Another {document.unseen} are not shown.")
-    elif document.picture_count and not (document.pictures or document.has_pages):
-        sentences.append(f"Pictures in it that are not shown: {document.picture_count}.")
+    elif document.picture_count and not document.pictures:
+        what = "Drawings and pictures on its pages" if document.has_pages else "The pictures in it"
+        sentences.append(f"{what} are not shown.")
     return sentences
 
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 DAMAGED = "it is damaged or incomplete"
 LOCKED = "it is locked with a password"
+UNKNOWN = "it is not text, a document or an image of a type that I know"
 TOO_COMPLEX = "it needs more memory than I allow for one file"
 
 
@@ -24,7 +25,7 @@ class Document(Struct, frozen=True):
     pictures: tuple[Picture, ...] = ()
     """Those that hold what the text lacks: an image itself, or scanned pages."""
     picture_count: int = 0
-    """How many can be asked for by number: the pages of a PDF, or the images in another document."""
+    """How many can be asked for by number: the pages of a PDF with more than text, or another file's images."""
     unseen: int = 0
     """How many more would be in `pictures`, had the caller allowed them."""
     is_image: bool = False

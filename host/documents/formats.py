@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from .document import DAMAGED, Document, Job, Unreadable
+from .document import DAMAGED, UNKNOWN, Document, Job, Unreadable
 from .html_text import html_to_text
 
 MAX_CHARACTERS = 10_000_000
@@ -16,6 +16,7 @@ MAX_UNPACKED_BYTES = 400 * 2**20
 _IMAGE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*|....ftypavi[fs]", re.DOTALL
 )
+_HEIC = re.compile(rb"....ftyp(?:hei[cxms]|hev[cxms]|m[is]f1)", re.DOTALL)
 _PDF = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*%PDF-")
 _OFFICE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 _HTML = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
@@ -34,9 +35,11 @@ def _parse(job: Job) -> Document:
     data = job.data
     if not data:
         raise Unreadable("it is empty")
-    if _IMAGE.match(data):
-        from .images import read_image
+    if _IMAGE.match(data) or _HEIC.match(data):
+        from .images import add_heic, read_image
 
+        if _HEIC.match(data):
+            add_heic()
         return read_image(job)
     if _PDF.match(data) or (job.name.lower().endswith(".pdf") and b"%PDF-" in data[:1024]):
         from .pdf import read_pdf
@@ -75,4 +78,4 @@ def _why_not(mime_type: str | None, job: Job) -> str:
         return f"I do not read files of the type {mime_type}"
     if job.mime_type in ("application/pdf", "image/jpeg", "image/png"):
         return DAMAGED
-    return "it is not text, a document or an image of a type that I know"
+    return UNKNOWN

@@ -1,6 +1,7 @@
 """Images, made into a type and a size that every model takes."""
 
 import io
+from importlib import import_module
 
 from PIL import ExifTags, Image, ImageOps
 
@@ -12,10 +13,19 @@ MAX_BYTES = 2**20
 MAX_PIXELS = 220_000_000
 """A little over the largest phone cameras."""
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
 _TAKEN_AS_THEY_ARE = ("JPEG", "PNG", "WEBP", "GIF")
 
 Image.MAX_IMAGE_PIXELS = None  # checked below, where the cause can be named
+
+
+def add_heic() -> None:
+    """An extra, since its decoder is under the LGPL."""
+    try:
+        import_module("pi_heif").register_heif_opener()
+    except ModuleNotFoundError:
+        raise Unreadable("HEIC is not set up here, so please send it as a photo or a JPEG") from None
+    _FORMATS.append("HEIF")
 
 
 def read_image(job: Job) -> Document:

@@ -5,11 +5,12 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from pathlib import PurePath
 from xml.etree import ElementTree
 
 import anydoc
 
-from .document import DAMAGED, LOCKED, TOO_COMPLEX, Document, Job, Picture, Unreadable
+from .document import DAMAGED, LOCKED, TOO_COMPLEX, UNKNOWN, Document, Job, Picture, Unreadable
 
 FEW_CHARACTERS = 200
 """With less text than this, a document's pictures are taken for its content."""
@@ -28,8 +29,10 @@ def read_office(job: Job) -> Document:
 
         return Document(read_workbook(job.data))
     if kind is None:
+        if anydoc.format_from_extension(PurePath(job.name).suffix):
+            raise Unreadable(DAMAGED)
         is_zip = job.data.startswith(b"PK")
-        raise Unreadable("it is an archive: please send the files in it" if is_zip else DAMAGED)
+        raise Unreadable("it is an archive, so please send the files in it" if is_zip else UNKNOWN)
     try:
         text = anydoc.to_markdown_bytes(job.data, kind, ocr="reject")  # any other `ocr` would upload the file
         assets = anydoc.to_document(job.data, kind).assets

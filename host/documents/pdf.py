@@ -41,10 +41,12 @@ def read_pdf(job: Job) -> Document:
     pages: list[str] = []
     scanned: list[int] = []
     has_text = False
+    has_graphics = False
     for number in range(1, len(pdf) + 1):
         page = pdf[number - 1]
         letters = page.get_textpage()
-        text = _page_text(letters, page.get_width())
+        text = "" if _is_garbled(letters) else _page_text(letters, page.get_width())
+        has_graphics = has_graphics or _has_graphics(page)
         notes = list(_annotations(pdf, page, letters))
         has_text = has_text or bool(text or notes)
         heading = f"[Page {number}]"
@@ -55,7 +57,8 @@ def read_pdf(job: Job) -> Document:
         page.close()
     pictures = tuple(_render(pdf, number) for number in scanned[: job.max_pictures])
     text = "\n\n".join(pages) if has_text else ""
-    return Document(text, pictures, len(pdf), unseen=len(scanned) - len(pictures), has_pages=True)
+    count = len(pdf) if has_graphics or scanned else 0
+    return Document(text, pictures, count, unseen=len(scanned) - len(pictures), has_pages=True)
 
 
 def _annotations(pdf: Any, page: Any, letters: Any) -> Iterator[str]:
@@ -86,6 +89,19 @@ def _string(getter: Any, *arguments: Any) -> str:
     buffer = (pdfium.raw.FPDF_WCHAR * (size // 2))()
     getter(*arguments, buffer, size)
     return bytes(buffer).decode("utf-16-le", "replace").strip("\0 ")
+
+
+def _is_garbled(letters: Any) -> bool:
+    """A font that does not say which letters its shapes are gives nonsense, so its page goes as a picture."""
+    count = letters.count_chars()
+    sample = range(0, count, count // 100 + 1)
+    return sum(pdfium.raw.FPDFText_HasUnicodeMapError(letters, at) == 1 for at in sample) > len(sample) / 2
+
+
+def _has_graphics(page: Any) -> bool:
+    raw = pdfium.raw
+    objects = (raw.FPDFPage_GetObject(page, at) for at in range(raw.FPDFPage_CountObjects(page)))
+    return any(raw.FPDFPageObj_GetType(each) != raw.FPDF_PAGEOBJ_TEXT for each in objects)
 
 
 def _is_scanned(page: Any, text: str) -> bool:

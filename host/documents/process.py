@@ -49,6 +49,7 @@ async def read_document(
 async def _run(job: Job) -> bytes:
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+    environment["MALLOC_ARENA_MAX"] = "1"  # each thread's own would count against the memory limit
     command = (sys.executable, "-P", "-m", f"{__package__}.worker")
     process = await asyncio.create_subprocess_exec(
         *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment, start_new_session=True
@@ -69,7 +70,7 @@ async def _run(job: Job) -> bytes:
 
 
 def _failure(code: int) -> Exception:
-    if code > 0:  # the worker answers for any file, so this is about the installation
+    if code > 0 or code == -signal.SIGTERM:  # no file causes these
         return RuntimeError(f"`python -m {__package__}.worker` ended with status {code}")
     if code == -signal.SIGXCPU:
         return Unreadable(TOO_SLOW)

@@ -1,16 +1,17 @@
 """Files in a conversation: what the model gets, what is kept, and who can reach it."""
 
+import json
 import re
 import time
 
 import pytest
 from agent_kit import Tools, calls, gone_from_disk, key_of, on, on_disk, seen, use
-from sample_documents import colour_of, image, pdf
+from sample_documents import colour_of, image, pdf, workbook
 
 from replylane.hooks import ToolContext, replace
 from replylane.host.agent.files import RECENT_TURNS
 from replylane.host.store.retention import DAY, prune
-from replylane.host.testing import USER, Upload, until
+from replylane.host.testing import USER, HostProcess, Upload, until
 
 TOOL = "read_attachment"
 LINES = [f"Line {number} of the report, with ünïcode" for number in range(3000)]
@@ -45,7 +46,7 @@ async def kept(bot):
 async def test_a_pdf_and_a_mislabelled_image(bot, each_platform):
     await start(bot, model=bot.model.anthropic_settings)
     await bot.ask("When?", uploads=(Upload("a", "application/octet-stream", pdf([["Rent is due"]])),))
-    assert "[Page 1]\nRent is due" in bot.model.requests[-1].prompt
+    assert "[Page 1]\nRent is due" in bot.model.requests[-1].prompt and not has_tool(bot)
     await bot.ask("What?", uploads=(Upload("shot.png", "image/webp", PHOTO.data),))
     assert [each.mime_type for each in bot.model.requests[-1].messages[-1].images] == ["image/png"]
 
@@ -221,3 +222,25 @@ async def test_plugins_get_the_bytes_as_they_were_sent(bot, each_platform):
     assert bot.model.requests[-1].tool_results == ["weighed"]
     assert got == [(each.name, each.data) for each in (large, track)]
     assert await bot.ask("/size", uploads=(NOTE,)) == ["16"]
+
+
+@pytest.mark.sqlite_only
+async def test_the_host_loads_no_parser_even_for_a_file(bot):
+    (bot.folder / "modules.py").write_text(
+        "import json, sys\n"
+        "def register(api):\n"
+        "    api.command('modules')(lambda call: json.dumps(sorted({n.split('.')[0] for n in sys.modules})))\n"
+    )
+    files = (
+        PHOTO,
+        NOTE,
+        Upload("a.pdf", "application/pdf", pdf([["Rent"]])),
+        Upload("a.xlsx", "a/b", workbook([[7]])),
+    )
+    async with HostProcess(bot.folder, bot.tree(plugins={"paths": ["modules.py"]})):
+        bot.chat.say(USER, "Read these", uploads=files)
+        await bot.chat.wait_for(USER, "| 1 | 7 |")
+        bot.chat.say(USER, "/modules")
+        await bot.chat.wait_for(USER, "aiohttp")
+    loaded = set(json.loads(bot.chat.shown(USER)[-1]))
+    assert not loaded & {"PIL", "anydoc", "chardet", "pi_heif", "pylatexenc", "pypdfium2", "python_calamine"}

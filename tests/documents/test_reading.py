@@ -3,6 +3,8 @@
 import asyncio
 import io
 import os
+import re
+import sys
 import zipfile
 from pathlib import Path
 
@@ -103,6 +105,27 @@ async def test_an_images_type_comes_from_its_bytes(kind):
     assert colour_of(picture) == "red" and (picture.data == data) == is_taken
 
 
+async def test_a_photo_from_an_iphone():
+    [picture] = (await read_document((FILES / "red.heic").read_bytes(), max_pictures=1)).pictures
+    assert (picture.mime_type, colour_of(picture)) == ("image/jpeg", "red")
+
+
+async def test_a_page_whose_font_has_no_letters_comes_as_a_picture():
+    font = b"/Subtype/Type0/Encoding/Identity-H/DescendantFonts[<</Subtype/CIDFontType2/BaseFont/A>>]"
+    data = pdf([["abcd" * 9]]).replace(b"/Subtype/Type1/BaseFont/Helvetica", font)
+    document = await read_document(data, max_pictures=1)
+    assert (document.text, len(document.pictures)) == ("", 1)
+
+
+async def test_a_letter_that_is_only_a_picture():
+    with zipfile.ZipFile(FILES / "lease.odt") as package:
+        parts = {name: package.read(name) for name in package.namelist()}
+    frame = b'<text:p><draw:frame><draw:image xlink:href="Pictures/a.png"/></draw:frame></text:p>'
+    content = re.sub(rb"(?s)(<office:text\b[^>]*>).*(?=</office:text>)", rb"\1" + frame, parts["content.xml"])
+    data = archive(parts | {"content.xml": content, "Pictures/a.png": image("blue")})
+    assert [colour_of(each) for each in (await read_document(data, max_pictures=1)).pictures] == ["blue"]
+
+
 async def test_a_large_photo_is_scaled_down_and_turned_upright():
     exif = Image.Exif()
     exif[274] = 6
@@ -135,6 +158,10 @@ BAD_FILES = {
     "half a letter": (lambda: (FILES / "lease.docx").read_bytes()[:9000], "damaged"),
     "half a photo": (lambda: image("red", "JPEG", (900, 900))[:2000], "damaged"),
     "archive": (lambda: archive({"a.txt": "a"}), "archive"),
+    "an Outlook message": (
+        lambda: (FILES / "lease.doc").read_bytes().replace(b"W\0o\0r\0d", b"M\0a\0i\0l"),
+        "type",
+    ),
     "noise": (lambda: bytes(range(256)) * 9, "not text"),
     "zip bomb": (zip_bomb, "unpacks to more than"),
     "pixel bomb": (lambda: image(0, size=(15_000, 15_000), mode="1"), "too many pixels"),
@@ -158,6 +185,16 @@ async def test_a_slow_file_is_given_up(monkeypatch):
     with pytest.raises(Unreadable, match="takes longer"):
         await read_document(b"words")
     assert not parsers()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits an address space")
+async def test_a_file_that_needs_too_much_memory_is_given_up(monkeypatch):
+    monkeypatch.setattr(process, "MEMORY_BYTES", 200 * 2**20)
+    assert (await read_document(image(), max_pictures=1)).pictures
+    with pytest.raises(Unreadable, match="more memory"):
+        await read_document(image(0, size=(12_000, 12_000), mode="1"), max_pictures=1)
+    with pytest.raises(Unreadable, match="more memory"):
+        await read_document(workbook([[1], '<row r="900000"><c r="Z900000"><v>1</v></c></row>']))
 
 
 async def test_the_parser_has_no_secrets_and_ends_with_its_caller(monkeypatch):

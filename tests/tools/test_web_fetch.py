@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 from aiohttp import web
 from aiohttp.abc import AbstractResolver
+from sample_documents import image, pdf, workbook
 
 from replylane.hooks.tools import ToolError
 from replylane.host.config.tools import WebFetchSettings
@@ -148,6 +149,31 @@ async def test_decompression_is_bounded_and_text_is_paged(site, fetch):
         tracemalloc.stop()
     assert first.endswith("offset=12000.]")
     assert await fetch("/", 12_000, max_bytes=12_003) == "aaa\n[Only the first 12,003 bytes were read.]"
+
+
+async def test_documents_are_read_whatever_their_label_and_past_a_pages_limit(site, fetch):
+    site.pages["/a"] = {"body": pdf([["Rent is due"]]), "content_type": "application/pdf"}
+    site.pages["/b"] = {"body": workbook([["Tea", 3]]), "content_type": "application/octet-stream"}
+    site.pages["/c"] = {
+        "body": "Привет, как дела? Всё хорошо.".encode("cp1251"),
+        "content_type": "text/plain",
+    }
+    assert await fetch("/a", max_bytes=10) == "[Page 1]\nRent is due"
+    assert "| 1 | Tea | 3 |" in await fetch("/b")
+    assert "Привет" in await fetch("/c")
+
+
+async def test_a_scan_is_shown_to_a_model_that_can_see(site, fetch, ctx):
+    site.pages["/"] = {"body": pdf([image(kind="JPEG")]), "content_type": "application/pdf"}
+    assert "cannot see" in await fetch("/")
+    shown = []
+    tool = web_fetch_tool(
+        WebFetchSettings(),
+        show=lambda pictures: not shown.extend(pictures),
+        resolver=Loopback(),
+        may_connect=lambda address: address == "127.0.0.1",
+    )
+    assert "follow" in await tool.call({"url": site.at("site.test")}, ctx) and len(shown) == 1
 
 
 async def test_html_becomes_text(site, fetch):
