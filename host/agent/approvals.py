@@ -1,13 +1,15 @@
-"""Asks owners for a yes or no, with buttons. A question is open only while the process that asked it waits."""
+"""Asks owners for a yes or no, with buttons. The question is stored, so any host can take the answer."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import secrets
 import time
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import Any
 
+from ...dispatcher.payloads import Notice
 from ...hooks.budget import Budgeted, Budgets
 from ...hooks.events import ApprovalDecision, ApprovalRequest, ApprovalResolution
 from ...hooks.merge import MAX_APPROVAL_MS
@@ -17,17 +19,20 @@ from ...pairing import PairingService
 from ..runtime.signals import Signals
 from ..runtime.tasks import Tasks
 from ..store import Store
+from ..store.approvals import ApprovalTable, Ending, Question
+from ..store.database import Written
+from ..store.outbox import TAG_SIGNAL
+from ..store.retention import regularly
 from .ports import Directory, Poster
 from .request import TurnRequest
 
 log = logging.getLogger("replylane.agent")
 
-SCOPE = "approval"
 BUTTON = "approval"
-ANSWER_SIGNAL = "approval_answer"
-TAKEN_SIGNAL = "approval_taken"
+LOOK_SECONDS = 5  # in case a signal is missed
 RELAY_SECONDS = 6  # as long as a silent host keeps its work
 CALLBACK_MS = 15_000
+ASKED = "I have asked an owner to approve this."
 CLOSED = "That request is no longer open."
 LABELS: dict[ApprovalDecision, str] = {
     "allow-once": "Allow once",
@@ -35,13 +40,6 @@ LABELS: dict[ApprovalDecision, str] = {
     "deny": "Deny",
 }
 _MARKS = {"warning": "⚠️ ", "critical": "🛑 "}
-
-Choices = tuple[ApprovalDecision, ...]
-
-
-class _Question(NamedTuple):
-    choices: Choices
-    answer: asyncio.Future[ApprovalDecision]
 
 
 class Approvals:
@@ -58,17 +56,17 @@ class Approvals:
         is_shared: bool,
     ) -> None:
         self._store = store
+        self._table = ApprovalTable(store.db)
         self._budgets = budgets
         self._tasks = tasks
         self._pairing = pairing
         self._directory = directory
         self._poster = poster
         self._is_shared = is_shared
-        signals.on(ANSWER_SIGNAL, self._hear_answer)
-        signals.on(TAKEN_SIGNAL, self._hear_taken)
-        self._open: dict[str, _Question] = {}
-        self._relayed: dict[str, asyncio.Event] = {}
-        """By ticket: the answers that another host has yet to confirm."""
+        self._waiting: dict[str, asyncio.Event] = {}
+        self._turns: dict[str, asyncio.Task[Any] | None] = {}
+        self._is_suspended = False
+        signals.on(TAG_SIGNAL, self._wake)
 
     async def places_for(self, request: TurnRequest) -> list[Conversation]:
         """The chat itself if an owner can be there, and the owners' own chats if someone else asked."""
@@ -83,104 +81,172 @@ class Approvals:
                 log.warning(
                     "cannot ask the owner %s for approval: %s", owner.key, str(error) or type(error).__name__
                 )
-        if places and request.message.is_group:
-            return [here, *places]
-        if places:
-            self._poster.post(here, "I have asked an owner to approve this.", kind="tool")
-        return places
+        return [here, *places] if places and request.message.is_group else places
+
+    def say_asked(self, chat: Conversation) -> None:
+        self._poster.post(chat, Notice(ASKED), kind="tool")
 
     async def ask(self, places: Sequence[Conversation], request: ApprovalRequest) -> ApprovalResolution:
-        resolution: ApprovalResolution = "cancelled"
-        began = time.perf_counter()
+        """A plugin's own question. Its code cannot be resumed, so the question ends with this call."""
+        question = self.open(places, request, [request.description])
+        ending: Ending | None = None
         try:
-            if places:
-                resolution = await self._wait_for_answer(places, request)
+            ending = await self.wait(question)
         finally:
-            note("approval", request.plugin_id or "", resolution, (time.perf_counter() - began) * 1000)
-            if request.on_resolution:
-                label = f"plugin {request.plugin_id}: on_resolution"
-                callback = Budgeted(
-                    request.on_resolution,
-                    label,
-                    CALLBACK_MS,
-                    owner=self._budgets,
-                    plugin_id=request.plugin_id,
-                )
-                self._tasks.spawn(callback.call(resolution), label)
+            if ending is None:
+                self.close(question, "cancelled")
+            self._table.remove(question.id)
+            resolution = self.report(request, ending or "cancelled")
+        return resolution
+
+    def open(
+        self,
+        places: Sequence[Conversation],
+        request: ApprovalRequest,
+        details: Sequence[str],
+        *,
+        about: str = "",
+        message_id: int | None = None,
+        subject: str = "",
+    ) -> Question:
+        """It shows the title, `about` and `details`, and can be granted only where all `details` show unchanged."""
+        question = Question(
+            secrets.token_hex(4),
+            request.allowed_decisions or tuple(LABELS),
+            tuple(places),
+            time.time() + min(request.timeout_ms, MAX_APPROVAL_MS) / 1000,
+            message_id,
+            subject,
+        )
+        verbatim = tuple(map(_spelled_out, details))
+        payload = _as_message(question, request, about, verbatim)
+        with self._store.db.atomic():
+            self._table.add(question)
+            for place in places:
+                self._poster.post(place, payload, kind="tool", tag=question.id, verbatim=verbatim)
+        return question
+
+    async def wait(self, question: Question) -> Ending:
+        """If this is cancelled, the question stays open."""
+        changed = self._waiting[question.id] = asyncio.Event()
+        if question.message_id is not None:
+            self._turns[question.id] = asyncio.current_task()
+        if self._is_suspended:
+            self.suspend()
+        try:
+            while (found := await self._table.get(question.id)) and found.ending is None:
+                seconds = question.expires - time.time()
+                if not question.places:
+                    await self.close(question, "cancelled")
+                elif await self._store.outbox.is_unshown(question.id, question.places):
+                    await self.close(question, "unshown")
+                elif seconds <= 0:
+                    await self.close(question, "timeout")
+                else:
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(changed.wait(), min(seconds, LOOK_SECONDS))
+                    changed.clear()
+        finally:
+            self._waiting.pop(question.id, None)
+            self._turns.pop(question.id, None)
+        return (found and found.ending) or "cancelled"
+
+    def suspend(self) -> None:
+        """The host takes no more answers, so a shutdown need not wait for these turns. The next host resumes them."""
+        self._is_suspended = True
+        for turn in filter(None, self._turns.values()):
+            turn.cancel()
+
+    def close(self, question: Question, ending: Ending) -> Written:
+        """Its buttons go in the same commit. Gives a row if it was still open."""
+        with self._store.db.atomic():
+            self._remove_buttons(question)
+            return self._table.end(question.id, ending)
+
+    def report(self, request: ApprovalRequest, ending: Ending, ms: float = 0) -> ApprovalResolution:
+        """Tell the trace, and the plugin that asked."""
+        note("approval", request.plugin_id or "", ending, ms)
+        resolution = "cancelled" if ending == "unshown" else ending
+        if request.on_resolution:
+            label = f"plugin {request.plugin_id}: on_resolution"
+            callback = Budgeted(
+                request.on_resolution, label, CALLBACK_MS, owner=self._budgets, plugin_id=request.plugin_id
+            )
+            self._tasks.spawn(callback.call(resolution), label)
         return resolution
 
     async def answer(self, words: str) -> str:
         """Take an owner's `<id> <decision>`, and give the reply."""
         id, _, word = words.strip().lower().partition(" ")
-        if not (choices := await self._choices_of(id)):
+        if (found := await self._table.get(id) if id.isalnum() else None) is None:
             return CLOSED
-        if (decision := word.strip() or "allow-once") not in choices:
-            return f"Answer with one of: {', '.join(choices)}."
-        is_taken = self._take(id, decision) if id in self._open else await self._relay(id, decision)
-        if not is_taken:
+        question = found.question
+        if found.ending or found.is_abandoned or self._is_orphan(question):
+            await self.close(question, "cancelled")
+            return CLOSED
+        if time.time() >= question.expires:
+            await self.close(question, "timeout")
+            return CLOSED
+        if (decision := word.strip() or "allow-once") not in question.choices:
+            return f"Answer with one of: {', '.join(question.choices)}."
+        if not await self._decide(question, decision):
             return CLOSED
         return "Denied." if decision == "deny" else "Approved."
 
-    async def _wait_for_answer(
-        self, places: Sequence[Conversation], request: ApprovalRequest
-    ) -> ApprovalResolution:
-        id = secrets.token_hex(4)
-        choices = request.allowed_decisions or tuple(LABELS)
-        seconds = min(request.timeout_ms, MAX_APPROVAL_MS) / 1000
-        question = self._open[id] = _Question(choices, asyncio.get_running_loop().create_future())
-        try:
-            if self._is_shared:
-                self._store.state.set(SCOPE, id, choices, seconds)
-            for place in places:
-                self._poster.post(place, _as_message(id, request, choices), kind="tool")
-            await asyncio.wait([question.answer], timeout=seconds)
-            return question.answer.result() if question.answer.done() else "timeout"
-        finally:
-            del self._open[id]
-            if self._is_shared:
-                self._store.state.delete(SCOPE, id)
+    async def tidy_regularly(self) -> None:
+        await self.tidy(time.time())
+        await regularly(self.tidy)
 
-    async def _choices_of(self, id: str) -> Choices | None:
-        if question := self._open.get(id):
-            return question.choices
-        if self._is_shared and id.isalnum():
-            return await self._store.state.get(SCOPE, id, Choices)
-        return None
+    async def tidy(self, now: float) -> None:
+        """Close and forget the questions for which nobody will come back."""
+        for question, ending, is_abandoned in await self._table.all():
+            is_stale = question.message_id is None and now > question.expires + RELAY_SECONDS
+            if is_abandoned or is_stale or self._is_orphan(question):
+                if ending is None:
+                    self.close(question, "cancelled")
+                self._table.remove(question.id)
 
-    def _take(self, id: str, decision: ApprovalDecision) -> bool:
-        """False if the question does not wait here, or another owner was first."""
-        if (question := self._open.get(id)) is None or question.answer.done():
+    def _is_orphan(self, question: Question) -> bool:
+        """A plugin asked it, in a process that is gone."""
+        return question.message_id is None and not self._is_shared and question.id not in self._waiting
+
+    async def _decide(self, question: Question, decision: ApprovalDecision) -> bool:
+        """False if another owner was first, or nobody is there to hear it."""
+        [was_open] = await self.close(question, decision)
+        if not was_open:
             return False
-        question.answer.set_result(decision)
+        if question.id in self._waiting:
+            self._wake(question.id)
+            return True
+        await self._store.db.signal(TAG_SIGNAL, question.id)
+        return question.message_id is not None or await self._is_taken(question)
+
+    async def _is_taken(self, question: Question) -> bool:
+        """A killed host leaves its plugins' questions behind. A live one removes each once it has the answer."""
+        deadline = time.monotonic() + RELAY_SECONDS
+        while await self._table.get(question.id):
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.1)
         return True
 
-    async def _relay(self, id: str, decision: ApprovalDecision) -> bool:
-        """A killed host leaves its questions in the store, so only its word shows that it took the answer."""
-        ticket = secrets.token_hex(8)
-        taken = self._relayed[ticket] = asyncio.Event()
-        try:
-            await self._store.db.signal(ANSWER_SIGNAL, f"{id} {decision} {ticket}")
-            return await asyncio.wait_for(taken.wait(), RELAY_SECONDS)
-        except TimeoutError:
-            return False
-        finally:
-            del self._relayed[ticket]
+    def _remove_buttons(self, question: Question) -> None:
+        for place in question.places:
+            self._poster.remove_buttons(place, question.id)
 
-    def _hear_answer(self, body: str) -> None:
-        id, decision, ticket = body.split()
-        if self._take(id, cast(ApprovalDecision, decision)):
-            self._store.db.signal(TAKEN_SIGNAL, ticket)
-
-    def _hear_taken(self, ticket: str) -> None:
-        if taken := self._relayed.get(ticket):
-            taken.set()
+    def _wake(self, id: str) -> None:
+        if changed := self._waiting.get(id):
+            changed.set()
 
 
-def _as_message(id: str, request: ApprovalRequest, choices: Choices) -> ReplyPayload:
+def _as_message(
+    question: Question, request: ApprovalRequest, about: str, details: Sequence[str]
+) -> ReplyPayload:
     mark = _MARKS.get(request.severity or "", "")
-    subject = _spelled_out(f"{request.title}\n{request.description}")
-    text = f"{mark}{subject}\n\nAn owner can press a button, or send /approve {id} {'|'.join(choices)}"
-    buttons = tuple(Button(LABELS[choice], f"{BUTTON}:{id} {choice}") for choice in choices)
+    heading = _spelled_out(f"{request.title}\n{about}" if about else request.title)
+    how = f"An owner can press a button, or send /approve {question.id} {'|'.join(question.choices)}"
+    buttons = tuple(Button(LABELS[each], f"{BUTTON}:{question.id} {each}") for each in question.choices)
+    text = "\n".join([mark + heading, *details, "", how])
     return ReplyPayload(text, presentation=Presentation((buttons,), plain=True))
 
 

@@ -10,9 +10,10 @@ from ..runtime.text import BYTES_PER_TOKEN, shorten, tokens_in
 
 IMAGE_TOKENS = 1000
 NO_RESULT = "This call was cut off before it gave a result. It may or may not have taken effect."
+NOT_STARTED = "Not run: the turn ended before this call could start."
 NOT_RUN = "Not run: the user sent a new message first."
 WITHDRAWN = "This call ran, but its result is left out: the model's provider refused it."
-STAND_INS = (NO_RESULT, NOT_RUN, WITHDRAWN)
+STAND_INS = (NO_RESULT, NOT_STARTED, NOT_RUN, WITHDRAWN)
 
 
 def size_of(messages: Iterable[ChatMessage]) -> int:

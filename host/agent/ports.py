@@ -73,9 +73,18 @@ class TurnControl(Protocol):
 
 class Poster(Protocol):
     def post(
-        self, to: Conversation, payload: PayloadLike, *, kind: ReplyKind = "final", origin: Origin = ...
+        self,
+        to: Conversation,
+        payload: PayloadLike,
+        *,
+        kind: ReplyKind = "final",
+        tag: str | None = None,
+        verbatim: tuple[str, ...] = (),
+        origin: Origin = ...,
     ) -> Awaitable[object] | None:
         """Put a payload in any conversation's lane. `None` if it was empty."""
+
+    def remove_buttons(self, to: Conversation, tag: str) -> Awaitable[object]: ...
 
 
 class Directory(Protocol):

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from ...dispatcher.secrets import Secrets
-from ...hooks import events
+from ...hooks import catalog, events
 from ...hooks.hook import Event, Hook, Result
 from ...hooks.models import ChatMessage, Usage
 from ...hooks.runner import HookRunner
@@ -20,6 +20,8 @@ from ..store.usage import Spent
 from .approvals import Approvals
 from .contexts import turn_context
 from .files import TurnFiles
+from .history import unanswered
+from .pending_call import PendingCall
 from .ports import TurnChat, TurnControl
 from .request import TurnRequest
 from .sessions.lifecycle import Opened, Sessions
@@ -84,6 +86,7 @@ class TurnState:
         self.steps: list[ChatMessage] = []
         """This turn's entries, as they will be stored."""
         self.files = TurnFiles(services.store.attachments, opened.session, request.run_id)
+        self.pending_call = PendingCall(services.store.state, services.approvals, request.run_id)
         self.tools: dict[str, Tool] = {}
         self.spent: list[tuple[str, Usage]] = []
         """Each model call's tokens, by model."""
@@ -161,6 +164,7 @@ class TurnState:
         """Take up the steps that were recorded before a restart or an outage."""
         self.steps = await self.control.steps.load()
         self._recorded = len(self.steps)
+        await self.pending_call.resume(self.steps)
         await self.files.load(self.config.settings.retention, is_resumed=bool(self.steps))
 
     async def record(self, also: Callable[[], object] | None = None) -> None:
@@ -170,6 +174,8 @@ class TurnState:
             for seq in range(self._recorded, len(self.steps)):
                 written = self.control.steps.add(seq, self.steps[seq])
             self._recorded = len(self.steps)
+            if self.hooks.has(catalog.BEFORE_TOOL_CALL) and unanswered(self.steps):
+                self.pending_call.mark(self.steps)
             self.save_usage()
             if also:
                 also()

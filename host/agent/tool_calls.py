@@ -1,8 +1,6 @@
 """Runs one tool call: its gate, its approval, the tool itself. Whatever goes wrong becomes its result."""
 
 import asyncio
-import hashlib
-import json
 import logging
 import time
 from collections.abc import Sequence
@@ -20,25 +18,30 @@ from ...hooks.tracing import note
 from ..runtime.text import shorten
 from ..tools.arguments import as_meant
 from . import untrusted
+from .call_approval import ask_about_call, is_always_allowed
 from .contexts import context_fields
-from .history import NO_RESULT
+from .history import NO_RESULT, NOT_STARTED
 from .state import TurnState, current_turn
 
 log = logging.getLogger("replylane.agent")
 
 READ_ONLY_TOOLS = ("read", "read_attachment", "web_fetch", "memory_search")
-ALWAYS_SCOPE = "allowed"
-ALWAYS_SECONDS = 30 * 86400
 
 _ASK_FOR_EXEC = events.ApprovalRequest(
     title="Run a command?",
     description="It runs on the bot's machine, as the bot's user.",
     severity="critical",
 )
+_ASK_AS_BEFORE = events.ApprovalRequest(
+    title="Run this call?",
+    description="It was waiting for approval when the bot restarted.",
+    allowed_decisions=("allow-once", "deny"),
+)
 _NOT_APPROVED = {
     "deny": "An owner denied this call. Do not try it again unless you are asked to.",
     "timeout": "No owner approved this call in time, so it did not run.",
     "cancelled": "This call needs an owner's approval, and none could be asked.",
+    "unshown": "This call did not run. It needs an owner's approval, and could not be shown to one in full.",
 }
 
 
@@ -76,9 +79,11 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
         params = as_meant(_parse(call.arguments), tool.schema.parameters)
         params = await _pass_gate(turn, tool, ctx, params)
         tool = _find(turn, call.name)  # an approval can take minutes
+        await turn.pending_call.start()
         text, outcome = await tool.call(params, ctx), "ok"
     except asyncio.CancelledError:
-        _report(turn, ctx, params, NO_RESULT, "cancelled", began)
+        text = NO_RESULT if turn.pending_call.may_have_started else NOT_STARTED
+        _report(turn, ctx, params, text, "cancelled", began)
         raise
     except _Stopped as error:
         text, outcome = str(error), error.outcome
@@ -90,6 +95,7 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
         log.exception("the tool %s failed", call.name)
         kind = type(error).__name__
         text, outcome = f"The tool failed: {kind}: {error}", f"failed ({kind})"
+    turn.pending_call.end()
     text = shorten(turn.secrets.mask(text), turn.config.settings.tools.max_result_chars)
     text = text.encode(errors="replace").decode()  # a lone surrogate could not be stored
     _report(turn, ctx, params, text, outcome, began)
@@ -187,6 +193,8 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
         if not turn.request.is_owner:
             raise _Stopped(untrusted.UNKNOWN_ADDRESS, "blocked")
         await _get_approval(turn, ctx, params, untrusted.REQUEST)
+    if turn.pending_call.question:  # the gate no longer asks, but an owner may have said no
+        await _get_approval(turn, ctx, params, _ASK_AS_BEFORE)
     return params
 
 
@@ -194,19 +202,10 @@ async def _get_approval(
     turn: TurnState, ctx: ToolContext, params: dict[str, Any], request: events.ApprovalRequest
 ) -> bool:
     """False if an earlier "always" stands, so that nobody was asked. Raises unless the call may run."""
-    about = (ctx.session_id, turn.request.person.key, request.plugin_id, ctx.tool_name, request.title)
-    standing_key = hashlib.sha256(ascii(about).encode()).hexdigest()
-    may_stand = "allow-always" in (request.allowed_decisions or ("allow-always",))
-    if may_stand and await turn.store.state.get(ALWAYS_SCOPE, standing_key):
+    if await is_always_allowed(turn, ctx, request):
         return False
-    arguments = json.dumps(params, ensure_ascii=False, indent=1)
-    details = f"{request.description}\n\nAsked for by {turn.request.person.key}\n{ctx.tool_name} {arguments}"
-    resolution = await turn.approvals.ask(
-        await turn.approvals.places_for(turn.request), replace(request, description=details)
-    )
-    if resolution == "allow-always":
-        await turn.store.state.set(ALWAYS_SCOPE, standing_key, True, ALWAYS_SECONDS)
-    if resolution in _NOT_APPROVED:
-        raise _Stopped(_NOT_APPROVED[resolution], f"not approved ({resolution})")
+    ending = await ask_about_call(turn, ctx, params, request)
+    if ending in _NOT_APPROVED:
+        raise _Stopped(_NOT_APPROVED[ending], f"not approved ({ending})")
     turn.chat.show_typing()
     return True

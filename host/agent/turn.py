@@ -92,6 +92,7 @@ class Turn:
         turn = self._state
         if turn is None:
             return None
+        turn.steps += turn.pending_call.end_turn(turn.steps)
         if not self._is_cleared:  # a prompt that the gate has not passed must not reach the model as history
             turn.steps = []
             turn.must_scrub = any(map(turn.hooks.has, _GUARDS))
@@ -137,8 +138,9 @@ class Turn:
         self._is_cleared = True
         self._added = turn.steps[1:]
         self._attempts = Attempts(turn, prompt, window)
-        if cut_off := unanswered(turn.steps):  # it may have begun before the restart, and must not run twice
-            self._add(turn, stand_in(cut_off[0].id))
+        if turn.pending_call.may_have_started:  # before the restart, so it must not run again
+            self._add(turn, stand_in(unanswered(turn.steps)[0].id))
+            turn.pending_call.end()
             await turn.record()
         return await self._loop(turn, prompt, self._attempts)
 

@@ -375,6 +375,7 @@ class Host:
             "the sweep": self.conversations.sweep,
             "retention": partial(regularly, partial(prune, self.store.db, self.config.settings.retention)),
             **self._features.services,
+            "closing old questions": self.approvals.tidy_regularly,
             "the monitor": self.monitor.run,
         }
         for name, run in services.items():
@@ -388,6 +389,7 @@ class Host:
         try:
             await self.cluster.resign()
             await self.accounts.stop_receiving()
+            self.approvals.suspend()
             await self.conversations.stop_turns(seconds)
             await self._services.cancel()
             await asyncio.gather(self.hooks.drain(DRAIN_SECONDS), self.sessions.close(self._stop_reason))

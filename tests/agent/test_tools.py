@@ -170,7 +170,7 @@ async def test_only_an_owner_can_approve_what_someone_else_asked_for(bot, each_p
         await bot.chat.wait_for(chat, "Only an owner")
     assert not tools.ran
     assert await decide(bot, "Allow once") == "hello"
-    await bot.press("Deny", OWNER)
+    bot.say(f"/approve {asked.text.split()[-2]} deny", OWNER)
     await bot.chat.wait_for(OWNER, "no longer open")
     assert await until(lambda: resolutions) == ["allow-once"]
 
@@ -380,22 +380,7 @@ async def test_kill_9_in_a_tool_loop_repeats_no_answer_and_no_tool(bot):
     assert bot.chat.shown(USER).count("All done.") == 1
 
 
-async def test_after_kill_9_an_old_question_is_closed(bot, monkeypatch):
-    monkeypatch.setattr(approvals, "RELAY_SECONDS", 0.1)
-    async with HostProcess(bot.folder, bot.tree(tools=EXEC)) as host:
-        bot.model.reply(calls("exec", command="touch made"), "done")
-        bot.chat.say(OWNER, "go")
-        asked = await bot.chat.wait_for(OWNER, "Run a command?")
-        await host.kill()
-    await bot.start()
-    assert await bot.host.approvals.answer(asked.text.split()[-2]) == approvals.CLOSED
-    bot.chat.press(OWNER, "Allow once")
-    await bot.chat.wait_for(OWNER, approvals.CLOSED)
-    assert "Approved." not in bot.chat.shown(OWNER) and not (bot.host.config.workspace / "made").exists()
-
-
-async def test_with_two_hosts_only_the_first_answer_counts(tmp_path, postgres, monkeypatch):
-    monkeypatch.setattr(approvals, "RELAY_SECONDS", 60)
+async def test_with_two_hosts_only_the_first_answer_counts(tmp_path, postgres):
     async with Bot(tmp_path, "telegram", store_url=postgres.new_store()) as bot:
         await bot.start(asking(), {"tools": (tools := Tools())})
         id = (await question(bot, "echo", text="once")).text.split()[-2]
