@@ -86,7 +86,7 @@ class StoredLane(Lane[_Item]):
         self._enqueue(delivery, row, saving)
         return saving
 
-    def adopt(self, row: OutboxItem, trace: Trace) -> None:
+    def adopt(self, row: OutboxItem, trace: Trace | None) -> None:
         """Take on a row from the store: left by a crash, posted by another process, or retried."""
         withheld = self._withheld if self._withheld and row.id in self._withheld.items else None
         if row.state == "queued":

@@ -191,7 +191,9 @@ class Conversations:
     def _take_reply(self, queue: Queue, row: OutboxItem) -> None:
         to, origin = row.message.to, row.message.origin
         if route := self._routes.get(to.channel, to.account_id):
-            queue.lane(route).adopt(row, self._tracer.trace(origin.trace_id or row.id, to, origin.sender_id))
+            trace = self._tracer.trace(origin.trace_id or row.id, to, origin.sender_id)
+            # An alert has none, or `replylane trace` would show it in place of the message that failed.
+            queue.lane(route).adopt(row, None if origin.is_alert else trace)
         elif time.time() - row.since > RETRY_FOR_SECONDS:
             row.hold(NO_ACCOUNT)
             self._store.outbox.save(row)

@@ -38,7 +38,8 @@ _alert = Decoder(Alert).decode
 
 _SITUATION = f"""SELECT scope, key, value FROM state
 WHERE scope IN ('{SCOPE}', '{TOLD_SCOPE}') AND (expires IS NULL OR expires > $1)
-UNION ALL SELECT 'held', CAST(id AS TEXT), CAST(CAST(since AS BIGINT) AS TEXT) FROM outbox WHERE state = 'held'
+UNION ALL SELECT 'held', CAST(id AS TEXT), CAST(CAST(since * 1000 AS BIGINT) AS TEXT) FROM outbox
+WHERE state = 'held'
 UNION ALL SELECT 'held', CAST(id AS TEXT), '' FROM inbox WHERE job IS NOT NULL AND phase = 'held'"""
 
 

@@ -77,6 +77,18 @@ async def test_a_restart_is_no_proof_that_a_plugin_works(bot):
     await bot.chat.wait_for(OWNER, CLEAR)
 
 
+async def test_an_installed_plugin_that_does_not_load(bot, monkeypatch):
+    config = bot.config()  # before the kit can see the plugin, and turn it off
+    (site := bot.folder / "site/broken-1.dist-info").mkdir(parents=True)
+    (site / "METADATA").write_text("Metadata-Version: 2.1\nName: broken\nVersion: 1\n")
+    (site / "entry_points.txt").write_text("[replylane.plugins]\nbroken = no_such_module\n")
+    monkeypatch.syspath_prepend(site.parent)
+    async with Host(config) as host:
+        await bot.chat.wait_for(OWNER, "The plugin broken did not load")
+        await host.reload(bot.config())
+        await bot.chat.wait_for(OWNER, CLEAR + "The plugin broken")
+
+
 async def test_a_plugin_that_fails_on_alerts_alone_raises_none(bot):
     def fails_for_the_owner(event):
         assert event.to != str(OWNER)

@@ -64,6 +64,8 @@ async def test_a_held_reply_comes_with_buttons(bot, each_platform, label, answer
     alert = await bot.chat.wait_for(OWNER, "is held as")
     [item] = await held(bot)
     assert str(item.id) in alert.text and "secret" not in alert.text
+    await bot.idle()
+    assert any(step.outcome.startswith("held as") for step in await bot.trace()), "the alert hides no trace"
     await bot.press(label, OWNER)
     await bot.chat.wait_for(OWNER, f"{answer} 1 item")
     await bot.chat.wait_for(OWNER, CLEAR)
@@ -125,6 +127,7 @@ async def test_a_flood_is_one_digest_whose_buttons_reach_only_what_it_told(bot):
     await bot.start(channel={"owners": []})
     for user in range(100, 125):
         await hold_reply(bot, user)
+        await bot.ask("the account itself can send")
     await bot.host.reload(bot.config(channel={"owners": ["1"]}))
     await bot.chat.wait_for(OWNER, "25 items were held")
     [digest] = await settled(bot)

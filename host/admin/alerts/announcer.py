@@ -9,7 +9,8 @@ from typing import NamedTuple
 from msgspec.json import Decoder
 
 from ....dispatcher.backoff import backoff_seconds
-from ....dispatcher.outbox import Origin
+from ....dispatcher.lane import Delivery
+from ....dispatcher.outbox import Origin, OutboundMessage
 from ....dispatcher.payloads import Notice
 from ....hooks.channel import Refused
 from ....hooks.messages import Conversation
@@ -134,7 +135,10 @@ class Announcer:
                 if news and chat:
                     held = sorted(items[key] for key in news.held if key in items)
                     for notice, tag in wording.messages(news, held):
-                        self._conversations.post(chat, notice, origin=Origin(is_alert=True), tag=tag)
+                        message = OutboundMessage(
+                            chat, notice, origin=Origin(is_alert=True), is_notice=True, tag=tag
+                        )
+                        self._conversations.deliver(Delivery(message, trace=None))
                 saved = (
                     store.state.delete(TOLD_SCOPE, owner.key)
                     if told == Told()

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....dispatcher.outbox import OutboxItem
-from ....dispatcher.payloads import Notice
-from ....hooks.messages import Button, Presentation
+from ....hooks.messages import Button, Presentation, ReplyPayload
 from ...store.inbox import InboxItem
 from .news import News
 
@@ -23,7 +22,7 @@ class HeldItem(NamedTuple):
 
 
 class Message(NamedTuple):
-    notice: Notice
+    notice: ReplyPayload
     tag: str | None
     """Names its buttons, so that they can be removed."""
 
@@ -72,7 +71,7 @@ def _message(parts: Sequence[str], what: str | None = None) -> Message:
     """`what` is the held item, or the batch of them, that its buttons are for."""
     text = "\n\n".join(parts)
     if what is None:
-        return Message(Notice(text, presentation=Presentation(plain=True)), None)
+        return Message(ReplyPayload(text, presentation=Presentation(plain=True)), None)
     suffix = " all" if what.startswith(BATCH) else ""
     row = tuple(Button(verb.title() + suffix, f"{BUTTON}:{verb} {what}") for verb in ("retry", "drop"))
-    return Message(Notice(text, presentation=Presentation((row,), plain=True)), tag_of(what))
+    return Message(ReplyPayload(text, presentation=Presentation((row,), plain=True)), tag_of(what))
