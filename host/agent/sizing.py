@@ -82,7 +82,7 @@ async def was_cut(turn: TurnState, request: ModelRequest, reply: ModelReply) -> 
         kept, is_cut = 0, False
     except TurnFailed:  # the answer in hand is better than none
         return False
-    if not is_cut:
+    if not is_cut or kept >= facts.window:
         facts.learn(_TAKES_WHOLE, 2 * size, seconds=DAY)
         return False
     window = max(kept, counted)
@@ -92,7 +92,7 @@ async def was_cut(turn: TurnState, request: ModelRequest, reply: ModelReply) -> 
         "Give it a larger window on its server (OLLAMA_CONTEXT_LENGTH for Ollama), and reload."
     )
     facts.report(CUTS_AT, text, seconds=DAY)
-    return True
+    return size > facts.room and facts.window_source == "measured"
 
 
 def _filler(word: str, count: int) -> ChatMessage:

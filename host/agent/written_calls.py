@@ -57,7 +57,8 @@ def written_calls(text: str, offered: Collection[str]) -> tuple[ToolCall, ...] |
     if mark is None or text.count("```", 0, mark.start()) % 2:  # in code it is an example
         return None
     words = set(re.findall(r"[\w-]+", text[mark.start() :]))
-    return () if mark.start() == 0 or not words.isdisjoint(offered) else None
+    is_all_call = mark.start() == 0 and text.endswith(("}", "]", ">", "`"))
+    return () if is_all_call or not words.isdisjoint(offered) else None
 
 
 def _parse(text: str) -> tuple[ToolCall, ...]:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Awaitable, Callable
-from functools import cache
+from functools import cache, partial
 
 import aiohttp
 from msgspec.structs import replace
@@ -39,7 +39,7 @@ class AdaptingProvider:
     def __init__(self, settings: ModelSettings, http: aiohttp.ClientSession, facts: Facts) -> None:
         self._settings = settings
         self._facts = facts
-        self._clients = cache(lambda protocol: _client(protocol, settings, http))
+        self._clients = cache(partial(_client, settings=settings, http=http))
         self.client = self._clients(settings.provider)
         self._refused_images = deque[str](maxlen=64)
         """So that each step of a turn need not find them again."""
@@ -56,6 +56,8 @@ class AdaptingProvider:
             reply = await search.run(request, on_text, refusal)
             form = search.form
             self._learn({name: value for name, value in form.items() if known.get(name) != value})
+            for name in known.keys() - form.keys():
+                self._facts.forget(name)
         if form or self._facts.lessons:
             self._account_for(request, form)
         return reply
@@ -128,7 +130,7 @@ class _Search:
         self._settings = settings
         self._facts = facts
         self._send = send
-        self._tried = set(known)
+        self._tried: set[str] = set()
         self._last: remedies.Remedy | None = None
         self._botched = 0
         self._trials: list[Usage] = []
@@ -156,21 +158,31 @@ class _Search:
             return False
         words = str(refusal)
         if self._last and self._last.hint.search(words):  # it did not help
-            del self.form[self._last.change]
+            self._toggle(self._last.change)
         sent = forms.in_form(request, self.form)
         protocol = "openai-responses" if forms.RESPONSES in self.form else self._settings.provider
         named = remedies.named_remedies(words, sent, protocol)
-        self._last = next((remedy for remedy in named if remedy.change not in self._tried), None)
+        # What was learned earlier can be the cause too, once another model answers to the name.
+        untried = (remedy for remedy in named if remedy.change not in self._tried)
+        self._last = min(untried, key=lambda remedy: remedy.change in self.form, default=None)
+        if self._last:
+            self._tried.add(self._last.change)
+            self._toggle(self._last.change)
+            return True
         asked = self.form.get(ANSWER_TOKENS, self._facts.answer_tokens)
         change = (
-            ({self._last.change: 1} if self._last else {})
-            or remedies.lower_answer_limit(words, asked, self._settings)
+            remedies.lower_answer_limit(words, asked, self._settings)
             or await remedies.fewer_images(words, sent, self._accepts)
             or await remedies.fewer_tools(words, sent, self._accepts)
         )
-        self._tried.update(change)
         self.form.update(change)
         return bool(change)
+
+    def _toggle(self, change: str) -> None:
+        if change in self.form:
+            del self.form[change]
+        else:
+            self.form[change] = 1
 
     async def _accepts(self, trial: ModelRequest) -> bool:
         try:

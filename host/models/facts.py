@@ -87,6 +87,8 @@ class Facts:
         for name, lesson in stored.items():
             is_doubted = doubts_losses and lesson.is_loss
             self.lessons[name] = Lesson(lesson.value, 0, is_loss=True) if is_doubted else lesson
+        for name in {CUTS_AT, PROMPT_LIMIT} & stored.keys() if doubts_losses else ():
+            self.forget(name)  # no single request would disprove it
 
     def learn(self, name: str, value: int = 1, *, seconds: float = MONTH, is_loss: bool = False) -> None:
         now, known = time.time(), self.lessons.get(name)
@@ -96,7 +98,7 @@ class Facts:
 
     def forget(self, name: str) -> None:
         """The model takes again what it once refused."""
-        del self.lessons[name]
+        self.lessons.pop(name, None)
         self.reports.pop(name, None)
         self._save()
         if self._store:

@@ -42,6 +42,10 @@ _NEVER_PASSES = re.compile(
     r"|(failed to|unable to) (load|process|decode) (input )?image",
     re.IGNORECASE,
 )
+# A gateway's 400 for an outage behind it. If it goes on to quote a reason, that is a refusal.
+_UPSTREAM_IS_DOWN = re.compile(
+    r"upstream (request failed|connect error|(request )?time(d )?out)\W*$", re.IGNORECASE
+)
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -103,6 +107,8 @@ def _kind(status: int, message: str) -> FailureKind:
         return "rate_limit"
     if status == 413 or _OVERFLOW.search(message):
         return "overflow"
+    if status == 400 and _UPSTREAM_IS_DOWN.search(message):
+        return "unavailable"
     is_passing = status in (408, 409, 424, 425, 498, 499) or (status >= 500 and status not in (501, 505))
     return "unavailable" if is_passing else "rejected"
 

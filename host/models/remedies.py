@@ -25,6 +25,14 @@ def _has_calls(request: ModelRequest) -> bool:
     return any(message.tool_calls for message in request.messages)
 
 
+def _uses_tools(request: ModelRequest) -> bool:
+    return bool(request.tools) or _has_calls(request)
+
+
+def _has_system_prompt(request: ModelRequest) -> bool:
+    return bool(request.system_prompt)
+
+
 def _has_images(request: ModelRequest) -> bool:
     return any(message.images for message in request.messages)
 
@@ -55,13 +63,13 @@ _REMEDIES = (
         _words(
             r"(system|developer)\W{1,2}(role|message|prompt|instruction)|support.{0,9}system|must alternate"
         ),
-        lambda request: request.system_prompt,
+        _has_system_prompt,
     ),
     Remedy(forms.NO_REPLAY, _words("thinking|signature|reasoning|encrypted"), _has_calls),
     Remedy(  # as Ollama, OpenRouter, vLLM and llama.cpp put it
         forms.NO_TOOLS,
         _words(r"not support tools|support tool use|tool choice requires|tools param requires|param: tools"),
-        lambda request: request.tools or _has_calls(request),
+        _uses_tools,
     ),
     Remedy(
         forms.NO_IMAGES,

@@ -21,7 +21,7 @@ ASKING_SECONDS = 5
 _FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 _NUM_CTX = re.compile(r"^num_ctx\s+(\d{1,9})", re.MULTILINE)
 _NOT_LOADED = 0
-"""Ollama chooses a model's window when it loads the model."""
+"""Ollama and LM Studio choose a model's window when they load the model."""
 
 
 class WindowFinder:
@@ -85,6 +85,10 @@ class WindowFinder:
         props = await get((root / "props").with_query(model=name))  # llama.cpp
         if window := _count(_at(props, "default_generation_settings"), "n_ctx"):
             return window
+        studio = _entry(_at(await get(root / "api/v1/models"), "models"), "key", name)  # LM Studio
+        if studio:
+            loaded = _entry(_at(studio, "loaded_instances"), "id", name)
+            return _count(_at(loaded, "config"), "context_length") or _NOT_LOADED
         running = await get(root / "api/ps")  # Ollama
         if window := _count(_entry(_at(running, "models"), "name", name), "context_length"):
             return window

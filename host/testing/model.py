@@ -96,7 +96,10 @@ class SimulatedModel(SimulatedServer):
             web.post("/v1/responses", self._complete),
             web.post("/v1/messages", self._complete),
             web.get("/v1/models", self._list_models),
-            *(web.route("*", path, self._page) for path in ("/props", "/api/ps", "/api/show")),
+            *(
+                web.route("*", path, self._page)
+                for path in ("/props", "/api/ps", "/api/show", "/api/v1/models")
+            ),
             web.post("/v1/audio/transcriptions", self._transcribe),
         ]
 

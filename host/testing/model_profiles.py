@@ -184,6 +184,13 @@ class _LlamaCpp(Profile):
         return {"default_generation_settings": {"n_ctx": window}} if path == "/props" else None
 
 
+class _LmStudio(Profile):
+    def page(self, path: str, name: str, window: int) -> Json | None:
+        loaded = [{"id": name, "config": {"context_length": window}}]
+        model = {"key": name, "max_context_length": 131_072, "loaded_instances": loaded}
+        return {"models": [model]} if path == "/api/v1/models" else None
+
+
 class _Vllm(Profile):
     window_field = "max_model_len"
 
@@ -224,6 +231,7 @@ PROFILES: dict[str, type[Profile]] = {
     "ollama": _Ollama,
     "ollama-behind-proxy": _OllamaBehindProxy,
     "llama.cpp": _LlamaCpp,
+    "lm-studio": _LmStudio,
     "vllm": _Vllm,
     "openrouter": _OpenRouter,
     "sglang": _Sglang,

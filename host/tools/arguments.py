@@ -26,7 +26,7 @@ def _mended(value: Any, schema: Any, root: Schema, depth: int) -> Any:
     choices = _choices(schema, root, depth)
     if isinstance(value, str) and not _allows(choices, {"string"}):
         value = _decoded(value, choices)
-    kinds = _TYPES.get(type(value), set())
+    kinds = _kinds(value)
     fitting = [choice for choice in choices if _allows([choice], kinds)]
     if len(fitting) != 1:
         return value
@@ -49,7 +49,7 @@ def _decoded(text: str, choices: list[Schema]) -> Any:
         value = msgspec.json.decode(text)
     except (ValueError, RecursionError):
         return text
-    return value if _allows(choices, _TYPES.get(type(value), set())) else text
+    return value if _allows(choices, _kinds(value)) else text
 
 
 def _choices(given: Any, root: Schema, depth: int) -> list[Schema]:
@@ -67,6 +67,10 @@ def _choices(given: Any, root: Schema, depth: int) -> list[Schema]:
 def _allows(choices: list[Schema], kinds: set[str]) -> bool:
     named = (_list(choice.get("type")) or [choice.get("type")] for choice in choices)
     return any(name is None or str(name) in kinds for names in named for name in names)
+
+
+def _kinds(value: object) -> set[str]:
+    return _TYPES.get(type(value), set())
 
 
 def _table(value: Any) -> Schema:

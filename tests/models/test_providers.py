@@ -116,6 +116,8 @@ async def test_calls_in_an_unfinished_answer_are_dropped(ask, model, stop):
         (Answer(status=403, error="m requires moderation on OpenAI. Your input was flagged"), "rejected"),
         (Answer(status=429, error="Request too large for m on tokens per min (TPM)"), "overflow"),
         (Answer(status=500, error="Jinja Exception: No user query found in messages."), "rejected"),
+        (Answer(status=400, error="Error from provider: Upstream request failed"), "unavailable"),
+        (Answer(status=400, error="Upstream request failed: bad parameter"), "rejected"),
         (Answer(status=501), "rejected"),
         (Answer(raw=b'data: {"error":{"code":"x","type":"invalid_request_error"}}\n\n'), "rejected"),
         (Answer("Half", error="Overloaded"), "unavailable"),

@@ -71,7 +71,9 @@ async def test_a_long_conversation(bot, profile):
     assert "private thought" not in str(bot.chat.ever_shown(USER)) + str(await stored(bot))
 
 
-@pytest.mark.parametrize("profile", ["anthropic", "mistral", "llama.cpp", "ollama", "vllm", "openrouter"])
+@pytest.mark.parametrize(
+    "profile", ["anthropic", "mistral", "llama.cpp", "ollama", "lm-studio", "vllm", "openrouter"]
+)
 async def test_a_server_that_can_say_its_window_is_asked(bot, profile):
     bot.model.imitate(profile)
     bot.model.context_window = 9000
@@ -184,6 +186,15 @@ async def test_a_loss_shows_lasts_through_a_restart_and_ends_with_its_cause(bot)
     await bot.host.reload(bot.config())
     await bot.ask("three")
     assert "echo" in bot.model.requests[-1].tools and not await alerts(bot)
+
+
+async def test_a_lesson_is_unlearned_when_another_model_answers_to_the_name(bot):
+    bot.model.respond = act
+    await bot.start({"tools": Tools()})
+    for profile in ("deepseek", "mistral", "deepseek"):
+        bot.model.imitate(profile)
+        assert await bot.ask("use echo") + await bot.ask("thanks") == ["Fine 😀"] * 2
+        assert bot.model.requests[-1].tool_results and not await alerts(bot)
 
 
 async def test_one_bad_image_costs_no_other(bot):

@@ -57,6 +57,7 @@ async def test_a_written_call_is_run_or_asked_again_and_never_shown(bot, text):
         '{"name": "echo", "kind": "a nymph"}',
         f"A call looks like this: {CALL}",
         f"Like so:\n```\n<tool_call>{CALL}</tool_call>\n```",
+        "<tool_call> is a tag that some models write.",
         "[echo](https://example.com)",
     ],
 )
