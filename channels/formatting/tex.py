@@ -71,7 +71,8 @@ def _contexts() -> tuple[Any, Any]:
     }
     reading: Any = latexwalker.get_default_latex_context_db()
     writing: Any = latex2text.get_default_latex_context_db()
-    shapes = [macrospec.MacroSpec(name, shape) for name, (shape, _) in macros.items()]
+    parser = macrospec.MacroStandardArgsParser
+    shapes = [macrospec.MacroSpec(name, parser(shape)) for name, (shape, _) in macros.items()]
     texts = [latex2text.MacroTextSpec(name, text) for name, (_, text) in macros.items()]
     reading.add_context_category("chat", macros=shapes, prepend=True)
     writing.add_context_category("chat", macros=texts, prepend=True)

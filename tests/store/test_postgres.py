@@ -4,12 +4,13 @@ import sqlite3
 
 import pytest
 from postgres_server import PASSWORD
+from sample_documents import image
 
 from replylane.host import parse_config
 from replylane.host import store as store_package
 from replylane.host.store import StoreError, database_for, postgres_pipeline
 from replylane.host.store.postgres import Postgres
-from replylane.host.testing import Bot, HostProcess
+from replylane.host.testing import Bot, HostProcess, Upload
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ async def test_one_command_moves_a_bot_from_sqlite_with_its_history_and_approval
     async with Bot(tmp_path) as bot:
         await bot.start(channel={"dm_policy": "pairing"})
         await bot.operator.pairing.approve("5", by="test")
-        await bot.ask("remember \0 😀")
+        await bot.ask("remember \0 😀", uploads=(Upload("a.png", "image/png", image()),))
         url = postgres.new_store()
         command = HostProcess(tmp_path, bot.tree() | {"store": {"url": url}}).command
         assert "another replylane host is running" in (await command("copy-store")).err
@@ -92,7 +93,8 @@ async def test_one_command_moves_a_bot_from_sqlite_with_its_history_and_approval
         assert "is in use" in again.err
         await bot.start(store={"url": url})
         assert await bot.ask("again") == ["You said: again"]
-        assert bot.model.requests[-1].messages[0].content == "remember \0 😀"
+        first = bot.model.requests[-1].messages[0]
+        assert first.content.startswith("remember \0 😀") and first.images[0].data == image()
 
 
 async def test_a_copy_that_does_not_read_back_the_same_leaves_nothing(tmp_path, postgres):
