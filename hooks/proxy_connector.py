@@ -23,7 +23,7 @@ class ProxyConnector(aiohttp.TCPConnector):
     def __init__(
         self, choose: Callable[[URL], URL | None], *, always_tunnel: bool = False, **options: Any
     ) -> None:
-        super().__init__(**options)
+        super().__init__(**options)  # pyright: ignore[reportUnknownMemberType]
         self._choose = choose
         self._tunnelled = ("socks5", "http") if always_tunnel else ("socks5",)
 

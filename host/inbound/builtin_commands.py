@@ -166,7 +166,7 @@ class BuiltInCommands:
         return await open_turn(self._agent, active.request(), active, control)
 
 
-def _spending(spent: Spent, token_cap: int | None = None, cost_cap: float | None = None) -> str:
+def _spending(spent: Spent, token_cap: float | None = None, cost_cap: float | None = None) -> str:
     tokens = f"{spent.tokens:,}" + (f" of {token_cap:,}" if token_cap else "")
     cost = spent.cost_text + (f" of {dollars(cost_cap)}" if cost_cap else "")
     return f"{tokens} tokens, {'cost ' if spent.tokens and not spent.priced_tokens else ''}{cost}"

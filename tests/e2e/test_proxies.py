@@ -17,7 +17,7 @@ from pydantic import SecretStr
 from replylane.hooks import Proxies, ToolError
 from replylane.host.config import ConfigError, load_config
 from replylane.host.config.tools import McpServerSettings, WebFetchSettings
-from replylane.host.testing import Upload
+from replylane.host.testing import USER, HostProcess, Upload
 from replylane.host.tools.mcp import McpServers
 from replylane.host.tools.proxy_guard import ProxyGuard
 from replylane.host.tools.web_fetch import is_public, web_fetch_tool
@@ -245,6 +245,27 @@ async def test_mcp_over_http_goes_through_the_proxy(proxy, caplog):
                 await servers.close()
                 process.kill()
     assert set(proxy.hosts) == {"mcp.invalid"} and "of-the-proxy" not in caplog.text
+
+
+async def test_an_mcp_servers_process_is_told_of_the_proxy():
+    program = McpServerSettings(command=sys.executable, args=[str(ROOT / "tests/tools/mcp_example.py")])
+    servers = McpServers({"near": program}, through("socks5://proxy.invalid:1"))
+    try:
+        await servers.start(60)
+        [read_variable] = [tool for tool in servers.tools() if "odd" in tool.name]
+        assert await read_variable.call({"text": "HTTPS_PROXY"}, None) == "socks5h://proxy.invalid:1"
+    finally:
+        await servers.close()
+
+
+@pytest.mark.sqlite_only
+async def test_the_command_takes_the_proxy_from_dotenv_and_logs_no_password(bot, proxy):
+    (bot.folder / ".env").write_text(f"ALL_PROXY={proxy.url}\n")
+    tree = bot.tree({"api_root": hidden(bot.chat.url, "chat")}, log={"level": "debug"})
+    async with HostProcess(bot.folder, tree) as host:
+        bot.chat.say(USER, "hello")
+        await bot.chat.wait_for(USER, "You said: hello", timeout=60)
+    assert set(proxy.hosts) == {"chat.invalid"} and "of-the-proxy" not in host.log
 
 
 def test_each_session_of_the_host_takes_the_proxies_connector():

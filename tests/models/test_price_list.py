@@ -35,6 +35,12 @@ def test_cached_tokens_have_their_own_prices():
     assert listed_cost(settings, usage) == pytest.approx((1 + 0.1 + 1.25 + 5) / 1000)
 
 
+@pytest.mark.parametrize("name", ["bedrock:eu.amazon.nova-micro-v1:0", "google-cloud:gemini-3.5-flash"])
+def test_pydantic_ais_services_are_listed_too(name):
+    settings = ModelSettings(provider="pydantic-ai", name=name)
+    assert listed_window(settings) > 100_000 and listed_cost(settings, MILLION_IN) > 0
+
+
 @pytest.mark.parametrize(
     ("fields", "dollars"),
     [

@@ -125,7 +125,7 @@ class Chats:
             if not await self._make_room():
                 return f"{len(self._running)} outside agents are busy. Please try again later."
             running = self._running[key] = _Running(
-                AgentProcess(self._settings.agents[name], self._folders[name])
+                AgentProcess(self._settings.agents[name], self._folders[name], self._api.proxies)
             )
             if not await self._start(name, running.process, saved.get("session")) and saved:
                 ctx.dispatcher.send_block_reply(

@@ -13,6 +13,7 @@ from typing import Any, Protocol, cast
 import acp
 from acp import schema
 
+from ....hooks import Proxies
 from .settings import AgentSettings
 
 START_SECONDS = 60
@@ -57,12 +58,13 @@ class _Client:
 
 
 class AgentProcess:
-    def __init__(self, settings: AgentSettings, cwd: Path) -> None:
+    def __init__(self, settings: AgentSettings, cwd: Path, proxies: Proxies) -> None:
         self.session_id = ""
         self.error_output = b""
         """The end of what it wrote to standard error."""
         self._settings = settings
         self._cwd = cwd
+        self._proxies = proxies
         self._overran = False
         self._client = _Client()
         self._should_end = asyncio.Event()
@@ -74,7 +76,8 @@ class AgentProcess:
     async def start(self, session_id: str | None) -> bool:
         """Whether the earlier session was taken up again. If not, there is a new one."""
         settings = self._settings
-        env = acp.default_environment() | {k: v.get_secret_value() for k, v in settings.env.items()}
+        own = {name: value.get_secret_value() for name, value in settings.env.items()}
+        env = acp.default_environment() | self._proxies.variables() | own
         try:
             # The SDK's own spawner makes no process group, so the agent's children would outlive it.
             process = self._process = await asyncio.create_subprocess_exec(
