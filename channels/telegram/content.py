@@ -79,6 +79,9 @@ def _read(field: str, data: Any) -> Content:
         return Content(rich.text, tuple(rich.attachments), frozenset(rich.mentions))
     if field in _IN_WORDS:
         return Content(_IN_WORDS[field](data))
+    if field in ("animation", "video") and (still := data.get("thumbnail")):
+        words = labelled("GIF" if field == "animation" else "Video", "only a still of it is shown")
+        return Content(words, (attachment_of("photo", [still]),))
     return Content(attachments=(attachment_of(field, data),)) if field in FILE_FIELDS else Content()
 
 

@@ -29,7 +29,7 @@ async def group_talk(turn: TurnState) -> list[ChatMessage]:
     """One message, or none. What does not fit is left out, oldest first."""
     asked = turn.request.message
     said = await turn.chat.recent_talk() if not turn.request.background else []
-    shown_anyway = (asked.quote and asked.quote.message_id, asked.conversation.thread_id)
+    shown_anyway = (asked.message_id, asked.quote and asked.quote.message_id, asked.conversation.thread_id)
     said = [each for each in said if each.message_id not in shown_anyway]
     if not said:
         return []

@@ -67,14 +67,10 @@ class Admission:
                 verdict = judge(access, message, standings.get(person), chat_ids)
                 if verdict.allowed:
                     let_in.add(message.conversation)
-                is_chatter = (
-                    verdict.allowed and not message.reaction and needs_mention(access, message, chat_ids)
-                )
-                if is_chatter and await self._addresses.is_continued_by(
-                    message, self._route.moves.home(message.conversation).key
-                ):
-                    message = replace(message, was_mentioned=True)
-                    is_chatter = False
+                is_group_talk = verdict.allowed and message.is_group and not message.reaction
+                if is_group_talk:
+                    message = await self._as_meant(trace.id, message, chat_ids)
+                is_chatter = is_group_talk and needs_mention(access, message, chat_ids)
                 if verdict.may_pair and not (message.button or message.is_edit or message.reaction):
                     applications += self._strangers.apply(message, trace)
                 elif not verdict.allowed:
@@ -98,6 +94,15 @@ class Admission:
                 trace.note("inbox", "", "ignored: a repeat of an earlier message")
         for written in advanced:
             await written
+
+    async def _as_meant(self, id: int, message: InboundMessage, chat_ids: Sequence[str]) -> InboundMessage:
+        """The mention may be in an earlier part of the same thought, or be added by an edit."""
+        if message.is_edit and message.was_mentioned:
+            return await self._chatter.promoted(id, message)
+        if not needs_mention(self._route.settings, message, chat_ids):
+            return message
+        queue = self._route.moves.home(message.conversation).key
+        return replace(message, was_mentioned=await self._addresses.is_continued_by(message, queue))
 
     def _advance_cursors(
         self, messages: Sequence[InboundMessage], let_in: set[Conversation]

@@ -50,6 +50,14 @@ class Chatter:
                 said[message.message_id] = message
         return (await self._allowed(list(said.values())))[-size:]
 
+    async def promoted(self, id: int, edit: InboundMessage) -> InboundMessage:
+        """An edit that adds a forgotten mention makes a new message of one that was only overheard."""
+        queue = self._route.moves.home(edit.conversation).key
+        overheard = await self._table.chatter(queue, id)
+        if any(each.message_id == edit.message_id and not each.is_edit for each in overheard):
+            return replace(edit, is_edit=False, event_id=f"addressed:{queue}:{edit.message_id}")
+        return edit
+
     async def opening_post(self, item: InboxItem) -> Quote | None:
         """The message that began the item's thread, if that is another one."""
         thread = self._route.address(item.message.conversation)

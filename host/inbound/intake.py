@@ -20,6 +20,7 @@ from .crashes import CrashWatch
 from .joining import withdraw
 from .limits import RateLimits
 from .queue import SerialQueue
+from .thoughts import album_texts
 from .turns import TurnRunner
 
 ALBUM_QUIET_SECONDS = 0.8
@@ -150,6 +151,9 @@ class Intake:
         album = [each for each in line.waiting if each.message.album_id == lead.message.album_id]
         items = [each for each in album if each.person == lead.person and not each.message.is_edit]
         line.waiting = deque(each for each in line.waiting if each not in items)
+        parts = [lead, *items]
+        for part, text in zip(parts, album_texts([each.message for each in parts]), strict=True):
+            part.item.message = replace(part.message, text=text)
         lead.merge(items)
 
     async def _restate(self, active: ActiveMessage) -> None:

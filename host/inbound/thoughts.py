@@ -27,6 +27,17 @@ def _is_material(message: InboundMessage) -> bool:
     return message.is_forward or any(each.kind != "audio" for each in message.attachments)
 
 
+def album_texts(album: list[InboundMessage]) -> list[str]:
+    """Where several items have captions, each says which one it belongs to."""
+    if album[0].is_forward:  # each item repeats the line that names the source
+        return [each.text if "\n" in each.text or each is album[0] else "" for each in album]
+    if sum(bool(each.text) for each in album) < 2:
+        return [each.text for each in album]
+    return [
+        each.text and f"[Caption of attachment {place}] {each.text}" for place, each in enumerate(album, 1)
+    ]
+
+
 def joined_text(messages: list[InboundMessage]) -> str:
     pieces = (each.text + ("" if each.is_cut else "\n\n") for each in messages if each.text)
     return "".join(pieces).removesuffix("\n\n")

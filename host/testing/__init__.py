@@ -3,7 +3,7 @@
 For the fixtures, put `pytest_plugins = ["replylane.host.testing"]` in your `conftest.py`.
 """
 
-from .contents import Contact, Embed, Forward, Link, Location, Mention, Poll, Rich, Sticker, VideoNote
+from .contents import Contact, Embed, Forward, Link, Location, Mention, Poll, Rich, Sticker, Video, VideoNote
 from .contract import ChannelContract
 from .custom import CustomPlatform
 from .fixtures import bot, bot_platforms, bot_store_url
@@ -36,6 +36,7 @@ __all__ = [
     "SimulatedPlatform",
     "Sticker",
     "Upload",
+    "Video",
     "VideoNote",
     "bot",
     "bot_platforms",

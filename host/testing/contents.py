@@ -79,10 +79,18 @@ class VideoNote:
 
 
 @dataclass
+class Video:
+    """Telegram only: a video or a GIF, with the still that the platform makes of it."""
+
+    still: Upload
+    is_gif: bool = False
+
+
+@dataclass
 class Rich:
     """Telegram only: a rich message's blocks, as the Bot API writes them."""
 
     blocks: Sequence[Mapping[str, Any]]
 
 
-Content = Forward | Link | Mention | Poll | Sticker | Embed | Location | Contact | VideoNote | Rich
+Content = Forward | Link | Mention | Poll | Sticker | Embed | Location | Contact | Video | VideoNote | Rich

@@ -3,7 +3,19 @@
 import time
 from collections.abc import Callable
 
-from .contents import Contact, Content, Forward, Link, Location, Mention, Poll, Rich, Sticker, VideoNote
+from .contents import (
+    Contact,
+    Content,
+    Forward,
+    Link,
+    Location,
+    Mention,
+    Poll,
+    Rich,
+    Sticker,
+    Video,
+    VideoNote,
+)
 from .telegram_rules import Json, utf16_length
 
 
@@ -46,6 +58,10 @@ def content_fields(content: Content, written: Json, keep: Callable[[bytes], Json
             return {"contact": {"first_name": name, "phone_number": phone}}
         case VideoNote(data):
             return {"video_note": keep(data) | {"length": 384, "duration": 1}}
+        case Video(still, is_gif):
+            size = {"width": 320, "height": 180}
+            video = keep(b"") | size | {"duration": 1, "thumbnail": keep(still.data) | size}
+            return {"animation": video, "document": keep(b"")} if is_gif else {"video": video}
         case Rich(blocks):
             return {"rich_message": {"blocks": list(blocks)}}
         case _:
