@@ -6,6 +6,7 @@ from ..hooks.channel import (
     Chunk,
     Finding,
     Inbox,
+    MediaFile,
     MessageGone,
     NotSent,
     Pacing,
@@ -13,7 +14,10 @@ from ..hooks.channel import (
     Refused,
     Span,
     Unreachable,
+    WebhookRequest,
+    WebhookResponse,
 )
+from ..hooks.proxies import ProxySettings
 from .base import BaseChannel
 from .formatting import Formatting
 
@@ -25,11 +29,15 @@ __all__ = [
     "Finding",
     "Formatting",
     "Inbox",
+    "MediaFile",
     "MessageGone",
     "NotSent",
     "Pacing",
+    "ProxySettings",
     "Rate",
     "Refused",
     "Span",
     "Unreachable",
+    "WebhookRequest",
+    "WebhookResponse",
 ]

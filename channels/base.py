@@ -21,6 +21,9 @@ class BaseChannel(Channel):
     can_edit: bool = False
     can_react: bool = False
     typing_lasts: float = 0
+    can_stop_typing: bool = False
+    command_prefix: str = "/"
+    may_fail_for: float = 0
     shards: int = 1
 
     def __init__(self, account_id: str, settings: Any) -> None:
@@ -38,7 +41,8 @@ class BaseChannel(Channel):
         return Conversation(self.name, self.account_id, str(chat_id), thread)
 
     def render(self, payload: ReplyPayload) -> list[Chunk]:
-        return render(payload, self.formatting, reserve=0 if self.idempotent_for else len(REPEAT_MARK))
+        reserve = 0 if self.idempotent_for else len(REPEAT_MARK)
+        return render(payload, self.formatting, reserve=reserve, prefix=self.command_prefix)
 
     def is_group(self, to: Conversation) -> bool:
         return False

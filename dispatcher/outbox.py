@@ -1,14 +1,15 @@
 """A stored reply, and the storage that the lane needs."""
 
 import time
-from collections.abc import Awaitable
-from typing import Literal, Protocol
+from collections.abc import Awaitable, Sequence
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..hooks.channel import Chunk
 from ..hooks.events import RuntimeIdentity
-from ..hooks.messages import Conversation, Record, ReplyKind, ReplyPayload
+from ..hooks.messages import Button, Conversation, Record, ReplyKind, ReplyPayload
 from ..hooks.models import Usage
 
 
@@ -28,6 +29,8 @@ class Origin(Record, frozen=True):
     """It tells an owner of a failure, so its own failure is told to nobody."""
     aside: Literal["trusted", "untrusted"] | None = None
     """Set where no turn of the chat's own session records it. Untrusted text may relay a stranger's words."""
+    inbound_data: tuple[Conversation, dict[str, Any]] | None = None
+    """The `channel_data` of the message that it answers, and where that was."""
 
 
 class OutboundMessage(Record, frozen=True):
@@ -133,6 +136,14 @@ class Outbox(Protocol):
         """Remember that this message shows a credential, so that a quote of it is dropped."""
         ...
 
+    def keep_buttons(self, to: Conversation, buttons: Sequence[Button], message_id: str) -> Awaitable[object]:
+        """Remember that these were offered as commands, so that no others can be typed."""
+        ...
+
+    def keep_sent(self, row: OutboxItem, chunk: Chunk, message_id: str, seconds: float) -> Awaitable[object]:
+        """Keep a chunk that the platform may yet report as not delivered."""
+        ...
+
     def tag(self, to: Conversation, tag: str, message: TaggedMessage) -> Awaitable[object]: ...
 
     def untag(self, to: Conversation, tag: str, message: TaggedMessage) -> Awaitable[object]: ...
@@ -142,6 +153,20 @@ class Outbox(Protocol):
         ...
 
     async def tagged(self, to: Conversation, tag: str) -> list[TaggedMessage]: ...
+
+
+def with_channel_data(
+    chunks: Sequence[Chunk], message: OutboundMessage, payload: ReplyPayload
+) -> tuple[Chunk, ...]:
+    place, inbound_data = message.origin.inbound_data or (None, None)
+    if place != message.to:
+        inbound_data = None
+    if not (inbound_data or payload.channel_data):
+        return tuple(chunks)
+    return tuple(
+        replace(chunk, channel_data=chunk.channel_data or payload.channel_data, inbound_data=inbound_data)
+        for chunk in chunks
+    )
 
 
 def placeholder(index: int) -> str:

@@ -13,7 +13,7 @@ from ..hooks.messages import Conversation, ReplyPayload
 from ..hooks.tracing import note
 from .buttons import may_pass
 from .lane import Stream
-from .outbox import OutboundMessage, Outbox, OutboxItem
+from .outbox import OutboundMessage, Outbox, OutboxItem, with_channel_data
 from .pipeline import BudgetedStage, SendPipeline, Withheld
 from .route import Route
 from .visible import preview_text
@@ -195,7 +195,7 @@ class Preview:
                 chunks = self._route.channel.render(
                     ReplyPayload(payload.text, reply_to_id=payload.reply_to_id)
                 )
-                return chunks[-1] if chunks else None
+                return with_channel_data(chunks[-1:], message, payload)[0] if chunks else None
         note("preview", "", "ended by a filter")
         stream.has_ended = True
         return None

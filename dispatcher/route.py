@@ -36,6 +36,10 @@ class Route(Protocol):
 
     async def chat_moved(self, old_chat_id: str, new_chat_id: str) -> None: ...
 
+    def spell_commands(self, text: str) -> str:
+        """The host's own words, with each /command written as the channel's users type it."""
+        ...
+
     def local_file(self, path: str, *, is_trusted: bool) -> str:
         """The absolute path of a file that may be sent. Raises `Refused` for any other."""
         ...

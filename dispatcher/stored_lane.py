@@ -16,7 +16,7 @@ from ..hooks.messages import ReplyPayload, is_url
 from ..hooks.tracing import Trace, current_trace, note
 from .buttons import remove_buttons
 from .lane import Delivery, Lane, Stream
-from .outbox import OutboundMessage, Outbox, OutboxItem, Progress, TaggedMessage, reveal
+from .outbox import OutboundMessage, Outbox, OutboxItem, Progress, TaggedMessage, reveal, with_channel_data
 from .pieces import shows_verbatim
 from .pipeline import BudgetedStage, SendPipeline, Withheld
 from .preview import Preview
@@ -258,7 +258,9 @@ class StoredLane(Lane[_Item]):
             locate = partial(self._route.local_file, is_trusted=shown.trusted_local_media)
             checked = (ref if is_url(ref) else locate(ref) for ref in media)
             shown = replace(shown, media_url=None, media_urls=tuple(checked))
-        chunks = tuple(self._route.channel.render(shown))
+        if row.message.is_notice and shown.text and self._route.channel.command_prefix != "/":
+            shown = replace(shown, text=self._route.spell_commands(shown.text))
+        chunks = with_channel_data(self._route.channel.render(shown), row.message, payload)
         cleared = replace(row.message, payload=payload, chunks=chunks)
         # The first send waits for its progress to be saved, which fails if the row's own commit did.
         self._outbox.update(replace(row, message=cleared))
@@ -268,6 +270,8 @@ class StoredLane(Lane[_Item]):
     async def _send(self, delivery: Delivery, row: OutboxItem) -> None:
         message, doubt = row.message, None
         for chunk in (message.chunks or ())[row.progress.sent :]:
+            if chunk.typed_buttons:  # an answer can overtake the send's own result
+                self._outbox.keep_buttons(message.to, chunk.typed_buttons, "")
             try:
                 message_id = await ChunkSender(self._route, self._outbox, row, self._delayed).deliver(chunk)
             except Doubtful:
@@ -279,6 +283,10 @@ class StoredLane(Lane[_Item]):
                 message_id = None
                 doubt = "two sends may or may not have worked"
                 self._hold(alone, doubt, IN_DOUBT)
+            if message_id and chunk.typed_buttons:
+                self._outbox.keep_buttons(message.to, chunk.typed_buttons, message_id)
+            if message_id and self._route.channel.may_fail_for and not message.hidden:
+                self._outbox.keep_sent(row, chunk, message_id, self._route.channel.may_fail_for)
             if message_id and message.hidden:
                 self._outbox.mark_private(message.to, message_id)
             if message_id and message.tag and chunk.buttons and self._route.channel.can_edit:

@@ -3,20 +3,27 @@
 import asyncio
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from ..hooks.channel import NotSent
 from ..hooks.messages import Conversation
 from .route import Route
+
+HIDE_SECONDS = 5
+_hiding = set[asyncio.Task[None]]()
 
 
 class TypingIndicator:
     LONGEST_SECONDS = 60
     FAILURES_IN_A_ROW = 2
 
-    def __init__(self, show: Callable[[], object], every: float = 3) -> None:
+    def __init__(
+        self, show: Callable[[], object], every: float = 3, hide: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
         self._show = show
         self._every = every
+        self._hide = hide
+        self._has_shown = False
         self._running: asyncio.TimerHandle | asyncio.Task[None] | None = None
         self._is_stopped = False
 
@@ -32,8 +39,14 @@ class TypingIndicator:
         if self._running:
             self._running.cancel()
             self._running = None
+        if self._has_shown and self._hide:
+            self._has_shown = False
+            task = asyncio.ensure_future(self._hide())
+            _hiding.add(task)
+            task.add_done_callback(_hiding.discard)
 
     def _begin(self) -> None:
+        self._has_shown = True
         self._running = asyncio.create_task(self._keep_showing())
 
     async def _keep_showing(self) -> None:
@@ -60,6 +73,13 @@ async def show_typing(route: Route, to: Conversation) -> None:
         if error.retry_after:
             route.pacer.pause(to.chat_id, route.channel.is_group(to), error.retry_after)
         raise
+
+
+async def hide_typing(route: Route, to: Conversation) -> None:
+    with contextlib.suppress(Exception):  # the sign also goes by itself
+        async with asyncio.timeout(HIDE_SECONDS):
+            await route.ready()
+            await route.channel.stop_typing(to)
 
 
 async def call(function: Callable[..., object] | None, *args: object) -> object:

@@ -1,7 +1,9 @@
 """What a channel and the host ask of each other. Write one by subclassing `replylane.channels.BaseChannel`."""
 
+import hashlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 from .dispatch import Dispatcher, StageSpec
@@ -14,10 +16,15 @@ Style = Literal["bold", "italic", "strike", "spoiler", "code", "pre", "link", "q
 
 REPEAT_MARK = " (possible repeat)"
 """Appended to a chunk that is resent after an uncertain send. `render` leaves room for it."""
-
+PRESS_COMMAND = "press"
+"""With a button's `press_code`, it presses that button on a platform that has none."""
 
 right_to_send: ContextVar[Callable[[], bool]] = ContextVar("right_to_send", default=lambda: True)
 """During a send: whether the host still holds the conversation. Ask it as close to the socket as you can."""
+
+
+def press_code(data: str) -> str:
+    return hashlib.sha256(data.encode(errors="replace")).hexdigest()[:8]
 
 
 class NotSent(Exception):
@@ -70,6 +77,20 @@ class Chunk(Record, frozen=True):
     """An http(s) URL, or the absolute path of a file that the host has checked."""
     buttons: tuple[tuple[Button, ...], ...] = ()
     reply_to_id: str | None = None
+    plain: str | None = None
+    """Where `text` is HTML or Markdown: the same words with no markup."""
+    typed_buttons: tuple[Button, ...] = ()
+    """Those that `text` offers as commands. The host sees to them."""
+    channel_data: dict[str, Any] | None = None
+    """The payload's."""
+    inbound_data: dict[str, Any] | None = None
+    """The `channel_data` of the message that this answers, in the same conversation."""
+
+
+class MediaFile(Record, frozen=True):
+    data: bytes
+    name: str
+    mime_type: str
 
 
 class Rate(Record, frozen=True):
@@ -97,6 +118,21 @@ class Finding(Record, frozen=True):
     fix: str | None = None
 
 
+class WebhookRequest(Record, frozen=True):
+    method: str
+    headers: Mapping[str, str]
+    """Names match in any case."""
+    query: Mapping[str, str]
+    body: bytes
+
+
+class WebhookResponse(Record, frozen=True):
+    status: int = 200
+    body: str = ""
+    content_type: str = "text/plain"
+
+
+Endpoint = Callable[[WebhookRequest], Awaitable[WebhookResponse]]
 WebhookHandler = Callable[[Mapping[str, str], bytes], Awaitable[int]]
 """Takes a POST's headers and body, and returns the HTTP status."""
 
@@ -104,10 +140,18 @@ WebhookHandler = Callable[[Mapping[str, str], bytes], Awaitable[int]]
 class Inbox(Protocol):
     """The host, as one account's channel sees it."""
 
-    async def accept(self, *messages: InboundMessage) -> None:
+    @property
+    def folder(self) -> Path:
+        """A private folder of this account's, on this host alone, for a library that needs files."""
+        ...
+
+    async def accept(
+        self, *messages: InboundMessage, checkpoints: Mapping[str, object] | None = None
+    ) -> None:
         """Return once the messages are on disk; only then acknowledge them. Repeats are dropped.
 
         Calls take effect in the order in which they start. If it raises, offer the messages again later.
+        `checkpoints`, such as a sync token, share the messages' commit. `None` as a value removes one.
         """
 
     async def chat_moved(self, old_chat_id: str, new_chat_id: str) -> None:
@@ -141,6 +185,18 @@ class Inbox(Protocol):
         """Serve `handler` on the host's HTTP server, and return its path there."""
         ...
 
+    def serve(self, endpoint: Endpoint) -> str:
+        """As `webhook`, for GET too and with a body in the answer, as a platform's challenge needs."""
+        ...
+
+    async def fetch(self, media: str, max_bytes: int) -> MediaFile:
+        """The file behind `Chunk.media`, from public addresses only. Raises `Refused`, as `send` may."""
+        ...
+
+    async def delivery_failed(self, to: Conversation, message_id: str, reason: str) -> bool:
+        """A message that `send` posted did not arrive. False if the host no longer has it, and so cannot hold it."""
+        ...
+
 
 class Channel(Protocol):
     """One account on one platform. Errors from sending are `NotSent`, `Refused`, or else uncertain."""
@@ -155,6 +211,11 @@ class Channel(Protocol):
     can_react: bool
     typing_lasts: float
     """Seconds for which one `typing` call shows. 0 if the platform has no indicator."""
+    can_stop_typing: bool
+    command_prefix: str
+    """Starts a command, beside `/`, which some apps keep for themselves."""
+    may_fail_for: float
+    """Seconds after a send in which `Inbox.delivery_failed` may follow. The host keeps the message that long."""
     shards: int
     """How many `receive` calls together cover the account. Several hosts share them out."""
 
@@ -200,6 +261,8 @@ class Channel(Protocol):
         """Show text that is no message and goes by itself. An empty chunk withdraws it."""
 
     async def typing(self, to: Conversation) -> None: ...
+
+    async def stop_typing(self, to: Conversation) -> None: ...
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         """Raise `Refused`, with words fit for the sender, if the file is too large or gone."""

@@ -7,6 +7,9 @@ from msgspec import Struct
 ReplyKind = Literal["tool", "block", "final"]
 MediaKind = Literal["image", "audio", "video", "document", "other"]
 
+CHOICE = "say:"
+"""Starts the data of a button that stands for typing the rest."""
+
 
 class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """The base of every value that plugins see: frozen, and convertible to and from JSON."""

@@ -3,12 +3,11 @@
 import itertools
 
 from replylane.channels.formatting import Formatting, render
+from replylane.channels.telegram import TelegramChannel
 from replylane.hooks.messages import Presentation, ReplyPayload
 from replylane.host.testing.discord_markdown import visible
 
-TELEGRAM = Formatting(
-    "spans", 4096, "utf16", max_spans=100, max_caption=1024, buttons_per_row=8, max_button_rows=12
-)
+TELEGRAM = TelegramChannel.formatting
 DISCORD = Formatting("discord", 2000, "utf16", max_caption=2000, buttons_per_row=5, max_button_rows=5)
 TERMINAL = Formatting()
 IRC = Formatting("plain", 400, "utf8", single_line=True)

@@ -1,27 +1,21 @@
 """Lays a payload out as platform messages: text, captions, media and buttons."""
 
-import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import PurePath
 from typing import Literal
 
 from msgspec.structs import replace
 
-from ...hooks.channel import Chunk, Span
-from ...hooks.messages import Button, Record, ReplyPayload
-from . import discord
+from ...hooks.channel import PRESS_COMMAND, Chunk, Span, press_code
+from ...hooks.messages import CHOICE, Button, Record, ReplyPayload
+from . import discord, markup
+from .links import is_dotted_web_link, is_ordinary_link
 from .literal import printable
 from .parse import parse
 from .split import VISIBLE, split
-from .styled import EMPHASIS, StyledText, emphasis_around, in_order, mention_spans
+from .styled import EMPHASIS, StyledText, emphasis_around, in_order
 
-# Telegram refuses a message whose text and link targets pass 32 KiB.
-_MAX_BYTES = 32_000
-_MAX_URL = 2048
-# Telegram refuses a whole message over one link to a host without a dot, and a tg:// link can ping.
-_WEB_URL = re.compile(
-    r"https?://(?:[\w-]+\.)+(?:[^\W\d_][\w-]+|\d{1,3})(?::[1-9]\d{0,3})?(?:[/?#]\S*)?", re.I
-)
 _NO_TEXT = "…"
 # The lowest of the platforms' limits.
 _MAX_LABEL = 80
@@ -36,8 +30,8 @@ Rows = tuple[tuple[Button, ...], ...]
 class Formatting(Record, frozen=True):
     """What one message of a platform can hold."""
 
-    markup: Literal["plain", "spans", "discord"] = "plain"
-    """`plain`: no styles. `spans`: styles in `Chunk.spans`. `discord`: Discord's Markdown in `Chunk.text`."""
+    markup: Literal["plain", "spans", "html", "markdown", "discord"] = "plain"
+    """`plain`: no styles. `spans`: styles in `Chunk.spans`. The others: that markup in `Chunk.text`."""
     max_length: int = 4000
     unit: Literal["characters", "utf16", "utf8"] = "characters"
     single_line: bool = False
@@ -46,14 +40,28 @@ class Formatting(Record, frozen=True):
     max_caption: int | None = None
     """`None` if the platform takes no media: its URLs and file names are then written as text."""
     buttons_per_row: int = 0
-    """0 if the platform has no buttons: links are then written as text, and the rest are left out."""
+    """0 if the platform has no buttons: they are then written as text, which says what to type."""
     max_button_rows: int = 0
+    counts_markup: bool = True
+    """False if `max_length` counts only the text that shows."""
+    measure: Callable[[Chunk], int] | None = None
+    """A message's size against `max_length`, where `unit` cannot say it. At least its number of characters."""
+    max_span_bytes: int | None = None
+    """For the text and its spans' details together."""
+    can_link: Callable[[str], bool] = is_ordinary_link
+    """Whether an address may hide behind a label or a button."""
+    restyle: Callable[[str, list[Span]], list[Span]] | None = None
+    """Changes a reply's spans before it is split, for a rule of the platform's own."""
+    sends_data_alone: bool = False
+    """Whether a payload with nothing but `channel_data` makes a message."""
     uncaptioned: tuple[str, ...] = ()
     """The endings of file names that take no caption, so that the text follows."""
 
 
-def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -> list[Chunk]:
-    """Every chunk leaves `reserve` units free."""
+def render(
+    payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0, prefix: str = "/"
+) -> list[Chunk]:
+    """Every chunk leaves `reserve` units free. `prefix` starts a command."""
     presentation = payload.presentation
     source = printable(payload.text or "")
     styled = StyledText(source)
@@ -67,6 +75,9 @@ def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -
     if formatting.max_caption is None:
         media, lines = (), [item if "://" in item else PurePath(item).name for item in media]
     rows = _button_rows(presentation.buttons, formatting, lines) if presentation else ()
+    typed: tuple[Button, ...] = ()
+    if presentation and not formatting.buttons_per_row:
+        typed = _write_buttons(presentation.buttons, prefix, lines)
     for line in lines:
         styled.write(("\n" if styled.size else "") + printable(line))
 
@@ -78,7 +89,7 @@ def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -
 
     if media:
         caption_room = (formatting.max_caption or 0) - reserve
-        fits = len(chunks) == 1 and _length(chunks[0].text, formatting) <= caption_room
+        fits = len(chunks) == 1 and _size(chunks[0], formatting) <= caption_room
         fits = fits and not media[-1].lower().endswith(formatting.uncaptioned)
         caption = chunks.pop() if fits else Chunk()
         chunks[:0] = [*(Chunk(media=item) for item in media[:-1]), replace(caption, media=media[-1])]
@@ -87,15 +98,36 @@ def render(payload: ReplyPayload, formatting: Formatting, *, reserve: int = 0) -
         most = formatting.max_button_rows or len(rows)
         chunks[-1] = replace(chunks[-1], buttons=rows[:most])
         chunks += [Chunk(_NO_TEXT, buttons=rows[at : at + most]) for at in range(most, len(rows), most)]
+    if typed:
+        chunks[-1] = replace(chunks[-1], typed_buttons=typed)
+    if payload.channel_data and formatting.sends_data_alone:
+        chunks = chunks or [Chunk()]
     if chunks and payload.reply_to_id:
         chunks[0] = replace(chunks[0], reply_to_id=payload.reply_to_id)
     return chunks
 
 
 def _can_link(formatting: Formatting, label: str, url: str) -> bool:
-    if formatting.markup == "plain" or len(url) > _MAX_URL or not _WEB_URL.fullmatch(url):
+    if formatting.markup == "plain" or not _takes_url(formatting, url):
         return False
-    return formatting.markup == "spans" or discord.can_link(label, url, formatting.max_length)
+    return formatting.markup != "discord" or discord.can_link(label, url, formatting.max_length)
+
+
+def _takes_url(formatting: Formatting, url: str) -> bool:
+    return formatting.can_link(url) and (formatting.markup != "discord" or is_dotted_web_link(url))
+
+
+def _write_buttons(rows: Rows, prefix: str, lines: list[str]) -> tuple[Button, ...]:
+    """Add what to type for each to `lines`, and give those that need a command. A choice is typed as it reads."""
+    typed: list[Button] = []
+    for button in (button for row in rows for button in row if not button.url):
+        data = button.data or button.label
+        if data == CHOICE + button.label:
+            lines.append(f"• {button.label}")
+        else:
+            lines.append(f"• {button.label}: {prefix}{PRESS_COMMAND} {press_code(data)}")
+            typed.append(Button(button.label, data))
+    return tuple(typed)
 
 
 def _button_rows(rows: Rows, formatting: Formatting, lines: list[str]) -> Rows:
@@ -106,7 +138,7 @@ def _button_rows(rows: Rows, formatting: Formatting, lines: list[str]) -> Rows:
         kept: list[Button] = []
         for button in row:
             if button.url and not (
-                size and len(button.url) <= _MAX_BUTTON_URL and _WEB_URL.fullmatch(button.url)
+                size and len(button.url) <= _MAX_BUTTON_URL and _takes_url(formatting, button.url)
             ):
                 lines.append(f"{button.label}: {button.url}")
             elif size:
@@ -128,12 +160,12 @@ def _fitted(button: Button) -> Button:
 def _platform_spans(text: str, spans: list[Span], formatting: Formatting) -> list[Span]:
     if formatting.markup == "plain":
         return [span for span in spans if span.style == "pre"]  # the splitter keeps the spaces in these
-    if formatting.markup == "spans" and "@" in text:
-        spans = spans + mention_spans(text, spans)
+    if formatting.restyle:
+        spans = formatting.restyle(text, spans)
     if len(spans) < 2:
         return spans
-    # Telegram allows no other style over code, and Discord would read markers inside it.
-    if code := sorted((span.start, span.end) for span in spans if span.style == "code"):
+    if formatting.markup == "discord":  # it would read markers inside code
+        code = sorted((span.start, span.end) for span in spans if span.style == "code")
         spans = emphasis_around(code, spans, (*EMPHASIS, "spoiler"))
     return in_order(spans)
 
@@ -142,13 +174,23 @@ def _build(
     formatting: Formatting, room: int, is_literal: bool, text: str, spans: tuple[Span, ...]
 ) -> tuple[Chunk, float]:
     if formatting.markup == "discord":
-        text = discord.write(text, spans, names_members=not is_literal)
-    fullness = _length(text, formatting) / max(1, room)
-    if formatting.markup != "spans" or not spans:
-        return Chunk(text), fullness
-    size = len((text + "".join([span.detail for span in spans if span.detail])).encode())
-    max_spans = formatting.max_spans or len(spans)
-    return Chunk(text, spans), max(fullness, size / _MAX_BYTES, len(spans) / max_spans)
+        chunk = Chunk(discord.write(text, spans, names_members=not is_literal))
+    elif formatting.markup in ("html", "markdown"):
+        write = markup.to_html if formatting.markup == "html" else markup.to_markdown
+        chunk = Chunk(write(text, spans), plain=markup.to_plain(text, spans))
+    else:
+        chunk = Chunk(text, spans if formatting.markup == "spans" else ())
+    fullness = _size(chunk if formatting.counts_markup else Chunk(text), formatting) / max(1, room)
+    if chunk.spans and formatting.max_span_bytes:
+        size = len((text + "".join([span.detail for span in spans if span.detail])).encode())
+        fullness = max(fullness, size / formatting.max_span_bytes)
+    if chunk.spans and formatting.max_spans:
+        fullness = max(fullness, len(spans) / formatting.max_spans)
+    return chunk, fullness
+
+
+def _size(chunk: Chunk, formatting: Formatting) -> int:
+    return formatting.measure(chunk) if formatting.measure else _length(chunk.text, formatting)
 
 
 def _length(text: str, formatting: Formatting) -> int:

@@ -11,11 +11,11 @@ from telegram.constants import ChatAction, ReactionEmoji
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, Pacing, Rate, Refused
 from ...hooks.messages import Attachment, Conversation
 from ..base import BaseChannel
-from ..formatting import Formatting
 from . import checks, sending
 from .api import TelegramClient
 from .errors import TOKEN_FIX, BadRequest, BadToken
 from .files import MAX_DOWNLOAD
+from .formatting import FORMATTING
 from .receiving import UpdateReceiver
 from .settings import CLOUD_ROOT, TelegramSettings
 from .updates import UpdateParser
@@ -37,15 +37,7 @@ class TelegramChannel(BaseChannel):
     name = "telegram"
     settings_model = TelegramSettings
     settings: TelegramSettings
-    formatting = Formatting(
-        markup="spans",
-        max_length=sending.MAX_TEXT,
-        unit="utf16",
-        max_spans=sending.MAX_ENTITIES,
-        max_caption=sending.MAX_CAPTION,
-        buttons_per_row=8,
-        max_button_rows=12,  # 96 buttons, of the 100 that a message may have
-    )
+    formatting = FORMATTING
     # Telegram allows about 1 a second in a chat, 20 a minute in a group, and 30 a second in all.
     pacing = Pacing(chat=Rate(1, 1.1), group=Rate(19, 61), bot=Rate(28, 1.05))
     can_edit = True

@@ -14,10 +14,10 @@ from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, Message, R
 from ...hooks.channel import Chunk, Refused
 from ...hooks.messages import Button, Conversation, is_url
 from .. import voice
-from ..formatting.styled import mention_spans
 from .api import FILE_SECONDS, TelegramClient
 from .errors import BadRequest
 from .files import PHOTO_TYPES
+from .mentions import mention_spans
 
 T = TypeVar("T")
 _Form = Literal["photo", "voice", "document"]

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ...dispatcher.outbox import Origin
 from ...hooks.channel import Refused
-from ...hooks.messages import Button, Conversation, Presentation, ReplyPayload
+from ...hooks.messages import CHOICE, Button, Conversation, Presentation, ReplyPayload
 from ...hooks.models import ChatMessage
 from ...hooks.tools import ToolError
 from ..tools.function import FunctionTool
@@ -20,8 +20,6 @@ from .request import TurnRequest
 from .state import TurnState, current_turn
 from .untrusted import is_marked
 
-CHOICE = "say:"
-"""Starts the data of a button that stands for typing the rest."""
 DESCRIPTION = """\
 Send a chat message now. Your final answer is sent anyway: use this only for files, buttons or another chat.
 

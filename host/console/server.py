@@ -11,6 +11,7 @@ from aiohttp import web
 from yarl import URL
 
 from ...dispatcher.secrets import Secrets
+from ...hooks.channel import WebhookRequest
 from ..admin.monitor import Monitor
 from ..admin.view import HostView
 from ..config import ConfigError, ConfigSource
@@ -84,6 +85,7 @@ class Server:
         self._names = {*LOOPBACK, *filter(None, named)}
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_post("/webhooks/{channel}/{account}", self._webhook)
+        app.router.add_get("/webhooks/{channel}/{account}", self._webhook, allow_head=False)
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/metrics", self._metrics)
@@ -107,7 +109,17 @@ class Server:
         account = self._accounts.get(request.match_info["channel"], request.match_info["account"])
         if account is None or account.inbox.webhook_handler is None:
             return web.Response(status=404 if account is None else 503)
-        return web.Response(status=await account.inbox.webhook_handler(request.headers, await request.read()))
+        handler = account.inbox.webhook_handler
+        answer = await handler(
+            WebhookRequest(request.method, request.headers, request.query, await request.read())
+        )
+        # A challenge echoes a stranger's text, on the console's origin.
+        headers = {"Content-Security-Policy": "sandbox", "X-Content-Type-Options": "nosniff"}
+        return web.Response(
+            status=answer.status,
+            body=answer.body.encode(),
+            headers=headers | {"Content-Type": answer.content_type},
+        )
 
     async def _health(self, request: web.Request) -> web.Response:
         """A restart would cure neither a store nor a platform that is away, so they do not count here."""

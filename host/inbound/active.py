@@ -15,7 +15,7 @@ from ...dispatcher.outbox import Origin, OutboundMessage
 from ...dispatcher.payloads import Notice
 from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.reply_dispatcher import ReplyDispatcher
-from ...dispatcher.typing_indicator import TypingIndicator, show_typing
+from ...dispatcher.typing_indicator import TypingIndicator, hide_typing, show_typing
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import PluginBinding, Trigger
 from ...hooks.messages import Attachment, InboundMessage, Quote, ReplyPayload
@@ -163,6 +163,7 @@ class ActiveMessage:
 
     @property
     def origin(self) -> Origin:
+        data = self.message.channel_data
         return Origin(
             trace_id=self.item.id,
             session_key=self.session_key,
@@ -170,6 +171,7 @@ class ActiveMessage:
             message_id=self.message.message_id or None,
             sender_id=self.message.sender.id,
             identity=runtime_identity(self.request()) if self._pipeline.has_handlers else None,
+            inbound_data=(self.message.conversation, data) if data else None,
         )
 
     @cached_property
@@ -211,8 +213,9 @@ class ActiveMessage:
 
     def _new_typing(self) -> TypingIndicator:
         route = self.route
-        show = partial(show_typing, route, route.address(self.message.conversation))
-        return TypingIndicator(show, route.channel.typing_lasts * 0.6)
+        to = route.address(self.message.conversation)
+        hide = partial(hide_typing, route, to) if route.channel.can_stop_typing else None
+        return TypingIndicator(partial(show_typing, route, to), route.channel.typing_lasts * 0.6, hide)
 
     def pause(self) -> None:
         """Take its preview and typing sign away, until `wake`."""

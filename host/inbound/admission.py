@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Sequence
+import re
+from collections.abc import Awaitable, Callable, Container, Sequence
 
 from msgspec.structs import replace
 
+from ...hooks.channel import PRESS_COMMAND
 from ...hooks.messages import Conversation, InboundMessage
 from ...pairing import judge, needs_mention, person_of
 from ..store import Store, StoreError
@@ -20,6 +22,8 @@ from .strangers import Strangers
 log = logging.getLogger("replylane.pairing")
 
 NO_MENTION = "ignored: the bot was not mentioned"
+_PRESS = re.compile(rf"{PRESS_COMMAND} ([0-9a-f]{{8}})")
+_NO_SUCH_BUTTON = "-"
 
 
 class Admission:
@@ -42,14 +46,16 @@ class Admission:
         self._addresses = Addresses(store)
         self._in_order = asyncio.Lock()
 
-    async def admit(self, messages: Sequence[InboundMessage]) -> None:
+    async def admit(
+        self, messages: Sequence[InboundMessage], write_checkpoints: Callable[[], list[Written]] | None = None
+    ) -> None:
         store = self._store
         if store.db.trouble:
             raise StoreError(store.db.trouble)
-        if not messages:
+        if not (messages or write_checkpoints):
             return
         reading = store.pairing.standings([person_of(message) for message in messages])
-        admitted: list[tuple[MessageTrace, Written]] = []
+        items: dict[int, tuple[InboxItem, MessageTrace]] = {}
         applications: list[Awaitable[None]] = []
         let_in: set[Conversation] = set()
         async with self._in_order:
@@ -67,9 +73,10 @@ class Admission:
                 verdict = judge(access, message, standings.get(person), chat_ids)
                 if verdict.allowed:
                     let_in.add(message.conversation)
+                    message = await self._as_command(message)
                 is_group_talk = verdict.allowed and message.is_group and not message.reaction
                 if is_group_talk:
-                    message = await self._as_meant(trace.id, message, chat_ids)
+                    message = await self._as_meant(trace.id, message, chat_ids, items)
                 is_chatter = is_group_talk and needs_mention(access, message, chat_ids)
                 if verdict.may_pair and not (message.button or message.is_edit or message.reaction):
                     applications += self._strangers.apply(message, trace)
@@ -83,26 +90,50 @@ class Admission:
                 else:
                     trace.note("access", "", f"admitted: {verdict.reason}")
                     queue = self._route.moves.home(message.conversation).key
-                    admitted += self._enqueue(InboxItem(trace.id, queue, message, verdict.is_owner), trace)
+                    items[trace.id] = InboxItem(trace.id, queue, message, verdict.is_owner), trace
                     if message.is_group and message.was_mentioned:
                         self._addresses.add(trace.id, message)
+            if write_checkpoints:  # they must not pass a pairing request that is not yet on disk
+                await asyncio.gather(*applications)
+            with store.db.atomic():
+                checkpoints = write_checkpoints() if write_checkpoints else []
+                admitted = [each for item, trace in items.values() for each in self._enqueue(item, trace)]
         await asyncio.gather(*applications)
         advanced = self._advance_cursors(messages, let_in)
         for trace, written in admitted:
             [added] = await written
             if not added:
                 trace.note("inbox", "", "ignored: a repeat of an earlier message")
-        for written in advanced:
+        for written in (*advanced, *checkpoints):
             await written
 
-    async def _as_meant(self, id: int, message: InboundMessage, chat_ids: Sequence[str]) -> InboundMessage:
+    async def _as_meant(
+        self, id: int, message: InboundMessage, chat_ids: Sequence[str], unstored: Container[int]
+    ) -> InboundMessage:
         """The mention may be in an earlier part of the same thought, or be added by an edit."""
         if message.is_edit and message.was_mentioned:
             return await self._chatter.promoted(id, message)
         if not needs_mention(self._route.settings, message, chat_ids):
             return message
         queue = self._route.moves.home(message.conversation).key
-        return replace(message, was_mentioned=await self._addresses.is_continued_by(message, queue))
+        return replace(message, was_mentioned=await self._addresses.is_continued_by(message, queue, unstored))
+
+    async def _as_command(self, message: InboundMessage) -> InboundMessage:
+        """Turn a typed button into its press, and the channel's command prefix into a slash."""
+        prefix = self._route.channel.command_prefix
+        if not str(message.text).startswith((prefix, "/")):  # a malformed text is refused later
+            return message
+        typed = _PRESS.fullmatch(message.text.removeprefix(prefix).removeprefix("/").strip())
+        if typed is None or message.is_edit:
+            return replace(message, text=self._route.with_slash(message.text))
+        press = await self._store.outbox.press(message.conversation, typed[1])
+        return replace(
+            message,
+            text="",
+            button=press.data if press else _NO_SUCH_BUTTON,
+            message_id=(press and press.message_id) or message.message_id,
+            was_mentioned=True,
+        )
 
     def _advance_cursors(
         self, messages: Sequence[InboundMessage], let_in: set[Conversation]

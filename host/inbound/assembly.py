@@ -95,9 +95,10 @@ class Inbound:
             self._cluster,
             self._config,
             lambda: self._extensions().plugin_stages,
+            self.commands,
         )
         admission = Admission(route, self._store, self._tracer, self._conversations, self._strangers)
-        inbox = AccountInbox(route, admission.admit, self._store)
+        inbox = AccountInbox(route, admission.admit, self._store, self._tracer, self._config)
         return Account(
             route, inbox, Supervisor(route, inbox, self._cluster, self.commands.menu, self._on_channel_end)
         )

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import OrderedDict
+from collections.abc import Container
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -109,11 +110,12 @@ class Addresses:
         while self._latest and now - next(iter(self._latest.values())).at > FOLLOW_SECONDS:
             self._latest.popitem(last=False)
 
-    async def is_continued_by(self, message: InboundMessage, queue: str) -> bool:
+    async def is_continued_by(self, message: InboundMessage, queue: str, unstored: Container[int]) -> bool:
+        """`unstored` are the ids of those that came with it, and are about to be stored."""
         earlier = self._latest.get(_speaker(message))
         if earlier is None or not continues(earlier.message, message):
             return False
-        if earlier.message.is_cut:
+        if earlier.message.is_cut or earlier.last_id in unstored:
             return True
         read = self._store.inbox.load(queue)  # another host may be the one that answers
         await read

@@ -88,9 +88,8 @@ class Commands:
             return await self._run_plugin(active, name, of_plugin)
         if own:
             note("command", name, "ran")
-            return ReplyPayload(
-                await own.run(active, active.arguments), presentation=Presentation(plain=True)
-            )
+            words = active.route.spell_commands(await own.run(active, active.arguments))
+            return ReplyPayload(words, presentation=Presentation(plain=True))
         note("button", "", "ignored: nothing handles it")
         return notice("That button no longer works.")
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from ...dispatcher.outbox import OutboundMessage, OutboxItem, Progress, TaggedMessage
 from ...dispatcher.secrets import Secrets
-from ...hooks.messages import Conversation
+from ...hooks.channel import Chunk, press_code
+from ...hooks.messages import Button, Conversation, Record
 from ..runtime.text import shorten
 from .database import Database, Statement, Written
 from .recent import Aside, RecentTable
@@ -22,11 +23,19 @@ _letter = Decoder(OutboundMessage).decode
 ROW_ENDING = "state, since, coalesce(progress, '{}'), letter FROM outbox LEFT JOIN progress USING (id)"
 PRIVATE_SECONDS = 30 * 86400
 MAX_ASIDE_CHARACTERS = 8000
+BUTTON_SCOPE = "typed button"
+SENT_SCOPE = "sent"
+UNDELIVERED_SCOPE = "undelivered"
 TAG_SCOPE = "tagged"
 UNSHOWN_SCOPE = "unshown"
 TAG_SIGNAL = "tagged"
 """Something has happened to the question with this tag."""
 TAG_SECONDS = 30 * 86400
+
+
+class Press(Record, frozen=True):
+    data: str
+    message_id: str
 
 
 def row_from(columns: Sequence[Any]) -> OutboxItem:
@@ -102,6 +111,38 @@ class OutboxTable:
 
     async def is_private(self, conversation: Conversation, message_id: str) -> bool:
         return bool(await self._state.get("private", f"{conversation.key}:{message_id}", bool))
+
+    def keep_buttons(self, to: Conversation, buttons: Sequence[Button], message_id: str) -> Written:
+        with self._db.atomic():
+            written = [
+                self._state.set(
+                    BUTTON_SCOPE, f"{to.key} {press_code(data)}", Press(data, message_id), TAG_SECONDS
+                )
+                for data in (button.data or button.label for button in buttons)
+            ]
+        return written[-1]
+
+    async def press(self, conversation: Conversation, code: str) -> Press | None:
+        return await self._state.get(BUTTON_SCOPE, f"{conversation.key} {code}", Press)
+
+    def keep_sent(self, row: OutboxItem, chunk: Chunk, message_id: str, seconds: float) -> Written:
+        """As a row of its own, which gets its id now, so that it cannot be held twice."""
+        alone = self.new_item(row.queue, replace(row.message, chunks=(chunk,)))
+        return self._state.set(SENT_SCOPE, f"{row.message.to.key} {message_id}", alone, seconds)
+
+    async def sent(self, to: Conversation, message_id: str) -> OutboxItem | None:
+        return await self._state.get(SENT_SCOPE, f"{to.key} {message_id}", OutboxItem)
+
+    async def hold_sent(self, to: Conversation, message_id: str, row: OutboxItem) -> bool:
+        """False if that was done before."""
+        key = f"{to.key} {message_id}"
+        if await self._state.get(UNDELIVERED_SCOPE, key, bool):
+            return False
+        with self._db.atomic():
+            self._state.set(UNDELIVERED_SCOPE, key, True, TAG_SECONDS)
+            saved = self.save(row)
+        await saved
+        return True
 
     def tag(self, to: Conversation, tag: str, message: TaggedMessage) -> Written:
         return self._state.set(TAG_SCOPE, f"{tag} {to.key} {message.message_id}", message, TAG_SECONDS)

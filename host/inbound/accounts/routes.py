@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from ....dispatcher.lane import DELIVER_SECONDS
 from ....dispatcher.pacing import Pacer
@@ -20,6 +21,7 @@ from .health import AccountHealth
 from .moves import MovedChats
 
 OPENING_SECONDS = 5
+_NAMED_COMMAND = re.compile(r"(?<![\w/.:~])/([a-z0-9_]{1,32})(?![a-z0-9_/])")
 
 
 class AccountRoute:
@@ -36,7 +38,9 @@ class AccountRoute:
         cluster: Cluster,
         config: ConfigSource,
         plugin_stages: Callable[[], Sequence[BudgetedStage]],
+        commands: Container[str],
     ) -> None:
+        self._commands = commands
         self.account = account
         self.health = health
         self.send_health = SendHealth()
@@ -84,6 +88,21 @@ class AccountRoute:
 
     async def chat_moved(self, old_chat_id: str, new_chat_id: str) -> None:
         await self.moves.add(old_chat_id, new_chat_id)
+
+    def spell_commands(self, text: str) -> str:
+        prefix = self.channel.command_prefix
+        return _NAMED_COMMAND.sub(
+            lambda found: prefix + found[1] if found[1] in self._commands else found[0], text
+        )
+
+    def with_slash(self, text: str) -> str:
+        """A command under the channel's prefix, as the rest of the host knows it. Any other text stays."""
+        prefix = self.channel.command_prefix
+        if prefix == "/" or not text.startswith(prefix):
+            return text
+        rest = text.removeprefix(prefix)
+        name = re.split(r"\s", rest, maxsplit=1)[0].lower()
+        return f"/{rest}" if name in self._commands else text
 
     def local_file(self, path: str, *, is_trusted: bool) -> str:
         return sendable_file(self._config().workspace, path, is_trusted=is_trusted)
