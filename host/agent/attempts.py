@@ -75,7 +75,7 @@ class Attempts:
     async def _ask(self, after_prompt: Sequence[ChatMessage]) -> ModelReply:
         """An answer that is of no use is asked for again. Raises `_NoAnswer` if none is."""
         turn = self._turn
-        await turn.model.window_finder.find()
+        await turn.find_window()
         reminder: list[ChatMessage] = []
         for tries in itertools.count(1):
             reply = await self._ask_within_window([self._prompt.message, *after_prompt, *reminder])

@@ -160,6 +160,12 @@ class TurnState:
         if stored and stored.id == self.session.id:  # one that has just begun may not be on disk yet
             self.history = history
 
+    async def find_window(self) -> None:
+        """Each resumed turn waits here just after a start, so a crash meanwhile must not count against it."""
+        if self.model.window_finder.is_due:
+            async with self.control.waiting_for_model():
+                await self.model.window_finder.find()
+
     async def resume(self) -> None:
         """Take up the steps that were recorded before a restart or an outage."""
         self.steps = await self.control.steps.load()

@@ -127,7 +127,7 @@ class Turn:
         started = await resolve_model(turn, loads_history=self._loads_late)
         if turn.asides:
             await take_asides(turn)
-        await turn.model.window_finder.find()
+        await turn.find_window()
         turn.steps = turn.steps or [await user_message(turn, self._request)]
         if self._request.message.is_group:
             turn.talk = await group_talk(turn)

@@ -38,12 +38,16 @@ class WindowFinder:
         self._due = float("inf") if settings.context_window else float("-inf")
         self._misses = 0
 
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
     async def find(self) -> None:
         """It asks at the model's first use, and then hourly: the server may have been set up anew."""
-        if time.monotonic() < self._due:
+        if not self.is_due:
             return
         async with self._lock:
-            if time.monotonic() >= self._due:
+            if self.is_due:
                 self._due = await self._look() + time.monotonic()
 
     async def _look(self) -> float:
