@@ -56,7 +56,7 @@ class ChatMoved(NotSent):
 
 
 class ChannelFailed(Exception):
-    """Retrying cannot help (bad token, missing intent). The message names the fix."""
+    """Someone has to mend it (bad token, missing intent), so the host retries seldom. The message names the fix."""
 
 
 class Span(Record, frozen=True):
