@@ -10,6 +10,7 @@ for name in (
     "hooks",
     "lane",
     "history",
+    "protocols",
     "schedules",
     "console",
     "postgres",

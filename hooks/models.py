@@ -51,6 +51,8 @@ class Usage(Record, frozen=True):
     cache_write: int = 0
     cost: float | None = None
     """In US dollars. `None` if it is unknown, or a part of it is."""
+    is_estimate: bool = False
+    """The host has guessed the tokens, or some of them, because the server gave no count."""
 
     @property
     def total(self) -> int:
@@ -65,6 +67,7 @@ class Usage(Record, frozen=True):
             self.cache_read + other.cache_read,
             self.cache_write + other.cache_write,
             sum(known) if known and known == costs else None,
+            self.is_estimate or other.is_estimate,
         )
 
 

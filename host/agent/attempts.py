@@ -104,8 +104,8 @@ class Attempts:
         cause: str | None = None
         shrinks = 0
         while True:
-            tools = tuple(tool.schema for tool in self._window.tools().values())
             messages = await self._window.messages(current)
+            tools = tuple(tool.schema for tool in self._window.tools.values())
             request = ModelRequest(turn.model.settings.name, self._prompt.system, messages, tools)
             if self._answers is None:
                 self._begin(request, len(current))

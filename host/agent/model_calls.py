@@ -65,7 +65,8 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
     def ended(reply: ModelReply | None, failure: FailureKind | Literal["aborted"] | None) -> None:
         ms = (time.perf_counter() - began) * 1000
         usage = reply and reply.usage
-        outcome = failure or f"answered ({usage.total if usage else 'uncounted'} tokens)"
+        mark = ", estimated" if usage and usage.is_estimate else ""
+        outcome = failure or f"answered ({usage and usage.total} tokens{mark})"
         note("model", model.label, outcome, ms)
         request_id = reply and reply.request_id
         turn.tell(
@@ -96,8 +97,9 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         log.exception("model %s failed", model.id)
         ended(None, "rejected")
         raise ModelError("rejected", type(error).__name__) from None
-    usage = count_call(turn, reply.usage or _estimate(request, reply.message))
-    if reply.usage and reply.usage is not usage:
+    is_counted = reply.usage and (reply.usage.total or reply.usage.cost)  # some servers always count 0
+    usage = count_call(turn, reply.usage if reply.usage and is_counted else _estimate(request, reply.message))
+    if reply.usage is not usage:
         reply = replace(reply, usage=usage)
     if starts_in_reasoning(reply.message.content):
         model.facts.learn(STARTS_IN_REASONING)
@@ -106,4 +108,4 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
 
 
 def _estimate(request: ModelRequest, *answers: ChatMessage) -> Usage:
-    return Usage(request_size(request), size_of(answers))
+    return Usage(request_size(request), size_of(answers), is_estimate=True)

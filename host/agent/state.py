@@ -138,6 +138,7 @@ class TurnState:
     def save_usage(self) -> None:
         unsaved = self.unsaved
         self.session.tokens += unsaved.tokens
+        self.session.has_estimates |= unsaved.is_estimate
         self.session.priced_tokens += unsaved.priced_tokens
         self.session.cost += unsaved.cost
         for model, usage in self.spent[self._billed :]:

@@ -47,6 +47,8 @@ class Window:
         self._shown: Sequence[ChatMessage] = ()
         self._proven_limits: dict[str, int] = {}
         """By model: the budget that is left after an overflow."""
+        self.tools: Mapping[str, Tool] = turn.tools
+        """Those that go with the latest `messages`."""
         self._short_of_room: set[str] = set()
 
     @property
@@ -59,14 +61,10 @@ class Window:
             return min(budget, max(LONG, limit - (model.facts.room - room)))
         return budget
 
-    def tools(self) -> Mapping[str, Tool]:
-        """If they leave too little of a window that the host found by itself, the largest are left out."""
+    def _fewer_tools(self, excess: int) -> Mapping[str, Tool]:
+        """The largest are left out."""
         turn, facts = self._turn, self._turn.model.facts
         tokens_of = turn.toolbox.tokens_of
-        free = facts.room - tokens_in(self._prompt.system)
-        excess = tokens_of(turn.tools) - (free - min(free // 3, 4 * LONG))
-        if excess <= 0 or free <= 0 or facts.window_source == "configured":
-            return turn.tools
         kept = dict(turn.tools)
         for name in sorted(kept, key=lambda name: -tokens_of({name: kept[name]})):
             if excess > 0:
@@ -79,9 +77,16 @@ class Window:
         return kept
 
     def _room(self) -> int:
+        """Also settles `tools`, which give way where the host has found a window to be small."""
         turn, facts = self._turn, self._turn.model.facts
-        fixed = tokens_in(self._prompt.system) + turn.toolbox.tokens_of(self.tools())
-        if fixed >= facts.room:
+        room, system = facts.room, tokens_in(self._prompt.system)
+        self.tools = turn.tools
+        fixed = system + turn.toolbox.tokens_of(self.tools)
+        excess = fixed + min((room - system) // 3, 4 * LONG) - room
+        if excess > 0 and system < room and facts.window_source != "configured":
+            self.tools = self._fewer_tools(excess)
+            fixed = system + turn.toolbox.tokens_of(self.tools)
+        if fixed >= room:
             reason = (
                 f"the system prompt and tools take about {fixed} tokens and the answer {facts.answer_tokens}, "
                 f"more than the context_window of model {turn.model.id}: raise that, or give the agent fewer tools"
@@ -90,7 +95,7 @@ class Window:
             raise TurnFailed(
                 "misconfigured", "I am not set up right: my instructions do not fit my model.", reason
             )
-        return facts.room - fixed
+        return room - fixed
 
     async def prepare(self) -> None:
         turn, prompt = self._turn, self._prompt

@@ -104,6 +104,8 @@ class PreviewGate:
             if not UNOPENED_END.search(newest):
                 return None
             self._is_in_reasoning = False
+        if self._held[:1].isalnum():
+            return True
         if len(self._held) < self._next_look:
             return None
         head = strip_reasoning(self._held, unfinished=True).lstrip()

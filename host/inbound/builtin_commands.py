@@ -107,8 +107,9 @@ class BuiltInCommands:
         turn = await self._open(active)
         request, session, limits = turn.request, turn.session, turn.config.settings.limits
         caps = () if request.is_owner else (limits.daily_tokens_per_sender, limits.daily_cost_per_sender)
+        in_session = Spent(session.tokens, session.priced_tokens, session.cost, session.has_estimates)
         lines = [
-            f"This session: {_spending(Spent(session.tokens, session.priced_tokens, session.cost))}",
+            f"This session: {_spending(in_session)}",
             f"You, today: {_spending(await turn.store.usage.today(request.identity), *caps)}",
         ]
         if request.has_owner_rights:
@@ -169,4 +170,5 @@ class BuiltInCommands:
 def _spending(spent: Spent, token_cap: float | None = None, cost_cap: float | None = None) -> str:
     tokens = f"{spent.tokens:,}" + (f" of {token_cap:,}" if token_cap else "")
     cost = spent.cost_text + (f" of {dollars(cost_cap)}" if cost_cap else "")
-    return f"{tokens} tokens, {'cost ' if spent.tokens and not spent.priced_tokens else ''}{cost}"
+    text = f"{tokens} tokens, {'cost ' if spent.tokens and not spent.priced_tokens else ''}{cost}"
+    return f"{text} (estimated)" if spent.is_estimate else text

@@ -37,6 +37,7 @@ class Session(Struct, omit_defaults=True):
     priced_tokens: int = 0
     """Those whose price was known, which make up `cost`."""
     cost: float = 0
+    has_estimates: bool = False
     parent_key: str | None = None
     is_current: bool = True
     attachments: int = 0

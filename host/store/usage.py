@@ -17,14 +17,19 @@ class Spent(Struct, frozen=True):
     priced_tokens: int = 0
     """Those whose price was known, which make up `cost`."""
     cost: float = 0
+    is_estimate: bool = False
 
     @classmethod
     def of(cls, usage: Usage) -> "Spent":
-        return cls(usage.total) if usage.cost is None else cls(usage.total, usage.total, usage.cost)
+        priced_tokens = 0 if usage.cost is None else usage.total
+        return cls(usage.total, priced_tokens, usage.cost or 0, usage.is_estimate)
 
     def __add__(self, other: "Spent") -> "Spent":
         return Spent(
-            self.tokens + other.tokens, self.priced_tokens + other.priced_tokens, self.cost + other.cost
+            self.tokens + other.tokens,
+            self.priced_tokens + other.priced_tokens,
+            self.cost + other.cost,
+            self.is_estimate or other.is_estimate,
         )
 
     @property
@@ -50,10 +55,11 @@ class DailyUsage(NamedTuple):
     cache_read: int
     priced_tokens: int
     cost: float
+    estimates: int
 
     @property
     def spent(self) -> Spent:
-        return Spent(self.input + self.output, self.priced_tokens, self.cost)
+        return Spent(self.input + self.output, self.priced_tokens, self.cost, self.estimates > 0)
 
 
 def day_of(seconds: float) -> str:
@@ -66,20 +72,29 @@ class UsageTable:
         self._writer = writer
 
     def add(self, sender: str, model: str, usage: Usage) -> Written:
-        sql = f"""INSERT INTO usage (sender, day, model, writer, calls, input, output, cache_read, priced_tokens, cost)
-        VALUES ($1, $2, $3, $4, 1, $5, $6, $7, $8, $9), ('{EVERYONE}', $2, $3, $4, 1, $5, $6, $7, $8, $9)
+        sql = f"""INSERT INTO usage
+        (sender, day, model, writer, calls, input, output, cache_read, priced_tokens, cost, estimates)
+        VALUES ($1, $2, $3, $4, 1, $5, $6, $7, $8, $9, $10), ('{EVERYONE}', $2, $3, $4, 1, $5, $6, $7, $8, $9, $10)
         ON CONFLICT (sender, day, model, writer) DO UPDATE SET calls = usage.calls + 1, input = usage.input + $5,
         output = usage.output + $6, cache_read = usage.cache_read + $7,
-        priced_tokens = usage.priced_tokens + $8, cost = usage.cost + $9"""
+        priced_tokens = usage.priced_tokens + $8, cost = usage.cost + $9, estimates = usage.estimates + $10"""
         key = (sender, day_of(time.time()), model, self._writer)
         spent = Spent.of(usage)
         return self._db.write(
-            sql, *key, usage.input, usage.output, usage.cache_read, spent.priced_tokens, spent.cost
+            sql,
+            *key,
+            usage.input,
+            usage.output,
+            usage.cache_read,
+            spent.priced_tokens,
+            spent.cost,
+            int(usage.is_estimate),
         )
 
     async def daily(self, days: int, sender: str = EVERYONE) -> list[DailyUsage]:
         """The last `days` days, today included, oldest first."""
-        sql = """SELECT day, model, sum(calls), sum(input), sum(output), sum(cache_read), sum(priced_tokens), sum(cost)
+        sql = """SELECT day, model, sum(calls), sum(input), sum(output), sum(cache_read), sum(priced_tokens),
+        sum(cost), sum(estimates)
         FROM usage WHERE sender = $1 AND day >= $2 GROUP BY day, model ORDER BY day, model"""
         return [
             DailyUsage(*row)

@@ -224,6 +224,17 @@ async def test_a_call_that_the_server_could_not_read_is_asked_again_with_all_too
     assert await bot.ask("go") == ["Done."] and all(request.tools for request in bot.model.requests)
 
 
+async def test_an_estimate_includes_the_tools_and_is_marked(bot):
+    await bot.start()
+    bot.model.reply(Answer(raw=b'{"choices": [{"message": {"content": "Hi."}}]}'))
+    await bot.ask("hi")
+    assert "tokens, estimated" in str(await bot.trace())
+    assert await bot.host.store.usage.tokens_today() >= bot.model.requests[0].tokens
+    assert (await bot.ask("/usage"))[0].count("(estimated)") == 2
+    await bot.ask("hi", 6)
+    assert "estimated" not in (await bot.ask("/usage", 6))[0]
+
+
 async def test_doctor_sends_the_real_tools(bot):
     bot.model.takes_tools = False
     await bot.start({"tools": Tools()})
