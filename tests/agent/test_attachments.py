@@ -5,7 +5,7 @@ import re
 import time
 
 import pytest
-from agent_kit import Tools, calls, gone_from_disk, key_of, on, on_disk, seen, use
+from agent_kit import Tools, calls, gone_from_disk, key_of, on, on_disk, seen
 from sample_documents import colour_of, image, pdf, workbook
 
 from replylane.hooks import ToolContext, replace
@@ -25,6 +25,13 @@ async def start(bot, *plugins, **more):
     await bot.start(
         *plugins, model={**bot.model.settings, "context_window": 32_000, **more.pop("model", {})}, **more
     )
+
+
+async def use(bot, name, user=USER, **arguments):
+    """The tool's result. After a long prompt, the last request may be a test of the model's window."""
+    bot.model.reply(calls(name, **arguments), "done")
+    await bot.ask("go", user)
+    return next(each for each in reversed(bot.model.requests) if each.system).tool_results[-1]
 
 
 def in_view(bot):
