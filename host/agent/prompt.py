@@ -159,5 +159,8 @@ async def _ask_gate(turn: TurnState, system: str, text: str) -> None:
     if decision and decision.outcome == "block":
         words = decision.message or "I cannot answer that message."
         raise TurnFailed(
-            "blocked", f"{words} (blocked by {decision.plugin_id})", f"blocked by {decision.plugin_id}"
+            "blocked",
+            f"{words} (blocked by {decision.plugin_id})",
+            f"blocked by {decision.plugin_id}",
+            quotes=True,
         )

@@ -83,12 +83,13 @@ class TurnResult(Struct, frozen=True):
 
 
 class TurnFailed(Exception):
-    """Ends the turn with `text` to the chat."""
+    """Ends the turn with `text` to the chat: the host's fixed words, unless it `quotes` a sender or a plugin."""
 
-    def __init__(self, kind: TurnFailureKind, text: str, reason: str) -> None:
+    def __init__(self, kind: TurnFailureKind, text: str, reason: str, *, quotes: bool = False) -> None:
         super().__init__(reason)
         self.failure = Failure(kind, reason)
         self.text = text
+        self.quotes = quotes
 
 
 class ModelAway(TurnFailed):

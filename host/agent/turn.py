@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from ...dispatcher.payloads import Notice
 from ...dispatcher.visible import visible_text
 from ...hooks import catalog, events
 from ...hooks.messages import Presentation, ReplyPayload
@@ -74,7 +75,7 @@ class Turn:
             return await self._reply(turn)
         except ModelAway as away:
             await self._save_progress(turn)
-            return TurnResult(ReplyPayload(away.text, is_error=True), away.failure, waits_for=away.healths)
+            return TurnResult(Notice(away.text, is_error=True), away.failure, waits_for=away.healths)
         except TurnFailed as ending:
             note("turn", "", ending.failure.reason)
             if ending.failure.kind == "blocked":  # the prompt is never stored
@@ -84,7 +85,8 @@ class Turn:
             elif isinstance(ending, InputRefused):
                 turn.steps = without_unanswered(turn.steps)
                 turn.must_scrub = True
-            apology = ReplyPayload(ending.text, is_error=True, presentation=Presentation(plain=True))
+            kind = ReplyPayload if ending.quotes else Notice
+            apology = kind(ending.text, is_error=True, presentation=Presentation(plain=True))
             return TurnResult(apology, ending.failure)
 
     def finish(self, result: TurnResult) -> Transcript | None:

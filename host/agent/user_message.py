@@ -22,7 +22,10 @@ async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
     only_quotes = message.quote and not message.attachments
     if not (message.text.strip() or only_quotes or reading.has_content):
         raise TurnFailed(
-            "unreadable", notice or "That message looks empty to me.", "nothing in the message could be read"
+            "unreadable",
+            notice or "That message looks empty to me.",
+            "nothing in the message could be read",
+            quotes=bool(notice),
         )
     if notice:
         turn.chat.dispatcher.send_tool_result({"text": notice, "presentation": {"plain": True}})

@@ -42,16 +42,18 @@ class BuiltInCommands:
 
     def table(self) -> dict[str, Command]:
         return {
-            "new": Command("Start a new conversation", self._new),
-            "reset": Command("Start a new conversation, like /new", self._new),
-            "stop": Command("Stop the answer in progress", self._stop),
+            "new": Command("Start a new conversation", self._new, is_fixed=True),
+            "reset": Command("Start a new conversation, like /new", self._new, is_fixed=True),
+            "stop": Command("Stop the answer in progress", self._stop, is_fixed=True),
             "status": Command("Show the model, session and queue", self._status),
             "model": Command("Show or choose the model", self._model),
             "usage": Command("Show the tokens used", self._usage),
             "compact": Command("Summarize the conversation so far", self._compact),
             "queue": Command("Choose what a message does during an answer", self._queue),
             "timezone": Command("Show or set your time zone", self._timezone),
-            "approve": Command("Answer a request for approval", self._approve, is_listed=False),
+            "approve": Command(
+                "Answer a request for approval", self._approve, is_listed=False, is_fixed=True
+            ),
         }
 
     async def _new(self, active: ActiveMessage, args: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ...dispatcher.payloads import as_payload
+from ...dispatcher.payloads import Notice, as_payload
 from ...hooks.api import Invocation
 from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Presentation, ReplyPayload
@@ -89,7 +89,8 @@ class Commands:
         if own:
             note("command", name, "ran")
             words = active.route.spell_commands(await own.run(active, active.arguments))
-            return ReplyPayload(words, presentation=Presentation(plain=True))
+            kind = Notice if own.is_fixed else ReplyPayload
+            return kind(words, presentation=Presentation(plain=True))
         note("button", "", "ignored: nothing handles it")
         return notice("That button no longer works.")
 

@@ -18,6 +18,8 @@ class Command(NamedTuple):
     description: str
     run: Callable[[ActiveMessage, str], Awaitable[str]]
     is_listed: bool = True
+    is_fixed: bool = False
+    """Its replies hold nobody's text, so no failing guard stops them."""
 
 
 ButtonHandler = Callable[[ActiveMessage], Awaitable[ReplyPayload]]

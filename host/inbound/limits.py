@@ -3,6 +3,7 @@
 import time
 from collections import OrderedDict
 
+from ...dispatcher.payloads import Notice
 from ..config import ConfigSource
 from ..config.resolved import TERMINAL
 from .active import ActiveMessage
@@ -34,7 +35,7 @@ class RateLimits:
         else:
             return False
         active.trace.note("limits", "", f"refused: {why}")
-        active.conclude(words if self._starts_a_flood(sender) else None)
+        active.conclude(Notice(words) if self._starts_a_flood(sender) else None)
         return True
 
     def _refuses_edit(self, edit: ActiveMessage) -> bool:

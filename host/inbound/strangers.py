@@ -5,9 +5,10 @@ import logging
 import time
 from collections.abc import Awaitable
 
+from ...dispatcher.payloads import Notice
 from ...dispatcher.secrets import Secrets
 from ...hooks import catalog, events
-from ...hooks.messages import InboundMessage, Presentation, ReplyPayload
+from ...hooks.messages import InboundMessage, Presentation
 from ...hooks.pairing import Person, Standing
 from ...hooks.runner import HookRunner
 from ...hooks.tracing import current_trace, note
@@ -60,7 +61,7 @@ class Strangers:
             return None
         if granted := await self._pairing.redeem(message, standing):
             trace.note("access", "", f"used a code, and is now {granted}")
-            self._conversations.post(message.conversation, WELCOME[granted], trace=trace)
+            self._conversations.post(message.conversation, Notice(WELCOME[granted]), trace=trace)
         return granted
 
     def apply(self, message: InboundMessage, trace: MessageTrace) -> list[Awaitable[None]]:
@@ -101,7 +102,7 @@ class Strangers:
         )
         with self._store.db.atomic():
             self._conversations.post(
-                to, ReplyPayload(notice, presentation=Presentation(plain=True)), hidden=(request.code,)
+                to, Notice(notice, presentation=Presentation(plain=True)), hidden=(request.code,)
             )
             told = self._store.pairing.mark_told(request.person)
         await told

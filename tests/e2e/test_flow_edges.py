@@ -44,7 +44,7 @@ async def test_a_record_that_could_not_be_read_back_is_refused_at_the_door(bot):
 
 async def test_a_damaged_row_does_not_silence_its_chat(bot):
     await bot.start()
-    await bot.host.store.db.write("INSERT INTO outbox VALUES (1, $1, 'queued', 0, '{oops')", HERE.key)
+    await bot.host.store.db.write("INSERT INTO outbox VALUES (1, $1, 'queued', 0, '{oops', 0)", HERE.key)
     assert await bot.ask("hi") == ["You said: hi"]
 
 

@@ -5,7 +5,7 @@ from brisk import held
 
 from replylane.dispatcher.payloads import Notice
 from replylane.hooks import Button, Presentation, ReplyPayload
-from replylane.host.testing import USER, until
+from replylane.host.testing import OWNER, USER, Answer, until
 
 
 async def chat_of(bot):
@@ -28,6 +28,25 @@ async def test_a_notice_goes_past_a_failing_guard_unchanged_unless_another_cance
         await bot.host.conversations.post(await chat_of(bot), Notice(text))
     await bot.idle()
     assert bot.chat.shown(USER) == ["fixed"] and not await held(bot)
+
+
+async def test_apologies_and_pairing_go_on_while_a_guard_is_down_but_a_plugins_words_do_not(bot):
+    def guard(api):
+        api.on("message_sending", broken)
+
+        @api.on("before_agent_run")
+        async def gate(event):
+            if "secret" in event.prompt:
+                return {"outcome": "block", "reason": "no", "message": event.prompt}
+            return {"outcome": "pass"}
+
+    await bot.start(guard, channel={"dm_policy": "pairing"})
+    bot.model.reply(Answer(status=400))
+    assert "Your pairing code" in (await bot.ask("hello"))[0]
+    assert "model" in (await bot.ask("hello", OWNER))[-1]
+    assert "Nothing of yours is running." in await bot.ask("/stop", OWNER)
+    assert "secret" not in str(await bot.ask("secret", OWNER))
+    assert any("secret" in entry.text for entry in await held(bot))
 
 
 async def test_buttons_are_removed_by_tag_after_a_restart(bot, each_platform):

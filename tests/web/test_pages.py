@@ -171,7 +171,7 @@ async def test_usage_adds_up_by_model_and_day(bot, web):
 
 async def test_plugins_show_their_running_order_and_counts(bot, web):
     def late(api):
-        api.on("message_sending", lambda event: 1 / 0, priority=-5)
+        api.on("message_sending", lambda event: 1 / 0, priority=-5, fail_closed=False)
         api.before_deliver(lambda payload, info: payload)
 
     def early(api):
