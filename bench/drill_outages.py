@@ -34,6 +34,7 @@ class Outages:
         self.model_fault = None
         self._folder, self._random, self._figures = folder, random, figures
         self._endings = {}
+        self._withheld_before = set()
         (folder / "guard.py").write_text(GUARD)
         (folder / "withheld").touch()
 
@@ -47,6 +48,7 @@ class Outages:
             self._figures[f"model outages: {name}"] += 1
         elif kind == "guard":
             (self._folder / "guard-is-down").touch()
+            self._withheld_before = self.withheld()
             self._figures["guard outages"] += 1
         return kind
 
@@ -61,8 +63,10 @@ class Outages:
         """The messages on whose answers the guard has failed. Those leave the order."""
         return {int(number) for number in re.findall(r"draft-(\d+)", (self._folder / "withheld").read_text())}
 
-    def _end(self, kind):
+    def _end(self, kind, patience=30):
         if kind == "model":
             self.model_fault = None
+        elif patience and self.withheld() == self._withheld_before:  # it has yet to meet an answer
+            self._endings[kind] = asyncio.get_running_loop().call_later(1, self._end, kind, patience - 1)
         else:
             (self._folder / "guard-is-down").unlink()
