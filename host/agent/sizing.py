@@ -82,17 +82,17 @@ async def was_cut(turn: TurnState, request: ModelRequest, reply: ModelReply) -> 
         kept, is_cut = 0, False
     except TurnFailed:  # the answer in hand is better than none
         return False
-    if not is_cut or kept >= facts.window:
+    window = max(kept, counted)
+    if not is_cut or window >= facts.window:
         facts.learn(_TAKES_WHOLE, 2 * size, seconds=DAY)
         return False
-    window = max(kept, counted)
     facts.learn(CUTS_AT, window, seconds=DAY, is_loss=True)
     text = (
         f"silently cuts prompts at about {window:,} tokens, so histories are summarized to fit. "
         "Give it a larger window on its server (OLLAMA_CONTEXT_LENGTH for Ollama), and reload."
     )
     facts.report(CUTS_AT, text, seconds=DAY)
-    return size > facts.room and facts.window_source == "measured"
+    return size > facts.room
 
 
 def _filler(word: str, count: int) -> ChatMessage:

@@ -243,7 +243,7 @@ async def test_a_silent_token_never_shows_letter_by_letter_yet_a_real_no_arrives
 
 async def test_errors_come_from_the_provider_and_never_from_wording(bot, each_platform):
     await bot.start()
-    bot.model.reply("Error 402: rate limit exceeded.", Answer(status=400, error="raw body"), "")
+    bot.model.reply("Error 402: rate limit exceeded.", Answer(status=400, error="raw body"), "", "", "")
     assert await bot.ask("one") == ["Error 402: rate limit exceeded."]
     for text in ("two", "three"):
         [notice] = await bot.ask(text)
