@@ -125,6 +125,7 @@ class Drill:
                 self.broken["still held after a retry"] = len(await self._settle())
             self._check_what_stands()
             self.approvals.check()
+            self._check_logs()
             if owner.done():
                 owner.result()
 
@@ -282,6 +283,15 @@ class Drill:
         self.figures["messages"] = len(self.asked)
         self.figures["pieces of answers delivered"] = len(standing)
         self.broken["lost"] = sum(not standing.issuperset(self._pieces(n)) for n in range(len(self.asked)))
+
+    def _check_logs(self):
+        """A sweep can make up for an unexpected error, and so hide it."""
+        for host in self.hosts:
+            for record in re.split(r"\n(?=\S)", host.log):
+                if "Traceback" in record and "plugin guard" not in record.partition("\n")[0]:
+                    if not self.broken["unexpected errors in the logs"]:
+                        print(record)
+                    self.broken["unexpected errors in the logs"] += 1
 
     def _judge_repeat(self, where, text, piece):
         first, last = self.shown_at[piece][0], self.shown_at[piece][-1]

@@ -22,6 +22,8 @@ class WithheldReplies:
         self._attempt = attempt
         self._on_empty = on_empty
         self._timer: asyncio.TimerHandle | None = None
+        self._due = 0.0
+        """When the timer fires. On uvloop, one that is due at once cannot say."""
         self._round: asyncio.Task[None] | None = None
 
     def add(self, delivery: Delivery, row: OutboxItem) -> None:
@@ -48,8 +50,9 @@ class WithheldReplies:
     def _plan(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()
         when = loop.time() + seconds
-        if self.items and self._round is None and not (self._timer and self._timer.when() <= when):
+        if self.items and self._round is None and not (self._timer and self._due <= when):
             self.close()
+            self._due = when
             self._timer = loop.call_at(when, self._begin, context=contextvars.Context())
 
     def _begin(self) -> None:
