@@ -377,7 +377,7 @@ async def test_the_kit_ends_a_15_second_budget_at_once(bot, styled):
         await asyncio.Event().wait()
 
     handler = hang if inspect.iscoroutinefunction(styled(len)) else lambda event: never.wait()
-    await bot.start({"slow": lambda api: api.on("message_sending", handler)})
+    await bot.start({"slow": lambda api: api.on("message_sending", handler, fail_closed=False)})
     bot.say("hi")
     assert await bot.expire_budgets("slow") == [15_000]
     await bot.chat.wait_for(USER, "You said: hi", timeout=10)
