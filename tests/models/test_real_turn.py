@@ -1,8 +1,9 @@
 """A real model calls a real MCP server's tool through the host. `.ci/real-model` starts the model."""
 
-import json
 import os
+import subprocess
 import sys
+import time
 
 import pytest
 
@@ -14,7 +15,8 @@ pytestmark = [pytest.mark.skipif(not URL, reason="LIVE_MODEL_URL is not set"), p
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("provider", ["openai", "openai-responses", "anthropic"])
-async def test_the_model_tells_the_time_that_the_tool_gave(bot, provider):
+async def test_the_model_names_the_branch_that_the_tool_gave(bot, provider, tmp_path, monkeypatch):
+    subprocess.run(["git", "init", "--quiet", "--initial-branch=violet-heron", tmp_path / "repo"], check=True)
     calls, endings = [], []
 
     def watch(api):
@@ -29,15 +31,18 @@ async def test_the_model_tells_the_time_that_the_tool_gave(bot, provider):
         "temperature": 0,
         "max_output_tokens": 150,
     }
-    clock = {"command": sys.executable, "args": ["-m", "mcp_server_time", "--local-timezone", "UTC"]}
+    git = {"command": sys.executable, "args": ["-m", "mcp_server_git"], "cwd": "repo"}
     # A model this small chooses badly among many tools.
-    await bot.start(watch, model=model, tools={"mcp": {"clock": clock}}, agent={"tools": ["*convert_time"]})
-    assert await bot.host.tools.mcp.check() == {"clock": 2}
-    bot.say("When it is 09:10 in Asia/Tokyo, what time is it in Asia/Kathmandu?", OWNER)
-    await until(lambda: endings and calls, timeout=280)
+    await bot.start(watch, model=model, tools={"mcp": {"git": git}}, agent={"tools": ["*git_status"]})
+    assert (await bot.host.tools.mcp.check())["git"] > 1
+    # The prompt holds the time, and only the same prompt gets the same answer.
+    now = time.time
+    shift = 1_800_000_000 - now()
+    monkeypatch.setattr(time, "time", lambda: now() + shift)
+    bot.say('Which branch is the git repository at the path "." on?', OWNER)
+    await until(lambda: endings, timeout=280)
     await bot.idle()
 
-    # Neither zone has summer time, and the model cannot work this out by itself.
-    assert endings == [None] and "T05:55:00+05:45" in json.dumps(calls[0].result)
-    assert "5:55" in bot.chat.shown(OWNER)[-1]
+    assert endings == [None] and "violet-heron" in calls[0].result
+    assert "violet-heron" in bot.chat.shown(OWNER)[-1]
     assert await bot.host.store.usage.tokens_today() > 0
