@@ -288,7 +288,8 @@ class Drill:
         """A sweep can make up for an unexpected error, and so hide it."""
         for host in self.hosts:
             for record in re.split(r"\n(?=\S)", host.log):
-                if "Traceback" in record and "plugin guard" not in record.partition("\n")[0]:
+                is_expected = "plugin guard" in record.partition("\n")[0] or ".Expelled: " in record
+                if "Traceback" in record and not is_expected:
                     if not self.broken["unexpected errors in the logs"]:
                         print(record)
                     self.broken["unexpected errors in the logs"] += 1

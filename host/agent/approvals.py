@@ -9,8 +9,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import tenacity
+
 from ...dispatcher.payloads import Notice
 from ...hooks.budget import Budgeted, Budgets
+from ...hooks.channel import Refused
 from ...hooks.events import ApprovalDecision, ApprovalRequest, ApprovalResolution
 from ...hooks.merge import MAX_APPROVAL_MS
 from ...hooks.messages import Button, Conversation, Presentation, ReplyPayload
@@ -31,6 +34,7 @@ log = logging.getLogger("replylane.agent")
 BUTTON = "approval"
 LOOK_SECONDS = 5  # in case a signal is missed
 RELAY_SECONDS = 6  # as long as a silent host keeps its work
+FIND_OWNERS_SECONDS = 60
 CALLBACK_MS = 15_000
 ASKED = "I have asked an owner to approve this."
 CLOSED = "That request is no longer open."
@@ -40,6 +44,10 @@ LABELS: dict[ApprovalDecision, str] = {
     "deny": "Deny",
 }
 _MARKS = {"warning": "⚠️ ", "critical": "🛑 "}
+
+
+class _NoOwnerYet(Exception):
+    """No owner's chat was found, for a reason that may pass."""
 
 
 class Approvals:
@@ -73,15 +81,29 @@ class Approvals:
         here = request.message.conversation
         if request.is_owner:
             return [here]
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(_NoOwnerYet),
+            wait=tenacity.wait_exponential(0.25, max=5),
+            stop=tenacity.stop_after_delay(FIND_OWNERS_SECONDS),
+            retry_error_callback=lambda _: (),
+        )
+        places: Sequence[Conversation] = await retrying(self._owners_chats)
+        return [here, *places] if places and request.message.is_group else list(places)
+
+    async def _owners_chats(self) -> list[Conversation]:
         places: list[Conversation] = []
+        may_pass = False
         for owner in await self._pairing.owners():
             try:
                 places.append(await self._directory.direct_chat(owner))
             except Exception as error:
+                may_pass |= not isinstance(error, Refused | LookupError)
                 log.warning(
                     "cannot ask the owner %s for approval: %s", owner.key, str(error) or type(error).__name__
                 )
-        return [here, *places] if places and request.message.is_group else places
+        if may_pass and not places:
+            raise _NoOwnerYet
+        return places
 
     def say_asked(self, chat: Conversation) -> None:
         self._poster.post(chat, Notice(ASKED), kind="tool")

@@ -72,12 +72,15 @@ class AccountRoute:
     def stages(self) -> Sequence[BudgetedStage]:
         return [*self._own_stages, *self._plugin_stages()]
 
-    async def ready(self) -> None:
+    async def opened(self) -> None:
         if not self.is_open.is_set() and self.health.state != "failed":
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.is_open.wait(), OPENING_SECONDS)
         if not self.is_open.is_set():
             raise NotSent(f"{self.account.key} is not connected")
+
+    async def ready(self) -> None:
+        await self.opened()
         may_send = self._cluster.right_to_send()
         right_to_send.set(may_send)
         if not may_send():
@@ -140,7 +143,8 @@ class Routes:
         return [route.account.key for route in self]
 
     async def direct_chat(self, person: Person) -> Conversation:
+        """Finding it sends nothing, so it needs no lease."""
         route = self.of(person)
-        await route.ready()
+        await route.opened()
         async with asyncio.timeout(DELIVER_SECONDS):
             return await route.channel.direct_chat(person.sender_id)
