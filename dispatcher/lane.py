@@ -31,6 +31,8 @@ class Delivery:
     delay: float = 0
     on_settled: Callable[["Delivery", Outcome, Exception | None], None] | None = None
     trace: Trace | None = field(default_factory=current_trace.get)
+    cleared: ReplyPayload | None = None
+    """What the stages and send hooks made of it, once it has passed them."""
 
     @property
     def info(self) -> ReplyInfo:
@@ -109,11 +111,12 @@ class Lane(ABC, Generic[Item]):
         if delivery.delay:
             await asyncio.sleep(delivery.delay)
         try:
-            return await self._pipeline.clear(delivery.message, stages)
+            delivery.cleared = await self._pipeline.clear(delivery.message, stages)
         except Withheld as withheld:
             key = delivery.message.to.key
             log.warning("a reply to %s is withheld: %s", key, withheld, exc_info=_traceback_of(withheld))
             raise
+        return delivery.cleared
 
 
 def _traceback_of(withheld: Withheld) -> Exception | None:

@@ -31,6 +31,8 @@ class Origin(Record, frozen=True):
     """Set where no turn of the chat's own session records it. Untrusted text may relay a stranger's words."""
     inbound_data: tuple[Conversation, dict[str, Any]] | None = None
     """The `channel_data` of the message that it answers, and where that was."""
+    sequence: int | None = None
+    """Its turn's number in the session."""
 
 
 class OutboundMessage(Record, frozen=True):
@@ -83,6 +85,8 @@ class Progress(Struct, omit_defaults=True):
     """Why it is waiting or held."""
     is_retried: bool = False
     """It is held because a guard failed, and the host still tries it again by itself."""
+    message_ids: tuple[str, ...] = ()
+    """Of the chunks that were sent."""
 
 
 class OutboxItem(Struct):

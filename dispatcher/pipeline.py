@@ -1,16 +1,17 @@
 """What every payload passes on its way out: the before-deliver stages, then the send hooks."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from ..hooks import catalog, events
-from ..hooks.budget import Budgeted, Expired, is_budget
+from ..hooks.budget import Budgeted, Expired, current_plugin, is_budget
 from ..hooks.dispatch import Previews, ReplyInfo, StageSpec
+from ..hooks.events.contexts import identity_fields
 from ..hooks.health import Health
 from ..hooks.isolation import isolate
 from ..hooks.messages import Presentation, ReplyPayload
@@ -22,6 +23,8 @@ from .outbox import OutboundMessage
 from .payloads import as_payload
 from .pieces import guard_labels, guard_verbatim
 from .secrets import Secrets
+
+MAX_REASON_CHARACTERS = 200
 
 sending_plugins: ContextVar[tuple[str, ...]] = ContextVar("sending_plugins", default=())
 """While stages and send hooks run: the plugins whose own sends led to this payload."""
@@ -89,10 +92,20 @@ def _filters_previews(handler: Registration) -> bool:
 class SendPipeline:
     def __init__(self, hooks: HookRunner, secrets: Secrets) -> None:
         self.secrets = secrets
+        self.stage_budgets: Mapping[str, int | None] = {}
+        """What the operator allows each plugin's stages, in ms."""
+        self.channel_plugins: Mapping[str, str] = {}
+        """The plugin of each channel that comes from one."""
         self._hooks = hooks
 
     def step(self, spec: StageSpec, plugin_id: str | None = None) -> BudgetedStage:
         return BudgetedStage(spec, self._hooks, plugin_id)
+
+    def appended(self, spec: StageSpec, channel: str) -> BudgetedStage:
+        """A stage for one dispatcher, from the running handler or else from the channel."""
+        plugin_id = current_plugin.get() or self.channel_plugins.get(channel)
+        budget = self.stage_budgets.get(plugin_id or "")
+        return self.step(replace(spec, timeout_ms=budget) if budget else spec, plugin_id)
 
     @property
     def has_handlers(self) -> bool:
@@ -122,7 +135,7 @@ class SendPipeline:
         if not stages and not self._send_handlers():
             return message.payload
         sending_plugins.set(message.origin.plugins)
-        check = _Check(self._hooks, message, stages, is_preview)
+        check = _Check(self._hooks, self.secrets, message, stages, is_preview)
         payload = await check.run(message.payload)
         if payload and check.excused:  # nobody has vouched for what the others added
             payload = message.payload
@@ -135,21 +148,24 @@ class SendPipeline:
     def report(
         self,
         message: OutboundMessage,
-        payload: ReplyPayload,
+        payload: ReplyPayload | None,
         *,
         error: str | None = None,
-        message_id: str | None = None,
+        message_ids: tuple[str, ...] = (),
     ) -> None:
+        """`payload` is `None` if it has not passed the stages and send hooks."""
         if self._hooks.has(catalog.MESSAGE_SENT):
-            sending_plugins.set(message.origin.plugins)
             event = events.MessageSentEvent(
                 to=message.to.chat_id,
-                content=payload.text or "",
+                content=(payload and payload.text) or "",
                 success=error is None,
                 error=error and self.secrets.mask(error),
-                message_id=message_id,
+                message_id=message_ids[-1] if message_ids else None,
+                message_ids=message_ids,
             )
+            token = sending_plugins.set(message.origin.plugins)
             self._hooks.emit(catalog.MESSAGE_SENT, event, _context(message))
+            sending_plugins.reset(token)
 
     def _send_handlers(self) -> list[Registration]:
         hooks = self._hooks
@@ -162,11 +178,17 @@ class _Check:
     """One message's way through the stages and the send hooks."""
 
     def __init__(
-        self, hooks: HookRunner, message: OutboundMessage, stages: Sequence[BudgetedStage], is_preview: bool
+        self,
+        hooks: HookRunner,
+        secrets: Secrets,
+        message: OutboundMessage,
+        stages: Sequence[BudgetedStage],
+        is_preview: bool,
     ) -> None:
         self.excused: list[Exception] = []
         """The failures that a notice has gone past. The other guards may still cancel it."""
         self._hooks = hooks
+        self._secrets = secrets
         self._message = message
         self._stages = [step for step in stages if not is_preview or step.previews == "filter"]
         self._is_preview = is_preview
@@ -214,6 +236,8 @@ class _Check:
             where=self._where,
             on_refusal=self._excuse,
         )
+        if result and result.cancel:
+            self._note_reason(catalog.REPLY_PAYLOAD_SENDING.name, result.reason)
         return payload if result is None else None if result.cancel else result.payload or payload
 
     async def _run_text_hook(self, payload: ReplyPayload, is_label: bool) -> ReplyPayload | None:
@@ -234,7 +258,14 @@ class _Check:
         )
         if result is None or not (result.cancel or result.content is not None):
             return payload
-        return None if result.cancel else replace(payload, text=result.content)
+        if result.cancel:
+            self._note_reason(catalog.MESSAGE_SENDING.name, result.cancel_reason)
+            return None
+        return replace(payload, text=result.content)
+
+    def _note_reason(self, hook: str, reason: str | None) -> None:
+        if reason:
+            note("cancel_reason", hook, " ".join(self._secrets.mask(reason).split())[:MAX_REASON_CHARACTERS])
 
 
 def _shown(payload: ReplyPayload | None) -> ReplyPayload | None:
@@ -245,16 +276,21 @@ def _shown(payload: ReplyPayload | None) -> ReplyPayload | None:
 
 def _context(message: OutboundMessage) -> events.MessageContext:
     to, origin = message.to, message.origin
+    known: dict[str, Any] = {
+        "session_key": origin.session_key,
+        "sender_id": origin.sender_id,
+    } | identity_fields(origin.identity)
+    place, channel_data = origin.inbound_data or (None, None)
     return events.MessageContext(
+        **known,
         channel_id=to.channel,
         account_id=to.account_id,
         conversation_id=to.key,
         conversation=to,
-        session_key=origin.session_key,
         run_id=origin.run_id,
         message_id=origin.message_id,
-        sender_id=origin.sender_id,
-        runtime_identity=origin.identity,
-        turn=events.TurnInfo(origin.run_id) if origin.run_id else None,
-        channel_context=events.ChannelContext(origin.sender_id, to.chat_id),
+        turn=events.TurnInfo(origin.run_id, origin.sequence, origin.sequence) if origin.run_id else None,
+        channel_context=events.ChannelContext(
+            origin.sender_id, to.chat_id, channel_data if place == to else None
+        ),
     )

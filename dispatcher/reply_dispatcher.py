@@ -83,7 +83,9 @@ class ReplyDispatcher:
         self, stage: Stage, *, timeout_ms: float = STAGE_BUDGET_MS, previews: Previews | None = None
     ) -> None:
         name = f"dispatch:{getattr(stage, '__name__', type(stage).__name__)}"
-        self._stages.append(self._pipeline.step(StageSpec(name, stage, timeout_ms, previews)))
+        self._stages.append(
+            self._pipeline.appended(StageSpec(name, stage, timeout_ms, previews), self._to.channel)
+        )
         self._bridge.call(self._lane.stages_changed)
 
     def get_queued_counts(self) -> dict[ReplyKind, int]:

@@ -49,6 +49,7 @@ class _DirectLane(Lane[Delivery]):
         try:
             payload = await self._clear(item, item.stages)
         except Withheld as withheld:
+            self._pipeline.report(item.message, None, error=str(withheld))
             return item.settle("failed_before_send", withheld)
         if payload is None:
             return item.settle("cancelled")
@@ -74,7 +75,8 @@ class _DirectLane(Lane[Delivery]):
             self._pipeline.report(delivery.message, payload, error="the send may or may not have worked")
             delivery.settle("failed_after_send")
         else:
-            self._pipeline.report(delivery.message, payload, message_id=result.get("message_id"))
+            message_id = result.get("message_id")
+            self._pipeline.report(delivery.message, payload, message_ids=(message_id,) if message_id else ())
             delivery.settle(
                 "delivered" if result.get("visible_reply_sent", True) else "delivered_not_visible"
             )

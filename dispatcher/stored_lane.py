@@ -80,7 +80,10 @@ class StoredLane(Lane[_Item]):
         row = self._outbox.new_item(self._name, delivery.message, self._owed(delivery))
         if len(self._queue) >= MAX_QUEUED:
             delivery.settle("failed_before_send", Refused("the lane is full"))
-            return self._hold(row, f"{MAX_QUEUED} replies were already waiting in this conversation")
+            reason = f"{MAX_QUEUED} replies were already waiting in this conversation"
+            if not row.message.closes:
+                self._pipeline.report(row.message, None, error=reason)
+            return self._hold(row, reason)
         delivery.message = row.message
         saving = self._outbox.save(row)
         self._enqueue(delivery, row, saving)
@@ -172,8 +175,11 @@ class StoredLane(Lane[_Item]):
                 return await self._preview.remove()
             if not isinstance(error, Withheld | Refused):
                 log.exception("a reply to %s failed", self._name)
-            if row.message.chunks is not None:
-                self._pipeline.report(row.message, row.message.payload, error=str(error))
+            if not row.message.closes:
+                cleared = delivery.cleared if row.message.chunks is None else row.message.payload
+                self._pipeline.report(
+                    row.message, cleared, error=str(error), message_ids=row.progress.message_ids
+                )
             if isinstance(error, Withheld):
                 await self._withhold(delivery, row, str(error))
             else:
@@ -292,13 +298,14 @@ class StoredLane(Lane[_Item]):
             if message_id and message.tag and chunk.buttons and self._route.channel.can_edit:
                 sent = TaggedMessage(self._route.address(message.to), message_id, replace(chunk, buttons=()))
                 self._outbox.tag(message.to, message.tag, sent)
-            row.progress = Progress(row.progress.sent + 1, message_id)
+            ids = (*row.progress.message_ids, message_id) if message_id else row.progress.message_ids
+            row.progress = Progress(row.progress.sent + 1, message_id, message_ids=ids)
             if row.progress.sent < len(message.chunks or ()):
                 self._outbox.save_progress(row)
         if message.origin.aside and not (message.hidden or message.is_notice):
             self._outbox.keep_aside(row)
         removed = self._outbox.remove(row)
-        self._pipeline.report(message, message.payload, error=doubt, message_id=row.progress.message_id)
+        self._pipeline.report(message, message.payload, error=doubt, message_ids=row.progress.message_ids)
         note("reply", _label(message), "doubtful" if doubt else "delivered")
         await removed
         delivery.settle("failed_after_send" if doubt else "delivered")

@@ -22,6 +22,7 @@ from .models import ChatMessage, ModelError, ModelProvider, ModelReply, ModelReq
 from .pairing import Invite, Member, PairingError, PairingRequest, Person
 from .proxies import Proxies, ProxySettings
 from .settings import Settings
+from .skills import ProposalError, ProposalEvents, ProposalReview, SkillsApi
 from .tools import ToolContext, ToolError
 
 __all__ = [
@@ -45,6 +46,9 @@ __all__ = [
     "PluginApi",
     "PluginState",
     "Presentation",
+    "ProposalError",
+    "ProposalEvents",
+    "ProposalReview",
     "Proxies",
     "ProxySettings",
     "Quote",
@@ -54,6 +58,7 @@ __all__ = [
     "ReplyPayload",
     "Sender",
     "Settings",
+    "SkillsApi",
     "Stage",
     "StageSpec",
     "StoredAttachment",

@@ -15,6 +15,7 @@ from .messages import Attachment, Button, Conversation, InboundMessage, Record
 from .models import ModelProvider
 from .pairing import PairingApi, Person
 from .proxies import Proxies
+from .skills import SkillsApi
 from .subscribe import Subscriber
 from .tools import Audience
 
@@ -81,6 +82,9 @@ class PluginApi(Subscriber, Protocol):
 
     @property
     def pairing(self) -> PairingApi: ...
+
+    @property
+    def skills(self) -> SkillsApi: ...
 
     @property
     def proxies(self) -> Proxies:

@@ -33,7 +33,7 @@ def _observed(
 # Messages
 
 MESSAGE_RECEIVED = _observed(
-    "message_received", "An admitted message arrived.",
+    "message_received", "An admitted message arrived, or an edit of one that still waits.",
     e.MessageReceivedEvent, MessageContext)
 INBOUND_CLAIM = Hook(
     "inbound_claim", "claim", "A message arrived in a conversation that is bound to this plugin.",
@@ -56,7 +56,7 @@ MESSAGE_SENDING = Hook(
     Merge(content=CHAINED, cancel_reason=LAST, metadata=LAST, stop="cancel"), budget_ms=15_000,
     on_failure="withhold", own_options=("fail_closed", "previews"))
 MESSAGE_SENT = _observed(
-    "message_sent", "A payload was sent, or failed for good.",
+    "message_sent", "A payload was sent, withheld or failed. A retry that works is reported too.",
     e.MessageSentEvent, MessageContext)
 CHANNEL_PAIRING_REQUESTED = _observed(
     "channel_pairing_requested", "A stranger was given a pairing code.",
@@ -180,7 +180,7 @@ SESSION_END = _observed(
     "session_end", "A session ended. At shutdown, all handlers share 2 s.",
     e.SessionEndEvent, TurnContext)
 BEFORE_RESET = _observed(
-    "before_reset", "A session is reset on request, such as by `/new`.",
+    "before_reset", "A session is about to be reset, as by `/new`. The reset waits up to 2 s.",
     e.BeforeResetEvent, TurnContext)
 SUBAGENT_SPAWNING = Hook(
     "subagent_spawning", "gate", "Allow or refuse a subagent.",
@@ -205,10 +205,10 @@ TASK_OUTCOME = _observed(
 # The host and its schedules
 
 GATEWAY_START = _observed(
-    "gateway_start", "The host has started.",
+    "gateway_start", "The host has started, or a reload has loaded this version of the plugin.",
     e.GatewayStartEvent, GatewayContext)
 GATEWAY_STOP = _observed(
-    "gateway_stop", "The host is stopping.",
+    "gateway_stop", "The host is stopping, or a reload has replaced this version of the plugin.",
     e.GatewayStopEvent, GatewayContext, budget_ms=5_000)
 CRON_RECONCILED = _observed(
     "cron_reconciled", "The scheduler has loaded its jobs, even if it is off.",

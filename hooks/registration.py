@@ -188,7 +188,7 @@ def _takes_context(hook: Hook[Any, Any, Any], handler: Any) -> bool:
         signature = inspect.signature(handler)
     except ValueError:  # some built-ins have none
         return False
-    for count in (2, 1):
+    for count in (1, 2) if _keeps_its_default(signature) else (2, 1):
         try:
             signature.bind(*[None] * count)
         except TypeError:
@@ -197,6 +197,14 @@ def _takes_context(hook: Hook[Any, Any, Any], handler: Any) -> bool:
     raise ValueError(
         f"the handler must take (event) or (event, ctx), not ({', '.join(signature.parameters)})"
     )
+
+
+def _keeps_its_default(signature: inspect.Signature) -> bool:
+    """As in `def handler(event, name=name)`. `ctx=None` does ask for the context."""
+    for second in list(signature.parameters.values())[1:2]:
+        is_context = second.name.strip("_") in ("ctx", "context") or "Context" in str(second.annotation)
+        return second.default is not second.empty and not is_context
+    return False
 
 
 def _budget(

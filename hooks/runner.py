@@ -1,10 +1,12 @@
 """Runs a hook's handlers in order, each under its budget, and merges what they return."""
 
 import asyncio
+import copy
 import inspect
 import logging
+import math
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from time import perf_counter
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +14,7 @@ from msgspec.structs import replace
 
 from . import catalog, events, tracing, watchdog
 from .budget import Budgeted, Budgets, Expired, as_failure, current_plugin
+from .expiring import ExpiringDispatcher
 from .hook import Context, Event, Hook, Result
 from .isolation import isolate
 from .merge import MalformedResult
@@ -21,6 +24,8 @@ log = logging.getLogger(__name__)
 
 MAX_PENDING_OBSERVERS = 5_000
 """Unawaited calls of one handler. Past this it misses events; other handlers do not."""
+THREAD_START_SECONDS = 0.05
+"""Nothing shows that a function has begun on its thread, but its end."""
 
 Where = Callable[[Registration], bool]
 
@@ -40,6 +45,20 @@ class BoundClaim(NamedTuple):
     result: events.InboundClaimResult | None = None
 
 
+class _Invocation(events.HookInvocation):
+    __slots__ = ("_deadline", "has_expired")
+
+    def __init__(self, timeout_ms: float | None) -> None:
+        super().__init__()
+        self.has_expired = False
+        self._deadline = math.inf if timeout_ms is None else perf_counter() + timeout_ms / 1000
+
+    def is_late(self) -> bool:
+        """A handler that blocks the loop keeps its timer from firing, so the clock is asked too."""
+        self.has_expired |= self.active and perf_counter() > self._deadline
+        return self.has_expired
+
+
 class _Handler:
     """A registration at work in one runner."""
 
@@ -57,13 +76,17 @@ class _Handler:
             plugin_id=registration.plugin_id,
         )
 
-    async def call(self, event: Any, ctx: Any) -> Any:
+    async def call(self, event: Any, ctx: Any, limit_seconds: float | None = None) -> Any:
         """The checked result, or the exception that stands for the failure."""
-        invocation, started = events.HookInvocation(), perf_counter()
+        invocation, started = _Invocation(self.guarded.timeout_ms), perf_counter()
         try:
-            raw = await self.guarded.call(*self._arguments(event, ctx, invocation))
+            calling = self.guarded.call(*self._arguments(event, ctx, invocation))
+            raw = await (calling if limit_seconds is None else _within(limit_seconds, calling))
+            if invocation.has_expired:  # its sends were refused, so its claim must not count
+                raise Expired(f"timed out after {self.guarded.timeout_ms:.0f}ms")
             result = None if raw is None else self.registration.hook.read(raw)
         except Exception as error:
+            invocation.has_expired |= isinstance(error, Expired)
             return self._failed(error, event, started)
         except asyncio.CancelledError:
             self._record("interrupted", started)
@@ -74,7 +97,7 @@ class _Handler:
 
     def call_inline(self, event: Any, ctx: Any) -> Any:
         registration = self.registration
-        invocation, started = events.HookInvocation(), perf_counter()
+        invocation, started = _Invocation(None), perf_counter()
         token = current_plugin.set(registration.plugin_id)
         try:
             arguments = self._arguments(event, ctx, invocation)
@@ -91,8 +114,10 @@ class _Handler:
             current_plugin.reset(token)
         return self._succeeded(result, event, started)
 
-    def _arguments(self, event: Any, ctx: Any, invocation: events.HookInvocation) -> tuple[Any, ...]:
+    def _arguments(self, event: Any, ctx: Any, invocation: _Invocation) -> tuple[Any, ...]:
         self.dispatched.add(self.registration.hook.name)
+        if isinstance(ctx, events.ReplyDispatchContext):
+            ctx = replace(ctx, dispatcher=ExpiringDispatcher(ctx.dispatcher, invocation.is_late))
         if self.registration.takes_context:
             return isolate(event), replace(isolate(ctx), hook_invocation=invocation)
         return (isolate(event),)
@@ -159,6 +184,10 @@ class HookRunner:
             handlers.setdefault(hook, []).append(_Handler(registration, self.budgets, self.dispatched))
         self._handlers = handlers
 
+    def snapshot(self) -> "HookRunner":
+        """A runner that keeps the present handlers through a `replace`. This one still owns their calls."""
+        return copy.copy(self)
+
     def has(self, hook: Hook[Any, Any, Any]) -> bool:
         return hook in self._handlers
 
@@ -177,17 +206,19 @@ class HookRunner:
         *,
         where: Where | None = None,
         on_refusal: Callable[[HookFailed], object] | None = None,
+        limit_seconds: float | None = None,
     ) -> Result | None:
         """Run a modify, gate or claim hook. Raises `HookFailed`; on a preview, for any failure.
 
         With `on_refusal`, that gets the error instead, and the later handlers still run.
+        A handler that takes more than `limit_seconds` is cancelled, and counts as timed out.
         """
         merge, merged = hook.merge, None
         for handler in self._handlers.get(hook, ()):
             registration = handler.registration
             if not registration.applies(event, ctx) or (where is not None and not where(registration)):
                 continue
-            result = await handler.call(merge.view(event, merged), ctx)
+            result = await handler.call(merge.view(event, merged), ctx, limit_seconds)
             if isinstance(result, Exception):
                 try:
                     handler.refuse_if_closed(result, event)
@@ -228,14 +259,18 @@ class HookRunner:
         return result and events.AgentTurnPrepareResult(result.prepend_context, result.append_context)
 
     async def claim_bound(
-        self, plugin_id: str, event: events.InboundClaimEvent, ctx: events.MessageContext
+        self,
+        plugin_id: str,
+        event: events.InboundClaimEvent,
+        ctx: events.MessageContext,
+        limit_seconds: float | None = None,
     ) -> BoundClaim:
         """Offer a message to the plugin that its conversation is bound to, and to no other."""
         status: Literal["declined", "error", "no_handler"] = "no_handler"
         for handler in self._handlers.get(catalog.INBOUND_CLAIM, ()):
             if handler.registration.plugin_id != plugin_id:
                 continue
-            result = await handler.call(event, ctx)
+            result = await handler.call(event, ctx, limit_seconds)
             if isinstance(result, Exception):
                 status = "error"
             elif result is not None and result.handled:
@@ -244,12 +279,14 @@ class HookRunner:
                 status = "declined"
         return BoundClaim(status)
 
-    def emit(self, hook: Hook[Event, Context, None], event: Event, ctx: Context) -> None:
+    def emit(self, hook: Hook[Event, Context, None], event: Event, ctx: Context) -> list[asyncio.Task[None]]:
         """Start a hook's observers, and do not wait for them. After `close`, it does nothing."""
+        tasks: list[asyncio.Task[None]] = []
         for handler in () if self._closed else self._eligible(hook, event, ctx):
             if handler.pending < MAX_PENDING_OBSERVERS:
                 handler.pending += 1
                 task = asyncio.create_task(self._observe(handler, event, ctx))
+                tasks.append(task)
                 self._observers.add(task)
                 task.add_done_callback(self._observers.discard)
                 continue
@@ -259,6 +296,16 @@ class HookRunner:
             if not handler.overflowing:
                 log.error("%s is %d calls behind, so it misses events", registration.label, handler.pending)
             handler.overflowing = True
+        return tasks
+
+    async def emit_ahead(
+        self, hook: Hook[Event, Context, None], event: Event, ctx: Context, seconds: float = 0
+    ) -> None:
+        """As `emit`, but return once the observers have begun, and had up to `seconds` to end."""
+        if any(not each.guarded.is_async for each in self._handlers.get(hook, ())):
+            seconds = max(seconds, THREAD_START_SECONDS)
+        if tasks := self.emit(hook, event, ctx):
+            await asyncio.wait(tasks, timeout=seconds)
 
     async def _observe(self, handler: _Handler, event: Any, ctx: Any) -> None:
         try:
@@ -295,6 +342,17 @@ class HookRunner:
             task.cancel()
         await self.budgets.close()
         await self.drain(1)
+
+
+async def _within(seconds: float, calling: Awaitable[Any]) -> Any:
+    limit = asyncio.timeout(seconds)
+    try:
+        async with limit:
+            return await calling
+    except TimeoutError:
+        if limit.expired():
+            raise Expired(f"timed out after {seconds * 1000:.0f}ms") from None
+        raise
 
 
 def _evaluation(registration: Registration, result: Any) -> events.Evaluation:

@@ -61,6 +61,7 @@ class RuntimeIdentity(Record, frozen=True):
     """Names one person across linked accounts."""
     identity_source: Literal["sender", "parent_session", "job"] | None = None
     sender_is_owner: bool | None = None
+    agent_name: str | None = None
 
 
 class TurnInfo(Record, frozen=True):
@@ -93,23 +94,35 @@ class HookContext(Record, frozen=True, kw_only=True):
 
 class ConversationContext(HookContext, frozen=True, kw_only=True):
     conversation: Conversation | None = None
+    agent_id: str | None = None
+    agent_name: str | None = None
+    """The agent's `name` in the config."""
     session_key: str | None = None
+    session_id: str | None = None
+    """`None` for a message whose turn has yet to start a session."""
     run_id: str | None = None
+    sender_id: str | None = None
+    sender_name: str | None = None
     runtime_identity: RuntimeIdentity | None = None
     turn: TurnInfo | None = None
     channel_context: ChannelContext | None = None
 
 
+def identity_fields(identity: RuntimeIdentity | None) -> dict[str, Any]:
+    """The fields of a `ConversationContext` that follow from its identity."""
+    if identity is None:
+        return {}
+    names = ("agent_id", "agent_name", "session_key", "session_id", "sender_id", "sender_name")
+    return {"runtime_identity": identity} | {name: getattr(identity, name) for name in names}
+
+
 class TurnContext(ConversationContext, frozen=True, kw_only=True):
-    agent_id: str | None = None
-    session_id: str | None = None
     job_id: str | None = None
     trigger: Trigger | None = None
     workspace_dir: str | None = None
     channel: str | None = None
     account_id: str | None = None
     chat_id: str | None = None
-    sender_id: str | None = None
     model_id: str | None = None
     tool_authority: ToolAuthority | None = None
     """Only for a handler registered with `requires_tool_authority=True`."""
@@ -118,8 +131,6 @@ class TurnContext(ConversationContext, frozen=True, kw_only=True):
 class ToolHookContext(ConversationContext, frozen=True, kw_only=True):
     tool_name: str
     tool_call_id: str | None = None
-    agent_id: str | None = None
-    session_id: str | None = None
     requester: Requester | None = None
     abort_signal: asyncio.Event | None = None
     """Set when the tool call is cancelled, not when a budget expires."""
@@ -131,7 +142,6 @@ class MessageContext(ConversationContext, frozen=True, kw_only=True):
     account_id: str | None = None
     conversation_id: str | None = None
     message_id: str | None = None
-    sender_id: str | None = None
     plugin_binding: PluginBinding | None = None
     """For `inbound_claim`, and for `reply_dispatch` where an outside agent has the conversation."""
 
@@ -149,4 +159,4 @@ class GatewayContext(HookContext, frozen=True, kw_only=True):
     get_cron: Callable[[], Awaitable[Sequence[CronJob]]]
     """Lists the scheduled jobs as they are now."""
     abort_signal: asyncio.Event
-    """Set when the host begins to stop."""
+    """Set when the host begins to stop, or a reload replaces this version of the plugin."""

@@ -80,6 +80,8 @@ class SubagentEndedEvent(Record, frozen=True):
     run_id: str | None = None
     ended_at: float | None = None
     account_id: str | None = None
+    send_farewell: bool = True
+    """Whether a plugin that shows the child's work should say that it is over. False if it chose silence."""
 
 
 class SubagentDeliveryTargetEvent(Record, frozen=True):
@@ -102,6 +104,7 @@ class GatewayStartEvent(Record, frozen=True):
 
 class GatewayStopEvent(Record, frozen=True):
     reason: str | None = None
+    """`shutdown`, `restart` or `reload`."""
 
 
 class CronJob(Record, frozen=True):

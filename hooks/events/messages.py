@@ -17,6 +17,8 @@ class InboundEvent(Record, frozen=True, kw_only=True):
     reply_to_id: str | None = None
     reply_to_body: str | None = None
     reply_to_sender: str | None = None
+    is_edit: bool = False
+    """It is new text for the message with this id, which still waits for its turn."""
 
 
 class MessageReceivedEvent(InboundEvent, frozen=True, kw_only=True):
@@ -33,6 +35,7 @@ class InboundClaimEvent(InboundEvent, frozen=True, kw_only=True):
     conversation_id: str | None = None
     was_mentioned: bool | None = None
     command_authorized: bool | None = None
+    """False for a command that its sender may not use. One that they may use goes past the binding."""
     sender_is_owner: bool | None = None
     media: tuple[Attachment, ...] = ()
 
@@ -109,9 +112,13 @@ class MessageSendingResult(Record, frozen=True):
 class MessageSentEvent(Record, frozen=True):
     to: str
     content: str
+    """Empty if it never passed the stages and send hooks, since nothing has redacted it."""
     success: bool
     error: str | None = None
     message_id: str | None = None
+    """The last chunk's."""
+    message_ids: tuple[str, ...] = ()
+    """Of every chunk that was sent, in order, after a failure too."""
 
 
 class ChannelPairingRequestedEvent(Record, frozen=True):

@@ -4,6 +4,7 @@ import hashlib
 from typing import Any, Literal
 
 from ...hooks import events
+from ...hooks.events.contexts import identity_fields
 from .request import TurnRequest
 
 
@@ -11,6 +12,7 @@ def runtime_identity(request: TurnRequest, session_id: str | None = None) -> eve
     sender = request.message.sender
     return events.RuntimeIdentity(
         agent_id=request.agent_id,
+        agent_name=request.agent.name,
         session_key=request.session_key,
         session_id=session_id,
         conversation_id=request.message.conversation.key,
@@ -30,10 +32,9 @@ def context_fields(
     """The fields that every kind of context has."""
     message = request.message
     return {
+        **identity_fields(runtime_identity(request, session_id)),
         "conversation": message.conversation,
-        "session_key": request.session_key,
         "run_id": request.run_id,
-        "runtime_identity": runtime_identity(request, session_id),
         "turn": events.TurnInfo(request.run_id, sequence, sequence),
         "channel_context": events.ChannelContext(
             message.sender.id, message.conversation.chat_id, message.channel_data
@@ -41,14 +42,13 @@ def context_fields(
     }
 
 
-def message_fields(request: TurnRequest) -> dict[str, Any]:
+def message_fields(request: TurnRequest, session_id: str | None) -> dict[str, Any]:
     message, chat = request.message, request.message.conversation
-    return context_fields(request) | {
+    return context_fields(request, session_id) | {
         "channel_id": chat.channel,
         "account_id": chat.account_id,
         "conversation_id": chat.key,
         "message_id": message.message_id,
-        "sender_id": message.sender.id,
     }
 
 
@@ -58,15 +58,12 @@ def turn_context(
     chat = request.message.conversation
     return events.TurnContext(
         **context_fields(request, session_id, sequence),
-        agent_id=request.agent_id,
-        session_id=session_id,
         job_id=request.background.id if request.background and request.trigger == "cron" else None,
         trigger=request.trigger,
         workspace_dir=str(request.workspace),
         channel=chat.channel,
         account_id=chat.account_id,
         chat_id=chat.chat_id,
-        sender_id=request.message.sender.id,
         model_id=model_id,
     )
 

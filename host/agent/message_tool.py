@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 from pydantic import Field
 
 from ...dispatcher.outbox import Origin
@@ -71,8 +72,9 @@ async def _origin(turn: TurnState, target: Conversation) -> Origin:
     """A chat whose own session does not hold this call learns of it as an aside."""
     background = turn.request.background
     if target == turn.request.message.conversation and not (background and background.session_key):
-        return Origin()
-    return Origin(aside="untrusted" if await is_marked(turn.store.state, turn.session.id) else "trusted")
+        return turn.chat.origin
+    is_untrusted = await is_marked(turn.store.state, turn.session.id)
+    return replace(turn.chat.origin, aside="untrusted" if is_untrusted else "trusted")
 
 
 def _is_elsewhere(to: object, here: Conversation) -> bool:

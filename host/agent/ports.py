@@ -25,6 +25,14 @@ class TurnChat(Protocol):
     @property
     def dispatcher(self) -> ReplyDispatcher: ...
 
+    @property
+    def origin(self) -> Origin:
+        """Of whatever the turn sends, to any chat."""
+        ...
+
+    def enter_session(self, session_id: str | None, sequence: int | None = None) -> None:
+        """From now on, the hooks of its message and its replies are told this."""
+
     def show_typing(self) -> None: ...
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes: ...

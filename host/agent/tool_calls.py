@@ -62,8 +62,6 @@ def hook_context(turn: TurnState, ctx: ToolContext) -> events.ToolHookContext:
         **context_fields(turn.request, turn.session.id, turn.session.turns + 1),
         tool_name=ctx.tool_name,
         tool_call_id=ctx.tool_call_id,
-        agent_id=ctx.agent_id,
-        session_id=ctx.session_id,
         requester=ctx.requester,
         abort_signal=ctx.abort_signal,
     )
@@ -73,7 +71,7 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
     began = time.perf_counter()
     ctx = _tool_context(turn, call)
     params: dict[str, Any] = {}
-    current_turn.set(turn)
+    token = current_turn.set(turn)
     try:
         tool = _find(turn, call.name)
         params = as_meant(_parse(call.arguments), tool.schema.parameters)
@@ -95,6 +93,8 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
         log.exception("the tool %s failed", call.name)
         kind = type(error).__name__
         text, outcome = f"The tool failed: {kind}: {error}", f"failed ({kind})"
+    finally:
+        current_turn.reset(token)
     turn.pending_call.end()
     text = shorten(turn.secrets.mask(text), turn.config.settings.tools.max_result_chars)
     text = text.encode(errors="replace").decode()  # a lone surrogate could not be stored

@@ -64,6 +64,7 @@ class Turn:
         turn = self._state = await open_turn(
             self._services, self._request, self._chat, self._control, with_history=not self._loads_late
         )
+        self._chat.enter_session(turn.session.id, turn.session.turns + 1)
         await turn.resume()
         self._is_cleared = bool(turn.steps)
         return turn

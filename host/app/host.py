@@ -52,6 +52,7 @@ from ..store import Store, database_for
 from ..store.retention import prune, regularly
 from ..store.sessions import Session
 from ..store.tracer import Tracer
+from .gateway import PluginLifetime
 
 log = logging.getLogger("replylane.host")
 
@@ -74,6 +75,7 @@ class Host:
     _setup: AgentSetup
     _features: FeatureSpec
     _extensions: Extensions
+    _lifetime: PluginLifetime
 
     def __init__(self, config: Config, *, plugins: Mapping[str, object] | None = None) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
@@ -150,9 +152,10 @@ class Host:
             self.sessions,
             self.approvals,
             lambda: self.plugins,
+            skills=lambda: self.skills.for_plugins(),
         )
         self.schedules = Schedules(
-            agent, in_force, self.pairing, self.routes, self.conversations, self._gateway_context
+            agent, in_force, self.pairing, self.routes, self.conversations, lambda: self._lifetime.context()
         )
         self.skills = Skills(self.store, self.hooks, self.secrets, self.tasks, in_force)
         alerts = OwnerAlerts(
@@ -226,6 +229,7 @@ class Host:
 
     async def __aexit__(self, *error: object) -> None:
         self.stopping.set()
+        self._lifetime.ending.set()
         await self._exits.aclose()
 
     @contextlib.asynccontextmanager
@@ -248,6 +252,8 @@ class Host:
         self._failure = failure
         self._drains = drain
         self.stopping.set()
+        if hasattr(self, "_lifetime"):
+            self._lifetime.ending.set()
 
     async def reload(self, config: Config) -> None:
         """Swap in a config and its plugins. On `ConfigError`, nothing has changed."""
@@ -260,8 +266,10 @@ class Host:
                     f"{config.source}: proxy: a change here, or in its variables, needs a restart"
                 )
             servers = self.tools.mcp
+            replaced = self._lifetime
             plans = await self._adopt(config)
             await self._services.cancel()
+            await replaced.stop("reload")
             await self._activate(plans, is_mcp_new=self.tools.mcp is not servers)
             if self.tools.mcp is not servers:
                 await servers.close()
@@ -289,10 +297,10 @@ class Host:
                     account.supervisor.start()
                 self._start_services()
 
-    def _gateway_context(self) -> events.GatewayContext:
-        shown = msgspec.json.decode(self.secrets.mask(self.config.settings.model_dump_json()))
+    def _gateway_context(self, config: Config, ending: asyncio.Event) -> events.GatewayContext:
+        shown = msgspec.json.decode(self.secrets.mask(config.settings.model_dump_json()))
         get_cron = partial(Caller(self.hooks.budgets).call, self.schedules.jobs)
-        return events.GatewayContext(config=shown, get_cron=get_cron, abort_signal=self.stopping)
+        return events.GatewayContext(config=shown, get_cron=get_cron, abort_signal=ending)
 
     async def _prepare(self) -> list[AccountPlan]:
         await self._exits.enter_async_context(self.store)
@@ -320,10 +328,6 @@ class Host:
         await self.server.start()
         exits.push_async_callback(self._wind_down)
         await self._activate(plans, is_mcp_new=True)
-        if self.hooks.has(catalog.GATEWAY_START):
-            self.hooks.emit(
-                catalog.GATEWAY_START, events.GatewayStartEvent(self.server.port), self._gateway_context()
-            )
 
     async def _adopt(self, config: Config) -> list[AccountPlan]:
         """Build all that can fail, and only then put it in place, in one step."""
@@ -357,6 +361,10 @@ class Host:
         for topic, handler in features.signals.items():
             self._signals.on(topic, handler)
         self.hooks.replace(plugins.handlers)
+        self._lifetime = PluginLifetime(self.hooks, partial(self._gateway_context, config))
+        loaded = plugins.plugins.values()
+        self.pipeline.stage_budgets = {each.id: each.stage_budget_ms for each in loaded}
+        self.pipeline.channel_plugins = {name: each.id for each in loaded for name in each.channels}
         self.store.db.may_redact = any(map(self.hooks.has, REDACTING_HOOKS))
         return plans
 
@@ -367,6 +375,7 @@ class Host:
             await self.accounts.apply(plans)
         finally:
             self._start_services()
+            self._lifetime.start(self.server.port)
 
     def _start_services(self) -> None:
         self._inbound.start()
@@ -392,10 +401,12 @@ class Host:
             self.approvals.suspend()
             await self.conversations.stop_turns(seconds)
             await self._services.cancel()
-            await asyncio.gather(self.hooks.drain(DRAIN_SECONDS), self.sessions.close(self._stop_reason))
-            if self.hooks.has(catalog.GATEWAY_STOP):
-                event = events.GatewayStopEvent(self._stop_reason)
-                await self.hooks.observe(catalog.GATEWAY_STOP, event, self._gateway_context())
+            is_drained, _ = await asyncio.gather(
+                self.hooks.drain(DRAIN_SECONDS), self.sessions.close(self._stop_reason)
+            )
+            if not is_drained:
+                log.warning("the drain timed out after %g s, with observers still running", DRAIN_SECONDS)
+            await self._lifetime.stop(self._stop_reason)
             await self.conversations.settle(min(seconds, DRAIN_SECONDS))  # for what those hooks have sent
         finally:
             self.conversations.abandon()

@@ -96,7 +96,7 @@ class LimitSettings(Settings):
     backlog: Count = 100
     """Messages of one sender that wait in one conversation. All senders together get four times that."""
     intake_seconds: Seconds = 60
-    """The time for a message's claim hooks."""
+    """The time for each `inbound_claim` or `before_dispatch` handler."""
     turn_seconds: Seconds = 600
     """The time for a turn, tools and approvals included."""
     shutdown_seconds: Seconds = 10

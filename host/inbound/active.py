@@ -17,7 +17,7 @@ from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.reply_dispatcher import ReplyDispatcher
 from ...dispatcher.typing_indicator import TypingIndicator, hide_typing, show_typing
 from ...hooks.dispatch import PayloadLike
-from ...hooks.events import PluginBinding, Trigger
+from ...hooks.events import PluginBinding, RuntimeIdentity, Trigger
 from ...hooks.messages import Attachment, InboundMessage, Quote, ReplyPayload
 from ...pairing import judge, person_of
 from ..agent.approvals import BUTTON as APPROVAL_BUTTON
@@ -88,6 +88,8 @@ class ActiveMessage:
         )
         self._typing = self._new_typing()
 
+        self.session_id: str | None = None
+        self._sequence: int | None = None
         self.model: ModelSettings | None = None
         self.offered_to: PluginBinding | None = None
         """The chat's binding when the message passed intake."""
@@ -170,9 +172,19 @@ class ActiveMessage:
             run_id=str(self.item.id),
             message_id=self.message.message_id or None,
             sender_id=self.message.sender.id,
-            identity=runtime_identity(self.request()) if self._pipeline.has_handlers else None,
+            identity=self._identity(),
+            sequence=self._sequence if self._pipeline.has_handlers else None,
             inbound_data=(self.message.conversation, data) if data else None,
         )
+
+    def enter_session(self, session_id: str | None, sequence: int | None = None) -> None:
+        self.session_id = session_id
+        self._sequence = sequence
+        if dispatcher := self._dispatcher:
+            dispatcher.origin = replace(dispatcher.origin, identity=self._identity(), sequence=sequence)
+
+    def _identity(self) -> RuntimeIdentity | None:
+        return runtime_identity(self.request(), self.session_id) if self._pipeline.has_handlers else None
 
     @cached_property
     def abort_signal(self) -> asyncio.Event:

@@ -61,7 +61,7 @@ class Inbound:
         crashes = CrashWatch(store.inbox)
         built_in = BuiltInCommands(agent, config, conversations, crashes, extensions)
         self.commands = Commands(built_in.table(), store.inbox, extensions)
-        claims = Claims(agent.hooks, config, conversations, self.commands, extensions)
+        claims = Claims(agent.hooks, config, conversations, self.commands, extensions, agent.sessions)
         self.turns = TurnRunner(
             agent, config, cluster, conversations, crashes, claims, self.commands, extensions
         )

@@ -1,23 +1,30 @@
 """Offers a message to the plugins that may take it in the agent's place. Each offer says whether one did."""
 
 import asyncio
-import logging
 from typing import Any
 
 from ...hooks import catalog, events
 from ...hooks.events import PluginBinding
+from ...hooks.expiring import ExpiringDispatcher
+from ...hooks.hook import Hook
 from ...hooks.runner import HookRunner
 from ...hooks.tracing import note
 from ..agent.contexts import message_fields
+from ..agent.sessions.lifecycle import Sessions
 from ..config import ConfigSource
 from .active import ActiveMessage, notice
 from .commands import Commands, speak_for_plugin
 from .conversations import Conversations
 from .extensions import ExtensionSource
 
-log = logging.getLogger("replylane.flow")
-
 INTAKE_HOOKS = (catalog.MESSAGE_RECEIVED, catalog.INBOUND_CLAIM, catalog.BEFORE_DISPATCH)
+_CLAIM_HOOKS = (
+    catalog.INBOUND_CLAIM,
+    catalog.BEFORE_DISPATCH,
+    catalog.REPLY_DISPATCH,
+    catalog.BEFORE_AGENT_REPLY,
+)
+SEND_HOOKS = (catalog.REPLY_PAYLOAD_SENDING, catalog.MESSAGE_SENDING, catalog.MESSAGE_SENT)
 
 
 class Claims:
@@ -28,7 +35,9 @@ class Claims:
         conversations: Conversations,
         commands: Commands,
         extensions: ExtensionSource,
+        sessions: Sessions,
     ) -> None:
+        self._sessions = sessions
         self._hooks = hooks
         self._config = config
         self._conversations = conversations
@@ -40,7 +49,12 @@ class Claims:
         """Whether a message's intake does."""
         return any(map(self._hooks.has, INTAKE_HOOKS))
 
-    def announce(self, active: ActiveMessage) -> None:
+    async def find_session(self, active: ActiveMessage, *hooks: Hook[Any, Any, Any]) -> None:
+        """Outside a turn its id costs a read, which is made only if a handler of these hooks takes a context."""
+        if any(each.takes_context for hook in hooks for each in self._hooks.handlers(hook)):
+            active.enter_session(await self._sessions.current_id(active.request()))
+
+    async def announce(self, active: ActiveMessage) -> None:
         message = active.message
         if self._hooks.has(catalog.MESSAGE_RECEIVED):
             event = events.MessageReceivedEvent(
@@ -50,8 +64,11 @@ class Claims:
                 media=message.attachments,
                 metadata={"sender_name": message.sender.name, "is_group": message.is_group},
             )
-            context = events.MessageContext(**message_fields(active.request()))
-            self._hooks.emit(catalog.MESSAGE_RECEIVED, event, context)
+            context = events.MessageContext(**_context_fields(active))
+            if not active.is_urgent and any(map(self._hooks.has, _CLAIM_HOOKS)):
+                await self._hooks.emit_ahead(catalog.MESSAGE_RECEIVED, event, context)
+            else:
+                self._hooks.emit(catalog.MESSAGE_RECEIVED, event, context)
 
     def binding_of(self, active: ActiveMessage) -> PluginBinding | None:
         """A command that its sender may use goes past a binding."""
@@ -67,17 +84,13 @@ class Claims:
             conversation_id=message.conversation.key,
             is_group=message.is_group,
             was_mentioned=message.was_mentioned,
-            command_authorized=True,
+            command_authorized=active.command is None or self._commands.is_authorized(active),
             sender_is_owner=active.item.is_owner,
             media=message.attachments,
         )
-        context = events.MessageContext(**message_fields(active.request()), plugin_binding=binding)
-        try:
-            async with asyncio.timeout(self._config().settings.limits.intake_seconds):
-                status, result = await self._hooks.claim_bound(plugin, event, context)
-        except TimeoutError:
-            _ran_out(active)
-            status, result = "error", None
+        context = events.MessageContext(**_context_fields(active), plugin_binding=binding)
+        seconds = self._config().settings.limits.intake_seconds
+        status, result = await self._hooks.claim_bound(plugin, event, context, seconds)
         if status == "no_handler":
             await self._excuse(active, binding)
             return False
@@ -98,13 +111,9 @@ class Claims:
             channel=message.conversation.channel,
             is_group=message.is_group,
         )
-        context = events.MessageContext(**message_fields(active.request()))
-        try:
-            async with asyncio.timeout(self._config().settings.limits.intake_seconds):
-                claim = await self._hooks.run(catalog.BEFORE_DISPATCH, event, context)
-        except TimeoutError:
-            _ran_out(active)
-            return False
+        context = events.MessageContext(**_context_fields(active))
+        seconds = self._config().settings.limits.intake_seconds
+        claim = await self._hooks.run(catalog.BEFORE_DISPATCH, event, context, limit_seconds=seconds)
         if claim and claim.text:
             speak_for_plugin(active)
         if claim:
@@ -117,11 +126,12 @@ class Claims:
             return False
         binding = None if active.command else self.binding_of(active)
         binding = binding if binding and self._runs_outside_agent(binding) else None
-        request = active.request()
+        await self.find_session(active, catalog.REPLY_DISPATCH, *SEND_HOOKS)
+        request, given_up = active.request(), asyncio.Event()
         context = events.ReplyDispatchContext(
-            **message_fields(request),
+            **_context_fields(active),
             plugin_binding=binding,
-            dispatcher=active.dispatcher,
+            dispatcher=ExpiringDispatcher(active.dispatcher, given_up.is_set),
             abort_signal=active.abort_signal,
             dispatch_kind="acp" if binding else "agent",
         )
@@ -132,6 +142,10 @@ class Claims:
         speak_for_plugin(active)
         try:
             return await self._hooks.run(catalog.REPLY_DISPATCH, event, context) is not None
+        except asyncio.CancelledError:
+            if not active.stopped:  # after `/stop`, it may still say how far it came
+                given_up.set()
+            raise
         finally:
             active.dispatcher.origin = origin
 
@@ -154,15 +168,15 @@ class Claims:
             await self._conversations.remember(chat, "excused", binding)
 
 
-def _ran_out(active: ActiveMessage) -> None:
-    log.warning("the claim hooks for message %d ran out of time", active.item.id)
-    note("intake", "", "timed out")
+def _context_fields(active: ActiveMessage) -> dict[str, Any]:
+    return message_fields(active.request(), active.session_id)
 
 
 def _described(active: ActiveMessage) -> dict[str, Any]:
     message, quote = active.message, active.message.quote
     return {
         "content": message.text,
+        "is_edit": message.is_edit,
         "message_id": message.message_id,
         "sender_id": message.sender.id,
         "session_key": active.session_key,

@@ -196,6 +196,7 @@ class Conversations:
             queue.lane(route).adopt(row, None if origin.is_alert else trace)
         elif time.time() - row.since > RETRY_FOR_SECONDS:
             row.hold(NO_ACCOUNT)
+            self._pipeline.report(row.message, None, error=NO_ACCOUNT, message_ids=row.progress.message_ids)
             self._store.outbox.save(row)
 
     def _take_message(self, queue: Queue, item: InboxItem, on_item: ItemHandler) -> None:

@@ -13,7 +13,7 @@ from ..store import Store
 from .active import ActiveMessage
 from .admission import NO_MENTION
 from .chatter import Chatter
-from .claims import Claims
+from .claims import INTAKE_HOOKS, SEND_HOOKS, Claims
 from .commands import Commands
 from .conversations import Conversations, Queue
 from .crashes import CrashWatch
@@ -103,8 +103,9 @@ class Intake:
         if not await self._begin(active):
             return
         if active.message.button is None:
-            self._claims.announce(active)
+            await self._claims.announce(active)
         if active.is_urgent:
+            await self._claims.find_session(active, *SEND_HOOKS)
             return await self._commands.answer(active)
         await self._offer(active)
         if not active.is_concluded:
@@ -119,6 +120,7 @@ class Intake:
             return
         if not await self._begin(edit):
             return
+        await self._claims.announce(edit)
         await self._offer(edit)
         if edit.is_concluded:
             withdraw(original, "replaced by its edit")
@@ -132,12 +134,15 @@ class Intake:
 
     async def _begin(self, active: ActiveMessage) -> bool:
         """With no plugin code to run here, nothing can crash, and the write is saved."""
-        return not self._claims.runs_plugin_code or await self._crashes.begin(active)
+        if not self._claims.runs_plugin_code:
+            return True
+        await self._claims.find_session(active, *INTAKE_HOOKS, *SEND_HOOKS)
+        return not active.is_concluded and await self._crashes.begin(active)
 
     async def _offer(self, active: ActiveMessage) -> None:
         """A message that a plugin claims is concluded."""
         active.offered_to = self._claims.binding_of(active)
-        if active.offered_to:
+        if active.offered_to and not active.is_concluded:
             await self._claims.offer_to_bound(active, active.offered_to)
         if not active.is_concluded:
             await self._claims.offer_before_dispatch(active)

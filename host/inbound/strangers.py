@@ -120,5 +120,7 @@ class Strangers:
                 conversation_id=to.key,
                 conversation=to,
                 sender_id=message.sender.id,
+                sender_name=message.sender.name,
+                message_id=message.message_id,
             )
             self._hooks.emit(catalog.CHANNEL_PAIRING_REQUESTED, event, context)

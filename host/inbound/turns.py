@@ -17,7 +17,7 @@ from ..models.health import Health
 from ..runtime.tasks import KeyedSlots, LoopThrottle, is_cancelled
 from .active import FAILED, ActiveMessage, notice
 from .background import BackgroundHandler
-from .claims import Claims
+from .claims import INTAKE_HOOKS, SEND_HOOKS, Claims
 from .commands import Commands
 from .control import QueueControl
 from .conversations import Conversations, Queue
@@ -157,6 +157,7 @@ class TurnRunner:
         if not await self._crashes.begin(active):
             return
         if new_binding:
+            await self._claims.find_session(active, *INTAKE_HOOKS, *SEND_HOOKS)
             await self._claims.offer_to_bound(active, new_binding)
             if active.is_concluded:
                 return
@@ -278,7 +279,11 @@ class TurnRunner:
         )
         if is_taken:
             return TurnResult()
-        return TurnResult(await self._commands.reply_to(active)) if active.command else await turn.run()
+        if not active.command:
+            return await turn.run()
+        reply = await self._commands.reply_to(active)
+        await self._claims.find_session(active, *SEND_HOOKS)  # the command may have started a new one
+        return TurnResult(reply)
 
     async def _conclude(
         self, active: ActiveMessage, turn: Turn, result: TurnResult, *also: Callable[[], None]

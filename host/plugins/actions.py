@@ -17,11 +17,14 @@ from ...hooks.dispatch import PayloadLike
 from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
 from ...hooks.messages import Attachment, Conversation, Record
 from ...hooks.pairing import PairingApi, Person
+from ...hooks.skills import SkillsApi
+from ..agent.state import current_turn
 from ..store.sessions import INJECTION_SCOPE
 from ..store.state import StateTable
 from ..store.values import to_json
 from .calling import Caller, from_any_thread
 from .services import PluginServices
+from .skills import SkillCalls
 
 MAX_VALUE_BYTES = 2**20
 MAX_KEY_LENGTH = 500
@@ -90,6 +93,7 @@ class PluginActions:
         self._caller = Caller(services.hooks.budgets)
         self.state = _State(services.store.state, plugin_id, self._caller)
         self.pairing = cast(PairingApi, _Pairing(services.pairing, self._caller))
+        self.skills = cast(SkillsApi, SkillCalls(services.skills, self._caller))
         self._services = services
         self._media_bytes = media_bytes
 
@@ -103,7 +107,12 @@ class PluginActions:
         if self.id in (ancestors := sending_plugins.get()):
             self.log.debug("a send was dropped: this plugin's own send led to it")
             return False
-        origin = Origin(plugins=(*ancestors, self.id), aside="untrusted" if in_history else None)
+        turn = current_turn.get(None)  # in a tool
+        origin = replace(
+            turn.chat.origin if turn else Origin(),
+            plugins=(*ancestors, self.id),
+            aside="untrusted" if in_history else None,
+        )
         stored = self._services.conversations.post(to, payload, origin=origin, hidden=tuple(hidden))
         return stored is not None and await stored is not None
 

@@ -49,6 +49,7 @@ class HostPluginApi(PluginActions):
         self._withholds = config.settings.plugins.fail_closed and self._entry.hooks.fail_closed is not False
         self._has_read_config = False
         self._timeouts = {self._hook_name(name): ms for name, ms in self._entry.hooks.timeouts.items()}
+        plugin.stage_budget_ms = self._timeouts.get(STAGES) or self._entry.hooks.timeout_ms
 
     def config(self, model: type[Model]) -> Model:
         self._has_read_config = True

@@ -34,6 +34,8 @@ class Plugin(Contributions):
         default_factory=dict[BudgetedStage, BudgetSource]
     )
     """Who set each stage's budget."""
+    stage_budget_ms: int | None = None
+    """The operator's, which also holds for the stages that it appends to a dispatcher."""
 
 
 @dataclass

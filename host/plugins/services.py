@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.secrets import Secrets
 from ...hooks.runner import HookRunner
+from ...hooks.skills import SkillsApi
 from ...pairing import PairingService
 from ..agent.approvals import Approvals
 from ..agent.sessions.lifecycle import Sessions
@@ -29,3 +30,4 @@ class PluginServices(NamedTuple):
     approvals: Approvals
     loaded: Callable[[], Registry]
     """The plugins in force, which a reload replaces."""
+    skills: Callable[[], SkillsApi]

@@ -70,8 +70,8 @@ async def test_a_reset_command_ends_one_session_and_starts_the_next(bot, reason)
     await bot.ask("before")
     await bot.ask(f"/{reason}")
     await bot.ask("after")
-    assert heard.names == ["session_start", "session_end", "session_start", "before_reset"]
-    first, end, second, reset = heard.events()
+    assert heard.names == ["session_start", "before_reset", "session_end", "session_start"]
+    first, reset, end, second = heard.events()
     assert (end.session_id, end.reason, end.message_count) == (first.session_id, reason, 2)
     assert end.next_session_id == second.session_id != first.session_id == second.resumed_from
     assert (reset.reason, reset.messages[0].content) == (reason, "before") and seen(bot) == ["after"]
@@ -123,7 +123,7 @@ async def test_a_child_session_succeeds_its_parent_or_runs_beside_it(bot, succee
     await bot.start(fork, {"heard": (heard := Heard(*LIFECYCLE))})
     await bot.ask("before")
     [child] = await bot.ask("/fork")
-    assert heard.names[1:] == ["session_end"] * succeeds + ["session_start", "before_reset"]
+    assert heard.names[1:] == ["before_reset", *["session_end"] * succeeds, "session_start"]
     assert heard.events("session_start")[1].session_id == child
     assert (await bot.host.store.sessions.current("child")).parent_key == key_of()
     await bot.ask("after")

@@ -1,13 +1,14 @@
 """Starts and ends sessions, and tells the session hooks."""
 
 import asyncio
-import contextlib
+import logging
 import time
 import uuid
 from collections import OrderedDict
 from typing import NamedTuple
 
 from ....hooks import catalog, events
+from ....hooks.events.contexts import identity_fields
 from ....hooks.models import ChatMessage
 from ....hooks.runner import HookRunner
 from ....hooks.tracing import note
@@ -18,7 +19,10 @@ from ..contexts import turn_context
 from ..request import TurnRequest
 from .expiry import stale_reason
 
+log = logging.getLogger("replylane.agent")
+
 SHUTDOWN_DRAIN_SECONDS = 2
+BEFORE_RESET_SECONDS = 2
 MAX_REMEMBERED = 10_000
 
 
@@ -45,28 +49,29 @@ class Sessions:
             session, history, injections = await tables.for_turn(key)
         else:
             session = await tables.current(key)
-        reason = None
-        if session and not request.is_resumed:
-            reason = stale_reason(session, request.reset, self._config().settings.timezone, time.time())
+        reason = self._stale_reason(session, request) if session else None
         if session is None or reason:
             session, history = self._succeed(request, session, reason or "unknown"), []
         self._remember(session)
         return Opened(session, history, injections)
 
+    async def current_id(self, request: TurnRequest) -> str | None:
+        """Of the session that the message will join. `None` if its turn will start one."""
+        session = await self._store.sessions.current(request.session_key)
+        return None if session is None or self._stale_reason(session, request) else session.id
+
     async def reset(self, request: TurnRequest, reason: events.SessionEndReason) -> None:
-        old, history, _ = await self._store.sessions.for_turn(request.session_key)
-        self._succeed(request, old, reason)
-        self._announce_reset(old, history, reason)
+        await self._announce_reset(request.session_key, reason, request)
+        self._succeed(request, await self._store.sessions.current(request.session_key), reason)
 
     async def create_child(
         self, key: str, parent_key: str, *, announce: bool, succeeds_parent: bool
     ) -> Session:
         tables = self._store.sessions
-        parent, history, _ = await tables.for_turn(parent_key)
-        if parent is None:
-            raise LookupError(f"there is no session {parent_key}")
-        if await tables.current(key) and not (key == parent_key and succeeds_parent):
-            raise ValueError(f"the session {key} exists already")
+        parent = await self._parent_for(key, parent_key, succeeds_parent)
+        if announce and self._hooks.has(catalog.BEFORE_RESET):
+            await self._announce_reset(parent_key, "new")
+            parent = await self._parent_for(key, parent_key, succeeds_parent)  # it may have moved on
         child = _new(key, parent.agent_id)
         child.parent_key, child.conversation = parent_key, parent.conversation
         with self._store.db.atomic():
@@ -75,8 +80,7 @@ class Sessions:
             written = tables.add(child)
         self._remember(child)
         if announce:
-            self._announce_start(child, parent, context_of(child))
-            self._announce_reset(parent, history, "new")
+            self._announce_start(child, parent, self._context_of(child))
         await written
         return child
 
@@ -98,12 +102,27 @@ class Sessions:
         """All `session_end` handlers share one short wait. The sessions go on after the restart."""
         hooks = self._hooks
         ends = [
-            hooks.observe(catalog.SESSION_END, _end_event(s, reason, None), context_of(s))
+            hooks.observe(catalog.SESSION_END, _end_event(s, reason, None), self._context_of(s))
             for s in self._used.values()
         ]
         self._used.clear()
-        with contextlib.suppress(TimeoutError):
+        try:
             await asyncio.wait_for(asyncio.gather(*ends), SHUTDOWN_DRAIN_SECONDS)
+        except TimeoutError:
+            log.warning("session_end timed out: the drain of %g s cut handlers off", SHUTDOWN_DRAIN_SECONDS)
+
+    async def _parent_for(self, key: str, parent_key: str, succeeds_parent: bool) -> Session:
+        parent = await self._store.sessions.current(parent_key)
+        if parent is None:
+            raise LookupError(f"there is no session {parent_key}")
+        if await self._store.sessions.current(key) and not (key == parent_key and succeeds_parent):
+            raise ValueError(f"the session {key} exists already")
+        return parent
+
+    def _stale_reason(self, session: Session, request: TurnRequest) -> events.SessionEndReason | None:
+        if request.is_resumed:
+            return None
+        return stale_reason(session, request.reset, self._config().settings.timezone, time.time())
 
     def _succeed(self, request: TurnRequest, old: Session | None, reason: events.SessionEndReason) -> Session:
         session = _new(request.session_key, request.agent_id)
@@ -111,7 +130,7 @@ class Sessions:
         with self._store.db.atomic():
             if old:
                 note("session", "", f"ended: {reason}")
-                self._end(old, reason, session)
+                self._end(old, reason, session, request)
             self._store.sessions.add(session)
         if self._hooks.has(catalog.SESSION_START):
             self._announce_start(session, old, turn_context(request, session.id))
@@ -119,12 +138,18 @@ class Sessions:
         return session
 
     def _end(
-        self, session: Session, reason: events.SessionEndReason, heir: Session, *, announce: bool = True
+        self,
+        session: Session,
+        reason: events.SessionEndReason,
+        heir: Session,
+        request: TurnRequest | None = None,
+        *,
+        announce: bool = True,
     ) -> None:
         self._store.sessions.end(session)
         self._used.pop(session.id, None)
         if announce:
-            self._announce_end(session, reason, heir)
+            self._announce_end(session, reason, heir, request)
 
     def _remember(self, session: Session) -> None:
         if self._hooks.has(catalog.SESSION_END):
@@ -139,26 +164,46 @@ class Sessions:
         )
         self._hooks.emit(catalog.SESSION_START, event, context)
 
-    def _announce_end(self, session: Session, reason: events.SessionEndReason, heir: Session | None) -> None:
-        self._hooks.emit(catalog.SESSION_END, _end_event(session, reason, heir), context_of(session))
+    def _announce_end(
+        self,
+        session: Session,
+        reason: events.SessionEndReason,
+        heir: Session | None,
+        request: TurnRequest | None = None,
+    ) -> None:
+        if self._hooks.has(catalog.SESSION_END):
+            self._hooks.emit(
+                catalog.SESSION_END, _end_event(session, reason, heir), self._context_of(session, request)
+            )
 
-    def _announce_reset(self, session: Session | None, history: list[ChatMessage], reason: str) -> None:
+    async def _announce_reset(self, key: str, reason: str, request: TurnRequest | None = None) -> None:
+        if not self._hooks.has(catalog.BEFORE_RESET):
+            return
+        session, history, _ = await self._store.sessions.for_turn(key)
         if session:
             event = events.BeforeResetEvent(reason=reason, messages=tuple(history))
-            self._hooks.emit(catalog.BEFORE_RESET, event, context_of(session))
+            context = self._context_of(session, request)
+            await self._hooks.emit_ahead(catalog.BEFORE_RESET, event, context, BEFORE_RESET_SECONDS)
 
-
-def context_of(session: Session) -> events.TurnContext:
-    to = session.conversation
-    return events.TurnContext(
-        agent_id=session.agent_id,
-        session_key=session.key,
-        session_id=session.id,
-        conversation=to,
-        channel=to and to.channel,
-        account_id=to and to.account_id,
-        chat_id=to and to.chat_id,
-    )
+    def _context_of(self, session: Session, request: TurnRequest | None = None) -> events.TurnContext:
+        """`request` is the message that brought the event about, if one did."""
+        if request:
+            return turn_context(request, session.id)
+        to, agent = session.conversation, self._config().agents.get(session.agent_id)
+        identity = events.RuntimeIdentity(
+            agent_id=session.agent_id,
+            agent_name=agent.name if agent else None,
+            session_key=session.key,
+            session_id=session.id,
+            conversation_id=to and to.key,
+        )
+        return events.TurnContext(
+            **identity_fields(identity),
+            conversation=to,
+            channel=to and to.channel,
+            account_id=to and to.account_id,
+            chat_id=to and to.chat_id,
+        )
 
 
 def _new(key: str, agent_id: str) -> Session:

@@ -137,7 +137,9 @@ class JobRun(BackgroundHandler):
         event = events.TaskOutcomeEvent("task", outcome, request.run_id, request.agent_id, {"job_id": job.id})
         model = self.active.model
         self._agent.hooks.emit(
-            catalog.TASK_OUTCOME, event, turn_context(request, None, model_id=model and model.name)
+            catalog.TASK_OUTCOME,
+            event,
+            turn_context(request, self.active.session_id, model_id=model and model.name),
         )
         if job.session == "fresh":
             await self._agent.sessions.archive(request.session_key)

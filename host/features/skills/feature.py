@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ....dispatcher.secrets import Secrets
 from ....hooks.runner import HookRunner
+from ....hooks.skills import SkillsApi
 from ...config import Config, ConfigError, ConfigSource
 from ...inbound.active import ActiveMessage
 from ...inbound.extensions import Command
@@ -32,6 +33,11 @@ class Skills:
         from .workshop import Workshop
 
         return Workshop(self.library, self._hooks, self._secrets)
+
+    def for_plugins(self) -> SkillsApi:
+        from .for_plugins import PluginSkills
+
+        return PluginSkills(self.workshop)
 
     def register(self, config: Config) -> FeatureSpec:
         for path in map(config.path, config.settings.skills.paths):

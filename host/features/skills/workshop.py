@@ -97,10 +97,14 @@ class Workshop:
         author: str = OPERATOR,
         *,
         whole: bool = False,
+        revision: int | None = None,
         correlation_id: str | None = None,
     ) -> Review:
+        """With `revision`, only that one is revised."""
         review = await self._pending(id)
         old, baseline = review.proposal, review.contents.baseline
+        if revision not in (None, old.revision):
+            raise await self._moved_on(id)
         if author not in (old.author, OPERATOR):
             raise SkillError(f"the proposal {id} is someone else's")
         name, description = self._heading(changes)

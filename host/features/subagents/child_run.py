@@ -169,18 +169,18 @@ class ChildRun(BackgroundHandler):
             child_run_id=child.id,
             spawn_mode="run",
         )
+        seconds = self._agent.setup().config.settings.limits.intake_seconds
+        chosen = await self._agent.hooks.run(
+            catalog.SUBAGENT_DELIVERY_TARGET, event, context_of(child), limit_seconds=seconds
+        )
+        if not (origin := chosen and chosen.origin):
+            return None
+        account_id = origin.account_id or (here.account_id if origin.channel == here.channel else DEFAULT)
+        target = Conversation(origin.channel, account_id, origin.to, origin.thread_id)
         try:
-            async with asyncio.timeout(self._agent.setup().config.settings.limits.intake_seconds):
-                chosen = await self._agent.hooks.run(
-                    catalog.SUBAGENT_DELIVERY_TARGET, event, context_of(child)
-                )
-            if not (origin := chosen and chosen.origin):
-                return None
-            account_id = origin.account_id or (here.account_id if origin.channel == here.channel else DEFAULT)
-            target = Conversation(origin.channel, account_id, origin.to, origin.thread_id)
             self._routes.of(target)
-        except (TimeoutError, LookupError) as error:
-            log.warning("subagent_delivery_target gave no usable chat: %s", str(error) or "it timed out")
+        except LookupError as error:
+            log.warning("subagent_delivery_target gave no usable chat: %s", error)
             return None
         return target
 

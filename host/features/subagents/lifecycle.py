@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from ....hooks import catalog, events
+from ....hooks.events.contexts import identity_fields
 from ....hooks.messages import Conversation
 from ....hooks.runner import HookRunner
 from ...agent.sessions.lifecycle import Sessions
@@ -27,9 +28,9 @@ def origin_of(to: Conversation) -> events.Origin:
 def context_of(child: Child) -> events.TurnContext:
     """The requester's."""
     to = child.conversation
+    known = events.RuntimeIdentity(child.announcement.agent_id, child.announcement.session_key)
     return events.TurnContext(
-        agent_id=child.announcement.agent_id,
-        session_key=child.announcement.session_key,
+        **identity_fields(child.requester or known),
         run_id=child.id,
         conversation=to,
         channel=to.channel,
@@ -72,6 +73,7 @@ class Children(TurnObserver):
             run_id=child.id,
             ended_at=time.time(),
             account_id=child.conversation.account_id,
+            send_farewell=bool(child.result) or not is_ok,
         )
         self._hooks.emit(catalog.SUBAGENT_ENDED, ended, context)
         outcome = "completed" if is_ok else "cancelled" if child.outcome == "killed" else "failed"

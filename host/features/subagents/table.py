@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.json import Decoder
 
+from ....hooks.events import RuntimeIdentity
 from ....hooks.messages import Conversation
 from ...store.database import Database, Rows, Written
 from ...store.inbox import BackgroundTurn
@@ -27,6 +28,7 @@ class Child(Struct, kw_only=True):
     """The requester's turn that will hear its result."""
     outcome: Outcome | None = None
     result: str = ""
+    requester: RuntimeIdentity | None = None
 
 
 _child = Decoder(Child).decode

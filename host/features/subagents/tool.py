@@ -62,6 +62,7 @@ async def _spawn(turn: TurnState, conversations: Conversations, task: str, label
         conversation=request.message.conversation,
         chat=parent.chat if parent else request.queue,
         requester_queue=request.queue,
+        requester=turn.context.runtime_identity,
         announcement=BackgroundTurn(
             "subagent" if parent else "announce",
             parent.id if parent else str(id),
