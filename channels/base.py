@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from ..hooks.channel import REPEAT_MARK, Channel, Chunk, Finding, Inbox, Pacing, Refused
 from ..hooks.dispatch import Dispatcher, StageSpec
+from ..hooks.language import _
 from ..hooks.messages import Attachment, Conversation, InboundMessage, ReplyPayload
 from ..hooks.settings import Settings
 from .formatting import Formatting, render
@@ -54,7 +55,7 @@ class BaseChannel(Channel):
         return False
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
-        raise Refused("this channel cannot download files")
+        raise Refused(_("this channel cannot download files"))
 
     async def opening_post(self, thread: Conversation) -> InboundMessage | None:
         return None

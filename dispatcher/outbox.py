@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ..hooks.channel import Chunk
 from ..hooks.events import RuntimeIdentity
+from ..hooks.language import ENGLISH
 from ..hooks.messages import Button, Conversation, Record, ReplyKind, ReplyPayload
 from ..hooks.models import Usage
 
@@ -31,6 +32,8 @@ class Origin(Record, frozen=True):
     """Set where no turn of the chat's own session records it. Untrusted text may relay a stranger's words."""
     inbound_data: tuple[Conversation, dict[str, Any]] | None = None
     """The `channel_data` of the message that it answers, and where that was."""
+    language: str = ENGLISH
+    """Its reader's, for the host's own words in it and about it."""
     sequence: int | None = None
     """Its turn's number in the session."""
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from ..hooks.dispatch import PayloadLike, payload_fields
+from ..hooks.language import ENGLISH, Text, translate
 from ..hooks.messages import ReplyPayload
 
 
@@ -10,12 +11,22 @@ class Notice(ReplyPayload, frozen=True):
     """The host's own fixed words. They hold nobody's text, so they still go out when a guard fails on them."""
 
 
-def as_payload(value: PayloadLike) -> ReplyPayload:
-    """Raises `TypeError` here, in the caller, for what would otherwise fail later in the lane."""
+def as_payload(value: PayloadLike, language: str = ENGLISH) -> ReplyPayload:
+    """The host's own words in it are put into `language`.
+
+    Raises `TypeError` here, in the caller, for what would otherwise fail later in the lane.
+    """
+
+    def translated(part: object) -> str:
+        if not isinstance(part, Text):
+            raise TypeError(f"Encoding objects of type {type(part).__name__} is unsupported")
+        return translate(part, language)
+
     try:
         if isinstance(value, str):
             value.encode()
-            return ReplyPayload(value)
-        return msgspec.json.decode(msgspec.json.encode(payload_fields(value)), type=ReplyPayload)
+            return ReplyPayload(translate(value, language))
+        encoded = msgspec.json.encode(payload_fields(value), enc_hook=translated)
+        return msgspec.json.decode(encoded, type=ReplyPayload)
     except (msgspec.ValidationError, TypeError, UnicodeError) as error:
         raise TypeError(f"not a reply payload: {error}") from None

@@ -6,21 +6,22 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from ..hooks.language import _, translate
 from ..hooks.messages import Button, Presentation, ReplyPayload, is_url
 from ..hooks.tracing import note
 from .outbox import OutboundMessage
 
 MAX_DATA_BYTES = 64
 HIDDEN = "[hidden]"
-LEFT_OUT = "File left out: {}"
-NOT_WHOLE = "A guard hid part of this, so it cannot be approved here."
+NOT_WHOLE = _("A guard hid part of this, so it cannot be approved here.")
 
 TextGuard = Callable[[str], Awaitable[str | None]]
 """What the stages and hooks make of a text; `None` if they cancel it."""
 
 
-async def guard_labels(original: ReplyPayload, payload: ReplyPayload, guard: TextGuard) -> ReplyPayload:
-    """Covers the buttons and files of `original` that the guards have left in `payload` as they were."""
+async def guard_labels(message: OutboundMessage, payload: ReplyPayload, guard: TextGuard) -> ReplyPayload:
+    """Covers the buttons and files of `message` that the guards have left in `payload` as they were."""
+    original = message.payload
     lines: list[str] = []
     media: list[str] = []
     for item in payload.media:
@@ -28,7 +29,7 @@ async def guard_labels(original: ReplyPayload, payload: ReplyPayload, guard: Tex
             media.append(item)
         else:
             note("reply", "file", "left out: a guard changed its name")
-            lines.append(LEFT_OUT.format(name))
+            lines.append(translate(_("File left out: {name}", name=name), message.origin.language))
     if lines:
         text = "\n\n".join(filter(None, (payload.text, *lines)))
         payload = replace(payload, text=text, media_url=None, media_urls=tuple(media))
@@ -56,7 +57,8 @@ async def guard_verbatim(message: OutboundMessage, payload: ReplyPayload, guard:
         text = (payload.text or "").replace(message.tag or HIDDEN, HIDDEN)
     else:
         text = "\n".join([await _rewritten(heading, guard) or heading, *parts])
-    return ReplyPayload(f"{text.strip()}\n\n{NOT_WHOLE}", presentation=Presentation(plain=True))
+    remark = translate(NOT_WHOLE, message.origin.language)
+    return ReplyPayload(f"{text.strip()}\n\n{remark}", presentation=Presentation(plain=True))
 
 
 async def _rewritten(text: str, guard: TextGuard) -> str | None:

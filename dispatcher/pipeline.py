@@ -142,7 +142,7 @@ class SendPipeline:
         elif payload and message.verbatim:
             payload = await guard_verbatim(message, payload, check.run_text)
         elif payload and message.kind == "tool" and not message.is_notice:
-            payload = await guard_labels(message.payload, payload, partial(check.run_text, is_label=True))
+            payload = await guard_labels(message, payload, partial(check.run_text, is_label=True))
         return payload and self.secrets.mask_payload(payload)
 
     def report(

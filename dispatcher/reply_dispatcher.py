@@ -59,13 +59,15 @@ class ReplyDispatcher:
             self.append_before_deliver(stage, **options.get("before_deliver_options") or {})
 
     def send_tool_result(self, payload: PayloadLike) -> bool:
-        return self._bridge.call(self._send, "tool", as_payload(payload))
+        return self._bridge.call(self._send, "tool", as_payload(payload, self.origin.language))
 
     def send_block_reply(self, payload: PayloadLike) -> bool:
-        return self._bridge.call(self._send, "block", as_payload(payload))
+        return self._bridge.call(self._send, "block", as_payload(payload, self.origin.language))
 
     def send_final_reply(self, payload: PayloadLike) -> bool:
-        return self._bridge.call(self._send, "final", as_payload(payload), isinstance(payload, Notice))
+        return self._bridge.call(
+            self._send, "final", as_payload(payload, self.origin.language), isinstance(payload, Notice)
+        )
 
     def stream(self, delta: str) -> None:
         self._bridge.call(self._extend_stream, delta)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from ..hooks.channel import REPEAT_MARK, ChatMoved, Chunk, NotSent, Refused, right_to_send
+from ..hooks.language import translate
 from ..hooks.messages import Conversation, is_url
 from ..hooks.tracing import note
 from .backoff import backoff_seconds
@@ -108,7 +109,9 @@ class ChunkSender:
             is_trusted = self._row.message.payload.trusted_local_media
             chunk = replace(chunk, media=route.local_file(chunk.media, is_trusted=is_trusted))
         if progress.doubts and not route.channel.idempotent_for:
-            chunk = replace(chunk, text=chunk.text + REPEAT_MARK)
+            chunk = replace(
+                chunk, text=chunk.text + translate(REPEAT_MARK, self._row.message.origin.language)
+            )
         elif progress.doubts and time.time() - progress.first_tried > route.channel.idempotent_for:
             async with asyncio.timeout(DELIVER_SECONDS):
                 found = await route.channel.find(to, chunk, self._row.key, progress.first_tried)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ..hooks.channel import Refused, Unreachable
 from ..hooks.health import is_judged
+from ..hooks.language import Text, _, translate
 from ..hooks.messages import ReplyPayload, is_url
 from ..hooks.tracing import Trace, current_trace, note
 from .buttons import remove_buttons
@@ -28,8 +29,8 @@ log = logging.getLogger("replylane.lane")
 
 MAX_QUEUED = 1000
 MAX_CLEARINGS = 3
-UNDELIVERED = "A reply could not be delivered. The bot's operator can send it again."
-IN_DOUBT = "Part of a reply may not have reached you. The bot's operator can send it again."
+UNDELIVERED = _("A reply could not be delivered. The bot's operator can send it again.")
+IN_DOUBT = _("Part of a reply may not have reached you. The bot's operator can send it again.")
 
 
 class _Item(NamedTuple):
@@ -109,7 +110,7 @@ class StoredLane(Lane[_Item]):
             self._withheld.hurry()
 
     def stages_changed(self) -> None:
-        for delivery, row, _ in list(self._queue)[self._has_started :]:
+        for delivery, row, _saving in list(self._queue)[self._has_started :]:
             if delivery.stages and (owes := self._owed(delivery)) != row.message.owes:
                 row.message = replace(row.message, owes=owes)
                 self._outbox.update(row)
@@ -192,7 +193,7 @@ class StoredLane(Lane[_Item]):
 
     async def _close_tag(self, row: OutboxItem, tag: str) -> None:
         if withheld := self._withheld:
-            for id, (_, unsent) in list(withheld.items.items()):
+            for id, (_delivery, unsent) in list(withheld.items.items()):
                 if unsent.message.tag == tag:  # it is too late to ask
                     withheld.take(id)
                     self._outbox.remove(unsent)
@@ -316,7 +317,7 @@ class StoredLane(Lane[_Item]):
             item.delivery.settle("deferred")
 
     def _hold(
-        self, row: OutboxItem, reason: str, apology: str | None = None, *, is_retried: bool = False
+        self, row: OutboxItem, reason: str, apology: Text | None = None, *, is_retried: bool = False
     ) -> Awaitable[object]:
         """Take a row out of the order and keep it for the operator."""
         if row.message.is_apology or row.message.closes:
@@ -327,8 +328,8 @@ class StoredLane(Lane[_Item]):
         row.progress.is_retried = is_retried
         has_room = len(self._queue) < MAX_QUEUED and not self._is_closed
         if apology and has_room and not row.message.origin.is_alert:
-            payload = ReplyPayload(apology, is_error=True)
             to, origin = row.message.to, row.message.origin
+            payload = ReplyPayload(translate(apology, origin.language), is_error=True)
             self.submit(
                 Delivery(OutboundMessage(to, payload, origin=origin, is_apology=True, is_notice=True))
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 from .dispatch import Dispatcher, StageSpec
+from .language import _
 from .messages import Attachment, Button, Conversation, InboundMessage, Record, ReplyPayload
 from .settings import Settings
 
@@ -14,8 +15,8 @@ T = TypeVar("T")
 
 Style = Literal["bold", "italic", "strike", "spoiler", "code", "pre", "link", "quote"]
 
-REPEAT_MARK = " (possible repeat)"
-"""Appended to a chunk that is resent after an uncertain send. `render` leaves room for it."""
+REPEAT_MARK = _(" (possible repeat)")
+"""Appended to a chunk that is resent after an uncertain send. `render` leaves room for it, in any language."""
 PRESS_COMMAND = "press"
 """With a button's `press_code`, it presses that button on a platform that has none."""
 
@@ -277,6 +278,12 @@ class Channel(Protocol):
 
     async def set_commands(self, commands: Mapping[str, str]) -> None:
         """Show these command names and descriptions in the platform's menu."""
+
+    async def set_menus(
+        self, commands: Mapping[str, str], language: str, translations: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        """`commands` are in `language`. Define this in place of `set_commands` to have a menu for each language."""
+        await self.set_commands(commands)
 
     def invite_link(self, code: str) -> str | None:
         """A link that makes whoever opens it send `/start <code>` to the bot."""

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, NotSent, Pacing, Rate, Refused
+from ...hooks.language import ENGLISH, _
 from ...hooks.messages import Attachment, Conversation, InboundMessage, is_url
 from ...hooks.settings import Settings
 from .. import voice
@@ -143,7 +144,7 @@ class DiscordChannel(BaseChannel):
         keys = dict(self._sent)
         found = None
         after = wire.snowflake_at(since - _CLOCK_SKEW)
-        for _ in range(_PAGES_TO_SEARCH):
+        for _attempt in range(_PAGES_TO_SEARCH):
             try:
                 page, after = await self._rest.history(_channel_id(to), after)
             except Refused:
@@ -175,7 +176,7 @@ class DiscordChannel(BaseChannel):
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         if not attachment.ref:
-            raise Refused("stickers and polls cannot be read")
+            raise Refused(_("stickers and polls cannot be read"))
         check_size(attachment.size or 0, max_bytes)
         channel_id, message_id, file_id, url = attachment.ref.split(" ", 3)
         data = await self._rest.read_file(url, max_bytes)
@@ -185,7 +186,7 @@ class DiscordChannel(BaseChannel):
                 if fresh := next((file.url for file in files_of(message) if file.id == file_id), None):
                     data = await self._rest.read_file(fresh, max_bytes)
         if data is None:
-            raise Refused("the file is no longer on Discord")
+            raise Refused(_("the file is no longer on Discord"))
         return data
 
     async def opening_post(self, thread: Conversation) -> InboundMessage | None:
@@ -207,8 +208,13 @@ class DiscordChannel(BaseChannel):
         return self.conversation((await self._rest.start_private_message(user_id))["id"])
 
     async def set_commands(self, commands: Mapping[str, str]) -> None:
-        wanted = outgoing.slash_commands(commands)
-        registered = await self._rest.get_global_commands(self._application_id)
+        await self.set_menus(commands, ENGLISH, {})
+
+    async def set_menus(
+        self, commands: Mapping[str, str], language: str, translations: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        wanted = outgoing.slash_commands(commands, language, translations)
+        registered = await self._rest.localized_commands(self._application_id)
         if outgoing.menu_of(registered) != outgoing.menu_of(wanted):
             await self._rest.bulk_upsert_global_commands(self._application_id, wanted)
 

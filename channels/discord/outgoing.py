@@ -3,12 +3,15 @@
 import base64
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
+from discord import Locale
+
 from ...hooks.channel import Chunk, Refused
+from ...hooks.language import _, closest_language, translate
 from ...hooks.messages import Button
 from .. import voice
 
@@ -71,17 +74,30 @@ def voice_fields(file: dict[str, Any]) -> dict[str, Any]:
     return {"flags": IS_VOICE_MESSAGE, "attachments": [{"id": 0, "filename": file["filename"], **about}]}
 
 
-def slash_commands(commands: Mapping[str, str]) -> list[Any]:
+def slash_commands(
+    commands: Mapping[str, str], language: str, translations: Mapping[str, Mapping[str, str]]
+) -> list[Any]:
     """One bad name would make Discord refuse them all. Those left out still work when typed as a message."""
     names = [name for name in commands if re.fullmatch(r"[-\w]{1,32}", name) and name == name.lower()]
     del names[MAX_COMMANDS:]
     if left_out := commands.keys() - names:
         log.warning("Discord's menu cannot list these commands: %s", ", ".join(sorted(left_out)))
+    locales = _locales(translations)
+    hint = _("What follows the command")
+    option = {
+        "type": 3,
+        "name": "text",
+        "description": translate(hint, language),
+        "description_localizations": {locale: translate(hint, each) for locale, each in locales.items()},
+    }
     return [
         {
             "name": name,
-            "description": _shorten(commands[name].strip() or name, 100),
-            "options": [{"type": 3, "name": "text", "description": "What follows the command"}],
+            "description": _description(commands, name),
+            "description_localizations": {
+                locale: _description(translations[each], name) for locale, each in locales.items()
+            },
+            "options": [option],
             # Only in servers that have the bot, and in its own direct chats: it cannot post elsewhere.
             "integration_types": [0],
             "contexts": [0, 1],
@@ -90,9 +106,22 @@ def slash_commands(commands: Mapping[str, str]) -> list[Any]:
     ]
 
 
+def _description(commands: Mapping[str, str], name: str) -> str:
+    return _shorten(commands[name].strip() or name, 100)
+
+
+def _locales(available: Container[str]) -> dict[str, str]:
+    """Each of Discord's locales that one of these languages serves, with that language."""
+    served = {locale.value: closest_language(locale.value) for locale in Locale}
+    return {locale: language for locale, language in served.items() if language and language in available}
+
+
 def menu_of(commands: list[Any]) -> dict[str, object]:
     """What to compare, since Discord returns commands with more fields than it was given."""
     return {
-        command["name"]: (command["description"], [option["name"] for option in command.get("options", ())])
+        command["name"]: [
+            (each["name"], each["description"], each.get("description_localizations") or {})
+            for each in (command, *command.get("options", ()))
+        ]
         for command in commands
     }

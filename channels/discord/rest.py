@@ -10,6 +10,7 @@ import aiohttp
 import msgspec
 
 from ...hooks.channel import NotSent, Refused
+from ...hooks.language import _
 from ..fencing import fence
 from . import errors, wire
 from .internals import DiscordClientWebSocketResponse, HTTPClient, Route
@@ -45,6 +46,11 @@ class RestClient(HTTPClient):
             trace_configs=[fence()],
             ws_response_class=DiscordClientWebSocketResponse,
         )
+
+    async def localized_commands(self, application_id: str) -> list[Any]:
+        """discord.py's own call leaves the translations out."""
+        route = Route("GET", "/applications/{application_id}/commands", application_id=application_id)
+        return await self.request(route, params={"with_localizations": "true"})
 
     async def close(self) -> None:
         await self.session.close()
@@ -136,4 +142,4 @@ class RestClient(HTTPClient):
 
 def check_size(size: int, max_bytes: int) -> None:
     if size > max_bytes:
-        raise Refused(f"the file is larger than the limit of {max_bytes / 2**20:.3g} MiB")
+        raise Refused(_("the file is larger than the limit of {size:.3g} MiB", size=max_bytes / 2**20))

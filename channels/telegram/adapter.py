@@ -9,6 +9,7 @@ from telegram import BotCommand, ReactionTypeCustomEmoji, ReactionTypeEmoji
 from telegram.constants import ChatAction, ReactionEmoji
 
 from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, Pacing, Rate, Refused
+from ...hooks.language import _
 from ...hooks.messages import Attachment, Conversation
 from ..base import BaseChannel
 from . import checks, sending
@@ -120,7 +121,7 @@ class TelegramChannel(BaseChannel):
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         limit = min(max_bytes, MAX_DOWNLOAD) if self.settings.api_root == CLOUD_ROOT else max_bytes
-        too_large = Refused(f"the file is larger than {limit / 2**20:.3g} MB")
+        too_large = _too_large(limit)
         if (attachment.size or 0) > limit:
             raise too_large
         try:
@@ -128,8 +129,8 @@ class TelegramChannel(BaseChannel):
             file = await self._client.call_unparsed("getFile", {"file_id": attachment.ref})
         except BadRequest as error:
             if error.says("too big"):
-                raise Refused(f"the file is larger than {MAX_DOWNLOAD / 2**20:.3g} MB") from None
-            raise Refused("the file is not available") from None
+                raise _too_large(MAX_DOWNLOAD) from None
+            raise Refused(_("the file is not available")) from None
         if file.get("file_size", 0) > limit:
             raise too_large
         data = await self._client.download(file.get("file_path", ""), limit)
@@ -137,7 +138,15 @@ class TelegramChannel(BaseChannel):
             raise too_large
         return data
 
-    async def set_commands(self, commands: Mapping[str, str]) -> None:
+    async def set_menus(
+        self, commands: Mapping[str, str], language: str, translations: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        await self.set_commands(commands)
+        for code, menu in translations.items():
+            if len(code) == 2:  # Telegram takes only ISO 639-1 codes
+                await self.set_commands(menu, code)
+
+    async def set_commands(self, commands: Mapping[str, str], language: str | None = None) -> None:
         """One name that Telegram does not allow would fail the whole menu. Such commands still work typed."""
         names = [name for name in commands if re.fullmatch(r"[a-z0-9_]{1,32}", name)][:MAX_COMMANDS]
         descriptions = {name: commands[name].strip() or name for name in names}
@@ -148,7 +157,7 @@ class TelegramChannel(BaseChannel):
         ):
             length -= 1
         menu = [BotCommand(name, text[:length]) for name, text in descriptions.items()]
-        await self._client.call(lambda bot: bot.set_my_commands(menu))
+        await self._client.call(lambda bot: bot.set_my_commands(menu, language_code=language))
 
     def invite_link(self, code: str) -> str | None:
         if self._username and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", code):
@@ -158,3 +167,7 @@ class TelegramChannel(BaseChannel):
     async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
         subject = f"{self.name}:{self.account_id}"
         return await checks.check(self.settings, subject, hears_all_in_groups=hears_all_in_groups)
+
+
+def _too_large(limit: int) -> Refused:
+    return Refused(_("the file is larger than {size:.3g} MB", size=limit / 2**20))

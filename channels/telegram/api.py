@@ -14,6 +14,7 @@ from telegram.error import NetworkError
 from telegram.request import BaseRequest, RequestData
 
 from ...hooks.channel import NotSent, Refused
+from ...hooks.language import _
 from ..fencing import fence
 from .errors import from_response, from_transport
 from .local_files import read_local
@@ -146,7 +147,7 @@ class AiohttpRequest(BaseRequest):
         try:
             async with self._http().get(url, timeout=timeout, allow_redirects=False) as response:
                 if response.status == 404:
-                    raise Refused("the file is no longer on Telegram")
+                    raise Refused(_("the file is no longer on Telegram"))
                 if response.status != 200:
                     raise NotSent(f"Telegram answered {response.status} to a download")
                 data = bytearray()

@@ -4,10 +4,11 @@ import asyncio
 from pathlib import Path
 
 from ...hooks.channel import Refused
+from ...hooks.language import _
 from ...hooks.proxies import is_local
 from .settings import TelegramSettings
 
-OUT_OF_REACH = (
+OUT_OF_REACH = _(
     "the Bot API server keeps the file where this host cannot read it: "
     "give both the server's folder under one path, or run the server without --local"
 )

@@ -11,7 +11,7 @@ from ...hooks.settings import Settings
 from ...pairing.settings import AccessSettings
 from .errors import did_you_mean
 from .features import CronSettings, HeartbeatSettings, InstallSettings, SkillSettings, SubagentSettings
-from .fields import Budget, Count, Dollars, Name, Port, Seconds, Zone
+from .fields import Budget, Count, Dollars, Language, Name, Port, Seconds, Zone
 from .models import PROTOCOLS, ModelSettings, TranscriptionSettings
 from .tools import ExecSettings, McpServerSettings, WebFetchSettings
 from .zones import machine_zone
@@ -207,6 +207,8 @@ class FileSettings(Settings):
     """The only folder that file tools reach and files are sent from. By default, `workspace` in `state_dir`."""
     timezone: Zone = Field(default_factory=machine_zone)
     """For the time that the model is told, daily resets, and new jobs. A person can set their own with `/timezone`."""
+    language: Language = "en"
+    """For the host's own notices, where the sender's is unknown or has no catalog: en, de, es, pt, ru or zh."""
     proxy: ProxyAddress | None = None
     """An HTTP or SOCKS5 proxy for outgoing connections. It replaces `HTTPS_PROXY` and the like; `""` is none."""
     model: ModelSettings = Field(default_factory=lambda: ModelSettings(provider="echo", name="echo"))

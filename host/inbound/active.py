@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from ...dispatcher.lane import Delivery
 from ...dispatcher.options import HumanDelay, Options
 from ...dispatcher.outbox import Origin, OutboundMessage
-from ...dispatcher.payloads import Notice
+from ...dispatcher.payloads import Notice, as_payload
 from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.reply_dispatcher import ReplyDispatcher
 from ...dispatcher.typing_indicator import TypingIndicator, hide_typing, show_typing
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import PluginBinding, RuntimeIdentity, Trigger
+from ...hooks.language import Text, _, closest_language
 from ...hooks.messages import Attachment, InboundMessage, Quote, ReplyPayload
 from ...pairing import judge, person_of
 from ..agent.approvals import BUTTON as APPROVAL_BUTTON
@@ -41,11 +42,11 @@ from .thoughts import joined_text
 log = logging.getLogger("replylane.flow")
 
 TYPING_AFTER_SECONDS = 0.25
-FAILED = "Something went wrong on my side. Please try again."
+FAILED = _("Something went wrong on my side. Please try again.")
 _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL)
 
 
-def notice(text: str) -> ReplyPayload:
+def notice(text: Text) -> ReplyPayload:
     """For the host's fixed words alone: no failing guard stops it."""
     return Notice(text, is_error=True)
 
@@ -71,6 +72,7 @@ class ActiveMessage:
         self.route = route
         self.trace = trace
         self.person = person_of(item.message)
+        self.language = route.language_of(item.message.sender)
         self._trigger: Trigger = trigger
         self._store = store
         self._pipeline = pipeline
@@ -175,6 +177,7 @@ class ActiveMessage:
             identity=self._identity(),
             sequence=self._sequence if self._pipeline.has_handlers else None,
             inbound_data=(self.message.conversation, data) if data else None,
+            language=self.language,
         )
 
     def enter_session(self, session_id: str | None, sequence: int | None = None) -> None:
@@ -243,7 +246,11 @@ class ActiveMessage:
     def tell_meanwhile(self, words: ReplyPayload) -> None:
         """It shares a commit with the item, which says that the chat was told."""
         message = OutboundMessage(
-            self.message.conversation, words, "block", replace(self.origin, run_id=None), is_notice=True
+            self.message.conversation,
+            as_payload(words, self.language),
+            "block",
+            replace(self.origin, run_id=None),
+            is_notice=True,
         )
         with self._store.db.atomic():
             self._store.inbox.rewrite(self.item)
@@ -265,7 +272,9 @@ class ActiveMessage:
 
     async def recheck_access(self) -> str | None:
         """Judge the sender anew, as if they had written now. Gives the reason if they are turned away."""
-        standing = (await self._store.pairing.standings([self.person])).get(self.person)
+        standing, language = (await self._store.pairing.profiles([self.person]))[self.person]
+        if self.item.background:  # no platform gave it
+            self.language = closest_language(language) or self.route.language
         chat_ids = self.route.moves.chat_ids(self.route.address(self.message.conversation).chat_id)
         verdict = judge(self.route.settings, self.message, standing, chat_ids)
         # What the clock starts has its creator's rights as they are now. Nothing else gains any on the way.
@@ -353,9 +362,12 @@ class ActiveMessage:
         except Exception as error:  # a plugin's malformed reply, or a channel's `prepare_dispatch`
             log.exception("the reply to message %d cannot be queued", self.item.id)
             self.trace.note("reply", "final", f"failed ({type(error).__name__})")
-            apology = ReplyPayload("Something went wrong with my reply.", is_error=True)
+            apology = ReplyPayload(_("Something went wrong with my reply."), is_error=True)
             message = OutboundMessage(
-                self.message.conversation, apology, origin=Origin(self.item.id), is_notice=True
+                self.message.conversation,
+                as_payload(apology, self.language),
+                origin=Origin(self.item.id, language=self.language),
+                is_notice=True,
             )
             self.queue.lane(self.route).submit(Delivery(message, trace=self.trace))
 

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from ...hooks.channel import PRESS_COMMAND
 from ...hooks.messages import Conversation, InboundMessage
+from ...hooks.pairing import Person
 from ...pairing import judge, needs_mention, person_of
 from ..store import Store, StoreError
 from ..store.database import Written
 from ..store.inbox import InboxItem
+from ..store.pairing import Profile
 from ..store.tracer import MessageTrace, Tracer
 from .accounts.routes import AccountRoute
 from .chatter import Addresses, Chatter
@@ -23,6 +25,7 @@ log = logging.getLogger("replylane.pairing")
 
 NO_MENTION = "ignored: the bot was not mentioned"
 _PRESS = re.compile(rf"{PRESS_COMMAND} ([0-9a-f]{{8}})")
+_LANGUAGE_TAG = re.compile(r"[A-Za-z][A-Za-z0-9_-]{1,34}")
 _NO_SUCH_BUTTON = "-"
 
 
@@ -36,7 +39,9 @@ class Admission:
         tracer: Tracer,
         conversations: Conversations,
         strangers: Strangers,
+        on_language: Callable[[str], None],
     ) -> None:
+        self._on_language = on_language
         self._route = route
         self._store = store
         self._tracer = tracer
@@ -54,12 +59,13 @@ class Admission:
             raise StoreError(store.db.trouble)
         if not (messages or write_checkpoints):
             return
-        reading = store.pairing.standings([person_of(message) for message in messages])
+        reading = store.pairing.profiles([person_of(message) for message in messages])
         items: dict[int, tuple[InboxItem, MessageTrace]] = {}
         applications: list[Awaitable[None]] = []
         let_in: set[Conversation] = set()
         async with self._in_order:
-            standings = await reading
+            profiles = await reading
+            standings = {person: each.standing for person, each in profiles.items()}
             for message in messages:
                 person, access = person_of(message), self._route.settings
                 trace = self._tracer.trace(store.ids.next(), message.conversation, message.sender.id)
@@ -67,6 +73,7 @@ class Admission:
                     granted = await self._strangers.redeem(message, standings.get(person), trace)
                     if granted:
                         standings[person] = granted
+                        self._with_language(message, profiles)
                         let_in.add(message.conversation)
                         continue
                 chat_ids = self._route.moves.chat_ids(message.conversation.chat_id)
@@ -89,6 +96,7 @@ class Admission:
                     self._chatter.keep(trace.id, message, standings.get(person))
                 else:
                     trace.note("access", "", f"admitted: {verdict.reason}")
+                    message = self._with_language(message, profiles)
                     queue = self._route.moves.home(message.conversation).key
                     items[trace.id] = InboxItem(trace.id, queue, message, verdict.is_owner), trace
                     if message.is_group and message.was_mentioned:
@@ -106,6 +114,18 @@ class Admission:
                 trace.note("inbox", "", "ignored: a repeat of an earlier message")
         for written in (*advanced, *checkpoints):
             await written
+
+    def _with_language(self, message: InboundMessage, profiles: dict[Person, Profile]) -> InboundMessage:
+        """Remember the sender's language, or fill it in: Discord gives it only with a command or a button."""
+        person, given = person_of(message), message.sender.language
+        known = profiles[person].language
+        if not given:
+            return replace(message, sender=replace(message.sender, language=known)) if known else message
+        if given != known and _LANGUAGE_TAG.fullmatch(str(given)):
+            profiles[person] = profiles[person]._replace(language=given)
+            self._store.languages.remember(person, given)
+        self._on_language(str(given))
+        return message
 
     async def _as_meant(
         self, id: int, message: InboundMessage, chat_ids: Sequence[str], unstored: Container[int]

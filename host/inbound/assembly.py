@@ -12,6 +12,7 @@ from ..store.inbox import InboxItem
 from ..store.tracer import Tracer
 from .accounts.health import AccountHealth
 from .accounts.inbox import AccountInbox
+from .accounts.menu import Menu
 from .accounts.moves import MovedChats
 from .accounts.registry import Account, Accounts
 from .accounts.routes import AccountRoute, Routes
@@ -97,11 +98,18 @@ class Inbound:
             lambda: self._extensions().plugin_stages,
             self.commands,
         )
-        admission = Admission(route, self._store, self._tracer, self._conversations, self._strangers)
-        inbox = AccountInbox(route, admission.admit, self._store, self._tracer, self._config)
-        return Account(
-            route, inbox, Supervisor(route, inbox, self._cluster, self.commands.menu, self._on_channel_end)
+        menu = Menu(route, self._store.languages, self.commands.menu)
+
+        def on_language(tag: str) -> None:
+            if menu.add_language(tag):
+                supervisor.publish_commands()
+
+        admission = Admission(
+            route, self._store, self._tracer, self._conversations, self._strangers, on_language
         )
+        inbox = AccountInbox(route, admission.admit, self._store, self._tracer, self._config)
+        supervisor = Supervisor(route, inbox, self._cluster, menu, self._on_channel_end)
+        return Account(route, inbox, supervisor)
 
     def _on_channel_end(self) -> None:
         if all(account.health in ("failed", "ended") for account in self.accounts):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ...dispatcher.payloads import Notice, as_payload
 from ...hooks.api import Invocation
 from ...hooks.dispatch import PayloadLike
+from ...hooks.language import Text, _, join, translate
 from ...hooks.messages import Presentation, ReplyPayload
 from ...hooks.tracing import note
 from ..agent.approvals import BUTTON as APPROVAL_BUTTON
@@ -18,7 +19,7 @@ from .extensions import Command, ExtensionSource, PluginCommand
 
 log = logging.getLogger("replylane.flow")
 
-CUT_OFF = "A restart cut that off, and I did not run it again. Please check, and repeat it if need be."
+CUT_OFF = _("A restart cut that off, and I did not run it again. Please check, and repeat it if need be.")
 
 
 def speak_for_plugin(active: ActiveMessage) -> None:
@@ -32,8 +33,8 @@ class Commands:
     ) -> None:
         self.built_in = {
             **built_in,
-            "help": Command("List the commands", self._help),
-            "start": Command("Begin", self._help, is_listed=False),
+            "help": Command(_("List the commands"), self._help),
+            "start": Command(_("Begin"), self._help, is_listed=False),
         }
         self._inbox = inbox
         self._extensions = extensions
@@ -88,11 +89,13 @@ class Commands:
             return await self._run_plugin(active, name, of_plugin)
         if own:
             note("command", name, "ran")
-            words = active.route.spell_commands(await own.run(active, active.arguments))
+            words = active.route.spell_commands(
+                translate(await own.run(active, active.arguments), active.language)
+            )
             kind = Notice if own.is_fixed else ReplyPayload
             return kind(words, presentation=Presentation(plain=True))
         note("button", "", "ignored: nothing handles it")
-        return notice("That button no longer works.")
+        return notice(_("That button no longer works."))
 
     async def _run_plugin(
         self, active: ActiveMessage, name: str, command: PluginCommand
@@ -113,7 +116,7 @@ class Commands:
         )
         try:
             reply = await command.guarded.call(invocation)
-            reply = None if reply is None else as_payload(reply)
+            reply = None if reply is None else as_payload(reply, active.language)
         except Exception as error:
             command.health.failed(error)
             log.exception("%s failed", command.guarded.label)
@@ -125,6 +128,7 @@ class Commands:
             speak_for_plugin(active)
         return reply
 
-    async def _help(self, active: ActiveMessage, args: str) -> str:
-        lines = [f"/{name} – {about}" for name, about in self.menu(for_owner=active.item.is_owner).items()]
-        return "\n".join(["Write to me and I will answer. Commands:", *lines])
+    async def _help(self, active: ActiveMessage, args: str) -> Text:
+        menu = self.menu(for_owner=active.item.is_owner)
+        lines = [join(" – ", [f"/{name}", about]) for name, about in menu.items()]
+        return join("\n", [_("Write to me and I will answer. Commands:"), *lines])

@@ -14,6 +14,7 @@ from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.sender import RETRY_FOR_SECONDS
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import PluginBinding
+from ...hooks.language import ENGLISH
 from ...hooks.messages import Conversation, ReplyKind, ReplyPayload
 from ...hooks.tracing import Trace, current_trace
 from ..cluster import Cluster
@@ -75,23 +76,33 @@ class Conversations:
         trace: Trace | None = None,
         tag: str | None = None,
         verbatim: tuple[str, ...] = (),
+        language: str | None = None,
     ) -> Awaitable[object] | None:
         """Put a payload in any conversation's lane. The result waits for the commit; `None` if it was empty.
 
         A `Notice` goes out even if a guard fails on it. `tag` is a word for `remove_buttons`.
         """
         to = checked(to, Conversation)
-        shown, skip, _ = clean(as_payload(payload))
+        language = language or self.language_in(to)
+        shown, skip, _ = clean(as_payload(payload, language))
         if skip:
             return None
         if hidden := tuple(filter(None, hidden)):
             shown = replace(shown, text=conceal(shown.text or "", hidden))
         trace = trace or current_trace.get() or self._tracer.trace(self._store.ids.next(), to, None)
-        origin, is_notice = replace(origin, trace_id=trace.id), isinstance(payload, Notice)
+        origin, is_notice = replace(origin, trace_id=trace.id, language=language), isinstance(payload, Notice)
         message = OutboundMessage(
             to, shown, kind, origin, hidden=hidden, is_notice=is_notice, tag=tag, verbatim=verbatim
         )
         return self.deliver(Delivery(message, trace=trace))
+
+    def language_in(self, chat: Conversation) -> str:
+        """That of whoever is being answered there now, or else the config's."""
+        queue = self.active.get(self._routes.home(chat).key)
+        if active := queue and (queue.turns.running or queue.intake.running):
+            return active.language
+        route = self._routes.get(chat.channel, chat.account_id)
+        return route.language if route else ENGLISH
 
     def remove_buttons(self, to: Conversation, tag: str) -> Awaitable[object]:
         """From what was posted there under the tag. It is stored and takes the lane, so it follows those posts."""

@@ -11,6 +11,7 @@ from .attachments import AttachmentTables
 from .cursors import CursorTable
 from .database import Database, StoreError
 from .inbox import InboxTable
+from .languages import LanguageTable
 from .outbox import OutboxTable
 from .pairing import PairingTables
 from .sessions import SessionTables
@@ -50,6 +51,7 @@ class Store:
         self.db = db
         self.ids = Ids()
         self.state = StateTable(db)
+        self.languages = LanguageTable(self.state)
         self.inbox = InboxTable(db, self.ids)
         self.cursors = CursorTable(db)
         self.outbox = OutboxTable(db, self.ids, self.state, secrets)

@@ -1,20 +1,31 @@
 """Pairing's storage."""
 
 from collections.abc import Awaitable
+from typing import NamedTuple
 
 from msgspec.json import Decoder
 
 from ...hooks.pairing import Member, PairingRequest, Person, Standing
 from ...pairing import AuditEntry, Ticket
 from .database import Database, Statement, Written
+from .languages import SCOPE as LANGUAGE_SCOPE
 from .values import Ids, to_json
 
 _member = Decoder(Member).decode
 _request = Decoder(PairingRequest).decode
 _ticket = Decoder(Ticket).decode
 _entry = Decoder(AuditEntry).decode
+_tag = Decoder(str).decode
 
 _PERSON = "channel = $1 AND account_id = $2 AND sender_id = $3"
+_PROFILE = f"""SELECT (SELECT standing FROM people WHERE {_PERSON}),
+(SELECT value FROM state WHERE scope = '{LANGUAGE_SCOPE}' AND key = $4)"""
+
+
+class Profile(NamedTuple):
+    standing: Standing | None
+    language: str | None
+    """As their platform last gave it."""
 
 
 def _key(person: Person) -> tuple[str, str, str]:
@@ -30,15 +41,20 @@ class PairingTables:
         rows = await self._db.fetch(f"SELECT body FROM people WHERE {_PERSON}", *_key(person))
         return _member(rows[0][0]) if rows else None
 
-    def standings(self, people: list[Person]) -> Awaitable[dict[Person, Standing]]:
+    def profiles(self, people: list[Person]) -> Awaitable[dict[Person, Profile]]:
         """The read is queued now, not when the result is awaited."""
         people = list(set(people))
-        reading = self._db.run(*((f"SELECT standing FROM people WHERE {_PERSON}", _key(p)) for p in people))
+        reading = self._db.run(*((_PROFILE, (*_key(person), person.key)) for person in people))
 
-        async def result() -> dict[Person, Standing]:
-            return {person: rows[0][0] for person, rows in zip(people, await reading, strict=True) if rows}
+        async def result() -> dict[Person, Profile]:
+            found = zip(people, await reading, strict=True)
+            return {person: Profile(standing, tag and _tag(tag)) for person, [(standing, tag)] in found}
 
         return result()
+
+    async def standings(self, people: list[Person]) -> dict[Person, Standing]:
+        profiles = await self.profiles(people)
+        return {person: each.standing for person, each in profiles.items() if each.standing}
 
     async def members(self) -> list[Member]:
         rows = await self._db.fetch("SELECT body FROM people")

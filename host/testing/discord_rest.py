@@ -23,8 +23,10 @@ from .discord_rules import (
     buttons_of,
     check_commands,
     check_message,
+    menus_by_locale,
     pings,
     require,
+    without_localizations,
 )
 from .discord_world import Channel, DiscordWorld
 from .platform import BotMessage, Upload
@@ -33,6 +35,8 @@ from .platform import BotMessage, Upload
 class DiscordRest(DiscordWorld, ABC):
     def __init__(self) -> None:
         super().__init__()
+        self.menus: dict[str, dict[str, str]] = {}
+        """The translations of `commands`, by locale."""
         self._registered: list[Json] = []
         self._nonces: dict[str, tuple[float, Json]] = {}
         self._windows: dict[int | None, tuple[float, int]] = {}
@@ -89,11 +93,13 @@ class DiscordRest(DiscordWorld, ABC):
             case "GET", "guilds", guild, "roles":
                 return answer(self._describe_guild(int(guild))["roles"])
             case "GET", "applications", _, "commands":
-                return answer(self._registered)
+                is_whole = request.query.get("with_localizations") == "true"
+                return answer(self._registered if is_whole else without_localizations(self._registered))
             case "PUT", "applications", _, "commands":
                 check_commands(commands := await request.json())
                 self._registered = [command | {"id": str(self._new_id()), "type": 1} for command in commands]
                 self.commands = {command["name"]: command["description"] for command in commands}
+                self.menus = menus_by_locale(commands)
                 return answer(self._registered)
             case "POST", "interactions", number, token, "callback":
                 if int(number) in self.acknowledged:

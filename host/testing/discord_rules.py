@@ -76,12 +76,76 @@ def buttons_of(body: Json) -> list[Button]:
     return buttons
 
 
+_LOCALES = {
+    *(
+        "bg",
+        "cs",
+        "da",
+        "de",
+        "el",
+        "en-GB",
+        "en-US",
+        "es-419",
+        "es-ES",
+        "fi",
+        "fr",
+        "hi",
+        "hr",
+        "hu",
+        "id",
+        "it",
+    ),
+    *(
+        "ja",
+        "ko",
+        "lt",
+        "nl",
+        "no",
+        "pl",
+        "pt-BR",
+        "ro",
+        "ru",
+        "sv-SE",
+        "th",
+        "tr",
+        "uk",
+        "vi",
+        "zh-CN",
+        "zh-TW",
+    ),
+}
+
+
 def check_commands(commands: list[Json]) -> None:
     require(len(commands) <= 100, "commands")
     for entry in (entry for command in commands for entry in (command, *command.get("options", ()))):
         name = entry["name"]
         require(re.fullmatch(r"[-\w]{1,32}", name) and name == name.lower(), "name")
         require(_fits(entry.get("description"), 100), "description")
+        translations: Json = entry.get("description_localizations") or {}
+        for locale, text in translations.items():
+            require(locale in _LOCALES and _fits(text, 100), "description_localizations")
+
+
+def menus_by_locale(commands: list[Json]) -> dict[str, dict[str, str]]:
+    menus: dict[str, dict[str, str]] = {}
+    for command in commands:
+        translations: Json = command.get("description_localizations") or {}
+        for locale, text in translations.items():
+            menus.setdefault(locale, {})[command["name"]] = text
+    return menus
+
+
+def without_localizations(entries: list[Json]) -> list[Json]:
+    """Discord lists commands so, unless it is asked `with_localizations`."""
+    return [
+        {
+            key: without_localizations(value) if key == "options" else value
+            for key, value in entry.items()
+            if not key.endswith("_localizations")
+        }
+        for entry in entries
+    ]
 
 
 def pings(body: Json, replied_to: Json | None) -> list[str]:

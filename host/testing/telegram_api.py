@@ -31,6 +31,8 @@ _NESTED = {
 class BotApi(SimulatedPlatform):
     def __init__(self, *, bot_id: int = 7_000_000_001, username: str = "lane_bot") -> None:
         super().__init__()
+        self.menus: dict[str, dict[str, str]] = {}
+        """The translations of `commands`, by language."""
         self.bot: Json = {"id": bot_id, "is_bot": True, "first_name": "Lane", "username": username}
         self.token = f"{bot_id}:simulated-token-of-a-simulated-bot0"
         """The one token that is accepted. Change it to revoke the old one."""
@@ -198,7 +200,12 @@ class BotApi(SimulatedPlatform):
         self.unanswered_presses.remove(press)
 
     def _set_commands(self, request: Json) -> None:
-        self.commands = rules.checked_commands(request)
+        language = request.get("language_code") or ""
+        rules.require(len(language) in (0, 2), "invalid language code specified")
+        if language:
+            self.menus[language] = rules.checked_commands(request)
+        else:
+            self.commands = rules.checked_commands(request)
 
     def _get_file(self, request: Json) -> Json:
         file_id = request.get("file_id", "")

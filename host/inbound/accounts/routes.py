@@ -10,7 +10,8 @@ from ....dispatcher.pacing import Pacer
 from ....dispatcher.pipeline import BudgetedStage
 from ....dispatcher.send_health import SendHealth
 from ....hooks.channel import Channel, NotSent, Pacing, right_to_send
-from ....hooks.messages import Conversation
+from ....hooks.language import closest_language
+from ....hooks.messages import Conversation, Sender
 from ....hooks.pairing import Person
 from ...cluster import Cluster
 from ...config import ConfigSource
@@ -58,6 +59,14 @@ class AccountRoute:
     @property
     def streaming(self) -> bool:
         return self.settings.streaming
+
+    @property
+    def language(self) -> str:
+        """For whoever's own is unknown."""
+        return self._config().settings.language
+
+    def language_of(self, sender: Sender) -> str:
+        return closest_language(sender.language) or self.language
 
     def install(self, channel: Channel, stages: Sequence[BudgetedStage]) -> None:
         self.channel = channel

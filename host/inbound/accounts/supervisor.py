@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 
 import tenacity
 
@@ -12,6 +12,7 @@ from ....dispatcher.backoff import backoff_seconds
 from ....hooks.channel import ChannelFailed, Inbox
 from ...cluster import Cluster
 from ...runtime.tasks import Tasks
+from .menu import Menu
 from .routes import AccountRoute
 
 log = logging.getLogger("replylane.channels")
@@ -30,7 +31,7 @@ class Supervisor:
         route: AccountRoute,
         inbox: Inbox,
         cluster: Cluster,
-        menu: Callable[[], Mapping[str, str]],
+        menu: Menu,
         on_end: Callable[[], None],
     ) -> None:
         self._route = route
@@ -150,7 +151,7 @@ class Supervisor:
     async def _publish_commands(self) -> None:
         try:
             async with asyncio.timeout(OPEN_SECONDS):
-                await self._route.channel.set_commands(self._menu())
+                await self._menu.publish()
         except Exception as error:
             log.warning(
                 "%s: the command menu was not updated: %s", self._key, str(error) or type(error).__name__
