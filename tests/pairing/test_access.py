@@ -213,7 +213,7 @@ async def test_unreadable_approvals_let_nobody_in_and_are_not_overwritten(bot, c
     await bot.stop()
     file = bot.host.store.db.path
     file.write_bytes(junk := b"not a database" * 100)
-    with pytest.raises(StoreError, match="cannot open the store"):
+    with pytest.raises(StoreError, match="is damaged"):
         await bot.start()
     assert file.read_bytes() == junk
 

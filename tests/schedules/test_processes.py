@@ -37,7 +37,7 @@ def register(api):
 MOMENTS = {
     "before the run is stored": "Conversations.enqueue = kill",
     "as its turn begins": "api.on('before_agent_reply', kill)",
-    "after its end is stored": "api.on('message_sending', stall); api.on('task_outcome', kill)",
+    "after its end is stored": "api.on('message_sending', stall, fail_closed=False); api.on('task_outcome', kill)",
 }
 
 

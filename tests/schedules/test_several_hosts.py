@@ -49,9 +49,8 @@ async def test_stop_reaches_children_on_other_hosts(kit):
     def respond(request):
         if request.prompt.endswith("dig"):
             return Answer("late", hold=asyncio.Event(), hold_after=0)
-        return (
-            "Under way." if request.tool_results else Answer(tool_calls=[call("spawn_agent", task="dig")] * 5)
-        )
+        spawns = [call("spawn_agent", task=f"{number}: dig") for number in range(5)]
+        return "Under way." if request.tool_results else Answer(tool_calls=spawns)
 
     def hosts_with_children():
         return [host for host in hosts if any("subagent" in name for name in host.conversations.active)]
