@@ -1,5 +1,6 @@
 """Tests whether a request was too long, where the server does not say so."""
 
+import re
 import secrets
 from typing import Literal
 
@@ -17,6 +18,7 @@ from .state import TurnState
 LONG = 1000
 """Tokens. No window is smaller."""
 _TAKES_WHOLE = "takes whole"
+_TWO_BYTES = re.compile("[\x80-\u07ff]")
 
 
 async def cause_of_refusal(
@@ -67,6 +69,8 @@ async def was_cut(turn: TurnState, request: ModelRequest, reply: ModelReply) -> 
     is_round = counted % 1024 in (0, 1023)
     if counted > size * (0.75 if is_round else 0.55) or size < (facts.get(_TAKES_WHOLE) or 0):
         return False
+    if not is_round and counted > (size - _overcounted(request)) * 0.55:
+        return False
 
     async def count(words: int) -> int:
         trial = ModelRequest(request.model, "", (_filler(" the", words),))
@@ -93,6 +97,14 @@ async def was_cut(turn: TurnState, request: ModelRequest, reply: ModelReply) -> 
     )
     facts.report(CUTS_AT, text, seconds=DAY)
     return size > facts.room
+
+
+def _overcounted(request: ModelRequest) -> int:
+    """Sizes go by bytes, yet a Russian or Greek letter takes about as few tokens as an English one."""
+    texts = [request.system_prompt]
+    for message in request.messages:
+        texts += [message.content, *(call.arguments for call in message.tool_calls)]
+    return sum(len(_TWO_BYTES.findall(text)) for text in texts) // BYTES_PER_TOKEN
 
 
 def _filler(word: str, count: int) -> ChatMessage:
