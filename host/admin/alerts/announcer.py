@@ -17,6 +17,7 @@ from ....hooks.messages import Conversation
 from ....hooks.pairing import Person
 from ....hooks.tracing import note
 from ...cluster import Cluster
+from ...config import Config
 from ...config.resolved import TERMINAL
 from ...inbound.accounts.routes import Routes
 from ...inbound.active import ActiveMessage
@@ -57,6 +58,7 @@ class Announcer:
         self._tasks = tasks
         self._owners: list[Person] = []
         self._owners_until = 0.0
+        self._owners_config: Config | None = None
         self._telling: set[Person] = set()
         self._unreached: dict[Person, _Unreached] = {}
 
@@ -64,7 +66,8 @@ class Announcer:
         """Each owner has a task of their own, so one who cannot be reached delays no other."""
         if not any(situation):
             return
-        if time.monotonic() > self._owners_until:
+        if time.monotonic() > self._owners_until or self._owners_config is not self._operator.config:
+            self._owners_config = self._operator.config
             self._owners = [
                 each for each in await self._operator.pairing.owners() if each.channel != TERMINAL
             ]
@@ -80,9 +83,6 @@ class Announcer:
     def refused_owners(self) -> list[Person]:
         """Those with whom the platform will not open a direct chat."""
         return [each for each in self._owners if each in self._unreached and self._unreached[each].is_refused]
-
-    def forget_owners(self) -> None:
-        self._owners_until = 0
 
     async def press(self, active: ActiveMessage) -> Notice:
         verb, _, what = active.arguments.partition(" ")
@@ -125,7 +125,8 @@ class Announcer:
                 store.alerts.situation(), self._operator.pairing.owners()
             )
             if owner not in owners:
-                return self.forget_owners()
+                self._owners_until = 0
+                return
             told = _told_to(owner, situation)
             items = await self._untold_items(told, situation)
             news = catch_up(told, situation.alerts, situation.held, time.time())

@@ -37,7 +37,6 @@ class OwnerAlerts:
         self.checks = Checks(store.alerts, config, accounts, plugins, mcp, self._announcer.refused_owners)
 
     def register(self, config: Config) -> FeatureSpec:
-        self._announcer.forget_owners()
         return FeatureSpec(buttons={BUTTON: self._announcer.press})
 
     async def look(self, host_id: str, find: Callable[[], Findings]) -> None:
