@@ -261,7 +261,7 @@ class ActiveMessage:
             self._typing.start(TYPING_AFTER_SECONDS)
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
-        await self.route.ready()
+        await self.route.opened()
         return await self.route.channel.download(attachment, max_bytes)
 
     async def recent_talk(self) -> list[InboundMessage]:
