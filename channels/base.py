@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from ..hooks.channel import REPEAT_MARK, Channel, Chunk, Finding, Inbox, Pacing, Refused
 from ..hooks.dispatch import Dispatcher, StageSpec
@@ -25,6 +25,7 @@ class BaseChannel(Channel):
     can_stop_typing: bool = False
     command_prefix: str = "/"
     may_fail_for: float = 0
+    group_type: Literal["group", "channel"] = "group"
     shards: int = 1
 
     def __init__(self, account_id: str, settings: Any) -> None:

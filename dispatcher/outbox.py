@@ -12,6 +12,7 @@ from ..hooks.events import RuntimeIdentity
 from ..hooks.language import ENGLISH
 from ..hooks.messages import Button, Conversation, Record, ReplyKind, ReplyPayload
 from ..hooks.models import Usage
+from ..hooks.sent import SendOutcome
 
 
 class Origin(Record, frozen=True):
@@ -38,6 +39,36 @@ class Origin(Record, frozen=True):
     """Its turn's number in the session."""
 
 
+class Handle(Record, frozen=True):
+    """Marks a row whose outcome a plugin can ask for."""
+
+    id: int
+    """The row's own."""
+    action: Literal["send", "edit", "delete", "react", "unreact"]
+    subject: int | None = None
+    """The id of the `send` that it is about."""
+    message_id: str | None = None
+    """In place of a subject, the platform's id of any message."""
+    emoji: str = ""
+
+    @property
+    def shows(self) -> bool:
+        return self.action in ("send", "edit")
+
+
+class Posted(Record, frozen=True):
+    """How a message with a handle stands in its chat."""
+
+    plugin_id: str
+    to: Conversation
+    in_history: bool = False
+    message_ids: tuple[str, ...] = ()
+    version: int = 0
+    """The id of the row that last changed it."""
+    has_files: bool = False
+    is_deleted: bool = False
+
+
 class OutboundMessage(Record, frozen=True):
     """Raw until it has `chunks`: then it is cleared, and `payload` is what the stages and hooks made of it."""
 
@@ -59,6 +90,16 @@ class OutboundMessage(Record, frozen=True):
     closes: str | None = None
     """Nothing is sent: the earlier messages with this tag lose their buttons."""
     chunks: tuple[Chunk, ...] | None = None
+    handle: Handle | None = None
+
+    @property
+    def has_payload(self) -> bool:
+        return not self.closes and (self.handle is None or self.handle.shows)
+
+    @property
+    def is_change(self) -> bool:
+        """It acts on a message that is already in the chat."""
+        return self.handle is not None and self.handle.action != "send"
 
 
 class TaggedMessage(Record, frozen=True):
@@ -114,8 +155,19 @@ class OutboxItem(Struct):
         self.progress.is_retried = False
 
 
+class Handles(Protocol):
+    async def posted(self, id: int) -> Posted | None: ...
+
+    def keep(self, id: int, posted: Posted) -> Awaitable[object]: ...
+
+    def settle(self, id: int, outcome: SendOutcome) -> Awaitable[object]: ...
+
+
 class Outbox(Protocol):
     """Calls take effect in the order made, awaited or not. Awaiting one waits until it is on disk."""
+
+    @property
+    def handles(self) -> Handles: ...
 
     def new_item(self, queue: str, message: OutboundMessage, owes: tuple[str, ...] = ()) -> OutboxItem:
         """An item with its secrets masked, not yet saved. `owes` names the stages and guards that it must pass."""
@@ -137,6 +189,10 @@ class Outbox(Protocol):
 
     def keep_aside(self, row: OutboxItem) -> Awaitable[object]:
         """Keep what it said, as the guards left it, for its chat's history."""
+        ...
+
+    def forget_aside(self, row: OutboxItem) -> Awaitable[object]:
+        """For a row with a handle: what its message said, unless the history has it by now."""
         ...
 
     def mark_private(self, to: Conversation, message_id: str) -> Awaitable[object]:

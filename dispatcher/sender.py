@@ -29,6 +29,9 @@ class Doubtful(Exception):
 
 
 class ChunkSender:
+    counts_refusals = True
+    """Whether they tell of the account's health."""
+
     def __init__(self, route: Route, outbox: Outbox, row: OutboxItem, on_delay: Callable[[], None]) -> None:
         self._route = route
         self._outbox = outbox
@@ -37,10 +40,10 @@ class ChunkSender:
         self._on_delay = on_delay
         self._failures = 0
 
-    async def deliver(self, chunk: Chunk) -> str:
+    async def deliver(self, chunk: Chunk, label: str = "") -> str:
         """Send the row's next chunk, and give its message id. Raises `Refused` or `Doubtful`."""
         route, progress = self._route, self._progress
-        label = f"chunk {progress.sent + 1} of {len(self._row.message.chunks or ())}"
+        label = label or f"chunk {progress.sent + 1} of {len(self._row.message.chunks or ())}"
         while True:
             if progress.in_flight:
                 progress.in_flight, progress.doubts = False, progress.doubts + 1
@@ -51,7 +54,8 @@ class ChunkSender:
             try:
                 message_id = await self._attempt(to, chunk)
             except Refused as refusal:
-                route.send_health.failed(to.chat_id, refusal)
+                if self.counts_refusals:
+                    route.send_health.failed(to.chat_id, refusal)
                 raise
             except Exception as error:
                 if right_to_send.get()():  # a lost lease says nothing about the platform

@@ -16,6 +16,7 @@ from ..hooks.language import Text, _, translate
 from ..hooks.messages import ReplyPayload, is_url
 from ..hooks.tracing import Trace, current_trace, note
 from .buttons import remove_buttons
+from .changes import HandledRow
 from .lane import Delivery, Lane, Stream
 from .outbox import OutboundMessage, Outbox, OutboxItem, Progress, TaggedMessage, reveal, with_channel_data
 from .pieces import shows_verbatim
@@ -82,7 +83,7 @@ class StoredLane(Lane[_Item]):
         if len(self._queue) >= MAX_QUEUED:
             delivery.settle("failed_before_send", Refused("the lane is full"))
             reason = f"{MAX_QUEUED} replies were already waiting in this conversation"
-            if not row.message.closes:
+            if row.message.has_payload:
                 self._pipeline.report(row.message, None, error=reason)
             return self._hold(row, reason)
         delivery.message = row.message
@@ -155,10 +156,15 @@ class StoredLane(Lane[_Item]):
         current_trace.set(delivery.trace)
         is_judged.set(not row.message.is_notice)
         self._has_started = True
+        handled = HandledRow(self._route, self._outbox, row, self._delayed) if row.message.handle else None
         await self._preview.pause()
         try:
             if row.message.closes:
                 return await self._close_tag(row, row.message.closes)
+            if handled and saving:
+                await asyncio.shield(saving)
+            if handled and not await handled.begin((each.row for each in self._queue), self._withheld):
+                return
             if row.message.chunks is None and (self._stages(delivery) or self._pipeline.has_handlers):
                 # Plugin code may crash the host, so the store must know of this first.
                 await (asyncio.shield(saving) if saving else self._count_clearing(row))
@@ -167,16 +173,19 @@ class StoredLane(Lane[_Item]):
                 note("reply", _label(row.message), "cancelled")
                 delivery.settle("cancelled")
                 return await self._preview.remove()
-            await self._preview.hand_over(row)
-            await self._send(delivery, row)
+            if not row.message.is_change:  # which adds nothing below the preview
+                await self._preview.hand_over(row)
+            await self._send(delivery, row, handled)
         except Exception as error:
             if saving and not await _is_stored(saving):  # whatever made it will make it again
                 note("reply", _label(row.message), "not sent: its commit failed")
                 delivery.settle("failed_before_send", error)
                 return await self._preview.remove()
+            if handled and row.message.is_change and isinstance(error, Refused):
+                return await handled.failed(str(error))
             if not isinstance(error, Withheld | Refused):
                 log.exception("a reply to %s failed", self._name)
-            if not row.message.closes:
+            if row.message.has_payload:
                 cleared = delivery.cleared if row.message.chunks is None else row.message.payload
                 self._pipeline.report(
                     row.message, cleared, error=str(error), message_ids=row.progress.message_ids
@@ -274,13 +283,15 @@ class StoredLane(Lane[_Item]):
         row.message = cleared  # only now, so that a row that cannot be stored can still be held as it was
         return bool(chunks)
 
-    async def _send(self, delivery: Delivery, row: OutboxItem) -> None:
+    async def _send(self, delivery: Delivery, row: OutboxItem, handled: HandledRow | None) -> None:
         message, doubt = row.message, None
         for chunk in (message.chunks or ())[row.progress.sent :]:
             if chunk.typed_buttons:  # an answer can overtake the send's own result
                 self._outbox.keep_buttons(message.to, chunk.typed_buttons, "")
             try:
-                message_id = await ChunkSender(self._route, self._outbox, row, self._delayed).deliver(chunk)
+                edited = await handled.edit_into(row.progress.sent, chunk) if handled else None
+                sender = ChunkSender(self._route, self._outbox, row, self._delayed)
+                message_id = edited or await sender.deliver(chunk)
             except Doubtful:
                 if message.verbatim:  # its buttons must not follow a part that may be missing
                     row.progress.doubts = 1
@@ -290,6 +301,8 @@ class StoredLane(Lane[_Item]):
                 message_id = None
                 doubt = "two sends may or may not have worked"
                 self._hold(alone, doubt, IN_DOUBT)
+            if message_id and handled:
+                handled.was_sent(chunk, message_id)
             if message_id and chunk.typed_buttons:
                 self._outbox.keep_buttons(message.to, chunk.typed_buttons, message_id)
             if message_id and self._route.channel.may_fail_for and not message.hidden:
@@ -303,6 +316,8 @@ class StoredLane(Lane[_Item]):
             row.progress = Progress(row.progress.sent + 1, message_id, message_ids=ids)
             if row.progress.sent < len(message.chunks or ()):
                 self._outbox.save_progress(row)
+        if handled:
+            await handled.finish(len(message.chunks or ()), doubt)
         if message.origin.aside and not (message.hidden or message.is_notice):
             self._outbox.keep_aside(row)
         removed = self._outbox.remove(row)
@@ -327,7 +342,7 @@ class StoredLane(Lane[_Item]):
         row.hold(reason)
         row.progress.is_retried = is_retried
         has_room = len(self._queue) < MAX_QUEUED and not self._is_closed
-        if apology and has_room and not row.message.origin.is_alert:
+        if apology and has_room and not (row.message.origin.is_alert or row.message.is_change):
             to, origin = row.message.to, row.message.origin
             payload = ReplyPayload(translate(apology, origin.language), is_error=True)
             self.submit(

@@ -3,10 +3,12 @@
 from msgspec.structs import replace
 
 from . import events
-from .api import Invocation, PluginApi, PluginState
+from .api import Invocation, PluginApi, PluginState, ReactionEvent
 from .attachments import StoredAttachment
+from .channel import Finding
 from .dispatch import Dispatcher, PayloadLike, Receipt, ReplyInfo, Stage, StageSpec
 from .events import *  # noqa: F403
+from .http import HttpError, HttpRequest, HttpResponse
 from .messages import (
     Attachment,
     Button,
@@ -18,9 +20,20 @@ from .messages import (
     ReplyPayload,
     Sender,
 )
-from .models import ChatMessage, ModelError, ModelProvider, ModelReply, ModelRequest, ToolCall, Usage
+from .models import (
+    CapReached,
+    ChatMessage,
+    Completion,
+    ModelError,
+    ModelProvider,
+    ModelReply,
+    ModelRequest,
+    ToolCall,
+    Usage,
+)
 from .pairing import Invite, Member, PairingError, PairingRequest, Person
 from .proxies import Proxies, ProxySettings
+from .sent import Sending, SendOutcome, SentMessage
 from .settings import Settings
 from .skills import ProposalError, ProposalEvents, ProposalReview, SkillsApi
 from .tools import ToolContext, ToolError
@@ -28,9 +41,15 @@ from .tools import ToolContext, ToolError
 __all__ = [
     "Attachment",
     "Button",
+    "CapReached",
     "ChatMessage",
+    "Completion",
     "Conversation",
     "Dispatcher",
+    "Finding",
+    "HttpError",
+    "HttpRequest",
+    "HttpResponse",
     "InboundMessage",
     "Invite",
     "Invocation",
@@ -53,10 +72,14 @@ __all__ = [
     "ProxySettings",
     "Quote",
     "Reaction",
+    "ReactionEvent",
     "Receipt",
     "ReplyInfo",
     "ReplyPayload",
+    "SendOutcome",
     "Sender",
+    "Sending",
+    "SentMessage",
     "Settings",
     "SkillsApi",
     "Stage",

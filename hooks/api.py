@@ -8,13 +8,15 @@ from typing import Any, Literal, Protocol, TypeVar, overload
 from pydantic import BaseModel
 
 from .attachments import StoredAttachment
-from .channel import Channel
+from .channel import Channel, Finding
 from .dispatch import STAGE_BUDGET_MS, PayloadLike, Previews, Stage
 from .events import ApprovalRequest, ApprovalResolution, PluginBinding
-from .messages import Attachment, Button, Conversation, InboundMessage, Record
-from .models import ModelProvider
+from .http import Method, RouteHandler
+from .messages import Attachment, Button, Conversation, InboundMessage, Record, Sender
+from .models import ChatMessage, Completion, ModelProvider
 from .pairing import PairingApi, Person
 from .proxies import Proxies
+from .sent import Sending, SentMessage
 from .skills import SkillsApi
 from .subscribe import Subscriber
 from .tools import Audience
@@ -38,12 +40,32 @@ class Invocation(Record, frozen=True):
         return self.message.conversation
 
 
+class ReactionEvent(Record, frozen=True):
+    """Someone changed their reactions to a message. They have passed the same checks as for any message."""
+
+    conversation: Conversation
+    message_id: str
+    sender: Sender
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    session_key: str
+    sender_is_owner: bool
+    is_private: bool
+    identity: str
+
+
+ReactionHandler = Callable[[ReactionEvent], PayloadLike | Awaitable[PayloadLike | None] | None]
+Findings = Finding | Sequence[Finding] | None
 Responder = Callable[[Invocation], PayloadLike | Awaitable[PayloadLike | None] | None]
 """What it returns is the reply."""
 
 Config = TypeVar("Config", bound=BaseModel)
 Function = TypeVar("Function", bound=Callable[..., Any])
 AnyResponder = TypeVar("AnyResponder", bound=Responder)
+AnyReactionHandler = TypeVar("AnyReactionHandler", bound=ReactionHandler)
+AnyRouteHandler = TypeVar("AnyRouteHandler", bound=RouteHandler)
+Check = TypeVar("Check", bound=Callable[[], Findings | Awaitable[Findings]])
+T = TypeVar("T")
 AnyStage = TypeVar("AnyStage", bound=Stage)
 AnyChannel = TypeVar("AnyChannel", bound=type[Channel])
 Service = TypeVar("Service", bound=Callable[[], Awaitable[None]])
@@ -57,6 +79,15 @@ class PluginState(Protocol):
 
     async def set(self, key: str, value: object, *, seconds: float | None = None) -> None:
         """With `seconds`, the value expires."""
+
+    async def update(
+        self, key: str, change: Callable[[Any], T], *, default: Any = None, seconds: float | None = None
+    ) -> T:
+        """Store and give `change(value)`, with no other write in between, on any host. `None` deletes the key.
+
+        `change` must be quick, and may be called again. It gets `default` if there is no such key.
+        """
+        ...
 
     async def delete(self, key: str) -> None: ...
 
@@ -79,6 +110,17 @@ class PluginApi(Subscriber, Protocol):
 
     @property
     def state(self) -> PluginState: ...
+
+    def state_of(self, who: str | Person) -> PluginState:
+        """This plugin's values about one person, which an operator can export and forget with them.
+
+        `who` is an `identity`, as commands, reactions and tools are given it.
+        """
+        ...
+
+    async def people_with_state(self) -> list[str]:
+        """The identities for which `state_of` holds something."""
+        ...
 
     @property
     def pairing(self) -> PairingApi: ...
@@ -107,6 +149,28 @@ class PluginApi(Subscriber, Protocol):
 
     def on_button(self, name: str, *, owners_only: bool = False) -> Callable[[AnyResponder], AnyResponder]:
         """Answer presses of the buttons from `button(label, name, value)`, after a restart too."""
+        ...
+
+    @overload
+    def on_reaction(self, handler: AnyReactionHandler, /) -> AnyReactionHandler: ...
+    @overload
+    def on_reaction(self, *, owners_only: bool = False) -> Callable[[AnyReactionHandler], AnyReactionHandler]:
+        """Hear of reactions, in order. What the handler returns is sent to the chat."""
+
+    def route(
+        self, method: Method, path: str, *, public: bool = False, timeout_ms: float = 60_000
+    ) -> Callable[[AnyRouteHandler], AnyRouteHandler]:
+        """Serve `/plugins/<id><path>`. Unless it is `public`, a request needs the console's token."""
+        ...
+
+    @overload
+    def subcommand(self, function: Function, /) -> Function: ...
+    @overload
+    def subcommand(self, *, name: str | None = None) -> Callable[[Function], Function]:
+        """Add `replylane <id> <name>`. Its typed parameters are the arguments, and what it returns is printed."""
+
+    def check(self, check: Check) -> Check:
+        """Add its findings to `replylane doctor`."""
         ...
 
     def button(self, label: str, name: str, value: str = "") -> Button:
@@ -152,6 +216,65 @@ class PluginApi(Subscriber, Protocol):
         `hidden` values or `in_history` is false.
         """
         ...
+
+    async def post(
+        self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = (), in_history: bool = True
+    ) -> SentMessage:
+        """As `send`, but it gives a handle. Where `send` would be false, the outcome is `cancelled`."""
+        ...
+
+    async def message(self, id: str) -> SentMessage:
+        """The handle with this id, after a restart too. Raises `LookupError`."""
+        ...
+
+    async def react(
+        self, conversation: Conversation, message_id: str, emoji: str, *, remove: bool = False
+    ) -> Sending:
+        """Put the bot's reaction on anyone's message, or take it off."""
+        ...
+
+    async def complete(
+        self,
+        prompt: str | Sequence[ChatMessage],
+        *,
+        system: str = "",
+        model: str | None = None,
+        sender: Person | None = None,
+        seconds: float = 60,
+    ) -> Completion:
+        """Ask a model of the config, and then its fallbacks, each for up to `seconds`. It runs no hook or tool.
+
+        The call counts against the daily caps, and with `sender` against theirs too. Raises `ModelError`.
+        """
+        ...
+
+    async def start_turn(
+        self,
+        to: Conversation,
+        text: str,
+        *,
+        key: str,
+        sender: Person | str,
+        instruction: str = "",
+        tools: Sequence[str] | None = None,
+    ) -> bool:
+        """Have the agent answer an outside event there, and return once that is stored.
+
+        `text` is shown as outside text, and `instruction` as the plugin's own. The turn has the rights of `sender`,
+        a person or their id, and at most these `tools`. False if the conversation has had `key` in the last 7 days.
+        Raises `PermissionError` if the sender has no access there, and `OverflowError` if 100 messages wait.
+        """
+        ...
+
+    async def session_key(self, conversation: Conversation, sender: Person | str) -> str:
+        """The key of the session that this person's messages there go to."""
+        ...
+
+    async def alert(self, cause: str, text: str, *, seconds: float = 7 * 86400) -> None:
+        """Tell the owners, once while `cause` is open. It lapses after `seconds`."""
+
+    async def clear_alert(self, cause: str) -> None:
+        """The owners who were told get an all-clear."""
 
     async def direct_chat(self, person: Person) -> Conversation: ...
 

@@ -217,6 +217,8 @@ class Channel(Protocol):
     """Starts a command, beside `/`, which some apps keep for themselves."""
     may_fail_for: float
     """Seconds after a send in which `Inbox.delivery_failed` may follow. The host keeps the message that long."""
+    group_type: Literal["group", "channel"]
+    """The `chat_type` that it gives to messages outside direct chats."""
     shards: int
     """How many `receive` calls together cover the account. Several hosts share them out."""
 

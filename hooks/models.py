@@ -87,6 +87,17 @@ class ModelReply(Record, frozen=True):
     time_to_first_byte_ms: float | None = None
 
 
+class Completion(Record, frozen=True):
+    """The answer to `api.complete`."""
+
+    text: str
+    """Without any reasoning."""
+    model: str
+    """The name in the config of the model that answered, which may be a fallback."""
+    usage: Usage
+    stop: Literal["end", "length", "refusal"] = "end"
+
+
 class ModelError(Exception):
     """A failed call, sorted by the provider's status. The text is for the log, never for a chat."""
 
@@ -102,6 +113,13 @@ class ModelError(Exception):
     @property
     def retryable(self) -> bool:
         return self.kind in ("rate_limit", "unavailable", "broken_stream")
+
+
+class CapReached(ModelError):
+    """A daily cap under `[limits]` forbids the call."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("quota", detail)
 
 
 class ModelProvider(Protocol):

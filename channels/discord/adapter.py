@@ -52,6 +52,7 @@ class DiscordChannel(BaseChannel):
     idempotent_for = 60  # Discord promises "a few minutes"
     can_edit = True
     can_react = True
+    group_type = "channel"
     typing_lasts = 10
 
     def __init__(self, account_id: str, settings: DiscordSettings) -> None:

@@ -11,7 +11,7 @@ from ..messages import Conversation, Record
 from ..tools import Requester
 from .lifecycle import CronJob
 
-Trigger = Literal["user", "heartbeat", "cron"]
+Trigger = Literal["user", "heartbeat", "cron", "event"]
 DispatchKind = Literal["agent", "acp"]
 
 

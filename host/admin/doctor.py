@@ -25,6 +25,7 @@ from ..store import database_for
 from ..store.inbox import CONVERSATION_SCOPE
 from ..store.sqlite import Sqlite
 from .backups import damage_in
+from .plugin_checks import run_plugin_checks
 from .status import read_queues
 from .view import HostView
 
@@ -46,6 +47,7 @@ async def check_all(host: HostView, config: Config, plans: list[AccountPlan]) ->
         asyncio.to_thread(_check_files, config, host.secrets),
         _check_what_waits(host),
         _check_plugins(host),
+        run_plugin_checks(host.plugins),
     )
     return [finding for group in groups for finding in group]
 

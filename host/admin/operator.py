@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Callable, Generator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...dispatcher.outbox import OutboundMessage
 from ...hooks.messages import Conversation, ReplyPayload
@@ -12,6 +12,7 @@ from ...pairing import PairingService
 from ..config import Config
 from ..runtime.errors import OperatorError
 from ..store import Store, database_for
+from ..store.personal import PersonalState
 from ..store.sessions import Session
 from ..store.sqlite import Sqlite
 from ..store.values import time_of, to_json
@@ -118,6 +119,20 @@ class Operator:
             await self.store.db.signal("deleted", to_json(session))
         await self.store.db.rebuild()
         return len(sessions)
+
+    async def plugin_state(self, who: str) -> dict[str, dict[str, dict[str, Any]]]:
+        """What all plugins keep about a person, loaded or not: by identity, plugin and key."""
+        return await PersonalState(self.store.db).export(self._identities(who))
+
+    async def forget_plugin_state(self, who: str) -> int:
+        count = await PersonalState(self.store.db).forget(self._identities(who))
+        await self.store.db.rebuild()
+        return count
+
+    def _identities(self, who: str) -> list[str]:
+        """Values from before their accounts were linked stand under each account's own identity."""
+        links = self.config.settings.session.identity_links
+        return next(([name, *peers] for name, peers in links.items() if who in (name, *peers)), [who])
 
     def _likely_reason(self, chat: Conversation) -> str:
         """Release 0.1.0 stored none, and held a message for only these two."""

@@ -213,7 +213,7 @@ async def _download(turn: TurnState, attachment: Attachment) -> bytes:
 async def _transcribe(turn: TurnState, attachment: Attachment, data: bytes) -> str:
     mime_type = (attachment.mime_type or "audio/ogg").partition(";")[0]
     call = partial(turn.models.transcribe, data, attachment.name or "voice.ogg", mime_type)
-    return await with_retries(turn, turn.healths.of(TRANSCRIPTION), TRANSCRIPTION_RETRIES, call)
+    return await with_retries(turn.control, turn.healths.of(TRANSCRIPTION), TRANSCRIPTION_RETRIES, call)
 
 
 async def _parse(turn: TurnState, attachment: Attachment, data: bytes, pages: int) -> Document:

@@ -48,7 +48,7 @@ async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = 
         is_in_reasoning = bool(turn.model.facts.get(STARTS_IN_REASONING))
         return _call_once(turn, request, PreviewGate(dispatcher.stream, starts_in_reasoning=is_in_reasoning))
 
-    return await with_retries(turn, turn.healths.of(turn.model.id), turn.model.settings.retries, call)
+    return await with_retries(turn.control, turn.healths.of(turn.model.id), turn.model.settings.retries, call)
 
 
 async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:
@@ -86,7 +86,7 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
     try:
         reply = await model.provider.complete(request, on_text)
     except asyncio.CancelledError:
-        count_call(turn, _estimate(request))  # or /stop would get round the caps
+        count_call(turn, estimate(request))  # or /stop would get round the caps
         ended(None, "aborted")
         raise
     except ModelError as error:
@@ -97,8 +97,7 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         log.exception("model %s failed", model.id)
         ended(None, "rejected")
         raise ModelError("rejected", type(error).__name__) from None
-    is_counted = reply.usage and (reply.usage.total or reply.usage.cost)  # some servers always count 0
-    usage = count_call(turn, reply.usage if reply.usage and is_counted else _estimate(request, reply.message))
+    usage = count_call(turn, usage_of(request, reply))
     if reply.usage is not usage:
         reply = replace(reply, usage=usage)
     if starts_in_reasoning(reply.message.content):
@@ -107,5 +106,10 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
     return reply
 
 
-def _estimate(request: ModelRequest, *answers: ChatMessage) -> Usage:
+def usage_of(request: ModelRequest, reply: ModelReply) -> Usage:
+    is_counted = reply.usage and (reply.usage.total or reply.usage.cost)  # some servers always count 0
+    return reply.usage if reply.usage and is_counted else estimate(request, reply.message)
+
+
+def estimate(request: ModelRequest, *answers: ChatMessage) -> Usage:
     return Usage(request_size(request), size_of(answers), is_estimate=True)

@@ -1,15 +1,15 @@
 """The one retry policy for models and transcription: a few quick tries, and then the service counts as down."""
 
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import tenacity
 
 from ...hooks.models import ModelError
-from ..models.health import HANG_SECONDS, TROUBLES, Health
+from ..models.health import HANG_SECONDS, TROUBLES, Health, Setbacks
 from .request import ModelAway
-from .state import TurnState
 
 T = TypeVar("T")
 
@@ -19,30 +19,41 @@ LONGEST_WAIT_SECONDS = 2
 _backoff = tenacity.wait_random_exponential(multiplier=0.5, max=8)
 
 
+class Asker(Protocol):
+    """Whoever waits for the answer, such as a turn's control."""
+
+    @property
+    def setbacks(self) -> Setbacks: ...
+
+    def excuse(self, seconds: float) -> None: ...
+
+    def waiting_for_model(self) -> contextlib.AbstractAsyncContextManager[None]: ...
+
+
 def _wait(state: tenacity.RetryCallState) -> float:
     return getattr(state.outcome and state.outcome.exception(), "retry_after", None) or _backoff(state)
 
 
-async def with_retries(turn: TurnState, health: Health, retries: int, call: Callable[[], Awaitable[T]]) -> T:
+async def with_retries(asker: Asker, health: Health, retries: int, call: Callable[[], Awaitable[T]]) -> T:
     """Raises `ModelAway` for a failure that will pass, and `ModelError` for one that lies with the request."""
     if not health.takes_calls:
         raise ModelAway([health])
     try:
-        with health.call(turn.control.setbacks):
-            async with turn.control.waiting_for_model():
-                return await _try(turn, health, retries, call)
+        with health.call(asker.setbacks):
+            async with asker.waiting_for_model():
+                return await _try(asker, health, retries, call)
     except ModelError as error:
         if error.kind in TROUBLES:
             raise ModelAway([health]) from None
         raise
 
 
-async def _try(turn: TurnState, health: Health, retries: int, call: Callable[[], Awaitable[T]]) -> T:
+async def _try(asker: Asker, health: Health, retries: int, call: Callable[[], Awaitable[T]]) -> T:
     def is_worth_retrying(error: BaseException) -> bool:
         if not isinstance(error, ModelError) or error.kind not in TROUBLES:
             return False
         seconds = time.monotonic() - began
-        turn.control.excuse(seconds)
+        asker.excuse(seconds)
         if error.kind == "unavailable" and seconds > HANG_SECONDS:
             return False  # each further try would keep the fallback waiting as long again
         return error.retryable and not health.failure and (error.retry_after or 0) <= LONGEST_WAIT_SECONDS
@@ -51,7 +62,7 @@ async def _try(turn: TurnState, health: Health, retries: int, call: Callable[[],
         retry=tenacity.retry_if_exception(is_worth_retrying),
         wait=_wait,
         stop=tenacity.stop_after_attempt(retries + 1),
-        before_sleep=lambda state: turn.control.excuse(state.upcoming_sleep),
+        before_sleep=lambda state: asker.excuse(state.upcoming_sleep),
         reraise=True,
     ):
         began = time.monotonic()

@@ -46,7 +46,8 @@ async def is_run_marked(state: StateTable, background_id: str) -> bool:
 async def note_message(state: StateTable, config: Config, request: TurnRequest, session_id: str) -> None:
     reporter = request.background and request.background.report_from
     message = request.message
-    if reporter and await is_run_marked(state, reporter):
+    is_outside = request.background and request.background.has_outside_text
+    if is_outside or (reporter and await is_run_marked(state, reporter)):
         mark(state, config, request, session_id)
     elif request.is_private and request.is_shared:
         quotes_another = message.is_group and message.quote and not message.quote.from_self

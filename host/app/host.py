@@ -39,6 +39,7 @@ from ..inbound.accounts.routes import Routes
 from ..inbound.assembly import Inbound
 from ..inbound.conversations import Conversations
 from ..inbound.extensions import Extensions
+from ..inbound.outside_events import EVENT_KINDS, OutsideEvents
 from ..models.catalog import Models
 from ..models.health import Healths
 from ..plugins.calling import Caller
@@ -151,6 +152,9 @@ class Host:
             self.conversations,
             self.sessions,
             self.approvals,
+            agent,
+            OutsideEvents(self.store, in_force, self.routes, self.conversations),
+            in_force,
             lambda: self.plugins,
             skills=lambda: self.skills.for_plugins(),
         )
@@ -186,7 +190,14 @@ class Host:
             self.healths,
             self.stopping,
         )
-        self.server = Server(in_force, self.secrets, self.accounts, self.monitor, self.view)
+        self.server = Server(
+            in_force,
+            self.secrets,
+            self.accounts,
+            self.monitor,
+            self.view,
+            lambda: self.plugins if self.conversations.is_working else None,
+        )
 
         self._signals.on("wake", self.conversations.wake)
         self._signals.on("take", self.conversations.take)
@@ -237,6 +248,14 @@ class Host:
         """The store and the plugins, with nothing running: for commands, which may run beside a live host."""
         async with self._exits:
             yield await self._prepare()
+
+    @contextlib.asynccontextmanager
+    async def detached(self) -> AsyncGenerator[None]:
+        """As `inspected`, but plugins can send and start turns. A running host, or the next, does that work."""
+        self.conversations.is_detached = True
+        async with self.inspected() as plans:
+            await self.accounts.describe(plans)
+            yield
 
     async def wait(self) -> None:
         """Until `stop` is called, or no channel is left. Raises `HostFailed`."""
@@ -351,12 +370,13 @@ class Host:
         self._extensions = Extensions(
             commands=features.commands,
             buttons=features.buttons,
-            turn_kinds=features.turn_kinds,
+            turn_kinds={**features.turn_kinds, **EVENT_KINDS},
             observers=features.observers,
             plugin_ids=plugins.plugins,
             plugin_stages=plugins.stages,
             plugin_commands=plugins.commands,
             plugin_buttons=plugins.buttons,
+            plugin_reactions=plugins.reactions,
         )
         for topic, handler in features.signals.items():
             self._signals.on(topic, handler)

@@ -21,11 +21,12 @@ from . import (
     sessions,
     skills,
     status,
+    subcommands,
     trace,
 )
 from .common import Refusal, group, refusals
 
-app = group("A host for Telegram and Discord bots backed by a language model.")
+app = group("A host for Telegram and Discord bots backed by a language model.", subcommands.RootGroup)
 for command in (
     run.run,
     run.chat,
@@ -42,6 +43,9 @@ for module in (pairing, outbox, sessions, cron, skills, plugins):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 plugins.app.command("install")(install.install_plugin)
 plugins.app.command("remove")(install.remove_plugin)
+plugins.app.command("run", context_settings=subcommands.PASSES_WORDS_ON, add_help_option=False)(
+    subcommands.run_plugin
+)
 
 
 def _print_version(is_asked: bool) -> None:

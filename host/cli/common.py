@@ -32,16 +32,16 @@ def refusals() -> tuple[type[Exception], ...]:
     return Refusal, ConfigError, StoreError, PairingError, OperatorError, OSError
 
 
-class _Group(TyperGroup):
+class Group(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args and (option := args[0].partition("=")[0]) in ("--config", "--json"):
             ctx.fail(f"{option} goes last, after the command's name.")
         return super().parse_args(ctx, args)
 
 
-def group(help: str) -> typer.Typer:
+def group(help: str, cls: type[Group] = Group) -> typer.Typer:
     return typer.Typer(
-        cls=_Group,
+        cls=cls,
         help=help,
         no_args_is_help=True,
         add_completion=False,

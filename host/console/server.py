@@ -17,7 +17,9 @@ from ..admin.view import HostView
 from ..config import ConfigError, ConfigSource
 from ..config.schema import HttpSettings
 from ..inbound.accounts.registry import Accounts
+from ..plugins.registry import Registry
 from .access import Access, load_token
+from .plugin_routes import NEEDS_TOKEN, SANDBOX, serve
 
 if TYPE_CHECKING:
     from .frontend import Console
@@ -58,7 +60,10 @@ class Server:
         accounts: Accounts,
         monitor: Monitor,
         view: Callable[[], HostView],
+        plugins: Callable[[], Registry | None],
     ) -> None:
+        """`plugins` gives `None` while the host starts or stops."""
+        self._plugins = plugins
         self.port: int | None = None
         self._config = config
         self._secrets = secrets
@@ -86,6 +91,7 @@ class Server:
         app = web.Application(client_max_size=MAX_BODY_BYTES)
         app.router.add_post("/webhooks/{channel}/{account}", self._webhook)
         app.router.add_get("/webhooks/{channel}/{account}", self._webhook, allow_head=False)
+        app.router.add_route("*", "/plugins/{id}{path:.*}", self._plugin_route)
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/metrics", self._metrics)
@@ -113,13 +119,16 @@ class Server:
         answer = await handler(
             WebhookRequest(request.method, request.headers, request.query, await request.read())
         )
-        # A challenge echoes a stranger's text, on the console's origin.
-        headers = {"Content-Security-Policy": "sandbox", "X-Content-Type-Options": "nosniff"}
         return web.Response(
             status=answer.status,
             body=answer.body.encode(),
-            headers=headers | {"Content-Type": answer.content_type},
+            headers=SANDBOX | {"Content-Type": answer.content_type},
         )
+
+    async def _plugin_route(self, request: web.Request) -> web.Response:
+        if (plugins := self._plugins()) is None:
+            return web.Response(status=503, text="The host is not ready.\n", headers={"Retry-After": "5"})
+        return await serve(request, plugins, self.access, self._secrets)
 
     async def _health(self, request: web.Request) -> web.Response:
         """A restart would cure neither a store nor a platform that is away, so they do not count here."""
@@ -132,8 +141,7 @@ class Server:
     async def _metrics(self, request: web.Request) -> web.Response:
         """A browser never adds this header by itself, so a scraper may use any host name."""
         if not self.access.is_bearer(request.headers.get("Authorization", "")):
-            text = "Send the console's token as `Authorization: Bearer TOKEN`.\n"
-            return web.Response(status=401, text=text, headers={"WWW-Authenticate": "Bearer"})
+            return web.Response(status=401, text=NEEDS_TOKEN, headers={"WWW-Authenticate": "Bearer"})
         metrics = await asyncio.to_thread(importlib.import_module, ".metrics", __package__)
         headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         return web.Response(body=await metrics.scrape(self._view()), headers=headers)

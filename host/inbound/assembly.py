@@ -27,6 +27,7 @@ from .crashes import CrashWatch
 from .extensions import ExtensionSource
 from .intake import Intake
 from .limits import RateLimits
+from .reactions import Reactions
 from .strangers import Strangers
 from .turns import TurnRunner
 
@@ -66,8 +67,9 @@ class Inbound:
         self.turns = TurnRunner(
             agent, config, cluster, conversations, crashes, claims, self.commands, extensions
         )
+        reactions = Reactions(store.inbox, conversations, crashes, extensions)
         self._intake = Intake(
-            store, conversations, RateLimits(config), crashes, claims, self.commands, self.turns
+            store, conversations, RateLimits(config), crashes, claims, self.commands, self.turns, reactions
         )
         self.accounts = Accounts(routes, pipeline, agent.tasks, self._build_account)
 

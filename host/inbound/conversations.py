@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...dispatcher.lane import Delivery
 from ...dispatcher.normalize import clean
-from ...dispatcher.outbox import Origin, OutboundMessage, OutboxItem, conceal
+from ...dispatcher.outbox import Handle, Origin, OutboundMessage, OutboxItem, conceal
 from ...dispatcher.payloads import Notice, as_payload
 from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.sender import RETRY_FOR_SECONDS
@@ -48,6 +48,8 @@ class Conversations:
         self._tracer = tracer
         self._on_item: ItemHandler | None = None
         self._is_sending = False
+        self.is_detached = False
+        """In a command beside the host: whatever is stored is the running host's to take up."""
 
     @property
     def is_working(self) -> bool:
@@ -76,6 +78,7 @@ class Conversations:
         trace: Trace | None = None,
         tag: str | None = None,
         verbatim: tuple[str, ...] = (),
+        handle: Handle | None = None,
         language: str | None = None,
     ) -> Awaitable[object] | None:
         """Put a payload in any conversation's lane. The result waits for the commit; `None` if it was empty.
@@ -92,7 +95,15 @@ class Conversations:
         trace = trace or current_trace.get() or self._tracer.trace(self._store.ids.next(), to, None)
         origin, is_notice = replace(origin, trace_id=trace.id, language=language), isinstance(payload, Notice)
         message = OutboundMessage(
-            to, shown, kind, origin, hidden=hidden, is_notice=is_notice, tag=tag, verbatim=verbatim
+            to,
+            shown,
+            kind,
+            origin,
+            hidden=hidden,
+            is_notice=is_notice,
+            tag=tag,
+            verbatim=verbatim,
+            handle=handle,
         )
         return self.deliver(Delivery(message, trace=trace))
 
@@ -126,7 +137,9 @@ class Conversations:
 
     def wake(self, name: str) -> None:
         """Have whichever host holds the queue, or should, look at what the store has for it."""
-        if self._is_sending and (name in self.active or self._cluster.hosts == 1):
+        if self.is_detached:
+            self._store.db.signal("wake", name)
+        elif self._is_sending and (name in self.active or self._cluster.hosts == 1):
             self.take(name)
         else:
             self._cluster.hand_over(name)

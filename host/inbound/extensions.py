@@ -28,7 +28,7 @@ ButtonHandler = Callable[[ActiveMessage], Awaitable[ReplyPayload]]
 
 @dataclass(frozen=True)
 class PluginCommand:
-    """A plugin's command or button handler."""
+    """A plugin's handler of a command, a button or reactions."""
 
     guarded: Budgeted
     description: str
@@ -57,6 +57,7 @@ class Extensions(NamedTuple):
     plugin_stages: Sequence[BudgetedStage]
     plugin_commands: Mapping[str, PluginCommand]
     plugin_buttons: Mapping[str, PluginCommand]
+    plugin_reactions: Sequence[PluginCommand]
 
 
 ExtensionSource = Callable[[], Extensions]

@@ -20,6 +20,7 @@ from .crashes import CrashWatch
 from .joining import withdraw
 from .limits import RateLimits
 from .queue import SerialQueue
+from .reactions import Reactions
 from .thoughts import album_texts
 from .turns import TurnRunner
 
@@ -37,6 +38,7 @@ class Intake:
         claims: Claims,
         commands: Commands,
         turns: TurnRunner,
+        reactions: Reactions,
     ) -> None:
         self._store = store
         self._conversations = conversations
@@ -45,6 +47,7 @@ class Intake:
         self._claims = claims
         self._commands = commands
         self._turns = turns
+        self._reactions = reactions
 
     def take(self, active: ActiveMessage) -> None:
         """A message that was just read from the store, in whichever phase it had reached."""
@@ -53,7 +56,7 @@ class Intake:
         if item.starts or item.has_steps:
             active.trace.note("queue", "", "resumed after a restart")
         if item.message.reaction:
-            self._take_reaction(active)
+            self._reactions.take(active)
         elif item.phase == "intake":
             if not self._limits.refuses(active):
                 self._add(active.intake, active)
@@ -61,10 +64,6 @@ class Intake:
             self._add(queue.intake, active)
         else:
             self._turns.add(active)
-
-    def _take_reaction(self, active: ActiveMessage) -> None:
-        """It starts no turn, and does not count against its sender's limits."""
-        active.drop("intake", "a reaction")
 
     def _add(self, line: SerialQueue[ActiveMessage], active: ActiveMessage) -> None:
         line.waiting.append(active)

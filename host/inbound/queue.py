@@ -63,6 +63,7 @@ class ConversationQueue(Generic[Message]):
         self.intake: SerialQueue[Message] = SerialQueue()
         self.express: SerialQueue[Message] = SerialQueue()
         """The intake of `/stop` and approvals, since what they act on may itself be waiting in `intake`."""
+        self.reactions: SerialQueue[Message] = SerialQueue()
         self.turns: SerialQueue[Message] = SerialQueue()
         self.unfinished: set[int] = set()
         """Inbox items, from their first read until their last write is on disk, so that no read revives one."""
@@ -82,7 +83,8 @@ class ConversationQueue(Generic[Message]):
     def is_busy(self) -> bool:
         """A reply that waits for a retry does not count, nor a message that waits for a model."""
         is_sending = self._lane and self._lane.worker and not self._lane.is_delayed
-        return bool(self._reads or self.intake.task or self.express.task or self.turns.task or is_sending)
+        is_working = self.intake.task or self.express.task or self.reactions.task or self.turns.task
+        return bool(self._reads or is_working or is_sending)
 
     @property
     def takes_posts(self) -> bool:

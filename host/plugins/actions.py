@@ -10,24 +10,31 @@ from typing import Any, Literal, cast
 import msgspec
 from msgspec.structs import replace
 
-from ...dispatcher.outbox import Origin
-from ...dispatcher.pipeline import sending_plugins
+from ...hooks.api import PluginState
 from ...hooks.attachments import StoredAttachment
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
 from ...hooks.messages import Attachment, Conversation, Record
+from ...hooks.models import ChatMessage, Completion
 from ...hooks.pairing import PairingApi, Person
+from ...hooks.sent import Sending, SentMessage
 from ...hooks.skills import SkillsApi
-from ..agent.state import current_turn
+from ..agent.completions import SingleCall
+from ..agent.sessions.keys import identity_of
+from ..inbound.outside_events import OutsideEvent
+from ..runtime.tasks import KeyedSlots
+from ..runtime.text import shorten
+from ..store.personal import PersonalState, prefix_of, scope_of
 from ..store.sessions import INJECTION_SCOPE
-from ..store.state import StateTable
-from ..store.values import to_json
+from ..store.values import checked
 from .calling import Caller, from_any_thread
+from .checking import MAX_VALUE_BYTES, checked_conversation, checked_key, checked_name
+from .sending import Sends
 from .services import PluginServices
 from .skills import SkillCalls
+from .state import HostPluginState
 
-MAX_VALUE_BYTES = 2**20
-MAX_KEY_LENGTH = 500
+MAX_ALERT_CHARACTERS = 1000
 MAX_INJECTIONS = 100
 
 
@@ -40,42 +47,12 @@ class _Pairing:
                 setattr(self, name, functools.partial(caller.call, getattr(pairing, name)))
 
 
-class _State:
-    def __init__(self, table: StateTable, plugin_id: str, caller: Caller) -> None:
-        self._table = table
-        self._scope = f"plugin:{plugin_id}"
-        self._caller = caller
-
-    @from_any_thread
-    async def get(self, key: str) -> Any:
-        return await self._table.get(self._scope, _checked(key))
-
-    @from_any_thread
-    async def set(self, key: str, value: object, *, seconds: float | None = None) -> None:
-        if len(to_json(value).encode()) > MAX_VALUE_BYTES:
-            raise ValueError(f"a state value holds at most {MAX_VALUE_BYTES // 2**20} MiB of JSON")
-        await self._table.set(self._scope, _checked(key), value, seconds)
-
-    @from_any_thread
-    async def delete(self, key: str) -> None:
-        await self._table.delete(self._scope, _checked(key))
-
-    @from_any_thread
-    async def items(self, prefix: str = "") -> dict[str, Any]:
-        return await self._table.items(self._scope, prefix=_checked(prefix))
-
-
-def _checked(key: object) -> str:
-    if not isinstance(key, str) or len(key) > MAX_KEY_LENGTH or "\0" in key:
-        raise ValueError(f"a state key is a string of at most {MAX_KEY_LENGTH} characters, with no NUL")
-    return key
-
-
-def _checked_conversation(given: object) -> Conversation:
-    if not isinstance(given, Conversation):
-        raise TypeError(f"expected a Conversation, such as ctx.conversation, not {type(given).__name__}")
-    _check_storable(given, "a Conversation's ids must be strings")
-    return given
+def _person_in(conversation: Conversation, sender: Person | str) -> Person:
+    if not isinstance(sender, Person):
+        return Person(conversation.channel, conversation.account_id, checked_name(sender, "a sender's id"))
+    if (sender.channel, sender.account_id) != (conversation.channel, conversation.account_id):
+        raise ValueError(f"{sender.key} is not a sender on the account of {conversation.key}")
+    return sender
 
 
 def _check_storable(record: Record, rule: str) -> None:
@@ -91,7 +68,9 @@ class PluginActions:
         self.id = plugin_id
         self.log = logging.getLogger(f"replylane.plugins.{plugin_id}")
         self._caller = Caller(services.hooks.budgets)
-        self.state = _State(services.store.state, plugin_id, self._caller)
+        self._updates = KeyedSlots()
+        self._sends = Sends(services, plugin_id, self._caller, self.log)
+        self.state = HostPluginState(services.store.state, self._caller, self._updates, f"plugin:{plugin_id}")
         self.pairing = cast(PairingApi, _Pairing(services.pairing, self._caller))
         self.skills = cast(SkillsApi, SkillCalls(services.skills, self._caller))
         self._services = services
@@ -101,20 +80,79 @@ class PluginActions:
     async def send(
         self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = (), in_history: bool = True
     ) -> bool:
-        if isinstance(hidden, str):
-            raise TypeError("hidden takes a list of strings")
-        self._services.routes.of(_checked_conversation(to))
-        if self.id in (ancestors := sending_plugins.get()):
-            self.log.debug("a send was dropped: this plugin's own send led to it")
-            return False
-        turn = current_turn.get(None)  # in a tool
-        origin = replace(
-            turn.chat.origin if turn else Origin(),
-            plugins=(*ancestors, self.id),
-            aside="untrusted" if in_history else None,
-        )
-        stored = self._services.conversations.post(to, payload, origin=origin, hidden=tuple(hidden))
-        return stored is not None and await stored is not None
+        return await self._sends.send(to, payload, hidden, in_history)
+
+    @from_any_thread
+    async def post(
+        self, to: Conversation, payload: PayloadLike, *, hidden: Sequence[str] = (), in_history: bool = True
+    ) -> SentMessage:
+        return await self._sends.post(to, payload, hidden, in_history)
+
+    @from_any_thread
+    async def message(self, id: str) -> SentMessage:
+        return await self._sends.message(id)
+
+    @from_any_thread
+    async def react(
+        self, conversation: Conversation, message_id: str, emoji: str, *, remove: bool = False
+    ) -> Sending:
+        return await self._sends.react((conversation, message_id), emoji, remove)
+
+    def state_of(self, who: str | Person) -> PluginState:
+        identity = self._identity(who) if isinstance(who, Person) else checked_name(who, "an identity")
+        table = self._services.store.state
+        return HostPluginState(table, self._caller, self._updates, scope_of(identity), prefix_of(self.id))
+
+    @from_any_thread
+    async def people_with_state(self) -> list[str]:
+        return await PersonalState(self._services.store.db).identities(self.id)
+
+    @from_any_thread
+    async def complete(
+        self,
+        prompt: str | Sequence[ChatMessage],
+        *,
+        system: str = "",
+        model: str | None = None,
+        sender: Person | None = None,
+        seconds: float = 60,
+    ) -> Completion:
+        messages = [ChatMessage("user", prompt)] if isinstance(prompt, str) else prompt
+        payer = self._identity(checked(sender, Person)) if sender else f"plugin:{self.id}"
+        has_own_cap = sender is not None and sender not in await self._services.pairing.owners()
+        call = SingleCall(self._services.agent, payer, has_own_cap=has_own_cap, seconds=seconds)
+        return await call.complete(model, system, checked(messages, list[ChatMessage]))
+
+    @from_any_thread
+    async def start_turn(
+        self,
+        to: Conversation,
+        text: str,
+        *,
+        key: str,
+        sender: Person | str,
+        instruction: str = "",
+        tools: Sequence[str] | None = None,
+    ) -> bool:
+        if isinstance(tools, str):
+            raise TypeError("tools takes a list of names")
+        allowed = None if tools is None else checked(tools, tuple[str, ...])
+        event = OutsideEvent(self.id, checked_name(key, "a key"), checked(text, str), instruction, allowed)
+        return await self._services.events.start(checked_conversation(to), _person_in(to, sender), event)
+
+    @from_any_thread
+    async def session_key(self, conversation: Conversation, sender: Person | str) -> str:
+        person = _person_in(checked_conversation(conversation), sender)
+        return await self._services.events.session_key(conversation, person)
+
+    @from_any_thread
+    async def alert(self, cause: str, text: str, *, seconds: float = 7 * 86400) -> None:
+        words = f"{self.id}: {shorten(text, MAX_ALERT_CHARACTERS)}"
+        await self._services.store.alerts.open(self._cause(cause), words, seconds=seconds)
+
+    @from_any_thread
+    async def clear_alert(self, cause: str) -> None:
+        await self._services.store.alerts.close(self._cause(cause))
 
     @from_any_thread
     async def direct_chat(self, person: Person) -> Conversation:
@@ -146,7 +184,7 @@ class PluginActions:
 
     @from_any_thread
     async def binding(self, conversation: Conversation) -> PluginBinding | None:
-        return await self._own_binding(_checked_conversation(conversation))
+        return await self._own_binding(checked_conversation(conversation))
 
     @from_any_thread
     async def inject(
@@ -160,7 +198,7 @@ class PluginActions:
         store = self._services.store
         if placement not in ("prepend_context", "append_context") or len(text.encode()) > MAX_VALUE_BYTES:
             raise ValueError("an injection is up to 1 MiB of text, for prepend_context or append_context")
-        key = f"{_checked(session_key)} {store.ids.next()}"
+        key = f"{checked_key(session_key)} {store.ids.next()}"
         if len(await store.state.items(INJECTION_SCOPE, Injection, f"{session_key} ")) >= MAX_INJECTIONS:
             raise ValueError(f"{MAX_INJECTIONS} injections are already waiting for this session")
         await store.state.set(INJECTION_SCOPE, key, Injection(self.id, text, placement), seconds)
@@ -178,14 +216,14 @@ class PluginActions:
 
     @from_any_thread
     async def download(self, conversation: Conversation, attachment: Attachment) -> bytes:
-        route = self._services.routes.of(_checked_conversation(conversation))
+        route = self._services.routes.of(checked_conversation(conversation))
         await route.ready()
         return await route.channel.download(attachment, self._media_bytes)
 
     @from_any_thread
     async def ask_owner(self, conversation: Conversation, request: ApprovalRequest) -> ApprovalResolution:
         return await self._services.approvals.ask(
-            [_checked_conversation(conversation)], replace(request, plugin_id=self.id)
+            [checked_conversation(conversation)], replace(request, plugin_id=self.id)
         )
 
     @from_any_thread
@@ -198,15 +236,21 @@ class PluginActions:
         succeeds_parent: bool = True,
     ) -> str:
         child = await self._services.sessions.create_child(
-            _checked(session_key),
+            checked_key(session_key),
             parent_session_key,
             announce=emit_command_hooks,
             succeeds_parent=succeeds_parent,
         )
         return child.id
 
+    def _identity(self, person: Person) -> str:
+        return identity_of(person, self._services.config().settings.session)
+
+    def _cause(self, cause: str) -> str:
+        return f"plugin {self.id}: {checked_name(cause, 'a cause')}"
+
     def _sole_binder(self, conversation: Conversation) -> AbstractAsyncContextManager[None]:
-        home = self._services.routes.of(_checked_conversation(conversation)).moves.home(conversation)
+        home = self._services.routes.of(checked_conversation(conversation)).moves.home(conversation)
         return self._services.cluster.exclusive(f"binding {home.key}")
 
     async def _own_binding(self, conversation: Conversation) -> PluginBinding | None:

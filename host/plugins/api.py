@@ -23,7 +23,9 @@ from ..tools.function import FunctionTool
 from .actions import PluginActions
 from .background import PluginService
 from .registry import Plugin
+from .routes import PluginRoute
 from .services import PluginServices
+from .subcommands import Subcommand
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
@@ -105,6 +107,49 @@ class HostPluginApi(PluginActions):
         return self._action(
             self._plugin.buttons, self._button_prefix(name), f"button {name}", "", owners_only
         )
+
+    def on_reaction(self, handler: Callable[..., Any] | None = None, /, *, owners_only: bool = False) -> Any:
+        def add(handler: Callable[..., Any]) -> None:
+            _check_arguments(handler, "(event)", 1)
+            name = getattr(handler, "__name__", "handler")
+            guarded = self._guard(handler, f"reaction handler {name}", ACTION_BUDGET_MS)
+            self._plugin.reactions.append(PluginCommand(guarded, f"{self.id}.{name}", owners_only))
+
+        return self._register(add, handler)
+
+    def route(
+        self, method: str, path: str, *, public: bool = False, timeout_ms: float = ACTION_BUDGET_MS
+    ) -> Any:
+        def add(handler: Callable[..., Any]) -> None:
+            _check_arguments(handler, "(request)", 1)
+            guarded = self._guard(handler, f"route {method} {path}", timeout_ms, cancel=True)
+            route = PluginRoute(method, path, guarded, is_public=public)
+            _put(self._plugin.routes, route.name, route)
+
+        _check_budget(timeout_ms)
+        return self._register(add, None)
+
+    def subcommand(self, function: Callable[..., Any] | None = None, /, *, name: str | None = None) -> Any:
+        def add(function: Callable[..., Any]) -> None:
+            word = name or function.__name__.replace("_", "-").strip("-")
+            if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", word):
+                raise PluginError(f"{word!r} is no subcommand name: use a-z, 0-9 and -")
+            if "config" in inspect.signature(function).parameters:
+                raise PluginError(
+                    f"the subcommand {word} cannot take `config`: --config names the host's file"
+                )
+            guarded = self._guard(function, f"subcommand {word}", None)
+            _put(self._plugin.subcommands, word, Subcommand(function, guarded))
+
+        return self._register(add, function)
+
+    def check(self, check: Any) -> Any:
+        def add(check: Callable[..., Any]) -> None:
+            _check_arguments(check, "no arguments", 0)
+            label = f"check {getattr(check, '__name__', '')}"
+            self._plugin.checks.append(self._guard(check, label, ACTION_BUDGET_MS, cancel=True))
+
+        return self._register(add, check)
 
     def button(self, label: str, name: str, value: str = "") -> Button:
         data = f"{self._button_prefix(name)}:{value}"

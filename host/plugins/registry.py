@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 
 from ...dispatcher.pipeline import BudgetedStage
+from ...hooks.budget import Budgeted
 from ...hooks.channel import Channel
 from ...hooks.models import ModelProvider
 from ...hooks.registration import BudgetSource, PluginError, Registration
 from ...hooks.tools import Tool
 from ..inbound.extensions import PluginCommand
 from .background import PluginService
+from .routes import PluginRoute
+from .subcommands import Subcommand
 
 
 @dataclass
@@ -18,6 +21,7 @@ class Contributions:
     services: list[PluginService] = field(default_factory=list[PluginService])
     commands: dict[str, PluginCommand] = field(default_factory=dict[str, PluginCommand])
     buttons: dict[str, PluginCommand] = field(default_factory=dict[str, PluginCommand])
+    reactions: list[PluginCommand] = field(default_factory=list[PluginCommand])
     tools: dict[str, Tool] = field(default_factory=dict[str, Tool])
     channels: dict[str, type[Channel]] = field(default_factory=dict[str, type[Channel]])
     providers: dict[str, ModelProvider] = field(default_factory=dict[str, ModelProvider])
@@ -34,6 +38,9 @@ class Plugin(Contributions):
         default_factory=dict[BudgetedStage, BudgetSource]
     )
     """Who set each stage's budget."""
+    routes: dict[str, PluginRoute] = field(default_factory=dict[str, PluginRoute])
+    subcommands: dict[str, Subcommand] = field(default_factory=dict[str, Subcommand])
+    checks: list[Budgeted] = field(default_factory=list[Budgeted])
     stage_budget_ms: int | None = None
     """The operator's, which also holds for the stages that it appends to a dispatcher."""
 
@@ -57,5 +64,6 @@ class Registry(Contributions):
         self.plugins[plugin.id] = plugin
         self.handlers += plugin.handlers
         self.stages += plugin.stages
+        self.reactions += plugin.reactions
         for kind in named:
             getattr(self, kind).update(getattr(plugin, kind))

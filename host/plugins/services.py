@@ -10,9 +10,12 @@ from ...hooks.skills import SkillsApi
 from ...pairing import PairingService
 from ..agent.approvals import Approvals
 from ..agent.sessions.lifecycle import Sessions
+from ..agent.state import TurnServices
 from ..cluster import Cluster
+from ..config import ConfigSource
 from ..inbound.accounts.routes import Routes
 from ..inbound.conversations import Conversations
+from ..inbound.outside_events import OutsideEvents
 from ..store import Store
 from .registry import Registry
 
@@ -28,6 +31,9 @@ class PluginServices(NamedTuple):
     conversations: Conversations
     sessions: Sessions
     approvals: Approvals
+    agent: TurnServices
+    events: OutsideEvents
+    config: ConfigSource
     loaded: Callable[[], Registry]
     """The plugins in force, which a reload replaces."""
     skills: Callable[[], SkillsApi]

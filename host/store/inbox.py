@@ -43,6 +43,8 @@ class BackgroundTurn(Record, frozen=True):
     """The id of the background turn whose result it brings."""
     reply_to: Conversation | None = None
     """Where its answer goes, if not to its own chat."""
+    has_outside_text: bool = False
+    """Its prompt relays words that may be anyone's."""
 
 
 class InboxItem(Struct, omit_defaults=True):
@@ -140,6 +142,11 @@ class InboxTable:
 
     async def busy_queues(self) -> list[str]:
         return [queue for (queue,) in await self._db.fetch(BUSY_QUEUES)]
+
+    async def waiting_in(self, queue: str) -> int:
+        sql = "SELECT count(*) FROM inbox WHERE queue = $1 AND job IS NOT NULL AND phase <> 'held'"
+        [(count,)] = await self._db.fetch(sql, queue)
+        return count
 
     def load(self, queue: str) -> Written:
         """Pass the result to `backlog`."""

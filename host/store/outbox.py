@@ -11,8 +11,10 @@ from ...dispatcher.outbox import OutboundMessage, OutboxItem, Progress, TaggedMe
 from ...dispatcher.secrets import Secrets
 from ...hooks.channel import Chunk, press_code
 from ...hooks.messages import Button, Conversation, Record
+from ...hooks.sent import SendOutcome
 from ..runtime.text import shorten
 from .database import Database, Statement, Written
+from .handles import HandleTable
 from .recent import Aside, RecentTable
 from .state import StateTable
 from .values import Ids, to_json
@@ -49,19 +51,28 @@ def _saving_progress(row: OutboxItem) -> Statement:
     return sql, (row.id, to_json(row.progress))
 
 
+def _aside_id(row: OutboxItem) -> int:
+    """An edit takes the place of what its message said."""
+    return (row.message.handle and row.message.handle.subject) or row.id
+
+
 class OutboxTable:
     def __init__(self, db: Database, ids: Ids, state: StateTable, secrets: Secrets) -> None:
         self._secrets = secrets
         self._db = db
         self._ids = ids
         self._state = state
+        self.handles = HandleTable(state, secrets)
 
     def new_item(self, queue: str, message: OutboundMessage, owes: tuple[str, ...] = ()) -> OutboxItem:
         """Every row of the outbox is built here, so that none holds a secret."""
         message = replace(message, payload=self._secrets.mask_payload(message.payload), owes=owes)
         if message.verbatim:
             message = replace(message, verbatim=tuple(map(self._secrets.mask, message.verbatim)))
-        return OutboxItem(self._ids.next(), queue, "queued", time.time(), Progress(), message)
+        if message.chunks is not None:  # one chunk, set apart from its row
+            message = replace(message, handle=None)
+        id = message.handle.id if message.handle else self._ids.next()
+        return OutboxItem(id, queue, "queued", time.time(), Progress(), message)
 
     def save(self, row: OutboxItem) -> Written:
         sql = """INSERT INTO outbox (id, queue, state, since, letter, is_retried)
@@ -104,7 +115,21 @@ class OutboxTable:
         buttons = (f"[Button: {button.label}]" for buttons in rows for button in buttons)
         text = shorten("\n".join([payload.text or "", *files, *buttons]).strip(), MAX_ASIDE_CHARACTERS)
         aside = Aside(text, time.time(), is_untrusted=row.message.origin.aside == "untrusted")
-        return RecentTable(self._db).add_aside(row.queue, row.id, aside)
+        if row.message.is_change:
+            self.forget_aside(row)
+        return RecentTable(self._db).add_aside(row.queue, _aside_id(row), aside)
+
+    def forget_aside(self, row: OutboxItem) -> Written:
+        return RecentTable(self._db).remove_aside(row.queue, _aside_id(row))
+
+    async def outcome(self, id: int) -> SendOutcome:
+        """Of a row with a handle. An outcome is written before its row goes, so the row is read first."""
+        rows = await self._db.fetch(f"SELECT id, queue, {ROW_ENDING} WHERE id = $1", id)
+        if not rows:
+            return await self.handles.outcome(id) or SendOutcome("cancelled")
+        row = row_from(rows[0])
+        reason = row.progress.reason and self._secrets.mask(row.progress.reason)
+        return SendOutcome("held" if row.state == "held" else "pending", reason=reason)
 
     def mark_private(self, to: Conversation, message_id: str) -> Written:
         return self._state.set("private", f"{to.key}:{message_id}", True, PRIVATE_SECONDS)

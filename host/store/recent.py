@@ -59,6 +59,9 @@ class RecentTable:
     def add_aside(self, queue: str, id: int, aside: Aside) -> Written:
         return self._add(ASIDE_SCOPE, queue, id, to_json(aside), aside.at + ASIDE_SECONDS, MAX_ASIDES)
 
+    def remove_aside(self, queue: str, id: int) -> Written:
+        return self._db.write("DELETE FROM state WHERE scope = $1 AND key = $2", ASIDE_SCOPE, _key(queue, id))
+
     def for_turn(self, queue: str, identity: str) -> Written:
         """Pass the result to `waiting`. Asked just before the session is read, it shares that round trip."""
         return self._db.write(_FOR_TURN, queue, time.time(), identity)

@@ -97,6 +97,8 @@ def _parts(plugin: Plugin) -> Iterator[tuple[str, Health]]:
     yield from ((f"service {each.name}", each.health) for each in plugin.services)
     yield from ((f"command /{name}", each.health) for name, each in plugin.commands.items())
     yield from ((f"button {name}", each.health) for name, each in plugin.buttons.items())
+    yield from ((f"reaction handler {each.description}", each.health) for each in plugin.reactions)
+    yield from ((f"route {name}", each.health) for name, each in plugin.routes.items())
 
 
 def _check_account(account: Account, found: Findings) -> None:

@@ -80,6 +80,15 @@ class Accounts:
             await self._follow(account, plan)
             self._accounts[key] = account
 
+    async def describe(self, plans: list[AccountPlan]) -> None:
+        """Give each account a route whose channel is never opened, for a command beside the host."""
+        for plan in plans:
+            route, channel = self._build(plan.config).route, plan.build()
+            await route.moves.load()
+            route.install(channel, [self._pipeline.step(spec) for spec in channel.stages()])
+            route.is_detached = True
+            self._routes.add(route)
+
     def share_with(self, hosts: int) -> None:
         for account in self:
             account.route.pacer.hosts = hosts

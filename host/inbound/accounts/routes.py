@@ -47,6 +47,8 @@ class AccountRoute:
         self.send_health = SendHealth()
         self.moves = moves
         self.is_open = asyncio.Event()
+        self.is_detached = False
+        """In a command beside the host, which connects to no platform."""
         self._cluster = cluster
         self._config = config
         self._plugin_stages = plugin_stages
@@ -82,6 +84,8 @@ class AccountRoute:
         return [*self._own_stages, *self._plugin_stages()]
 
     async def opened(self) -> None:
+        if self.is_detached:
+            raise NotSent(f"a command has no connection to {self.account.key}")
         if not self.is_open.is_set() and self.health.state != "failed":
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.is_open.wait(), OPENING_SECONDS)
@@ -154,6 +158,9 @@ class Routes:
     async def direct_chat(self, person: Person) -> Conversation:
         """Finding it sends nothing, so it needs no lease."""
         route = self.of(person)
+        if route.is_detached:
+            with contextlib.suppress(Exception):  # some channels know it without asking their platform
+                return await asyncio.wait_for(route.channel.direct_chat(person.sender_id), OPENING_SECONDS)
         await route.opened()
         async with asyncio.timeout(DELIVER_SECONDS):
             return await route.channel.direct_chat(person.sender_id)

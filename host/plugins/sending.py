@@ -1,0 +1,149 @@
+"""A plugin's sends, and the handles on them that `replylane.hooks.sent` documents."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+
+from ...dispatcher.lane import Delivery
+from ...dispatcher.normalize import clean
+from ...dispatcher.outbox import Handle, Origin, OutboundMessage, Posted
+from ...dispatcher.payloads import as_payload
+from ...dispatcher.pipeline import sending_plugins
+from ...hooks.dispatch import PayloadLike
+from ...hooks.messages import Conversation, ReplyPayload
+from ...hooks.sent import SendOutcome
+from .calling import Caller, from_any_thread
+from .checking import checked_conversation, checked_name
+from .services import PluginServices
+
+FIRST_LOOK_SECONDS = 0.01
+LONGEST_LOOK_SECONDS = 0.5
+OWN_SEND = "this plugin's own send led to it"
+
+
+class Sends:
+    """One for each plugin. Call it on the host's loop."""
+
+    def __init__(self, services: PluginServices, plugin_id: str, caller: Caller, log: logging.Logger) -> None:
+        self.caller = caller
+        self._store = services.store
+        self._routes = services.routes
+        self._conversations = services.conversations
+        self._plugin_id = plugin_id
+        self._log = log
+
+    async def send(
+        self,
+        to: Conversation,
+        payload: PayloadLike,
+        hidden: Sequence[str],
+        in_history: bool,
+        handle: Handle | None = None,
+    ) -> bool:
+        if isinstance(hidden, str):
+            raise TypeError("hidden takes a list of strings")
+        origin = self._origin(to, in_history)
+        if origin is None:
+            return False
+        stored = self._conversations.post(to, payload, origin=origin, hidden=tuple(hidden), handle=handle)
+        return stored is not None and await stored is not None
+
+    async def post(
+        self, to: Conversation, payload: PayloadLike, hidden: Sequence[str], in_history: bool
+    ) -> "HostSentMessage":
+        self._routes.of(checked_conversation(to))
+        id = self._store.ids.next()
+        posted = Posted(self._plugin_id, to, in_history and not hidden)
+        kept = self._store.outbox.handles.keep(id, posted)
+        await self.send(to, payload, hidden, in_history, Handle(id, "send", id))
+        await kept
+        return HostSentMessage(self, id)
+
+    async def message(self, id: str) -> "HostSentMessage":
+        await self._posted(id)
+        return HostSentMessage(self, int(id))
+
+    async def edit(self, id: int, payload: PayloadLike, hidden: Sequence[str]) -> "HostSending":
+        if as_payload(payload).media:
+            raise ValueError("an edit changes text and buttons, and cannot add a file")
+        if clean(as_payload(payload)).skip:
+            raise ValueError("an edit needs text. To remove the message, delete it")
+        posted = await self._posted(id)
+        handle = Handle(self._store.ids.next(), "edit", id)
+        await self.send(posted.to, payload, hidden, posted.in_history, handle)
+        return HostSending(self, handle.id)
+
+    async def delete(self, id: int) -> "HostSending":
+        posted = await self._posted(id)
+        return await self._change(posted.to, Handle(self._store.ids.next(), "delete", id))
+
+    async def react(self, target: int | tuple[Conversation, str], emoji: str, remove: bool) -> "HostSending":
+        """`target` is a handle's id, or any message's place and id."""
+        if isinstance(target, int):
+            to = (await self._posted(target)).to
+            subject, message_id = target, None
+        else:
+            to = target[0]
+            subject, message_id = None, checked_name(target[1], "a message id")
+        action = "unreact" if remove else "react"
+        handle = Handle(self._store.ids.next(), action, subject, message_id, checked_name(emoji, "an emoji"))
+        return await self._change(to, handle)
+
+    async def outcome(self, id: int, seconds: float) -> SendOutcome:
+        """From the store, since another host may hold the lane."""
+        deadline, pause = time.monotonic() + seconds, FIRST_LOOK_SECONDS
+        while True:
+            outcome = await self._store.outbox.outcome(id)
+            if outcome.status != "pending" or time.monotonic() >= deadline:
+                return outcome
+            await asyncio.sleep(min(pause, deadline - time.monotonic()))
+            pause = min(pause * 2, LONGEST_LOOK_SECONDS)
+
+    async def _change(self, to: Conversation, handle: Handle) -> "HostSending":
+        """It has no payload, so no hook hears of it, and it cannot lead to another."""
+        self._routes.of(checked_conversation(to))
+        await self._conversations.deliver(Delivery(OutboundMessage(to, ReplyPayload(), handle=handle)))
+        return HostSending(self, handle.id)
+
+    async def _posted(self, id: int | str) -> Posted:
+        posted = await self._store.outbox.handles.posted(int(id)) if str(id).isdecimal() else None
+        if posted is None or posted.plugin_id != self._plugin_id:
+            raise LookupError(f"this plugin has posted no message {id!r} in the last 30 days")
+        return posted
+
+    def _origin(self, to: Conversation, in_history: bool) -> Origin | None:
+        self._routes.of(checked_conversation(to))
+        if self._plugin_id in (ancestors := sending_plugins.get()):
+            self._log.debug("a send was dropped: %s", OWN_SEND)
+            return None
+        return Origin(plugins=(*ancestors, self._plugin_id), aside="untrusted" if in_history else None)
+
+
+class HostSending:
+    def __init__(self, sends: Sends, id: int) -> None:
+        self._sends = sends
+        self._caller = sends.caller
+        self._id = id
+
+    @from_any_thread
+    async def outcome(self, seconds: float = 60) -> SendOutcome:
+        return await self._sends.outcome(self._id, seconds)
+
+
+class HostSentMessage(HostSending):
+    @property
+    def id(self) -> str:
+        return str(self._id)
+
+    @from_any_thread
+    async def edit(self, payload: PayloadLike, *, hidden: Sequence[str] = ()) -> HostSending:
+        return await self._sends.edit(self._id, payload, hidden)
+
+    @from_any_thread
+    async def delete(self) -> HostSending:
+        return await self._sends.delete(self._id)
+
+    @from_any_thread
+    async def react(self, emoji: str, *, remove: bool = False) -> HostSending:
+        return await self._sends.react(self._id, emoji, remove)
