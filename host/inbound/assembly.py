@@ -109,7 +109,7 @@ class Inbound:
         admission = Admission(
             route, self._store, self._tracer, self._conversations, self._strangers, on_language
         )
-        inbox = AccountInbox(route, admission.admit, self._store, self._tracer, self._config)
+        inbox = AccountInbox(route, admission.admit, self._store, self._tracer, self._pipeline, self._config)
         supervisor = Supervisor(route, inbox, self._cluster, menu, self._on_channel_end)
         return Account(route, inbox, supervisor)
 

@@ -42,6 +42,18 @@ async def test_message_sent_reports_a_reply_that_failed_before_its_send(bot):
     assert [event.content for event in seen.matching("message_sent", success=False)] == ["Here."]
 
 
+async def test_message_sent_takes_back_a_success_that_the_platform_takes_back(bot, monkeypatch):
+    seen = Recorder("message_sent")
+    await bot.start(seen.plugin)
+    [account] = bot.host.accounts
+    monkeypatch.setattr(account.channel, "may_fail_for", 60)
+    await bot.ask("hi")
+    [sent], [ctx] = seen.events["message_sent"], seen.contexts["message_sent"]
+    assert await account.inbox.delivery_failed(ctx.conversation, sent.message_id, "bounced")
+    failed = await seen.wait("message_sent", success=False)
+    assert failed.message_id == sent.message_id and "bounced" in failed.error
+
+
 async def test_message_sent_gives_the_id_of_every_chunk(bot):
     seen = Recorder("message_sent")
     await bot.start(seen.plugin)

@@ -7,6 +7,7 @@ import time
 import pytest
 from recording import Recorder
 
+from replylane.channels.telegram import TelegramChannel
 from replylane.host.agent.sessions import lifecycle
 from replylane.host.config import ConfigError
 from replylane.host.testing import USER, Answer, until
@@ -188,6 +189,25 @@ async def test_the_operators_budget_reaches_an_appended_stage(bot, hooks, budget
     await bot.start(plugin, plugins={"entries": {"plugin": {"hooks": hooks}}})
     bot.say("hi")
     assert await bot.expire_budgets("plugin") == [budget]
+
+
+async def test_the_operators_budget_reaches_a_stage_that_a_plugins_channel_appends(bot):
+    async def stuck(payload, info):
+        await forever(payload)
+
+    class Checked(TelegramChannel):
+        name = "checked"
+
+        def prepare_dispatch(self, dispatcher, message):
+            dispatcher.append_before_deliver(stuck)
+
+    await bot.start(
+        {"own": lambda api: api.channel(Checked)},
+        channels={"checked": bot.tree()["channels"]["telegram"], "telegram": {"enabled": False}},
+        plugins={"entries": {"own": {"hooks": {"timeouts": {"before_deliver": 61_000}}}}},
+    )
+    bot.chat.say(USER, "hi")
+    assert await bot.expire_budgets("own") == [61_000]
 
 
 async def test_a_session_end_handler_that_shutdown_cuts_off_is_logged(bot, caplog, monkeypatch):

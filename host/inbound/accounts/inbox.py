@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote
 
+from ....dispatcher.pipeline import SendPipeline
 from ....hooks.channel import Endpoint, MediaFile, WebhookHandler, WebhookRequest, WebhookResponse
 from ....hooks.messages import Conversation, InboundMessage
 from ....pairing import admits_group, named_people
@@ -24,7 +25,13 @@ class AccountInbox:
     """Implements the channel API's `Inbox`."""
 
     def __init__(
-        self, route: AccountRoute, admit: Admit, store: Store, tracer: Tracer, config: ConfigSource
+        self,
+        route: AccountRoute,
+        admit: Admit,
+        store: Store,
+        tracer: Tracer,
+        pipeline: SendPipeline,
+        config: ConfigSource,
     ) -> None:
         self.received = 0
         self.on_received: Callable[[Sequence[InboundMessage]], None] | None = None
@@ -34,6 +41,7 @@ class AccountInbox:
         self._admit = admit
         self._store = store
         self._tracer = tracer
+        self._pipeline = pipeline
         self._config = config
 
     @property
@@ -106,4 +114,4 @@ class AccountInbox:
         return await fetch_media(media, max_bytes, config.settings.tools.web_fetch, config.proxies)
 
     async def delivery_failed(self, to: Conversation, message_id: str, reason: str) -> bool:
-        return await hold_undelivered(self._store, self._tracer, to, message_id, reason)
+        return await hold_undelivered(self._store, self._tracer, self._pipeline, to, message_id, reason)
