@@ -72,7 +72,9 @@ def stoppable(asker: ActiveMessage) -> list[ActiveMessage]:
         if each and each.item.id < asker.item.id and each.person == asker.person
         if not (each.item.background or each.command or each.is_urgent)
     ]
-    found += (each for each in turns.begun if asker.item.is_owner or each.person == asker.person)
+    begun = [each for each in turns.begun if asker.item.is_owner or each.person == asker.person]
+    # Nobody is told that a job waits for a model, so it goes only when there is nothing else to stop.
+    found += [each for each in begun if not (found and each is turns.parked and each.item.background)]
     return [each for each in found if not (each.stopped or each.is_concluded)]
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ..models.health import Health, Waiter, WaitingLine
 from ..store.inbox import InboxTable
@@ -17,6 +18,7 @@ MAX_REPEATS = 20
 LONGEST_BACKOFF_SECONDS = 30
 WAITING = "My model is not available right now. I have your message and will answer when it is back. /stop cancels it."
 GAVE_UP = "My model could not answer that message, so I have set it aside for the bot's operator."
+NEW_LATER = "I will start a new conversation after the messages that wait for my model. /stop cancels yours."
 TOO_LATE = "no model could answer it for 24 hours"
 CHOKES = "the model keeps failing on it, though it answers other requests"
 
@@ -27,6 +29,22 @@ def reason_to_give_up(active: ActiveMessage, healths: Sequence[Health]) -> str |
         return TOO_LATE
     is_limited = any(health.failure == "rate_limit" for health in healths)  # that strikes anyone
     return CHOKES if active.setbacks.repeats >= MAX_REPEATS and not is_limited else None
+
+
+def may_pass(active: ActiveMessage) -> bool:
+    """Commands pass a parked message. A reset would take the history from those before it, so it keeps its place."""
+    if active.command not in ("new", "reset"):
+        return active.command is not None
+    turns = active.queue.turns
+    ahead = (turns.parked, *takewhile(lambda each: each is not active, turns.waiting))
+    return not any(each and not each.command and each.session_key == active.session_key for each in ahead)
+
+
+def tell_if_delayed(active: ActiveMessage) -> None:
+    """Every command gets a word at once, even one that has to wait."""
+    if active.queue.turns.parked and active.command and not (active.item.was_told or may_pass(active)):
+        active.item.was_told = True
+        active.tell_meanwhile(notice(NEW_LATER))
 
 
 class OutageWaits:

@@ -25,7 +25,7 @@ from .crashes import CRASHED, CrashWatch, is_deadly
 from .extensions import ExtensionSource
 from .gathering import collectable_now, is_incomplete, wait_for_rest
 from .joining import can_join, queue_mode
-from .outages import OutageWaits, reason_to_give_up
+from .outages import OutageWaits, may_pass, reason_to_give_up, tell_if_delayed
 
 log = logging.getLogger("replylane.flow")
 
@@ -65,6 +65,7 @@ class TurnRunner:
         if active.item.phase == "intake":
             self._crashes.pass_intake(active.item)
         turns.waiting.append(active)
+        tell_if_delayed(active)
         if turns.running and self._is_incomplete(turns.running):
             turns.running.supersede()
         elif (
@@ -94,7 +95,7 @@ class TurnRunner:
     def _next(self, queue: Queue) -> ActiveMessage | None:
         if not self._conversations.is_working:
             return None
-        return next((each for each in queue.turns.waiting if not queue.turns.parked or each.command), None)
+        return next((each for each in queue.turns.waiting if not queue.turns.parked or may_pass(each)), None)
 
     async def _work(self, queue: Queue) -> None:
         try:
@@ -166,9 +167,8 @@ class TurnRunner:
         if result.failure is SUPERSEDED:
             self._start_again(active, turn, result)
             return
-        if (
-            not result.waits_for or active.person.channel == TERMINAL
-        ):  # whoever types there wants the cause now
+        wants_cause_now = active.person.channel == TERMINAL
+        if not result.waits_for or wants_cause_now:
             await self._endings.enter()
             await self._conclude(active, turn, result)
         elif reason := reason_to_give_up(active, result.waits_for):
@@ -194,6 +194,8 @@ class TurnRunner:
         self._crashes.unmark(active.item)
         self._outages.begin(active)
         active.queue.turns.parked = active
+        for behind in active.queue.turns.waiting:
+            tell_if_delayed(behind)
         self._conversations.tasks.spawn(self._resume_later(active, healths), "waiting for a model")
 
     async def _resume_later(self, active: ActiveMessage, healths: Sequence[Health]) -> None:
@@ -219,17 +221,15 @@ class TurnRunner:
             background.kind, background.id, f"not run: {active.stopped.reason}" if active.stopped else "began"
         )
         turn = self._turn_for(active)
-        if is_deadly(
-            active.item
-        ):  # it is never set aside, since whoever waits for it must hear that it failed
+        if is_deadly(active.item):
+            # It is never set aside, since whoever waits for it must hear that it failed.
             note("turn", "", CRASHED)
             result = TurnResult(failure=Failure("crashed", CRASHED))
         else:
             await self._crashes.begin(active)
             result = await self._answer(active, turn)
-        is_worth_waiting = (
-            result.waits_for and active.request().trigger != "heartbeat"
-        )  # the next one will do
+        # A heartbeat does not wait, as the next one will do.
+        is_worth_waiting = result.waits_for and active.request().trigger != "heartbeat"
         if is_worth_waiting and not reason_to_give_up(active, result.waits_for):
             self._park(active, result.waits_for)
             return

@@ -12,7 +12,7 @@ from brisk import drained, held
 
 from replylane.host.agent import retries
 from replylane.host.inbound import outages
-from replylane.host.inbound.outages import GAVE_UP, WAITING
+from replylane.host.inbound.outages import GAVE_UP, NEW_LATER, WAITING
 from replylane.host.models import health
 from replylane.host.testing import OWNER, USER, Answer, HostProcess, Upload, call, until
 
@@ -160,6 +160,39 @@ async def test_stop_drops_a_waiting_message_and_the_history_keeps_only_what_tool
     await bot.restart()
     await drained(bot)
     assert await stored(bot) == ["with a tool", "", "done"] and bot.chat.shown(USER) == ["Stopped."] * 2
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_new_keeps_its_place_behind_a_waiting_message(bot, restarts):
+    await bot.start()
+    await bot.ask("I am Ada.")
+    outage = Outage(bot)
+    await bot.ask("Who am I?")
+    bot.say("/new")
+    await bot.chat.wait_for(USER, NEW_LATER)
+    await bot.ask("afresh")
+    if restarts:
+        await bot.restart()
+        bot.model.requests.clear()
+        await probed(bot)
+    outage.end()
+    await drained(bot)
+    assert bot.chat.shown(USER)[1:] == [
+        NEW_LATER,
+        "You said: Who am I?",
+        "Started a new conversation.",
+        "You said: afresh",
+    ]
+    assert bot.model.requests[-2].messages[0].content == "I am Ada."
+    assert await stored(bot) == ["afresh", "You said: afresh"]
+
+
+async def test_stop_lets_a_waiting_new_go_on(bot, no_probes):
+    Outage(bot)
+    await bot.start()
+    await bot.ask("one")
+    assert await bot.ask("/new") == [NEW_LATER]
+    assert sorted(await bot.ask("/stop")) == ["Started a new conversation.", "Stopped."]
 
 
 async def test_after_a_day_all_that_waited_is_held_and_a_retry_waits_afresh(bot, monkeypatch):
@@ -342,6 +375,23 @@ async def test_a_job_waits_unannounced_and_whoever_writes_behind_it_is_told(bot,
     await drained(bot)
     *_, reminder, answer = bot.chat.shown(OWNER)
     assert "make tea" in reminder and answer == "You said: hello"
+
+
+@pytest.mark.parametrize("stops", [1, 2])
+async def test_stop_for_a_message_spares_the_reminder_that_waits_before_it(bot, no_probes, stops):
+    outage = Outage(bot)
+    await bot.start()
+    bot.model.reply(calls("cron", action="add", prompt="make tea", at="in 1s"), "Set.")
+    await bot.ask("remind me", OWNER)
+    await until(lambda: parked(bot))
+    await bot.ask("hello", OWNER)
+    for _ in range(stops):
+        assert await bot.ask("/stop", OWNER) == ["Stopped."]
+    outage.end()
+    await bot.host.reload(bot.config())
+    await drained(bot)
+    later = bot.chat.shown(OWNER)[1 + stops :]
+    assert ["make tea" in text for text in later] == ([True] if stops == 1 else [])
 
 
 async def test_a_subagent_waits(bot):
