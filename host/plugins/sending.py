@@ -5,6 +5,8 @@ import logging
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ...dispatcher.lane import Delivery
 from ...dispatcher.normalize import clean
 from ...dispatcher.outbox import Handle, Origin, OutboundMessage, Posted
@@ -13,6 +15,7 @@ from ...dispatcher.pipeline import sending_plugins
 from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Conversation, ReplyPayload
 from ...hooks.sent import SendOutcome
+from ..agent.state import current_turn
 from .calling import Caller, from_any_thread
 from .checking import checked_conversation, checked_name
 from .services import PluginServices
@@ -117,7 +120,12 @@ class Sends:
         if self._plugin_id in (ancestors := sending_plugins.get()):
             self._log.debug("a send was dropped: %s", OWN_SEND)
             return None
-        return Origin(plugins=(*ancestors, self._plugin_id), aside="untrusted" if in_history else None)
+        turn = current_turn.get(None)  # set while a tool runs
+        return replace(
+            turn.chat.origin if turn else Origin(),
+            plugins=(*ancestors, self._plugin_id),
+            aside="untrusted" if in_history else None,
+        )
 
 
 class HostSending:
