@@ -17,8 +17,8 @@ from ..hooks.channel import (
     WebhookRequest,
     WebhookResponse,
 )
-from ..hooks.proxies import ProxySettings
 from .base import BaseChannel
+from .fencing import fence
 from .formatting import Formatting
 
 __all__ = [
@@ -33,11 +33,11 @@ __all__ = [
     "MessageGone",
     "NotSent",
     "Pacing",
-    "ProxySettings",
     "Rate",
     "Refused",
     "Span",
     "Unreachable",
     "WebhookRequest",
     "WebhookResponse",
+    "fence",
 ]

@@ -1,5 +1,6 @@
 """Pairing requests and decisions, as plugins see them."""
 
+from collections.abc import Iterable
 from typing import Literal, Protocol
 
 from .messages import Conversation, Record
@@ -76,3 +77,13 @@ class PairingApi(Protocol):
     async def invite(self, channel: str, account_id: str, *, by: str, hours: float = 24) -> Invite:
         """A code that approves the first person to send it to that account."""
         ...
+
+
+def could_be_id(who: str, known_ids: Iterable[str]) -> bool:
+    """Whether `who` could be the id of someone who never wrote, going by the account's other ids.
+
+    Letters and digits alone never do, unless all digits: a dead or mistyped code must not pass for an id.
+    """
+    if all(id.isdigit() for id in known_ids):
+        return who.isascii() and who.isdigit()
+    return not who.isalnum() and len(who.split()) == 1

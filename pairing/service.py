@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from ..hooks.messages import Conversation, InboundMessage
-from ..hooks.pairing import Invite, Member, PairingError, PairingRequest, Person, Standing
+from ..hooks.pairing import Invite, Member, PairingError, PairingRequest, Person, Standing, could_be_id
 from .codes import REQUEST_LENGTH, TICKET_LENGTH, Throttle, digest, new_code, ticket_in
 from .records import Action, AuditEntry, PairingStore, Ticket
 from .settings import AccessSettings
@@ -184,7 +184,7 @@ class PairingService:
         if not people:
             known = dict.fromkeys([*requests, *(member.person for member in await self.members())])
             named = [person for person in known if who in (person.sender_id, person.key)]
-            people = named or self._unknown(who)
+            people = named or self._unknown(who, list(known))
         if not people:
             self._throttle.failed(by, now)
             raise PairingError("no pending request has that code: it may be used, or over an hour old")
@@ -193,12 +193,14 @@ class PairingService:
         self._throttle.succeeded(by)
         return people[0], requests.get(people[0])
 
-    def _unknown(self, who: str) -> list[Person]:
+    def _unknown(self, who: str, known: list[Person]) -> list[Person]:
         """Whom `who` could name among those who never wrote. A dead code must not pass for an id."""
         people: list[Person] = []
-        for channel, account_id in self._accounts():
-            if who.startswith(prefix := f"{channel}:{account_id}:") and who != prefix:
-                people.append(Person(channel, account_id, who.removeprefix(prefix)))
-            elif who.isascii() and who.isdigit():
+        for (channel, account_id), access in self._accounts().items():
+            prefix = f"{channel}:{account_id}:"
+            if who.startswith(prefix) and who != prefix:
+                return [Person(channel, account_id, who.removeprefix(prefix))]
+            ids = [person.sender_id for person in known if person.key.startswith(prefix)]
+            if could_be_id(who, [*ids, *access.owners]):
                 people.append(Person(channel, account_id, who))
         return people

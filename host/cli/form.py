@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import typer
 from yarl import URL
 
+from ...hooks.channel import Channel
 from ...hooks.models import ModelError
 from ..config import validate
 from ..config.models import ModelSettings
@@ -18,26 +21,44 @@ TOKEN_SOURCES = {"telegram": "from @BotFather", "discord": "from the Bot page of
 MODELS_SHOWN = 30
 
 
+class _OtherChannel(NamedTuple):
+    name: str
+    given: dict[str, str]
+
+
 class Form:
     def __init__(self, draft: Draft, *, may_ask: bool, may_connect: bool) -> None:
         self._draft = draft
         self._may_ask = may_ask
         self._may_connect = may_connect
+        self._other: _OtherChannel | None = None
 
     def add_proxy(self, address: str) -> None:
         self._draft.put((), {"proxy": self._draft.secret("REPLYLANE_PROXY", address.strip())})
 
-    def add_channel(self, channel: str | None, token: str, owner: str, api_root: str) -> str:
+    def add_channel(
+        self, channel: str | None, token: str, owner: str, api_root: str, pairs: list[str]
+    ) -> str:
         if channel is None:
             unset = [name for name in TOKEN_SOURCES if not self._draft.has("channels", name)]
             known = [name for name in unset if self._variable(f"{name.upper()}_BOT_TOKEN")]
             if token:  # only Telegram's has a colon
                 channel = "telegram" if ":" in token else "discord"
             else:
-                channel = self._ask("Channel (telegram or discord)", [*known, *unset, "telegram"][0]).lower()
-        if channel not in TOKEN_SOURCES:
-            raise Refusal("the channel must be telegram or discord")
+                channel = self._ask(
+                    "Channel (telegram, discord or matrix)", [*known, *unset, "telegram"][0]
+                ).lower()
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", channel):
+            raise Refusal("that is no channel's name")
         self._draft.check_is_free("channels", channel)
+        if pairs and (channel in TOKEN_SOURCES or not all("=" in pair for pair in pairs)):
+            raise Refusal("--set takes KEY=VALUE, for channels other than telegram and discord")
+        if channel not in TOKEN_SOURCES:
+            given = {key: value for key, value in (("token", token), ("api_root", api_root)) if value}
+            given |= {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+            self._other = _OtherChannel(channel, given)
+            self._draft.put(("channels", channel), {"owners": [owner]} if owner else {}, CHANNEL_HINTS)
+            return channel
         name = f"{channel.upper()}_BOT_TOKEN"
         token = token.strip() or self._secret(name, f"Bot token, {TOKEN_SOURCES[channel]}")
         if not token:
@@ -47,6 +68,30 @@ class Form:
         keys = {"token": self._draft.secret(name, token), "api_root": api_root, "owners": owner and [owner]}
         self._draft.put(("channels", channel), {k: v for k, v in keys.items() if v}, CHANNEL_HINTS)
         return channel
+
+    def finish_channel(self) -> dict[str, type[Channel]]:
+        """A plugin's channel is known only once the config can load. Asks for its required keys and its secrets."""
+        if self._other is None:
+            return {}
+        from .init_plugin import find_channel, is_list, is_secret
+
+        name, given = self._other
+        channel = asyncio.run(find_channel(self._draft.config(), name))
+        keys: dict[str, object] = {**given}
+        for key, field in channel.settings_model.model_fields.items():
+            variable = f"{name}_{key}".upper().replace("-", "_")
+            value = given.get(key, "")
+            if is_secret(field):
+                value = value or self._secret(variable, key if field.is_required() else f"{key} (or empty)")
+                value = value and self._draft.secret(variable, value)
+            elif field.is_required():
+                value = value or self._ask(key, "")
+            if value:
+                keys[key] = value.split(",") if is_list(field) else value
+            elif field.is_required():
+                raise Refusal(f"{name} needs a value for {key}: give --set {key}=VALUE")
+        self._draft.put(("channels", name), keys)
+        return {name: channel}
 
     def add_model(self, id: str | None, name: str, base_url: str, provider: str | None, api_key: str) -> None:
         self._draft.check_is_free("model")

@@ -13,7 +13,7 @@ from .common import ConfigOption, Refusal, say
 from .doctor import print_findings
 
 if TYPE_CHECKING:
-    from ...hooks.channel import Finding
+    from ...hooks.channel import Channel, Finding
     from ..config import Config
 
 ServiceName = Literal[
@@ -23,7 +23,11 @@ ServiceName = Literal[
 
 def init(
     channel: Annotated[
-        Literal["telegram", "discord"] | None, typer.Option(help="The channel to add.")
+        str | None, typer.Option(help="The channel to add: telegram, discord, matrix, or a plugin's.")
+    ] = None,
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--set", help="KEY=VALUE, for matrix or a plugin's channel. Repeat it."),
     ] = None,
     token: Annotated[str, typer.Option(help="By default TELEGRAM_BOT_TOKEN or DISCORD_BOT_TOKEN.")] = "",
     owner: Annotated[str, typer.Option(help="Your sender id. By default, `run` shows a claim code.")] = "",
@@ -56,12 +60,13 @@ def init(
         form.add_proxy(proxy)
     names_model = bool(service or model or base_url or provider or api_key)
     added = None
-    if is_first or channel or token or owner or api_root or not (names_model or proxy):
-        added = form.add_channel(channel, token, owner, api_root)
+    if is_first or channel or token or owner or api_root or keys or not (names_model or proxy):
+        added = form.add_channel(channel, token, owner, api_root, keys or [])
     if adds_model := names_model or not draft.has("model"):
         form.add_model(service, model, base_url, provider, api_key)
     logging.disable()  # the findings say it all, with secrets masked
-    findings = asyncio.run(_check(draft.config(), added, adds_model, is_live=not no_check))
+    classes = form.finish_channel()
+    findings = asyncio.run(_check(draft.config(), added, classes, adds_model, is_live=not no_check))
     print_findings(findings)
     if any(finding.level == "error" for finding in findings):
         raise Refusal("nothing was written. Correct that, or give --no-check")
@@ -90,8 +95,15 @@ def _has_seen_a_platform(store: Path) -> bool:
         return False
 
 
-async def _check(config: "Config", channel: str | None, has_model: bool, *, is_live: bool) -> "list[Finding]":
-    """Tries what was added, and opens neither the store nor the plugins."""
+async def _check(
+    config: "Config",
+    channel: str | None,
+    classes: "dict[str, type[Channel]]",
+    has_model: bool,
+    *,
+    is_live: bool,
+) -> "list[Finding]":
+    """Tries what was added, and does not open the store."""
     from dataclasses import replace
 
     from ...dispatcher.secrets import Secrets
@@ -101,7 +113,7 @@ async def _check(config: "Config", channel: str | None, has_model: bool, *, is_l
     from ..runtime.http import client_session
 
     accounts = {key: account for key, account in config.accounts.items() if key[0] == channel}
-    plans = plan_accounts(replace(config, accounts=accounts), {})
+    plans = plan_accounts(replace(config, accounts=accounts), classes)
     if not is_live:
         return []
     async with client_session(config.proxies) as http:

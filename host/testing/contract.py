@@ -9,6 +9,7 @@ import pytest
 
 from ...hooks.channel import REPEAT_MARK
 from ...hooks.subscribe import Subscriber
+from .contract_abilities import AbilityContract, finished
 from .harness import USER, Bot
 from .model import Answer
 from .platform import Fault, FaultKind, SimulatedPlatform
@@ -18,27 +19,26 @@ OTHER_USER = 6
 
 
 @pytest.mark.asyncio
-class ChannelContract:
+class ChannelContract(AbilityContract):
     """Subclass it under a name that starts with `Test`, and give that a `platform` fixture."""
 
     faults: Collection[FaultKind] = get_args(FaultKind)
     """Those that your platform can act out. Tests of the others are skipped."""
 
-    def repeat(self, platform: Any, message_id: int) -> None:
+    keeps_messages = True
+    """Set it to False only if the platform itself drops what is said while the bot is away, as IRC does."""
+
+    def repeat(self, platform: Any, message_id: Any) -> object:
         """Deliver a message from `say` to the bot once more."""
         pytest.skip("define `repeat` if the platform can deliver a message twice")
 
-    def say_as_bot(self, platform: Any, chat: int, text: str) -> None:
+    def say_as_bot(self, platform: Any, chat: int, text: str) -> object:
         """Deliver a message that the bot's own account wrote."""
         pytest.skip("define `say_as_bot` if the platform shows a bot its own messages")
 
     @pytest.fixture
     def bot_platforms(self, platform: SimulatedPlatform) -> tuple[SimulatedPlatform]:
         return (platform,)
-
-    async def _start(self, bot: Bot, *plugins: object, **channel: Any) -> None:
-        await bot.start(*plugins, channel={"streaming": False, "queue_mode": "followup"} | channel)
-        await until(lambda: bot.chat.connected)
 
     def _fail(self, bot: Bot, kind: FaultKind, retry_after: float = 1) -> None:
         if kind not in self.faults:
@@ -56,9 +56,9 @@ class ChannelContract:
 
     async def test_a_message_delivered_twice_is_answered_once(self, bot: Bot) -> None:
         await self._start(bot)
-        message_id = bot.say("once")
+        message_id = await finished(bot.say("once"))
         await bot.idle()
-        self.repeat(bot.chat, message_id)
+        await finished(self.repeat(bot.chat, message_id))
         await self._ask_last(bot)
         assert bot.chat.shown(USER) == ["You said: once", "You said: last"]
 
@@ -71,10 +71,23 @@ class ChannelContract:
         await self._ask_last(bot, "yes")
         assert bot.chat.shown(USER) == ["You said: yes"] * 3 + ["You said: last"]
 
+    async def test_what_is_said_while_the_bot_is_away_is_answered(self, bot: Bot) -> None:
+        if not self.keeps_messages:
+            pytest.skip("the platform keeps no messages for a bot that is away")
+        await self._start(bot)
+        await bot.ask("before")
+        await bot.stop()
+        missed = [f"missed {number}" for number in range(12)]  # more than many servers replay unasked
+        for text in missed:
+            await finished(bot.chat.say(USER, text))
+        await self._start(bot)
+        await self._ask_last(bot)
+        assert bot.chat.shown(USER) == [f"You said: {text}" for text in ("before", *missed, "last")]
+
     async def test_the_bot_does_not_answer_itself(self, bot: Bot) -> None:
         await self._start(bot)
         await bot.ask("first")
-        self.say_as_bot(bot.chat, USER, "an echo")
+        await finished(self.say_as_bot(bot.chat, USER, "an echo"))
         await self._ask_last(bot)
         assert [request.prompt for request in bot.model.requests] == ["first", "last"]
 
@@ -181,8 +194,8 @@ class ChannelContract:
     async def _ask_last(self, bot: Bot, *before: str) -> None:
         """Its answer shows that the channel has dealt with all that came before it."""
         for text in (*before, "last"):
-            bot.chat.say(USER, text)
-        await bot.chat.wait_for(USER, "You said: last")
+            await finished(bot.chat.say(USER, text))
+        await bot.chat.wait_for(USER, "You said: last", self.patience)
         await bot.idle()
 
     async def _wait_until_sent(self, bot: Bot) -> None:

@@ -1,18 +1,23 @@
 """The other end of a channel that you wrote: its users, and what they see."""
 
+import asyncio
+import inspect
 import itertools
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, Literal
 
 from aiohttp import web
 
-from .platform import BotMessage, Fault, SimulatedPlatform, UserEvent
+from ...hooks.messages import Button
+from .platform import BotMessage, Fault, SimulatedPlatform, Upload, UserEvent
 
 
 class CustomPlatform(SimulatedPlatform):
     """Set `channel` and `plugins`, write `settings` and `say`, and call `posted` for each message of the bot's.
 
     An HTTP service goes in `routes`. For any other, extend `__aenter__` and `__aexit__`.
+    `say`, `press` and `react` may be `async def`, and a message's id may be a string.
     """
 
     plugins: Mapping[str, object] = {}
@@ -21,7 +26,14 @@ class CustomPlatform(SimulatedPlatform):
     def __init__(self) -> None:
         super().__init__()
         self._message_ids = itertools.count(1)
+        self._actions: list[asyncio.Task[Any]] = []
         self._record_user_events()
+
+    @property
+    def is_received(self) -> bool:
+        while self._actions and self._actions[0].done():
+            self._actions.pop(0).result()  # a call that failed must fail the test
+        return not self._actions and super().is_received
 
     @property
     def connected(self) -> bool:
@@ -38,12 +50,28 @@ class CustomPlatform(SimulatedPlatform):
         """Ask before taking a send, and act out the answer."""
         return self._next_fault(chat)
 
-    def posted(self, chat: int, text: str, message_id: int | None = None) -> int:
-        """Record a new message of the bot's and give its id, or with `message_id` an edit."""
+    def posted(
+        self,
+        chat: int,
+        text: str,
+        message_id: int | str | None = None,
+        *,
+        buttons: Iterable[Button] = (),
+        upload: Upload | None = None,
+    ) -> Any:
+        """Record a message of the bot's and give its id. Under a `message_id` that it had before, it is an edit."""
         message_id = message_id or next(self._message_ids)
-        self.chats[chat][message_id] = BotMessage(message_id, text)
+        self.chats[chat][message_id] = BotMessage(message_id, text, buttons=list(buttons), upload=upload)
         self._show(chat, text)
         return message_id
+
+    def deleted(self, chat: int, message_id: int | str) -> None:
+        self.chats[chat].pop(message_id, None)
+
+    def typed(self, chat: int, *, is_typing: bool = True) -> None:
+        """Record that the bot showed its typing sign, or took it away."""
+        self.typing[chat] += is_typing
+        (self.typing_now.add if is_typing else self.typing_now.discard)(chat)
 
     async def catch_up(self) -> None:
         """With a real server between, wait until the users have got all that it has accepted."""
@@ -61,17 +89,40 @@ class CustomPlatform(SimulatedPlatform):
         raise NotImplementedError(f"{type(self).__name__} has no buttons")
 
     def _record_user_events(self) -> None:
-        """Wrap the subclass's `say` and `press`, since a test may call them without going through `Bot`."""
-        say, press = self.say, self.press
+        """Wrap the subclass's calls, since a test may make them without going through `Bot`."""
 
-        def recorded_say(user: int, text: str, *more: Any, **details: Any) -> int:
-            message_id = say(user, text, *more, **details)
-            self.in_transit.add(UserEvent("message", str(message_id), text, self.sender_id(user)))
-            return message_id
+        def record(name: str, describe: Callable[..., UserEvent]) -> None:
+            setattr(self, name, partial(self._act, getattr(self, name), describe))
 
-        def recorded_press(user: int, label: str, *more: Any, **details: Any) -> None:
-            press(user, label, *more, **details)
-            self.in_transit.add(UserEvent("press", sender_id=self.sender_id(user)))
+        def said(user: int, text: str, *more: Any, **details: Any) -> UserEvent:
+            return UserEvent("message", text=text, sender_id=self.sender_id(user))
 
-        self.say = recorded_say
-        self.press = recorded_press
+        def did(kind: Literal["press", "reaction"], user: int, *more: Any, **details: Any) -> UserEvent:
+            return UserEvent(kind, sender_id=self.sender_id(user))
+
+        record("say", said)
+        record("press", partial(did, "press"))
+        record("react", partial(did, "reaction"))
+
+    def _act(
+        self, action: Callable[..., Any], describe: Callable[..., UserEvent], /, *args: Any, **details: Any
+    ) -> Any:
+        """An `async def` starts by itself, after those before it. Await what it gives for the result."""
+        outcome = action(*args, **details)
+        event = describe(*args, **details)
+        self.in_transit.add(event)
+
+        def name_event(result: Any) -> Any:
+            if event.kind == "message":
+                event.id = str(result)
+            return result
+
+        async def in_turn(before: list[asyncio.Task[Any]]) -> Any:
+            if before:
+                await asyncio.wait(before)
+            return name_event(await outcome)
+
+        if not inspect.isawaitable(outcome):
+            return name_event(outcome)
+        self._actions.append(asyncio.create_task(in_turn(self._actions[-1:])))
+        return self._actions[-1]

@@ -144,7 +144,7 @@ class Bot:
         await self.stop()
         await self.start(channel=channel, **config)
 
-    def say(self, text: str, user: int = USER, **details: Any) -> int:
+    def say(self, text: str, user: int = USER, **details: Any) -> Any:
         """Write to the bot without waiting. `details` are those of `SimulatedPlatform.say`."""
         self._watch_accounts()
         with self.chat.in_transit.awaiting():
@@ -169,7 +169,7 @@ class Bot:
         await self.received()
 
     async def react(
-        self, message_id: int, emoji: str, user: int = USER, *, chat: int | None = None, remove: bool = False
+        self, message_id: Any, emoji: str, user: int = USER, *, chat: int | None = None, remove: bool = False
     ) -> None:
         """React to a message, and wait until that has reached the host."""
         self._watch_accounts()

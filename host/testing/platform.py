@@ -35,7 +35,8 @@ class Upload:
 class BotMessage:
     """One of the bot's messages, as a reader sees it now."""
 
-    id: int
+    id: Any
+    """A number, or a string on a platform that has such ids."""
     text: str
     thread: int | None = None
     reply_to: int | None = None
@@ -117,10 +118,12 @@ class SimulatedPlatform(SimulatedServer, ABC):
     channel: ClassVar[str]
 
     def __init__(self) -> None:
-        self.chats: defaultdict[int, dict[int, BotMessage]] = defaultdict(dict)
+        self.chats: defaultdict[int, dict[Any, BotMessage]] = defaultdict(dict)
         self.history: defaultdict[int, list[str]] = defaultdict(list)
         self.typing: defaultdict[int, int] = defaultdict(int)
-        self.reactions: defaultdict[int, set[str]] = defaultdict(set)
+        self.typing_now: set[int] = set()
+        """The chats that show the sign, where a bot can take it away."""
+        self.reactions: defaultdict[Any, set[str]] = defaultdict(set)
         """The bot's own, by message id."""
         self.commands: dict[str, str] = {}
         self.downloads = 0

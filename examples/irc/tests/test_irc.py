@@ -153,6 +153,8 @@ def bot_platforms(platform):
 
 
 class TestIrc(ChannelContract):
+    keeps_messages = False
+
     def say_as_bot(self, platform, chat, text):
         platform.to_bot.write(f":bot!~bot@127.0.0.1 PRIVMSG bot :{text}\r\n".encode())
 

@@ -1,6 +1,7 @@
 """`/pairing`, and the buttons under a notice."""
 
 import asyncio
+import re
 
 from ....hooks import (
     Invocation,
@@ -9,6 +10,7 @@ from ....hooks import (
     PluginApi,
     ReplyPayload,
 )
+from ....hooks.pairing import could_be_id
 from .common import FULL, USAGE, deciders, handle_of, named, plain
 
 PAGE_LINES = 30
@@ -67,10 +69,10 @@ class OwnerCall:
         known = (*pending, *members)
         if found := {e.person: e.name for e in known if who in (e.person.sender_id, e.person.key)}:
             return found
-        if who.isascii() and who.isdigit():
+        if re.match(r"\w[\w-]*:[^:]+:.", who):  # an id may hold colons too, but starts with a sign such as @
+            return {Person(*who.split(":", 2)): None}
+        if could_be_id(who, [self._me.sender_id]):
             return {Person(self._me.channel, self._me.account_id, who): None}
-        if len(parts := who.split(":", 2)) == 3:
-            return {Person(*parts): None}
         raise PairingError("no pending request has that code: it may be used, or over an hour old")
 
     async def _list(self, page: int) -> None:

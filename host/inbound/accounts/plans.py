@@ -11,7 +11,12 @@ from ...config import Config, ConfigError, did_you_mean, validate
 from ...config.resolved import AccountConfig
 from ...config.schema import AccountSettings, secrets_in
 
-BUILT_IN = {"telegram": "TelegramChannel", "discord": "DiscordChannel", "terminal": "TerminalChannel"}
+BUILT_IN = {
+    "telegram": "TelegramChannel",
+    "discord": "DiscordChannel",
+    "matrix": "MatrixChannel",
+    "terminal": "TerminalChannel",
+}
 
 
 class AccountPlan(NamedTuple):
@@ -30,6 +35,14 @@ class AccountPlan(NamedTuple):
             yield from self.settings.proxies.secrets()
 
 
+def built_in_channel(name: str) -> type[Channel]:
+    try:
+        return getattr(importlib.import_module(f"....channels.{name}", __package__), BUILT_IN[name])
+    except ModuleNotFoundError as error:
+        fix = f"pip install 'replylane[{name}]'"
+        raise ConfigError(f"channels.{name} needs {error.name}, which is not installed. Run: {fix}") from None
+
+
 def plan_accounts(config: Config, of_plugins: Mapping[str, type[Channel]]) -> list[AccountPlan]:
     plans: list[AccountPlan] = []
     for account in config.accounts.values():
@@ -37,7 +50,7 @@ def plan_accounts(config: Config, of_plugins: Mapping[str, type[Channel]]) -> li
         if name in of_plugins:
             channel = of_plugins[name]
         elif name in BUILT_IN:
-            channel = getattr(importlib.import_module(f"....channels.{name}", __package__), BUILT_IN[name])
+            channel = built_in_channel(name)
         else:
             choices = did_you_mean(name, [*BUILT_IN, *of_plugins])
             raise ConfigError(f"{config.source}: channels.{name}: no such channel is installed. {choices}")
