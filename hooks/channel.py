@@ -173,6 +173,10 @@ class Inbox(Protocol):
         """Whether the bot answers in this group, or in this thread of one."""
         ...
 
+    def lists_group(self, chat_id: str) -> bool:
+        """Whether the config names this very chat under `groups`."""
+        ...
+
     async def checkpoint(self, name: str, type: type[T]) -> T | None:
         """What `set_checkpoint` kept, on any host. A restored backup brings back none of its own."""
 

@@ -173,7 +173,7 @@ class MatrixChannel(BaseChannel):
     async def opening_post(self, thread: Conversation) -> InboundMessage | None:
         if thread.thread_id is None:
             return None
-        parser = EventParser(self._client, self.conversation, self._inbox.admits_group)
+        parser = EventParser(self._client, self.conversation, self._inbox)
         with suppress(Refused):
             return await parser.parse(
                 thread.chat_id, await self._client.event(thread.chat_id, thread.thread_id)

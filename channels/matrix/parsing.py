@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...hooks import Attachment, Conversation, InboundMessage, Quote, Reaction, Sender
-from .. import Refused
+from .. import Inbox, Refused
 from . import wire
 from .client import Client
 from .wire import Content, Event, Relation, Room
@@ -33,12 +33,12 @@ class EventParser:
         self,
         client: Client,
         conversation: Callable[[str, str | None], Conversation],
-        admits_group: Callable[[Conversation], bool],
+        inbox: Inbox,
     ) -> None:
         self._client = client
         self._me = client.user
         self._conversation = conversation
-        self._admits_group = admits_group
+        self._inbox = inbox
         self._reactions = OrderedDict[str, InboundMessage]()
         """By event id, since taking a reaction back erases what it was."""
 
@@ -69,9 +69,10 @@ class EventParser:
         )
 
     def _envelope(self, room_id: str, room: Room, event: Event, content: Content) -> InboundMessage:
-        """Matrix has only rooms. One is direct if nobody else reads it, unless it is a named group of the config's."""
+        """Matrix has only rooms. One is direct if nobody else reads it, unless the config takes it for a group."""
         is_alone = room.members.keys() <= {self._me, event.sender}
-        is_direct = is_alone and not (room.name and self._admits_group(self._conversation(room_id, None)))
+        is_open_group = room.name and self._inbox.admits_group(self._conversation(room_id, None))
+        is_direct = is_alone and not (is_open_group or self._inbox.lists_group(room_id))
         is_bot = content.msgtype == "m.notice"  # by convention, what bots write and never answer
         return InboundMessage(
             self._conversation(room_id, content.thread),

@@ -48,7 +48,7 @@ class Receiver:
         self._client = client
         self._inbox = inbox
         self._conversation = conversation
-        self._parser = EventParser(client, conversation, inbox.admits_group)
+        self._parser = EventParser(client, conversation, inbox)
         self._checkpoint = f"sync {client.user}"
         self._invites: dict[str, bool] = {}
         self._next_join: dict[str, float] = {}

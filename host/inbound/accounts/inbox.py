@@ -80,6 +80,9 @@ class AccountInbox:
     def admits_group(self, conversation: Conversation) -> bool:
         return admits_group(self._route.settings, self._route.moves.chat_ids(conversation.chat_id))
 
+    def lists_group(self, chat_id: str) -> bool:
+        return any(each in self._route.settings.groups for each in self._route.moves.chat_ids(chat_id))
+
     async def checkpoint(self, name: str, type: type[T]) -> T | None:
         return await self._store.state.get(CHECKPOINT_SCOPE, f"{self._route.account.key} {name}", type)
 
