@@ -106,12 +106,14 @@ class Lane(ABC, Generic[Item]):
             self.worker = None
         self._rest()
 
-    async def _clear(self, delivery: Delivery, stages: list[BudgetedStage]) -> ReplyPayload | None:
+    async def _clear(
+        self, delivery: Delivery, stages: list[BudgetedStage], new_names: dict[str, str] | None = None
+    ) -> ReplyPayload | None:
         """The payload as it may be sent, or `None` if it was cancelled. Raises `Withheld`."""
         if delivery.delay:
             await asyncio.sleep(delivery.delay)
         try:
-            delivery.cleared = await self._pipeline.clear(delivery.message, stages)
+            delivery.cleared = await self._pipeline.clear(delivery.message, stages, new_names=new_names)
         except Withheld as withheld:
             key = delivery.message.to.key
             log.warning("a reply to %s is withheld: %s", key, withheld, exc_info=_traceback_of(withheld))

@@ -90,6 +90,8 @@ class OutboundMessage(Record, frozen=True):
     closes: str | None = None
     """Nothing is sent: the earlier messages with this tag lose their buttons."""
     chunks: tuple[Chunk, ...] | None = None
+    aliases: tuple[str, ...] = ()
+    """Those of its chunks' media that stand for a file under a new name."""
     handle: Handle | None = None
 
     @property

@@ -19,13 +19,22 @@ TextGuard = Callable[[str], Awaitable[str | None]]
 """What the stages and hooks make of a text; `None` if they cancel it."""
 
 
-async def guard_labels(message: OutboundMessage, payload: ReplyPayload, guard: TextGuard) -> ReplyPayload:
-    """Covers the buttons and files of `message` that the guards have left in `payload` as they were."""
+async def guard_labels(
+    message: OutboundMessage, payload: ReplyPayload, guard: TextGuard, new_names: dict[str, str] | None
+) -> ReplyPayload:
+    """Covers the buttons and files of `message` that the guards have left in `payload` as they were.
+
+    A caller that can rename local files gives `new_names` to be filled. Otherwise such a file is left out.
+    """
     original = message.payload
     lines: list[str] = []
     media: list[str] = []
     for item in payload.media:
         if item not in original.media or (name := await _rewritten_name(item, guard)) is None:
+            media.append(item)
+        elif new_names is not None and name != HIDDEN and not is_url(item):
+            note("reply", "file", "renamed by a guard")
+            new_names[item] = name
             media.append(item)
         else:
             note("reply", "file", "left out: a guard changed its name")

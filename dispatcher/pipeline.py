@@ -129,7 +129,12 @@ class SendPipeline:
         return "off" if None in choices else "filtered" if "filter" in choices else "plain"
 
     async def clear(
-        self, message: OutboundMessage, stages: Sequence[BudgetedStage], *, is_preview: bool = False
+        self,
+        message: OutboundMessage,
+        stages: Sequence[BudgetedStage],
+        *,
+        is_preview: bool = False,
+        new_names: dict[str, str] | None = None,
     ) -> ReplyPayload | None:
         """The payload as it may be sent, or `None` if it was cancelled or emptied. Raises `Withheld`."""
         if not stages and not self._send_handlers():
@@ -142,7 +147,7 @@ class SendPipeline:
         elif payload and message.verbatim:
             payload = await guard_verbatim(message, payload, check.run_text)
         elif payload and message.kind == "tool" and not message.is_notice:
-            payload = await guard_labels(message, payload, partial(check.run_text, is_label=True))
+            payload = await guard_labels(message, payload, partial(check.run_text, is_label=True), new_names)
         return payload and self.secrets.mask_payload(payload)
 
     def report(

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from ..hooks.tracing import note
 from .backoff import backoff_seconds
 from .lane import DELIVER_SECONDS
 from .outbox import Outbox, OutboxItem
+from .renaming import copy_named_like, file_of
 from .route import Route
 
 log = logging.getLogger("replylane.lane")
@@ -109,9 +111,17 @@ class ChunkSender:
         chat_id, preview_id = progress.replaces or (None, "")
         if chat_id == to.chat_id and await self._replace_preview(to, chunk, preview_id):
             return preview_id
-        if chunk.media and not is_url(chunk.media):  # it may have become a link to elsewhere while it waited
-            is_trusted = self._row.message.payload.trusted_local_media
-            chunk = replace(chunk, media=route.local_file(chunk.media, is_trusted=is_trusted))
+        if not chunk.media or is_url(chunk.media):
+            return await self._find_or_post(to, chunk)
+        # The file may have become a link to elsewhere while it waited.
+        locate = partial(route.local_file, is_trusted=self._row.message.payload.trusted_local_media)
+        if chunk.media not in self._row.message.aliases:
+            return await self._find_or_post(to, replace(chunk, media=locate(chunk.media)))
+        async with copy_named_like(locate(file_of(chunk.media)), chunk.media) as copy:
+            return await self._find_or_post(to, replace(chunk, media=copy))
+
+    async def _find_or_post(self, to: Conversation, chunk: Chunk) -> str:
+        route, progress = self._route, self._progress
         if progress.doubts and not route.channel.idempotent_for:
             chunk = replace(
                 chunk, text=chunk.text + translate(REPEAT_MARK, self._row.message.origin.language)

@@ -22,6 +22,7 @@ from .outbox import OutboundMessage, Outbox, OutboxItem, Progress, TaggedMessage
 from .pieces import shows_verbatim
 from .pipeline import BudgetedStage, SendPipeline, Withheld
 from .preview import Preview
+from .renaming import alias_of
 from .route import Route
 from .sender import RETRY_FOR_SECONDS, ChunkSender, Doubtful
 from .withheld import WithheldReplies
@@ -262,7 +263,8 @@ class StoredLane(Lane[_Item]):
         missing = self._pipeline.missing(row.message.owes, self._stages(delivery))
         if missing and not row.message.is_notice:
             raise Refused(f"it must pass {', '.join(sorted(missing))}, which is no longer there")
-        payload = await self._clear(delivery, self._stages(delivery))
+        new_names: dict[str, str] = {}
+        payload = await self._clear(delivery, self._stages(delivery), new_names)
         if row.message.verbatim and row.message.tag and not shows_verbatim(row.message, payload):
             self._outbox.mark_unshown(row.message.to, row.message.tag)
         if payload is None:
@@ -270,14 +272,18 @@ class StoredLane(Lane[_Item]):
         shown = payload
         if row.message.hidden:
             shown = replace(shown, text=reveal(shown.text or "", row.message.hidden))
+        aliases: dict[str, str] = {}
         if media := shown.media:
             locate = partial(self._route.local_file, is_trusted=shown.trusted_local_media)
-            checked = (ref if is_url(ref) else locate(ref) for ref in media)
+            aliases = {ref: alias_of(locate(ref), name) for ref, name in new_names.items()}
+            checked = (ref if is_url(ref) else aliases.get(ref) or locate(ref) for ref in media)
             shown = replace(shown, media_url=None, media_urls=tuple(checked))
+        if aliases:  # the history of the chat that gets it must not learn the old names either
+            payload = replace(payload, media_url=None, media_urls=shown.media)
         if row.message.is_notice and shown.text and self._route.channel.command_prefix != "/":
             shown = replace(shown, text=self._route.spell_commands(shown.text))
         chunks = with_channel_data(self._route.channel.render(shown), row.message, payload)
-        cleared = replace(row.message, payload=payload, chunks=chunks)
+        cleared = replace(row.message, payload=payload, chunks=chunks, aliases=tuple(aliases.values()))
         # The first send waits for its progress to be saved, which fails if the row's own commit did.
         self._outbox.update(replace(row, message=cleared))
         row.message = cleared  # only now, so that a row that cannot be stored can still be held as it was

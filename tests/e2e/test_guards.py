@@ -51,6 +51,10 @@ def never(monkeypatch):
     monkeypatch.setattr(withheld, "SHORTEST_WAIT_SECONDS", 300)
 
 
+def uploads(bot):
+    return [(each.upload.name, each.upload.data) for each in bot.chat.messages(OWNER) if each.upload]
+
+
 async def at_rest(bot):
     await until(lambda: not bot.host.conversations.active)
 
@@ -146,10 +150,33 @@ async def test_a_text_guard_covers_choices_and_file_names(bot, guard, footer, ea
     bot.model.reply(Answer(tool_calls=[asking]), "Pick one.")
     shown = "\n".join(await bot.ask("keys?", OWNER))
     sent = repr(bot.chat.messages(OWNER))
-    assert "abcdefgh" not in sent and "notes.txt" in sent and "File left out: [hidden].txt" in shown
+    assert "abcdefgh" not in sent and "File left out: https://example.org/a.png?key=[hidden]" in shown
+    assert [name for name, _ in uploads(bot)] == ["[hidden].txt", "notes.txt"]
     assert [button.label for each in bot.chat.messages(OWNER) for button in each.buttons] == [
         "[hidden]",
         "other",
     ]
     await bot.press("[hidden]", OWNER)
     await bot.chat.wait_for(OWNER, "You said: [hidden]")
+
+
+@pytest.mark.parametrize(
+    ("change", "names"),
+    [
+        (lambda text: {"content": text.upper()}, ["ONE.TXT", "TWO.TXT"]),
+        (lambda text: {"content": "../Bericht"}, ["_Bericht.txt", "_Bericht.txt"]),
+        (lambda text: {"cancel": text == "one.txt"}, [None, "two.txt"]),
+    ],
+    ids=["upper case", "one name for all", "cancelled"],
+)
+async def test_a_file_goes_under_the_guards_name_after_a_restart_too(bot, change, names, each_platform):
+    await bot.start({"guard": lambda api: api.on("message_sending", lambda event: change(event.content))})
+    for word in ("one", "two"):
+        (bot.host.config.workspace / f"{word}.txt").write_text(word)
+    bot.model.reply(Answer(tool_calls=[call("message", text="Here", files=["one.txt", "two.txt"])]), "Done.")
+    bot.chat.fail(OWNER, "unavailable")
+    await bot.ask("send them", OWNER)
+    await bot.restart()
+    expected = [pair for pair in zip(names, (b"one", b"two"), strict=True) if pair[0]]
+    await until(lambda: len(uploads(bot)) == len(expected))
+    assert uploads(bot) == expected
