@@ -15,6 +15,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
 from replylane.channels.discord import DiscordSettings
+from replylane.channels.matrix import MatrixSettings
 from replylane.channels.telegram.settings import TelegramSettings
 from replylane.host.config.schema import AccountSettings, FileSettings
 from replylane.host.config.zones import machine_zone
@@ -34,6 +35,7 @@ CHANNELS = {
     "channels.NAME": AccountSettings,
     "channels.telegram": TelegramSettings,
     "channels.discord": DiscordSettings,
+    "channels.matrix": MatrixSettings,
 }
 
 
