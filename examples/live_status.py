@@ -12,20 +12,21 @@ def register(api: PluginApi) -> None:
         if ctx.conversation is None:
             return
         key = f"run {ctx.run_id}"
-        status = await api.state.get(key) or {"id": None, "tools": []}
-        status["tools"].append(f"`{event.tool_name}`")
-        text = "Working: " + " → ".join(status["tools"][-5:])
-        if status["id"]:
-            message = await api.message(status["id"])
+        id, tools = await api.state.get(key) or (None, [])
+        tools = [*tools, f"`{event.tool_name}`"][-5:]
+        text = "Working: " + " → ".join(tools)
+        if id:
+            message = await api.message(id)
             await message.edit(text)
         else:
             message = await api.post(ctx.conversation, text, in_history=False)
-        await api.state.set(key, status | {"id": message.id}, seconds=DAY)
+        await api.state.set(key, (message.id, tools), seconds=DAY)
 
     @api.on("agent_end")
     async def tidy(event: AgentEndEvent, ctx: TurnContext) -> None:
         key = f"run {ctx.run_id}"
         if status := await api.state.get(key):
-            message = await api.message(status["id"])
+            id, _ = status
+            message = await api.message(id)
             await message.delete()
             await api.state.delete(key)

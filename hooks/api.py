@@ -60,6 +60,7 @@ Responder = Callable[[Invocation], PayloadLike | Awaitable[PayloadLike | None] |
 """What it returns is the reply."""
 
 Config = TypeVar("Config", bound=BaseModel)
+Shape = TypeVar("Shape", bound=BaseModel)
 Function = TypeVar("Function", bound=Callable[..., Any])
 AnyResponder = TypeVar("AnyResponder", bound=Responder)
 AnyReactionHandler = TypeVar("AnyReactionHandler", bound=ReactionHandler)
@@ -248,20 +249,36 @@ class PluginApi(Subscriber, Protocol):
         """
         ...
 
+    async def extract(
+        self,
+        shape: type[Shape],
+        prompt: str | Sequence[ChatMessage],
+        *,
+        system: str = "",
+        model: str | None = None,
+        sender: Person | None = None,
+        seconds: float = 60,
+    ) -> Shape:
+        """As `complete`, for an answer that fits a pydantic model. One that does not is asked for once more."""
+        ...
+
     async def start_turn(
         self,
         to: Conversation,
-        text: str,
+        text: str = "",
         *,
         key: str,
         sender: Person | str,
         instruction: str = "",
         tools: Sequence[str] | None = None,
+        agent: str | None = None,
+        isolated: bool = False,
     ) -> bool:
         """Have the agent answer an outside event there, and return once that is stored.
 
         `text` is shown as outside text, and `instruction` as the plugin's own. The turn has the rights of `sender`,
         a person or their id, and at most these `tools`. False if the conversation has had `key` in the last 7 days.
+        An `isolated` turn has a session of its own, and the chat's history gets only its answer.
         Raises `PermissionError` if the sender has no access there, and `OverflowError` if 100 messages wait.
         """
         ...

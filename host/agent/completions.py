@@ -71,6 +71,8 @@ class SingleCall:
         return await self._ask(last, ModelRequest(last.settings.name, mask(system), masked))
 
     async def _ask(self, model: Model, request: ModelRequest) -> Completion:
+        if not model.settings.vision and any(message.images for message in request.messages):
+            raise ModelError("rejected", f'The model "{model.id}" takes no pictures.')
         health = self._services.healths.of(model.id)
         try:
             async with asyncio.timeout(self._seconds):  # the plugin's haste is not the model's outage

@@ -58,7 +58,7 @@ def turn_context(
     chat = request.message.conversation
     return events.TurnContext(
         **context_fields(request, session_id, sequence),
-        job_id=request.background.id if request.background and request.trigger == "cron" else None,
+        job_id=request.background.id if request.background and request.trigger in ("cron", "event") else None,
         trigger=request.trigger,
         workspace_dir=str(request.workspace),
         channel=chat.channel,

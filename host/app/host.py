@@ -39,7 +39,7 @@ from ..inbound.accounts.routes import Routes
 from ..inbound.assembly import Inbound
 from ..inbound.conversations import Conversations
 from ..inbound.extensions import Extensions
-from ..inbound.outside_events import EVENT_KINDS, OutsideEvents
+from ..inbound.outside_events import OutsideEvents, event_kinds
 from ..models.catalog import Models
 from ..models.health import Healths
 from ..plugins.calling import Caller
@@ -370,7 +370,7 @@ class Host:
         self._extensions = Extensions(
             commands=features.commands,
             buttons=features.buttons,
-            turn_kinds={**features.turn_kinds, **EVENT_KINDS},
+            turn_kinds={**features.turn_kinds, **event_kinds(self.sessions)},
             observers=features.observers,
             plugin_ids=plugins.plugins,
             plugin_stages=plugins.stages,

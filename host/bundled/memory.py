@@ -38,13 +38,9 @@ def _listed(notes: dict[str, str], ids: list[str]) -> str:
 
 def register(api: PluginApi) -> None:
     # Each note has a key of its own, so two chats that save at once lose nothing.
-    def shelf(identity: str) -> str:
-        return f"{identity}\n"
-
     async def notes_of(identity: str) -> dict[str, str]:
         """By id, oldest first."""
-        stored = await api.state.items(shelf(identity))
-        return {key.removeprefix(shelf(identity)): text for key, text in stored.items()}
+        return await api.state_of(identity).items()
 
     @api.tool(audience="private")
     async def memory_save(text: str, ctx: ToolContext) -> str:
@@ -57,7 +53,7 @@ def register(api: PluginApi) -> None:
         if len(notes) >= MAX_NOTES:
             raise ToolError(f"This user has {MAX_NOTES} notes, which is the limit. Forget one first.")
         id = f"{time.time_ns() // 10**6:x}{secrets.token_hex(1)}"
-        await api.state.set(shelf(ctx.identity) + id, text)
+        await api.state_of(ctx.identity).set(id, text)
         return f"Saved as {id}."
 
     @api.tool(audience="private")
@@ -72,7 +68,7 @@ def register(api: PluginApi) -> None:
         """Delete one of this user's notes, by its id."""
         if id not in await notes_of(ctx.identity):
             raise ToolError("There is no such note. Find its id with memory_search.")
-        await api.state.delete(shelf(ctx.identity) + id)
+        await api.state_of(ctx.identity).delete(id)
         return "Forgotten."
 
     @api.on("before_prompt_build", requires_tool_authority=True)

@@ -26,7 +26,11 @@ from . import (
 )
 from .common import Refusal, group, refusals
 
-app = group("A host for Telegram and Discord bots backed by a language model.", subcommands.RootGroup)
+app = group(
+    "A host for Telegram and Discord bots backed by a language model.\n\n"
+    "A plugin's own commands run as: replylane PLUGIN COMMAND",
+    subcommands.RootGroup,
+)
 for command in (
     run.run,
     run.chat,

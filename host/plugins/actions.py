@@ -20,6 +20,7 @@ from ...hooks.pairing import PairingApi, Person
 from ...hooks.sent import Sending, SentMessage
 from ...hooks.skills import SkillsApi
 from ..agent.completions import SingleCall
+from ..agent.extraction import Shape, extract
 from ..agent.sessions.keys import identity_of
 from ..inbound.outside_events import OutsideEvent
 from ..runtime.tasks import KeyedSlots
@@ -45,6 +46,10 @@ class _Pairing:
         for name in vars(PairingApi):
             if not name.startswith("_"):
                 setattr(self, name, functools.partial(caller.call, getattr(pairing, name)))
+
+
+def _messages(prompt: str | Sequence[ChatMessage]) -> list[ChatMessage]:
+    return checked([ChatMessage("user", prompt)] if isinstance(prompt, str) else prompt, list[ChatMessage])
 
 
 def _person_in(conversation: Conversation, sender: Person | str) -> Person:
@@ -117,27 +122,44 @@ class PluginActions:
         sender: Person | None = None,
         seconds: float = 60,
     ) -> Completion:
-        messages = [ChatMessage("user", prompt)] if isinstance(prompt, str) else prompt
-        payer = self._identity(checked(sender, Person)) if sender else f"plugin:{self.id}"
-        has_own_cap = sender is not None and sender not in await self._services.pairing.owners()
-        call = SingleCall(self._services.agent, payer, has_own_cap=has_own_cap, seconds=seconds)
-        return await call.complete(model, system, checked(messages, list[ChatMessage]))
+        call = await self._model_call(sender, seconds)
+        return await call.complete(model, system, _messages(prompt))
+
+    @from_any_thread
+    async def extract(
+        self,
+        shape: type[Shape],
+        prompt: str | Sequence[ChatMessage],
+        *,
+        system: str = "",
+        model: str | None = None,
+        sender: Person | None = None,
+        seconds: float = 60,
+    ) -> Shape:
+        call = await self._model_call(sender, seconds)
+        return await extract(shape, functools.partial(call.complete, model), system, _messages(prompt))
 
     @from_any_thread
     async def start_turn(
         self,
         to: Conversation,
-        text: str,
+        text: str = "",
         *,
         key: str,
         sender: Person | str,
         instruction: str = "",
         tools: Sequence[str] | None = None,
+        agent: str | None = None,
+        isolated: bool = False,
     ) -> bool:
         if isinstance(tools, str):
             raise TypeError("tools takes a list of names")
         allowed = None if tools is None else checked(tools, tuple[str, ...])
-        event = OutsideEvent(self.id, checked_name(key, "a key"), checked(text, str), instruction, allowed)
+        if not (text or instruction):
+            raise ValueError("a turn needs text or an instruction")
+        event = OutsideEvent(
+            self.id, checked_name(key, "a key"), checked(text, str), instruction, allowed, agent, isolated
+        )
         return await self._services.events.start(checked_conversation(to), _person_in(to, sender), event)
 
     @from_any_thread
@@ -242,6 +264,11 @@ class PluginActions:
             succeeds_parent=succeeds_parent,
         )
         return child.id
+
+    async def _model_call(self, sender: Person | None, seconds: float) -> SingleCall:
+        payer = self._identity(checked(sender, Person)) if sender else f"plugin:{self.id}"
+        has_own_cap = sender is not None and sender not in await self._services.pairing.owners()
+        return SingleCall(self._services.agent, payer, has_own_cap=has_own_cap, seconds=seconds)
 
     def _identity(self, person: Person) -> str:
         return identity_of(person, self._services.config().settings.session)

@@ -15,6 +15,7 @@ from ..plugins.discovery import ENTRY_POINT_GROUP
 from ..store.traces import TraceStep
 from .custom import CustomPlatform
 from .model import SimulatedModel
+from .outside import OutsideCalls
 from .platform import SimulatedPlatform
 from .server import PATIENCE, until
 
@@ -48,10 +49,8 @@ def _simulate(platform: str) -> SimulatedPlatform:
     return SimulatedTelegram()
 
 
-class Bot:
+class Bot(OutsideCalls):
     """Everyone may write to it, user 1 is its owner, and user 5 is the default sender. Pacing is off."""
-
-    host: Host
 
     def __init__(
         self, folder: Path, *platforms: str | SimulatedPlatform, store_url: str | None = None

@@ -2,6 +2,7 @@ import pytest
 from agent_kit import GROUPS, on, open_group, seen, stored, use
 
 from replylane.host.bundled import memory
+from replylane.host.store.database import migrations_after
 from replylane.host.testing import OWNER
 
 ON = {"plugins": {"entries": {"memory": {}}}}
@@ -68,3 +69,16 @@ async def test_notes_and_recall_are_bounded_and_the_best_match_is_recalled(bot, 
 def test_ranking_takes_word_forms_and_any_script(query, best):
     notes = {"a": "the dog", "b": "Birthday in May", "c": "她的猫叫咪咪", "d": "the Straße", "e": "the end"}
     assert memory.ranked(notes, query)[0] == best
+
+
+async def test_notes_from_the_first_release_belong_to_their_person(bot):
+    await bot.start(**ON)
+    store = bot.host.store
+    await store.state.set("plugin:memory", "telegram:5\n19a0b1c2d3e4f", "Her cat is Miso")
+    await store.state.set("plugin:memory", "a key of some other plugin of that name", 1)
+    [script] = [script for _, script in migrations_after(3) if "plugin:memory" in script]
+    await store.db.write(script)
+    assert "(19a0b1c2d3e4f) Her cat is Miso" in await use(bot, "memory_search", query="cat")
+    assert await bot.operator.forget_plugin_state("telegram:5") == 1
+    assert await use(bot, "memory_search") == "0 of 0 notes match."
+    assert len(await store.state.items("plugin:memory")) == 1

@@ -2,8 +2,9 @@ import asyncio
 
 import pytest
 from lending import api_of, chat_of
+from pydantic import BaseModel
 
-from replylane.hooks import CapReached, ChatMessage, ModelError
+from replylane.hooks import CapReached, ChatMessage, Image, ModelError
 from replylane.host.testing import OWNER, USER, Answer, SimulatedModel
 
 
@@ -63,3 +64,26 @@ async def test_a_senders_cap_holds_for_that_sender(bot):
     with pytest.raises(CapReached):
         await api.complete("hi", sender=user)
     assert "allowance" in (await bot.ask("hi"))[0]
+
+
+class Receipt(BaseModel):
+    vendor: str
+    total: float
+
+
+async def test_an_answer_is_extracted_from_a_picture_as_a_type(bot):
+    api = await api_of(bot)
+    bot.model.reply('{"vendor": "Ada"}', 'Here:\n```json\n{"vendor": "Ada", "total": 4.5}\n```')
+    prompt = [ChatMessage("user", "Read it.", (Image("image/png", b"\x89PNG"),))]
+    assert await api.extract(Receipt, prompt) == Receipt(vendor="Ada", total=4.5)
+    first, second = bot.model.requests
+    assert '"total"' in first.system and "image/png" in str(first.raw) and "total" in second.prompt
+    bot.model.reply("No.", "Still no.")
+    with pytest.raises(ModelError, match="no valid Receipt"):
+        await api.extract(Receipt, "Read it.")
+
+
+async def test_a_model_without_eyes_does_not_guess(bot):
+    api = await api_of(bot, model={"vision": False})
+    with pytest.raises(ModelError, match="takes no pictures"):
+        await api.complete([ChatMessage("user", "Read it.", (Image("image/png", b"\x89PNG"),))])

@@ -118,3 +118,35 @@ async def test_the_session_key_is_known_before_anyone_writes(bot, scope):
     await bot.ask("hi")
     await bot.ask("hi", chat=group, mention=True)
     assert seen == before == [(place, await api.session_key(place, user)) for place in places]
+
+
+async def test_an_isolated_event_sees_no_history_and_can_have_its_own_agent(bot):
+    ended = []
+
+    def watch(api):
+        api.on("agent_end", lambda event, ctx: ended.append(ctx.job_id))
+
+    api = await api_of(bot, watch, agents={"mail": {"system_prompt": "You sort mail."}})
+    chat, user = await chat_of(bot, api, USER)
+    await bot.ask("my secret")
+    bot.model.reply("One bill.", "Another.")
+    for key in "ab":
+        await api.start_turn(chat, f"letter {key}", key=key, sender=user, isolated=True, agent="mail")
+    await bot.idle()
+    await bot.ask("which bill?")
+    _, first, second, after = bot.model.requests
+    assert "You sort mail." in first.system and "my secret" not in str(first.messages)
+    assert "letter a" not in str(second.messages)
+    assert "One bill." in str(after.messages) and "letter" not in str(after.messages)
+    assert ended == [None, "probe:a", "probe:b", None]
+    with pytest.raises(LookupError, match="no agent post"):
+        await api.start_turn(chat, "letter", key="c", sender=user, agent="post")
+
+
+async def test_an_instruction_alone_is_no_outside_text(bot):
+    api = await api_of(bot, tools)
+    chat, owner = await chat_of(bot, api, OWNER)
+    bot.model.reply(Answer(tool_calls=[call("unlock")]), "Open.")
+    await api.start_turn(chat, key="a", sender=owner, instruction="Unlock the door.")
+    await bot.chat.wait_for(OWNER, "Open.")
+    assert tools.runs == 1 and "Outside text" not in bot.model.requests[0].prompt
