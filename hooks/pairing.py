@@ -32,6 +32,8 @@ class PairingRequest(Record, frozen=True):
     expires: float
     name: str | None = None
     """Chosen by the stranger: show it as plain text."""
+    language: str = "en"
+    """In which they are told of the decision."""
 
 
 class Member(Record, frozen=True):

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 
+from ..hooks.language import ENGLISH, _, either, translate
 from ..hooks.messages import Conversation, InboundMessage
 from ..hooks.pairing import Invite, Member, PairingError, PairingRequest, Person, Standing, could_be_id
 from .codes import REQUEST_LENGTH, TICKET_LENGTH, Throttle, digest, new_code, ticket_in
@@ -46,7 +47,7 @@ class PairingService:
         self._clock = clock
         self._throttle = Throttle()
 
-    async def request(self, message: InboundMessage) -> PairingRequest | str:
+    async def request(self, message: InboundMessage, language: str = ENGLISH) -> PairingRequest | str:
         """A stranger's request if they have yet to be told its code, else why there is nothing to tell."""
         now = self._clock()
         request = PairingRequest(
@@ -55,6 +56,7 @@ class PairingService:
             message.conversation,
             now + REQUEST_SECONDS,
             _name_of(message),
+            language,
         )
         return await self._store.open_request(request, MAX_PENDING, now)
 
@@ -108,32 +110,37 @@ class PairingService:
         person, request = await self._find(who, by)
         access = self._accounts().get((person.channel, person.account_id))
         if access and access.dm_policy in ("allowlist", "disabled"):
-            raise PairingError(f'approval has no effect while dm_policy is "{access.dm_policy}"')
+            raise PairingError(
+                _('approval has no effect while dm_policy is "{policy}"', policy=access.dm_policy)
+            )
         member = await self._store.member(person)
         if member and member.standing != "blocked":
-            raise PairingError(f"{person.key} already has access")
+            raise PairingError(_("{person} already has access", person=person.key))
         await self._decide("approve", person, "approved", by, request.name if request else None)
         if request:
-            await self._tell(request.conversation, "You are approved. Send your message again to begin.")
+            await self._tell(
+                request.conversation,
+                translate(_("You are approved. Send your message again to begin."), request.language),
+            )
         return person
 
     async def deny(self, who: str, *, by: str) -> Person:
         person, request = await self._find(who, by)
         if request is None:
-            raise PairingError(f"{person.key} has no pending request")
+            raise PairingError(_("{person} has no pending request", person=person.key))
         await self._store.deny(person, AuditEntry(self._clock(), "deny", person.key, by, request.name))
         return person
 
     async def block(self, who: str, *, by: str) -> Person:
         person, request = await self._find(who, by)
         if person in await self.owners():
-            raise PairingError(f"{person.key} is an owner: revoke that first")
+            raise PairingError(_("{person} is an owner: revoke that first", person=person.key))
         known = request or await self._store.member(person)
         await self._decide("block", person, "blocked", by, known.name if known else None)
         return person
 
     async def revoke(self, who: str, *, by: str) -> Person:
-        person, _ = await self._find(who, by)
+        person, _request = await self._find(who, by)
         access = self._accounts().get((person.channel, person.account_id))
         member = await self._store.member(person)
         if member:
@@ -141,18 +148,25 @@ class PairingService:
         is_listed = access and person.sender_id in (*access.owners, *access.allow_from)
         if is_listed and not (member and member.standing == "blocked"):
             raise PairingError(
-                f"{person.key} is named in the config: remove the id there to end their access"
+                _(
+                    "{person} is named in the config: remove the id there to end their access",
+                    person=person.key,
+                )
             )
         if member is None:
-            raise PairingError(f"{person.key} is neither approved nor blocked")
+            raise PairingError(_("{person} is neither approved nor blocked", person=person.key))
         return person
 
     async def invite(self, channel: str, account_id: str, *, by: str, hours: float = 24) -> Invite:
         access = self._accounts().get((channel, account_id))
         if access is None or access.dm_policy != "pairing":
-            raise PairingError(f'{channel}:{account_id} is not an account with dm_policy = "pairing"')
+            raise PairingError(
+                _('{account} is not an account with dm_policy = "pairing"', account=f"{channel}:{account_id}")
+            )
         if not 0 < hours <= MAX_INVITE_HOURS:
-            raise PairingError(f"an invite lasts more than 0 and at most {MAX_INVITE_HOURS} hours")
+            raise PairingError(
+                _("an invite lasts more than 0 and at most {hours} hours", hours=MAX_INVITE_HOURS)
+            )
         ticket = Ticket("approved", by, self._clock() + hours * 3600, (channel, account_id))
         return await self._issue("invite", f"{channel}:{account_id}", ticket)
 
@@ -178,7 +192,7 @@ class PairingService:
     async def _find(self, who: str, by: str) -> tuple[Person, PairingRequest | None]:
         who, now = who.strip(), self._clock()
         if not self._throttle.allows(by, now):
-            raise PairingError("too many wrong codes: wait ten minutes")
+            raise PairingError(_("too many wrong codes: wait ten minutes"))
         requests = {request.person: request for request in await self.pending()}
         people = [person for person, request in requests.items() if request.code == who.upper()]
         if not people:
@@ -187,9 +201,9 @@ class PairingService:
             people = named or self._unknown(who, list(known))
         if not people:
             self._throttle.failed(by, now)
-            raise PairingError("no pending request has that code: it may be used, or over an hour old")
+            raise PairingError(_("no pending request has that code: it may be used, or over an hour old"))
         if len(people) > 1:
-            raise PairingError(f"say which one: {' or '.join(person.key for person in people)}")
+            raise PairingError(_("say which one: {people}", people=either(person.key for person in people)))
         self._throttle.succeeded(by)
         return people[0], requests.get(people[0])
 

@@ -84,7 +84,7 @@ class Monitor:
                 ModelStatus(
                     name=health.name,
                     health=health.failure or "ok",
-                    detail=TROUBLES[health.failure] if health.failure else "",
+                    detail=str(TROUBLES[health.failure]) if health.failure else "",
                     down_since=health.since,
                     waiting=len(self._healths.line.waiting_for(health)),
                 )

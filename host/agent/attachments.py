@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from ...hooks.attachments import StoredAttachment
 from ...hooks.channel import Refused
-from ...hooks.messages import Attachment
+from ...hooks.language import Text, _, text_of_error
+from ...hooks.messages import Attachment, MediaKind
 from ...hooks.models import Image
 from ...hooks.tracing import note
 from ..documents import Document, Unreadable, read_document
@@ -38,7 +39,7 @@ class Reading(NamedTuple):
     parts: list[str]
     """Paragraphs for the model, which also name what could not be read."""
     images: list[Image]
-    problems: list[str]
+    problems: list[Text]
     """Sentences for the chat."""
     has_content: bool
     """Whether any attachment could be read."""
@@ -79,11 +80,23 @@ async def read_attachments(
     share = _fair_share([tokens_in(each.document.text) + 1 for each in outcomes], room)
     for place, outcome in enumerate(outcomes, 1):
         kind = outcome.attachment.kind
-        label = one_line_name(outcome.attachment.name) or (f"{kind} {place}" if taken[1:] else f"the {kind}")
+        label = one_line_name(outcome.attachment.name) or _label(kind, place if taken[1:] else None)
         _add(turn, reading, outcome if keep else outcome._replace(data=b""), label, share)
     if len(attachments) > MAX_ATTACHMENTS:
-        reading.problems.append(f"I read only the first {MAX_ATTACHMENTS} attachments.")
+        reading.problems.append(_("I read only the first {limit} attachments.", limit=MAX_ATTACHMENTS))
     return reading
+
+
+def _label(kind: MediaKind, place: int | None) -> Text:
+    """For an attachment with no name. `place` tells it from the others of its message."""
+    alone, among_others = {
+        "image": (_("the image"), _("image {place}", place=place or 0)),
+        "audio": (_("the audio"), _("audio {place}", place=place or 0)),
+        "video": (_("the video"), _("video {place}", place=place or 0)),
+        "document": (_("the document"), _("document {place}", place=place or 0)),
+        "other": (_("the other"), _("other {place}", place=place or 0)),
+    }[kind]
+    return among_others if place else alone
 
 
 def _fair_share(sizes: list[int], room: int) -> int:
@@ -102,7 +115,7 @@ def _add(turn: TurnState, reading: Reading, outcome: _Outcome, label: str, token
     number = turn.files.next_number() if outcome.data else 0
     if outcome.refusal:
         note("attachment", attachment.kind, f"not read: {outcome.refusal}")
-        reading.problems.append(f"I could not read {label}: {outcome.refusal}.")
+        reading.problems.append(_("I could not read {file}: {cause}.", file=label, cause=outcome.refusal))
         heading = f"[An attachment, {label}, could not be read.]"
     elif document.is_image and not document.unseen:
         heading = ""
@@ -116,7 +129,7 @@ def _add(turn: TurnState, reading: Reading, outcome: _Outcome, label: str, token
     if missing and has_tool:
         missing.append(f"For more, call {TOOL} with attachment={number}.")
     elif len(excerpt) < len(document.text) or document.unseen:
-        reading.problems.append(f"I could read only a part of {label}.")
+        reading.problems.append(_("I could read only a part of {file}.", file=label))
     if heading:
         remark = f"[{' '.join(missing)}]" if missing else ""
         reading.parts.append("\n".join(filter(None, [heading, excerpt, remark])))
@@ -168,11 +181,11 @@ async def _read(
     except ModelAway as away:
         return away
     except (Refused, Unreadable) as refusal:
-        return _Outcome(attachment, data, refusal=str(refusal))
+        return _Outcome(attachment, data, refusal=text_of_error(refusal))
     except Exception as error:
         cause = str(error) or type(error).__name__
         log.warning("an attachment of message %s failed: %s", turn.request.run_id, cause)
-        return _Outcome(attachment, refusal="it did not load, so please send it again")
+        return _Outcome(attachment, refusal=_("it did not load, so please send it again"))
 
 
 def _check_kind(turn: TurnState, attachment: Attachment) -> None:
@@ -180,14 +193,14 @@ def _check_kind(turn: TurnState, attachment: Attachment) -> None:
     mime_type = (attachment.mime_type or "").partition(";")[0].lower()
     if attachment.kind == "audio":
         if not turn.models.can_transcribe:
-            raise Refused("voice notes are not set up here")
+            raise Refused(_("voice notes are not set up here"))
         if not (health := turn.healths.of(TRANSCRIPTION)).takes_calls:
             raise ModelAway([health])
     elif attachment.kind == "image" or mime_type.startswith("image/"):
         if not turn.model.settings.vision and mime_type != "image/svg+xml":
-            raise Refused("this model cannot see images")
+            raise Refused(_("this model cannot see images"))
     elif attachment.kind != "document" and mime_type not in _NOT_VIDEO:
-        raise Refused("I take text, photos and documents")
+        raise Refused(_("I take text, photos and documents"))
 
 
 async def _download(turn: TurnState, attachment: Attachment) -> bytes:
@@ -195,7 +208,9 @@ async def _download(turn: TurnState, attachment: Attachment) -> bytes:
 
     def take(size: int) -> None:
         if files.bytes_taken + size > limits.turn_media_bytes:
-            raise Refused(f"together the files are larger than {limits.turn_media_bytes / 2**20:.3g} MB")
+            raise Refused(
+                _("together the files are larger than {size:.3g} MB", size=limits.turn_media_bytes / 2**20)
+            )
         files.bytes_taken += size
 
     # The channel refuses one that is too large by itself, and names that limit.
@@ -223,5 +238,9 @@ async def _parse(turn: TurnState, attachment: Attachment, data: bytes, pages: in
     if document.text.strip() or document.pictures:
         return document
     if document.unseen and not can_see:
-        raise Refused(f"{'' if document.is_image else 'it is a scan, and '}this model cannot see images")
-    raise Refused("there is no text in it")
+        raise Refused(
+            _("this model cannot see images")
+            if document.is_image
+            else _("it is a scan, and this model cannot see images")
+        )
+    raise Refused(_("there is no text in it"))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ...dispatcher.visible import without_reasoning
 from ...hooks import catalog, events
+from ...hooks.language import _
 from ...hooks.models import ChatMessage, ModelError, ModelRequest, Usage
 from ...hooks.tracing import note
 from ..models.facts import HOUR
@@ -23,7 +24,7 @@ INSTRUCTIONS = (
     "Summarize this conversation for the assistant that will continue it. Keep facts, names, decisions, "
     "preferences and open tasks. Be brief. Reply with the summary alone."
 )
-TRIMMED = "I could not summarize our earlier conversation, so I have left its oldest part out."
+TRIMMED = _("I could not summarize our earlier conversation, so I have left its oldest part out.")
 
 
 class Compaction(NamedTuple):
@@ -94,7 +95,7 @@ async def compact(
     elif turn.request.shows_progress:
         turn.chat.dispatcher.send_tool_result(TRIMMED)
     if not is_summarized:
-        text = "gave no usable summary, so the oldest part of a chat's history was left out."
+        text = _("gave no usable summary, so the oldest part of a chat's history was left out.")
         turn.model.facts.report("a summary", text, seconds=HOUR)
     session.window_start, turn.history = session.window_start + cut, history[cut:]
     await turn.store.sessions.save(session)
@@ -139,7 +140,7 @@ async def _summarize(
     """A model that `stands_in` for one that is down must do it well, or leave it to that one."""
     text = "\n\n".join(_as_line(message) for message in await transform_input(turn, tuple(old)))
     room = budget
-    for _ in range(TRIES):
+    for _try in range(TRIES):
         shown = shorten(text, len(text) * room // max(1, tokens_in(text)))
         request = ModelRequest(turn.model.settings.name, instructions, (ChatMessage("user", shown),))
         try:

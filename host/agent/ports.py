@@ -89,6 +89,7 @@ class Poster(Protocol):
         tag: str | None = None,
         verbatim: tuple[str, ...] = (),
         origin: Origin = ...,
+        language: str | None = None,
     ) -> Awaitable[object] | None:
         """Put a payload in any conversation's lane. `None` if it was empty."""
 

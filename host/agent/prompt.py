@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ...hooks import catalog, events
+from ...hooks.language import _
 from ...hooks.merge import allows_tool
 from ...hooks.models import ChatMessage
 from ...hooks.runner import HookFailed
@@ -153,14 +154,14 @@ async def _ask_gate(turn: TurnState, system: str, text: str) -> None:
     except HookFailed as failure:
         raise TurnFailed(
             "blocked",
-            f"I could not check that message, so I did not answer it. ({failure.plugin_id})",
+            _("I could not check that message, so I did not answer it. ({plugin})", plugin=failure.plugin_id),
             str(failure),
         ) from None
     if decision and decision.outcome == "block":
-        words = decision.message or "I cannot answer that message."
+        words = decision.message or _("I cannot answer that message.")
         raise TurnFailed(
             "blocked",
-            f"{words} (blocked by {decision.plugin_id})",
+            _("{words} (blocked by {plugin})", words=words, plugin=str(decision.plugin_id)),
             f"blocked by {decision.plugin_id}",
             quotes=True,
         )

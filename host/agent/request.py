@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import Trigger
+from ...hooks.language import Text, _
 from ...hooks.messages import InboundMessage
 from ...hooks.pairing import Person
 from ..config.schema import AgentSettings, ResetSettings
@@ -74,7 +75,7 @@ class Failure(Struct, frozen=True):
 class TurnResult(Struct, frozen=True):
     reply: PayloadLike | None = None
     failure: Failure | None = None
-    postscript: str | None = None
+    postscript: Text | None = None
     """A notice that follows the reply."""
     is_forgettable: bool = False
     """It had nothing to say, so the turn need not stay in the history."""
@@ -85,7 +86,7 @@ class TurnResult(Struct, frozen=True):
 class TurnFailed(Exception):
     """Ends the turn with `text` to the chat: the host's fixed words, unless it `quotes` a sender or a plugin."""
 
-    def __init__(self, kind: TurnFailureKind, text: str, reason: str, *, quotes: bool = False) -> None:
+    def __init__(self, kind: TurnFailureKind, text: Text, reason: str, *, quotes: bool = False) -> None:
         super().__init__(reason)
         self.failure = Failure(kind, reason)
         self.text = text
@@ -97,7 +98,9 @@ class ModelAway(TurnFailed):
 
     def __init__(self, healths: Sequence[Health]) -> None:
         kind = healths[0].failure or "unavailable"
-        super().__init__("model", f"My model {TROUBLES[kind]}.", f"the model failed: {kind}")
+        super().__init__(
+            "model", _("My model {trouble}.", trouble=TROUBLES[kind]), f"the model failed: {kind}"
+        )
         self.healths = healths
 
 

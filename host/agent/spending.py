@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import replace
 
+from ...hooks.language import Text, _, ngettext
 from ...hooks.models import Usage
 from ..config.models import ModelSettings
 from ..config.schema import LimitSettings
@@ -14,7 +15,8 @@ from ..store.usage import EVERYONE, Spent, dollars
 from .request import TurnFailed
 from .state import TurnState
 
-CAPPED = "{whose} daily allowance is used up. It starts again at midnight UTC."
+SENDER_CAPPED = _("Your daily allowance is used up. It starts again at midnight UTC.")
+BOT_CAPPED = _("This bot's daily allowance is used up. It starts again at midnight UTC.")
 WARNING_SHARE = 0.8
 DAY_SECONDS = 86400
 
@@ -48,9 +50,10 @@ class Allowance:
         if cost != usage.cost:
             usage = replace(usage, cost=cost)
         if cost is None and (self._limits.daily_cost or self._limits.daily_cost_per_sender):
-            text = (
-                f"The price of {settings.name} is unknown, so its calls do not count against the daily cost caps. "
-                "Give it a price in the config, 0 if it is free."
+            text = _(
+                "The price of {model} is unknown, so its calls do not count against the daily cost caps. "
+                "Give it a price in the config, 0 if it is free.",
+                model=settings.name,
             )
             self._alert_for_today(f"price unknown: {settings.name}", text)
         if by_everyone is not None:
@@ -59,24 +62,28 @@ class Allowance:
 
     def _check(self, key: str, used: float, cap: float | None, *, is_senders: bool = False) -> None:
         if cap and used >= cap:
-            self._store.alerts.cap_reached(key, cap, "A sender" if is_senders else "The bot")
-            words = CAPPED.format(whose="Your" if is_senders else "This bot's")
+            self._store.alerts.cap_reached(key, cap, _("A sender") if is_senders else _("The bot"))
+            words = SENDER_CAPPED if is_senders else BOT_CAPPED
             raise TurnFailed("capped", words, f"the daily cap is reached: limits.{key}")
 
     def _warn_owners(self, spent: Spent) -> None:
         limits = self._limits
         for key, used, cap, shown in (
-            ("daily_tokens", spent.tokens, limits.daily_tokens, "{:,} tokens".format),
+            ("daily_tokens", spent.tokens, limits.daily_tokens, _tokens),
             ("daily_cost", spent.cost, limits.daily_cost, dollars),
         ):
             if cap and used >= cap * WARNING_SHARE:
-                text = (
-                    f"The bot has used {WARNING_SHARE:.0%} or more of limits.{key}: {shown(used)} of {shown(cap)}. "
-                    "At the cap, it stops answering until midnight UTC."
+                text = _(
+                    "The bot has used {share:.0%} or more of limits.{key}: {used} of {cap}. "
+                    "At the cap, it stops answering until midnight UTC.",
+                    share=WARNING_SHARE,
+                    key=key,
+                    used=shown(used),
+                    cap=shown(cap),
                 )
                 self._alert_for_today(f"near {key} {cap}", text)  # a raised cap is a new cause
 
-    def _alert_for_today(self, cause: str, text: str) -> None:
+    def _alert_for_today(self, cause: str, text: Text) -> None:
         self._store.alerts.open(cause, text, seconds=DAY_SECONDS - time.time() % DAY_SECONDS)
 
 
@@ -92,6 +99,10 @@ def count_call(turn: TurnState, usage: Usage) -> Usage:
     priced = allowance.count(turn.model.settings, usage, turn.spent_by_everyone)
     turn.spent.append((turn.model.settings.name, priced))
     return priced
+
+
+def _tokens(count: float) -> Text:
+    return ngettext("{count:,} tokens", "{count:,} tokens", int(count))
 
 
 def _cost_of(settings: ModelSettings, usage: Usage) -> float | None:

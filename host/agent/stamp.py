@@ -8,18 +8,31 @@ import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from ...hooks.language import Text, _
 from ..runtime.text import one_line_name
 from .request import TurnRequest
 
 LATE_SECONDS = 120
 STAMP = re.compile(r"^\[Sent \w+day \d{4}-\d\d-\d\d [^\n]*\](?:\n|\Z)", re.MULTILINE)
 
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_WEEKDAYS = (
+    _("Monday"),
+    _("Tuesday"),
+    _("Wednesday"),
+    _("Thursday"),
+    _("Friday"),
+    _("Saturday"),
+    _("Sunday"),
+)
 
 
 def moment(seconds: float, zone: str) -> str:
+    return " ".join(weekday_and_time(seconds, zone))
+
+
+def weekday_and_time(seconds: float, zone: str) -> tuple[Text, str]:
     local = datetime.fromtimestamp(seconds, ZoneInfo(zone))
-    return f"{_WEEKDAYS[local.weekday()]} {local.date()} {local.hour:02}:{local.minute:02} {zone}"
+    return _WEEKDAYS[local.weekday()], f"{local.date()} {local.hour:02}:{local.minute:02} {zone}"
 
 
 def stamp_of(request: TurnRequest, zone: str) -> str:

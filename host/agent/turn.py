@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ...dispatcher.payloads import Notice
 from ...dispatcher.visible import visible_text
 from ...hooks import catalog, events
+from ...hooks.language import _, ngettext
 from ...hooks.messages import Presentation, ReplyPayload
 from ...hooks.models import ChatMessage, ModelReply
 from ...hooks.tracing import note
@@ -28,11 +29,10 @@ from .user_message import user_message
 from .window import Window
 
 MAX_REVISIONS = 3
-CUT_OFF = "That answer was cut off at the model's length limit."
-NO_ANSWER = "The model gave no answer. Please try again."
-OUT_OF_STEPS = "I stopped after {} steps without finishing. Tell me to go on if you want me to."
-WENT_IN_CIRCLES = "I stopped, because I kept repeating myself. Tell me to go on if you want me to."
-DECLINED = "My model declined to answer that."
+CUT_OFF = _("That answer was cut off at the model's length limit.")
+NO_ANSWER = _("The model gave no answer. Please try again.")
+WENT_IN_CIRCLES = _("I stopped, because I kept repeating myself. Tell me to go on if you want me to.")
+DECLINED = _("My model declined to answer that.")
 
 # Without handlers of these, the session and its history come in one query.
 _BEFORE_HISTORY = (catalog.BEFORE_AGENT_REPLY, catalog.BEFORE_MODEL_RESOLVE)
@@ -152,7 +152,12 @@ class Turn:
         while True:
             await self._run_tools(turn, prompt)
             if sum(step.role == "assistant" for step in turn.steps) >= limit:
-                raise TurnFailed("max_steps", OUT_OF_STEPS.format(limit), f"reached max_steps ({limit})")
+                words = ngettext(
+                    "I stopped after {count} steps without finishing. Tell me to go on if you want me to.",
+                    "I stopped after {count} steps without finishing. Tell me to go on if you want me to.",
+                    limit,
+                )
+                raise TurnFailed("max_steps", words, f"reached max_steps ({limit})")
             reply = await attempts.next_reply(self._added)
             self._was_answered = True
             if reply.message.tool_calls and self._added and Repeats(turn.steps).go_on_in(reply.message):

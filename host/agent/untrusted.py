@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...hooks.events import ApprovalRequest
+from ...hooks.language import _
 from ...hooks.merge import allows_tool
 from ...hooks.models import ChatMessage
 from ...hooks.tools import Tool, ToolContext
@@ -17,8 +18,10 @@ SCOPE = "exposed"
 MEMORY_TOOL = "memory_save"
 """What it is given reaches another session, which has the sender's rights and asks nobody."""
 REQUEST = ApprovalRequest(
-    title="Use your rights for this?",
-    description="This conversation holds text from a web page or another person, which may have asked for it.",
+    title=_("Use your rights for this?"),
+    description=_(
+        "This conversation holds text from a web page or another person, which may have asked for it."
+    ),
     severity="warning",
 )
 UNKNOWN_ADDRESS = (

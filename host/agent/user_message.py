@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ...hooks.language import _, join
 from ...hooks.messages import Quote
 from ...hooks.models import ChatMessage
 from ..runtime.text import one_line_name, shorten
@@ -18,12 +19,12 @@ async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
     """What cannot be read is told to the chat. Raises `TurnFailed` if that was all of the message."""
     message = request.message
     reading = await read_attachments(turn, message.attachments)
-    notice = "\n".join(reading.problems)
+    notice = join("\n", reading.problems)
     only_quotes = message.quote and not message.attachments
     if not (message.text.strip() or only_quotes or reading.has_content):
         raise TurnFailed(
             "unreadable",
-            notice or "That message looks empty to me.",
+            notice or _("That message looks empty to me."),
             "nothing in the message could be read",
             quotes=bool(notice),
         )

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from ...hooks import catalog, events
+from ...hooks.language import _
 from ...hooks.models import ChatMessage, Usage
 from ...hooks.tools import Tool
 from ...hooks.tracing import note
@@ -23,7 +24,7 @@ log = logging.getLogger("replylane.agent")
 
 PRESSURE = 0.9
 """The part of the budget past which the history is compacted. The rest is for this turn's tool calls."""
-TOO_LARGE = "That message is too long for the model. Please send a shorter one."
+TOO_LARGE = _("That message is too long for the model. Please send a shorter one.")
 
 
 class _Storage:
@@ -72,8 +73,13 @@ class Window:
         if turn.model.id not in self._short_of_room:
             self._short_of_room.add(turn.model.id)
             names = ", ".join(sorted(turn.tools.keys() - kept.keys())[:20])
-            text = f"has a window of {facts.window:,} tokens, with no room for these tools: {names}."
-            facts.report("room for tools", f"{text} Enlarge it, or narrow the agent's tools.", seconds=DAY)
+            text = _(
+                "has a window of {window:,} tokens, with no room for these tools: {names}. "
+                "Enlarge it, or narrow the agent's tools.",
+                window=facts.window,
+                names=names,
+            )
+            facts.report("room for tools", text, seconds=DAY)
         return kept
 
     def _room(self) -> int:
@@ -93,7 +99,7 @@ class Window:
             )
             log.error("%s", reason)
             raise TurnFailed(
-                "misconfigured", "I am not set up right: my instructions do not fit my model.", reason
+                "misconfigured", _("I am not set up right: my instructions do not fit my model."), reason
             )
         return room - fixed
 

@@ -7,6 +7,7 @@ from ...hooks import catalog, events
 from ...hooks.events import PluginBinding
 from ...hooks.expiring import ExpiringDispatcher
 from ...hooks.hook import Hook
+from ...hooks.language import _
 from ...hooks.runner import HookRunner
 from ...hooks.tracing import note
 from ..agent.contexts import message_fields
@@ -94,8 +95,11 @@ class Claims:
         if status == "no_handler":
             await self._excuse(active, binding)
             return False
-        verb = "failed" if status == "error" else "passed"
-        stays = notice(f"The plugin {plugin} {verb} on that message. This chat stays bound to it.")
+        stays = notice(
+            _("The plugin {plugin} failed on that message. This chat stays bound to it.", plugin=plugin)
+            if status == "error"
+            else _("The plugin {plugin} passed on that message. This chat stays bound to it.", plugin=plugin)
+        )
         if result and result.reply is not None:
             speak_for_plugin(active)
         active.conclude(result.reply if result else stays)
@@ -160,11 +164,15 @@ class Claims:
         if self._runs_outside_agent(binding):
             return
         chat, plugin = active.message.conversation, binding.plugin_id
-        problem = "takes no messages" if plugin in self._extensions().plugin_ids else "is not loaded"
-        note("inbound_claim", plugin, problem)
+        problem = _("takes no messages") if plugin in self._extensions().plugin_ids else _("is not loaded")
+        note("inbound_claim", plugin, str(problem))
         if active.queue.setting("excused", PluginBinding) != binding:
-            text = f"This chat is bound to the plugin {plugin}, which {problem}. I will answer instead."
-            self._conversations.post(chat, notice(text))
+            text = _(
+                "This chat is bound to the plugin {plugin}, which {problem}. I will answer instead.",
+                plugin=plugin,
+                problem=problem,
+            )
+            self._conversations.post(chat, notice(text), language=active.language)
             await self._conversations.remember(chat, "excused", binding)
 
 

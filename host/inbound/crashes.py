@@ -9,6 +9,7 @@ import contextlib
 import logging
 from collections.abc import AsyncGenerator, Generator
 
+from ...hooks.language import _
 from ..runtime.tasks import is_cancelled
 from ..store.database import Written
 from ..store.inbox import InboxItem, InboxTable
@@ -18,7 +19,7 @@ MAX_STRIKES = 3
 MAX_STARTS = 20
 ALONE_SECONDS = 30
 CRASHED = f"it was running at each of {MAX_STRIKES} crashes"
-SET_ASIDE = "I could not process that message, and have set it aside for the bot's operator."
+SET_ASIDE = _("I could not process that message, and have set it aside for the bot's operator.")
 
 log = logging.getLogger("replylane.flow")
 

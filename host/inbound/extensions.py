@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...dispatcher.pipeline import BudgetedStage
 from ...hooks.budget import Budgeted
 from ...hooks.health import Health
+from ...hooks.language import Text
 from ...hooks.messages import ReplyPayload
 from .active import ActiveMessage
 from .background import TurnKind
@@ -15,8 +16,8 @@ from .background import TurnKind
 class Command(NamedTuple):
     """A chat command of the host's own. `run` takes the message and its arguments, and gives plain text."""
 
-    description: str
-    run: Callable[[ActiveMessage, str], Awaitable[str]]
+    description: Text
+    run: Callable[[ActiveMessage, str], Awaitable[Text]]
     is_listed: bool = True
     is_fixed: bool = False
     """Its replies hold nobody's text, so no failing guard stops them."""

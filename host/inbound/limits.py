@@ -4,6 +4,7 @@ import time
 from collections import OrderedDict
 
 from ...dispatcher.payloads import Notice
+from ...hooks.language import _
 from ..config import ConfigSource
 from ..config.resolved import TERMINAL
 from .active import ActiveMessage
@@ -11,8 +12,10 @@ from .joining import stoppable
 
 REMEMBERED = 20_000
 SENDERS_IN_BACKLOG = 4
-TOO_FAST = "You are sending messages faster than I can take them, so I skipped some. Please wait a minute."
-TOO_MANY = "Too many messages are waiting here, so I skipped your latest. Please send it again when I have caught up."
+TOO_FAST = _("You are sending messages faster than I can take them, so I skipped some. Please wait a minute.")
+TOO_MANY = _(
+    "Too many messages are waiting here, so I skipped your latest. Please send it again when I have caught up."
+)
 
 
 class RateLimits:

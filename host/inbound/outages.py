@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from itertools import takewhile
 
+from ...hooks.language import _
 from ..models.health import Health, Waiter, WaitingLine
 from ..store.inbox import InboxTable
 from ..store.values import time_of
@@ -16,9 +17,13 @@ WAIT_SECONDS = 24 * 3600
 LOOK_SECONDS = 5
 MAX_REPEATS = 20
 LONGEST_BACKOFF_SECONDS = 30
-WAITING = "My model is not available right now. I have your message and will answer when it is back. /stop cancels it."
-GAVE_UP = "My model could not answer that message, so I have set it aside for the bot's operator."
-NEW_LATER = "I will start a new conversation after the messages that wait for my model. /stop cancels yours."
+WAITING = _(
+    "My model is not available right now. I have your message and will answer when it is back. /stop cancels it."
+)
+GAVE_UP = _("My model could not answer that message, so I have set it aside for the bot's operator.")
+NEW_LATER = _(
+    "I will start a new conversation after the messages that wait for my model. /stop cancels yours."
+)
 TOO_LATE = "no model could answer it for 24 hours"
 CHOKES = "the model keeps failing on it, though it answers other requests"
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable
 from ...dispatcher.payloads import Notice
 from ...dispatcher.secrets import Secrets
 from ...hooks import catalog, events
+from ...hooks.language import _, closest_language
 from ...hooks.messages import InboundMessage, Presentation
 from ...hooks.pairing import Person, Standing
 from ...hooks.runner import HookRunner
@@ -22,8 +23,8 @@ from .conversations import Conversations
 log = logging.getLogger("replylane.pairing")
 
 WELCOME = {
-    "owner": "You are an owner of this bot. Pairing requests come to this chat, and /pairing lists them.",
-    "approved": "Welcome! You can talk to this bot now.",
+    "owner": _("You are an owner of this bot. Pairing requests come to this chat, and /pairing lists them."),
+    "approved": _("Welcome! You can talk to this bot now."),
 }
 NOT_TOLD = {
     "pending": "their request is waiting for an owner",
@@ -61,8 +62,18 @@ class Strangers:
             return None
         if granted := await self._pairing.redeem(message, standing):
             trace.note("access", "", f"used a code, and is now {granted}")
-            self._conversations.post(message.conversation, Notice(WELCOME[granted]), trace=trace)
+            self._conversations.post(
+                message.conversation,
+                Notice(WELCOME[granted]),
+                trace=trace,
+                language=self._language_of(message),
+            )
         return granted
+
+    def _language_of(self, message: InboundMessage) -> str:
+        return closest_language(message.sender.language) or self._conversations.language_in(
+            message.conversation
+        )
 
     def apply(self, message: InboundMessage, trace: MessageTrace) -> list[Awaitable[None]]:
         person = person_of(message)
@@ -77,7 +88,7 @@ class Strangers:
             return []
         self._applying.add(person)
         task = self._tasks.spawn(self._request_pairing(message, trace), "a pairing request")
-        task.add_done_callback(lambda _: self._applying.discard(person))
+        task.add_done_callback(lambda task: self._applying.discard(person))
         return [asyncio.shield(task)]
 
     async def _request_pairing(self, message: InboundMessage, trace: MessageTrace) -> None:
@@ -87,7 +98,7 @@ class Strangers:
 
     async def _send_code(self, message: InboundMessage) -> None:
         to = message.conversation
-        request = await self._pairing.request(message)
+        request = await self._pairing.request(message, self._language_of(message))
         if isinstance(request, str):
             if request == "full":  # a flood of strangers must not cost a write each
                 self._full_until[to.channel, to.account_id] = time.monotonic() + 0.5
@@ -95,14 +106,19 @@ class Strangers:
         note("access", "", "ignored: not paired; they were sent a pairing code")
         log.info("%s asks to be paired: see `replylane pairing list`", request.person.key)
         self._secrets.add_code(request.code)
-        notice = (
-            f"This bot is private, and its owner has to let you in.\n\nYour id: {message.sender.id}\n"
-            f"Your pairing code: {request.code}\n\n"
-            f"Within the hour, the owner can approve you with:\nreplylane pairing approve {request.code}"
+        notice = _(
+            "This bot is private, and its owner has to let you in.\n\nYour id: {id}\n"
+            "Your pairing code: {code}\n\n"
+            "Within the hour, the owner can approve you with:\nreplylane pairing approve {code}",
+            id=message.sender.id,
+            code=request.code,
         )
         with self._store.db.atomic():
             self._conversations.post(
-                to, Notice(notice, presentation=Presentation(plain=True)), hidden=(request.code,)
+                to,
+                Notice(notice, presentation=Presentation(plain=True)),
+                hidden=(request.code,),
+                language=self._language_of(message),
             )
             told = self._store.pairing.mark_told(request.person)
         await told

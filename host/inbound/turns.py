@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 
+from ...hooks.language import _
 from ...hooks.tracing import current_trace, note
 from ..agent.request import Failure, TurnResult
 from ..agent.state import TurnServices
@@ -32,7 +33,7 @@ log = logging.getLogger("replylane.flow")
 BRIEF_SECONDS = 0.001
 ENDINGS_AT_ONCE = 20
 SUPERSEDED = Failure("stopped", "started again, as the rest of the message came")
-TOO_LONG = "That took too long, so I stopped. Please try again, perhaps in smaller steps."
+TOO_LONG = _("That took too long, so I stopped. Please try again, perhaps in smaller steps.")
 
 
 class TurnRunner:
@@ -208,7 +209,7 @@ class TurnRunner:
     def _collect(self, lead: ActiveMessage) -> None:
         followers = collectable_now(lead, self._config(), self._agent.setup().models)
         if followers and not lead.stopped:
-            for _ in followers:
+            for _follower in followers:
                 lead.queue.turns.waiting.popleft()
             lead.merge(followers)
 

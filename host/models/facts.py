@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ...hooks.language import Text, _
 from ...hooks.tracing import note
 from ..config.models import ModelSettings
 from ..store import Store
@@ -104,12 +105,12 @@ class Facts:
         if self._store:
             self._store.alerts.close(self._cause(name))
 
-    def report(self, cause: str, text: str, *, seconds: float = 7 * DAY) -> None:
+    def report(self, cause: str, text: Text, *, seconds: float = 7 * DAY) -> None:
         """Tell the trace, the log and the owners of something given up. `text` follows the model's name."""
-        note("model", self._settings.name, text)
-        text = f"The model {self._settings.name} {text}"
+        note("model", self._settings.name, str(text))
+        text = _("The model {name} {does}", name=self._settings.name, does=text)
         if self.reports.get(cause) != text:
-            self.reports[cause] = text
+            self.reports[cause] = str(text)
             log.warning("%s", text)
         if self._store:
             self._store.alerts.open(self._cause(cause), text, seconds=seconds)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from functools import partial
 
+from ...hooks.language import Text, _, join
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelRequest
 from ..runtime.tasks import Tasks
 from ..store import Store
@@ -28,15 +29,15 @@ OWN_TRIES = 5
 """After so many failures a message no longer serves as the probe, since the fault may lie with it."""
 TEST_PROMPT = "Reply with OK."
 
-TROUBLES: dict[FailureKind, str] = {
-    "auth": "refuses its key",
-    "quota": "is out of credit",
-    "rate_limit": "is over its rate limit",
-    "unavailable": "cannot be reached",
-    "broken_stream": "breaks its answers off",
+TROUBLES: dict[FailureKind, Text] = {
+    "auth": _("refuses its key"),
+    "quota": _("is out of credit"),
+    "rate_limit": _("is over its rate limit"),
+    "unavailable": _("cannot be reached"),
+    "broken_stream": _("breaks its answers off"),
 }
 """The failures that pass, by themselves or with the owner's help. The others lie with the request."""
-_REMEDIES: dict[FailureKind, str] = {"auth": "Check its api_key.", "quota": "Top its account up."}
+_REMEDIES: dict[FailureKind, Text] = {"auth": _("Check its api_key."), "quota": _("Top its account up.")}
 
 
 class Setbacks:
@@ -99,7 +100,7 @@ class WaitingLine:
                 self._blocked[waiter] = None
 
     def release(self, count: int) -> None:
-        for _ in range(min(count, len(self._ready))):
+        for _place in range(min(count, len(self._ready))):
             self.wake(next(iter(self._ready)))
 
     def wake(self, waiter: Waiter) -> None:
@@ -144,9 +145,17 @@ class Health:
         return self.failure is None or self._wants_probe
 
     @property
-    def trouble(self) -> str:
-        subject = self.name.capitalize() if self.name == TRANSCRIPTION else f'The model "{self.name}"'
-        return f"{subject} {TROUBLES[self.failure] if self.failure else 'works'}."
+    def trouble(self) -> Text:
+        subject = (
+            _("Voice transcription")
+            if self.name == TRANSCRIPTION
+            else _('The model "{name}"', name=self.name)
+        )
+        return _(
+            "{subject} {predicate}.",
+            subject=subject,
+            predicate=TROUBLES[self.failure] if self.failure else _("works"),
+        )
 
     @contextlib.contextmanager
     def call(self, setbacks: Setbacks) -> Generator[None]:
@@ -257,8 +266,8 @@ class Health:
 
     def _alert(self) -> None:
         assert self.failure
-        remedy = _REMEDIES.get(self.failure, "It is being tried again.")
-        text = f"{self.trouble} {remedy} Until it answers, messages go to a fallback or wait."
+        remedy = _REMEDIES.get(self.failure, _("It is being tried again."))
+        text = join(" ", [self.trouble, remedy, _("Until it answers, messages go to a fallback or wait.")])
         self.has_alert = True
         self._alerts.open(ALERT_PREFIX + self.name, text)
 

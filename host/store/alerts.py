@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.json import Decoder
 
 from ...dispatcher.secrets import Secrets
+from ...hooks.language import Phrase, Text, _
 from .database import Database, Written
 from .state import StateTable
 from .usage import day_of
@@ -24,6 +25,12 @@ class Alert(Struct, omit_defaults=True):
     since: float
     until: float | None = None
     """When it lapses, with no all-clear."""
+    phrase: Phrase | None = None
+
+    @property
+    def words(self) -> str:
+        """Its text, ready to be translated."""
+        return Text(self.phrase) if self.phrase else self.text
 
 
 class Situation(NamedTuple):
@@ -59,17 +66,22 @@ class AlertTable:
         until = now + seconds if seconds else None
         sql = """INSERT INTO state (scope, key, expires, value) VALUES ($1, $2, $3, $4) ON CONFLICT (scope, key)
         DO UPDATE SET expires = excluded.expires, value = excluded.value WHERE state.expires < $5"""
-        alert = to_json(Alert(self._secrets.mask(text), now, until))
+        masked = self._secrets.mask(str(text))
+        phrase = text.phrase if isinstance(text, Text) and masked == text else None
+        alert = to_json(Alert(masked, now, until, phrase))
         return self._db.write(sql, SCOPE, cause, until, alert, now)
 
     def close(self, cause: str) -> Written:
         return self._db.write("DELETE FROM state WHERE scope = $1 AND key = $2", SCOPE, cause)
 
-    def cap_reached(self, key: str, cap: float, whose: str) -> Written:
+    def cap_reached(self, key: str, cap: float, whose: Text) -> Written:
         """For a daily cap under `[limits]`."""
-        text = (
-            f"{whose} has reached limits.{key} ({cap:,}). "
-            "Messages past it are refused until midnight UTC, unless you raise it."
+        text = _(
+            "{whose} has reached limits.{key} ({cap:,}). "
+            "Messages past it are refused until midnight UTC, unless you raise it.",
+            whose=whose,
+            key=key,
+            cap=cap,
         )
         return self.open(cap_cause(key, cap), text)
 

@@ -11,8 +11,9 @@ from msgspec.json import Decoder
 from ....dispatcher.backoff import backoff_seconds
 from ....dispatcher.lane import Delivery
 from ....dispatcher.outbox import Origin, OutboundMessage
-from ....dispatcher.payloads import Notice
+from ....dispatcher.payloads import Notice, as_payload
 from ....hooks.channel import Refused
+from ....hooks.language import ENGLISH, _, ngettext
 from ....hooks.messages import Conversation
 from ....hooks.pairing import Person
 from ....hooks.tracing import note
@@ -78,14 +79,14 @@ class Announcer:
             if told != _told_to(owner, situation):
                 self._telling.add(owner)
                 task = self._tasks.spawn(self._tell(owner, news is not None), f"alerts for {owner.key}")
-                task.add_done_callback(lambda _, owner=owner: self._telling.discard(owner))
+                task.add_done_callback(lambda task, owner=owner: self._telling.discard(owner))
 
     def refused_owners(self) -> list[Person]:
         """Those with whom the platform will not open a direct chat."""
         return [each for each in self._owners if each in self._unreached and self._unreached[each].is_refused]
 
     async def press(self, active: ActiveMessage) -> Notice:
-        verb, _, what = active.arguments.partition(" ")
+        verb, _space, what = active.arguments.partition(" ")
         if not active.item.is_owner or verb not in ("retry", "drop"):
             return Notice(OWNERS_ONLY)
         done = 0
@@ -96,9 +97,10 @@ class Announcer:
         note("button", verb, f"ran on {done} held")
         self._conversations.remove_buttons(active.message.conversation, wording.tag_of(what))
         if not done:
-            return Notice("That is no longer held.")
-        items = "1 item" if done == 1 else f"{done} items"
-        return Notice(f"Queued {items} again." if verb == "retry" else f"Dropped {items}.")
+            return Notice(_("That is no longer held."))
+        if verb == "retry":
+            return Notice(ngettext("Queued {count} item again.", "Queued {count} items again.", done))
+        return Notice(ngettext("Dropped {count} item.", "Dropped {count} items.", done))
 
     def _may_try(self, owner: Person) -> bool:
         is_resting = owner in self._unreached and time.monotonic() < self._unreached[owner].not_before
@@ -120,6 +122,8 @@ class Announcer:
         chat = await self._chat_of(owner) if has_news else None
         if has_news and chat is None:
             return
+        route = self._routes.get(owner.channel, owner.account_id)
+        language = await store.languages.of(owner, route.language if route else ENGLISH)
         async with self._cluster.exclusive(f"alerts {owner.key}"):
             situation, owners = await asyncio.gather(
                 store.alerts.situation(), self._operator.pairing.owners()
@@ -135,9 +139,13 @@ class Announcer:
             with store.db.atomic():
                 if news and chat:
                     held = sorted(items[key] for key in news.held if key in items)
-                    for notice, tag in wording.messages(news, held):
+                    for notice, tag in wording.messages(news, held, language):
                         message = OutboundMessage(
-                            chat, notice, origin=Origin(is_alert=True), is_notice=True, tag=tag
+                            chat,
+                            as_payload(notice, language),
+                            origin=Origin(is_alert=True, language=language),
+                            is_notice=True,
+                            tag=tag,
                         )
                         self._conversations.deliver(Delivery(message, trace=None))
                 saved = (

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ....hooks.health import Health
+from ....hooks.language import Text, _, join
 from ....hooks.pairing import Person
 from ...config import ConfigSource
 from ...inbound.accounts.registry import Account, Accounts
@@ -17,11 +18,11 @@ CHANNEL_SECONDS = 30
 """Connections drop and come back all the time. Trouble that lasts this long is told."""
 UNPROVEN_SECONDS = 86400
 """After a restart, a function that nothing calls can show neither that it fails nor that it works."""
-WHY = "`replylane status` says why."
+WHY = _("`replylane status` says why.")
 
 
 class Findings(NamedTuple):
-    failing: dict[str, str]
+    failing: dict[str, Text]
     """The text for each cause."""
     unproven: set[str]
     """The causes on which this host has nothing to say yet, so an open alert stays."""
@@ -48,23 +49,31 @@ class Checks:
         """No text quotes an error, since that could quote a message or a secret that we do not know."""
         found = Findings({}, set())
         if is_reload_refused:
-            found.failing[f"{FAILING}reload"] = f"A reload was refused. The earlier config still runs. {WHY}"
+            found.failing[f"{FAILING}reload"] = _with_why(
+                _("A reload was refused. The earlier config still runs.")
+            )
         for id in self._plugins().failed:
-            text = f"The plugin {id} did not load. The bot runs without it. `replylane doctor` says why."
+            text = _(
+                "The plugin {id} did not load. The bot runs without it. `replylane doctor` says why.", id=id
+            )
             found.failing[f"{FAILING}load:{id}"] = text
         for plugin in self._plugins().plugins.values():
             _check_plugin(plugin, found)
         for name, health in self._mcp().healths().items():
             if health.failure:
-                text = f"The MCP server {name} is unavailable. Its tools do not work. `replylane doctor` says why."
+                text = _(
+                    "The MCP server {name} is unavailable. Its tools do not work. `replylane doctor` says why.",
+                    name=name,
+                )
                 found.failing[f"{FAILING}mcp:{name}"] = text
             elif not health.has_worked:
                 found.unproven.add(f"{FAILING}mcp:{name}")
         for account in self._accounts:
             _check_account(account, found)
         for owner in self._refused_owners():
-            text = (
-                f"Alerts cannot reach the owner {owner.key}. The platform opens no direct chat with that id."
+            text = _(
+                "Alerts cannot reach the owner {owner}. The platform opens no direct chat with that id.",
+                owner=owner.key,
             )
             found.failing[f"{FAILING}owner:{owner.key}"] = text
         return found
@@ -84,19 +93,22 @@ def _check_plugin(plugin: Plugin, found: Findings) -> None:
     for part, health in _parts(plugin):
         cause = f"{FAILING}plugin:{plugin.id}:{part}"
         if failure := health.failure:
-            found.failing[cause] = (
-                f"The plugin {plugin.id} fails in its {part} ({failure}). The log has more."
+            found.failing[cause] = _(
+                "The plugin {id} fails in its {part} ({failure}). The log has more.",
+                id=plugin.id,
+                part=part,
+                failure=failure,
             )
         elif not health.has_worked:
             found.unproven.add(cause)
 
 
 def _parts(plugin: Plugin) -> Iterator[tuple[str, Health]]:
-    yield from ((f"{each.hook.name} handler", each.health) for each in plugin.handlers)
-    yield from ((f"stage {each.name}", each.health) for each in plugin.stages)
-    yield from ((f"service {each.name}", each.health) for each in plugin.services)
-    yield from ((f"command /{name}", each.health) for name, each in plugin.commands.items())
-    yield from ((f"button {name}", each.health) for name, each in plugin.buttons.items())
+    yield from ((_("{hook} handler", hook=each.hook.name), each.health) for each in plugin.handlers)
+    yield from ((_("stage {name}", name=each.name), each.health) for each in plugin.stages)
+    yield from ((_("service {name}", name=each.name), each.health) for each in plugin.services)
+    yield from ((_("command /{name}", name=name), each.health) for name, each in plugin.commands.items())
+    yield from ((_("button {name}", name=name), each.health) for name, each in plugin.buttons.items())
     yield from ((f"reaction handler {each.description}", each.health) for each in plugin.reactions)
     yield from ((f"route {name}", each.health) for name, each in plugin.routes.items())
 
@@ -105,15 +117,23 @@ def _check_account(account: Account, found: Findings) -> None:
     receiving, sending = account.route.health, account.route.send_health
     cause = f"{FAILING}receiving:{account.key}"
     if receiving.state == "failed" or _has_lasted(receiving.failing_since):
-        found.failing[cause] = f"The account {account.key} cannot receive messages. {WHY}"
+        found.failing[cause] = _with_why(
+            _("The account {account} cannot receive messages.", account=account.key)
+        )
     elif receiving.state in ("starting", "trouble"):
         found.unproven.add(cause)
 
     cause = f"{FAILING}sending:{account.key}"
     if _has_lasted(sending.failing_since) and receiving.failing_since is None:
-        found.failing[cause] = f"The account {account.key} receives messages but cannot send. {WHY}"
+        found.failing[cause] = _with_why(
+            _("The account {account} receives messages but cannot send.", account=account.key)
+        )
     elif not sending.has_worked:
         found.unproven.add(cause)
+
+
+def _with_why(text: Text) -> Text:
+    return join(" ", [text, WHY])
 
 
 def _has_lasted(since: float | None) -> bool:

@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from ....hooks.language import _
 from ...store.alerts import Alert
 
 SETTLE_SECONDS = 2.5
@@ -21,7 +23,8 @@ HELD = "held"
 UNTOLD = 0
 """The batch of a held item that is itself an alert. To tell of it could go on for ever."""
 
-_HELD_ALERT = Alert("Replies or messages were held.", 0)
+_HELD_TEXT = _("Replies or messages were held.")
+_HELD_ALERT = Alert(str(_HELD_TEXT), 0, phrase=_HELD_TEXT.phrase)
 
 
 class Known(Struct, omit_defaults=True):
@@ -92,8 +95,8 @@ def catch_up(told: Told, alerts: Mapping[str, Alert], held: Collection[str], now
         told.digests.append(now)
     else:
         told.singles += [now] * count
-    texts = [alert.text for alert in opened.values()]
-    return News(texts, [known.alert.text for known in cleared], new_held, batch, is_digest)
+    texts = [alert.words for alert in opened.values()]
+    return News(texts, [known.alert.words for known in cleared], new_held, batch, is_digest)
 
 
 def _follow_held(told: Told, held: Collection[str], now: float) -> list[str]:
@@ -107,7 +110,7 @@ def _follow_held(told: Told, held: Collection[str], now: float) -> list[str]:
 def _follow_causes(told: Told, alerts: Mapping[str, Alert], now: float) -> None:
     for cause, known in list(told.causes.items()):
         if cause in alerts and not known.is_cleared:
-            known.alert = Alert(known.alert.text, known.alert.since, alerts[cause].until)
+            known.alert = replace(known.alert, until=alerts[cause].until)
             known.gone = None
             continue
         known.gone = known.gone or now

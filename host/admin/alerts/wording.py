@@ -1,9 +1,11 @@
 """An alert's message. It holds nobody's text, since it goes out even when a guard fails on it."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....dispatcher.outbox import OutboxItem
+from ....hooks.language import Text, _, join, ngettext, translate
 from ....hooks.messages import Button, Presentation, ReplyPayload
 from ...store.inbox import InboxItem
 from .news import News
@@ -11,14 +13,14 @@ from .news import News
 BUTTON = "alert"
 BATCH = "batch"
 DIGEST_LINES = 10
-WHY = "`replylane outbox list` says why."
+WHY = _("`replylane outbox list` says why.")
 
 
 class HeldItem(NamedTuple):
     """It leaves out the stored reason, which can quote a path or a link that the model wrote."""
 
     id: int
-    line: str
+    line: Text
 
 
 class Message(NamedTuple):
@@ -29,38 +31,51 @@ class Message(NamedTuple):
 
 def held_reply(row: OutboxItem) -> HeldItem:
     if row.progress.is_retried:
-        fate = "a guard failed on it, and it is being tried again"
+        fate = _("a guard failed on it, and it is being tried again")
     elif row.message.chunks is None:
-        fate = "it did not pass its checks"
+        fate = _("it did not pass its checks")
     elif row.progress.doubts:
-        fate = "it may not have arrived"
+        fate = _("it may not have arrived")
     else:
-        fate = "the platform did not take it"
-    return HeldItem(row.id, f"A reply to {row.message.to.key} is held as {row.id}: {fate}.")
+        fate = _("the platform did not take it")
+    return HeldItem(
+        row.id, _("A reply to {chat} is held as {id}: {fate}.", chat=row.message.to.key, id=row.id, fate=fate)
+    )
 
 
 def held_message(item: InboxItem) -> HeldItem:
     return HeldItem(
-        item.id, f"A message in {item.message.conversation.key} is held as {item.id}, unanswered."
+        item.id,
+        _("A message in {chat} is held as {id}, unanswered.", chat=item.message.conversation.key, id=item.id),
     )
 
 
-def messages(news: News, held: Sequence[HeldItem]) -> list[Message]:
-    cleared = [f"All clear. This is over: {text.partition('. ')[0].rstrip('.')}." for text in news.cleared]
+def messages(news: News, held: Sequence[HeldItem], language: str) -> list[Message]:
+    cleared = [
+        _("All clear. This is over: {cause}.", cause=_first_sentence(translate(text, language)))
+        for text in news.cleared
+    ]
     if not news.is_digest:
         singles = [_message([text]) for text in (*cleared, *news.opened)]
-        return singles + [_message([f"{each.line} {WHY}"], str(each.id)) for each in held]
+        return singles + [_message([join(" ", [each.line, WHY])], str(each.id)) for each in held]
     parts = [*_first(news.opened), *_first(cleared)]
     if held:
-        count = "1 item was" if len(held) == 1 else f"{len(held)} items were"
+        count = ngettext("{count} item was held.", "{count} items were held.", len(held))
         lines = _first([each.line for each in held])
-        parts.append("\n".join([f"{count} held. {WHY}", *lines]))
+        parts.append(join("\n", [join(" ", [count, WHY]), *lines]))
     return [_message(parts, f"{BATCH}{news.batch}" if held else None)] if parts else []
+
+
+def _first_sentence(text: str) -> str:
+    return re.split(r"\.(?: |$)|。", text)[0]
 
 
 def _first(lines: Sequence[str]) -> list[str]:
     more = len(lines) - DIGEST_LINES
-    return [*lines[:DIGEST_LINES], *([f"And {more} more. See `replylane status`."] if more > 0 else [])]
+    return [
+        *lines[:DIGEST_LINES],
+        *([_("And {more} more. See `replylane status`.", more=more)] if more > 0 else []),
+    ]
 
 
 def tag_of(what: str) -> str:
@@ -69,9 +84,9 @@ def tag_of(what: str) -> str:
 
 def _message(parts: Sequence[str], what: str | None = None) -> Message:
     """`what` is the held item, or the batch of them, that its buttons are for."""
-    text = "\n\n".join(parts)
+    text = join("\n\n", parts)
     if what is None:
         return Message(ReplyPayload(text, presentation=Presentation(plain=True)), None)
-    suffix = " all" if what.startswith(BATCH) else ""
-    row = tuple(Button(verb.title() + suffix, f"{BUTTON}:{verb} {what}") for verb in ("retry", "drop"))
+    retry, drop = (_("Retry all"), _("Drop all")) if what.startswith(BATCH) else (_("Retry"), _("Drop"))
+    row = (Button(retry, f"{BUTTON}:retry {what}"), Button(drop, f"{BUTTON}:drop {what}"))
     return Message(ReplyPayload(text, presentation=Presentation((row,), plain=True)), tag_of(what))

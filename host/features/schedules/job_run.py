@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ....dispatcher.normalize import clean
 from ....dispatcher.payloads import as_payload
 from ....hooks import catalog, events
+from ....hooks.language import Text, _, ngettext
 from ....hooks.messages import Presentation, ReplyPayload
 from ...agent import untrusted
 from ...agent.contexts import turn_context
@@ -49,7 +50,7 @@ class JobRun(BackgroundHandler):
         self._wake = wake
         self._table = JobTable(agent.store.db)
         self._began = time.perf_counter()
-        self._apology: str | None = None
+        self._apology: Text | None = None
         self._has_reply = False
 
     @property
@@ -71,7 +72,7 @@ class JobRun(BackgroundHandler):
             active.request()
         ):
             job.disabled_because = "its creator may no longer use the cron tool"
-            self._apology = "is turned off, because you may no longer schedule jobs here."
+            self._apology = _("is turned off, because you may no longer schedule jobs here.")
         if job.disabled_because:
             active.stop(job.disabled_because)
         elif not active.item.has_steps:
@@ -90,9 +91,15 @@ class JobRun(BackgroundHandler):
             back_off(job, result.failure.reason, usual)
             reply = None
             if job.disabled_because:
-                self._apology = f"failed {MAX_FAILURES} times in a row, and is turned off."
+                self._apology = ngettext(
+                    "failed {count} time in a row, and is turned off.",
+                    "failed {count} times in a row, and is turned off.",
+                    MAX_FAILURES,
+                )
             elif job.failures == 1:
-                self._apology = f"did not finish ({result.failure.reason}). I will try again."
+                self._apology = _(
+                    "did not finish ({reason}). I will try again.", reason=result.failure.reason
+                )
         else:
             job.last_status = "skipped" if stopped else "ok"
             job.last_error = stopped and stopped.reason
@@ -102,7 +109,7 @@ class JobRun(BackgroundHandler):
             )  # so an `at` job is kept
             job.due = usual or (job.due if is_postponed else None)
         if self._apology:
-            text = f'The scheduled job "{job.name}" {self._apology}'
+            text = _('The scheduled job "{name}" {ending}', name=job.name, ending=self._apology)
             reply = ReplyPayload(text, is_error=True, presentation=Presentation(plain=True))
         self._has_reply = reply is not None and not clean(as_payload(reply)).skip
         if self._has_reply and job.session == "fresh":

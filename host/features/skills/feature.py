@@ -4,6 +4,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from ....dispatcher.secrets import Secrets
+from ....hooks.language import Text, _
 from ....hooks.runner import HookRunner
 from ....hooks.skills import SkillsApi
 from ...config import Config, ConfigError, ConfigSource
@@ -45,7 +46,9 @@ class Skills:
                 raise ConfigError(f"{config.source}: skills.paths: {path} is not a folder")
         return FeatureSpec(
             tools=skill_tools(self.library, lambda: self.workshop, config),
-            commands={"skills": Command("Read and decide proposed skills", self._command, is_listed=False)},
+            commands={
+                "skills": Command(_("Read and decide proposed skills"), self._command, is_listed=False)
+            },
             prompt_sections=[self.library.prompt_section],
             services={
                 "skills": self.library.run,
@@ -54,9 +57,9 @@ class Skills:
             signals={SIGNAL: self.library.on_signal},
         )
 
-    async def _command(self, active: ActiveMessage, args: str) -> str:
+    async def _command(self, active: ActiveMessage, args: str) -> Text:
         from .chat import answer
 
         if not active.request().has_owner_rights:
-            return "Only an owner can do that, in a direct chat."
+            return _("Only an owner can do that, in a direct chat.")
         return await answer(self.library, self.workshop, args)

@@ -14,6 +14,7 @@ from ....dispatcher.payloads import as_payload
 from ....dispatcher.visible import visible_text
 from ....hooks import catalog, events
 from ....hooks.dispatch import PayloadLike
+from ....hooks.language import Text, _
 from ....hooks.messages import Conversation
 from ...agent.request import TurnFailureKind, TurnRequest, TurnResult
 from ...agent.state import TurnServices
@@ -62,8 +63,8 @@ def text_of(reply: PayloadLike | None) -> str:
     return "" if reply is None else visible_text(as_payload(reply).text or "").text.strip()
 
 
-def _ending(child: Child) -> str:
-    return "has finished" if child.outcome == "ok" else "did not finish"
+def _ending(child: Child) -> Text:
+    return _("has finished") if child.outcome == "ok" else _("did not finish")
 
 
 def _report(child: Child) -> str:
@@ -207,7 +208,12 @@ class Announcement(BackgroundHandler):
         child, reply = self._child, result.reply
         if result.failure and result.failure.kind in _AFTER_THE_GATE:
             # The work is paid for, and must not be lost with this turn. What a gate refused stays unsent.
-            reply = f'The background task "{child.label}" {_ending(child)}:\n\n{child.result}'
+            reply = _(
+                'The background task "{label}" {ending}:\n\n{result}',
+                label=child.label,
+                ending=_ending(child),
+                result=str(child.result),
+            )
         elif text_of(reply) and not _unless_skipped(reply):
             reply = None
         if self.background.reply_to is None:
@@ -219,4 +225,6 @@ class Announcement(BackgroundHandler):
         self._table.delete(self.background.id)
         if self.background.reply_to and self._reply is not None:
             origin = replace(self.active.origin, aside="untrusted")
-            self._conversations.post(self.background.reply_to, self._reply, origin=origin)
+            self._conversations.post(
+                self.background.reply_to, self._reply, origin=origin, language=origin.language
+            )
