@@ -32,7 +32,7 @@ from .models import (
     ToolCall,
     Usage,
 )
-from .pairing import Invite, Member, PairingError, PairingRequest, Person
+from .pairing import Invite, Member, PairingError, PairingRequest, Person, could_be_id
 from .proxies import Proxies, ProxySettings
 from .sent import Sending, SendOutcome, SentMessage
 from .settings import Settings
@@ -91,6 +91,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "Usage",
+    "could_be_id",
     "replace",
 ]
 __all__ += events.__all__

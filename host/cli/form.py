@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import typer
+from pydantic.alias_generators import to_snake
 from yarl import URL
 
 from ...hooks.channel import Channel
@@ -55,7 +56,9 @@ class Form:
             raise Refusal("--set takes KEY=VALUE, for channels other than telegram and discord")
         if channel not in TOKEN_SOURCES:
             given = {key: value for key, value in (("token", token), ("api_root", api_root)) if value}
-            given |= {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+            given |= {
+                to_snake(key.strip()): value for key, _, value in (pair.partition("=") for pair in pairs)
+            }
             self._other = _OtherChannel(channel, given)
             self._draft.put(("channels", channel), {"owners": [owner]} if owner else {}, CHANNEL_HINTS)
             return channel

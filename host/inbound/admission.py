@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...hooks.channel import PRESS_COMMAND
 from ...hooks.messages import Conversation, InboundMessage
-from ...hooks.pairing import Person
+from ...hooks.pairing import Person, Standing
 from ...pairing import judge, needs_mention, person_of
 from ..store import Store, StoreError
 from ..store.database import Written
@@ -65,7 +65,9 @@ class Admission:
         let_in: set[Conversation] = set()
         async with self._in_order:
             profiles = await reading
-            standings = {person: each.standing for person, each in profiles.items()}
+            standings: dict[Person, Standing | None] = {
+                person: each.standing for person, each in profiles.items()
+            }
             for message in messages:
                 person, access = person_of(message), self._route.settings
                 trace = self._tracer.trace(store.ids.next(), message.conversation, message.sender.id)

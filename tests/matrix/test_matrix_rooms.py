@@ -76,6 +76,18 @@ async def test_a_streamed_reply_is_edited_and_a_quote_of_it_has_its_last_text(bo
     assert "Last words." in str(bot.model.requests[-1].messages[-1])
 
 
+async def test_a_withdrawn_preview_leaves_none_of_its_edits(bot, platform):
+    def guard(api):
+        api.on("message_sending", lambda event: {"cancel": True}, previews="ignore")
+
+    await bot.start(guard)
+    bot.model.reply(Answer(deltas=["Secret one. ", "Secret two. ", "End."], gap=1.5))
+    assert await bot.ask("go") == []
+    assert len(bot.chat.ever_shown(5)) > 1
+    page = await platform.clients[5].room_messages(platform.rooms[5], limit=50)
+    assert "Secret" not in str([each.source for each in page.chunk])
+
+
 async def test_reactions_arrive_and_other_bots_notices_are_not_answered(bot, platform):
     await bot.start()
     await bot.ask("hello")

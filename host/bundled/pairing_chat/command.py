@@ -9,8 +9,8 @@ from ....hooks import (
     Person,
     PluginApi,
     ReplyPayload,
+    could_be_id,
 )
-from ....hooks.pairing import could_be_id
 from .common import FULL, USAGE, deciders, handle_of, named, plain
 
 PAGE_LINES = 30
