@@ -89,7 +89,7 @@ def test_toml_is_valid_config(block, tmp_path):
     # A block about other keys may leave the token out.
     ours = {key: each for key, each in config.accounts.items() if key[0] in BUILT_IN}
     for number, (key, account) in enumerate(ours.items()):
-        if key[0] != "terminal":
+        if key[0] in ("telegram", "discord"):
             account.settings.model_extra.setdefault("token", f"{number}7654321:{'b' * 35}")
     plan_accounts(replace(config, accounts=ours), {})
 

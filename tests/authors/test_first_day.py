@@ -88,7 +88,8 @@ async def test_a_channel_author_adds_their_chat(acme, new_environment, wheel, tm
     acme.write_text(stages + acme.read_text().replace("Channel(BaseChannel)", "Channel(WithStages)"))
     (environment := new_environment()).install(wheel, tmp_path / "acme")
     report = environment.pytest("acme", cwd=tmp_path)
-    assert " passed" in report and "skipped" not in report
+    skips = [line for line in report.splitlines() if line.startswith("SKIPPED")]
+    assert " passed" in report and all("does not declare" in line for line in skips)
 
     monkeypatch.syspath_prepend(tmp_path / "acme")
     service = runpy.run_path(str(tmp_path / "acme/tests/test_acme.py"))["Service"]()

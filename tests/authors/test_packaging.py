@@ -41,4 +41,6 @@ def test_the_irc_example_installs_and_passes_its_tests_against_ngircd(new_enviro
     plugin = json.loads(environment.run("replylane", "plugins", "inspect", "irc", "--json"))
     assert (plugin["source"], plugin["channels"]) == ("package replylane-irc", ["irc"])
     report = environment.pytest(cwd=project)
-    assert " passed, 1 skipped" in report and "deliver a message twice" in report  # which IRC never does
+    skips = [line for line in report.splitlines() if line.startswith("SKIPPED")]
+    not_in_irc = ("does not declare", "deliver a message twice", "keeps no messages")
+    assert " passed" in report and all(any(reason in line for reason in not_in_irc) for line in skips)
