@@ -64,7 +64,7 @@ Handlers start by descending `priority`, then in the order in which they were re
 | `fail_closed` | where listed | A failure withholds the payload, skips the write, refuses the subagent or vetoes the proposal. On by default for send and transcript hooks. |
 | `previews` | where listed | `"filter"`: also run on every live preview, with `event.is_preview` set. `"ignore"`: see final text only; not allowed with `fail_closed`. A handler that says neither turns previews off. `transform_llm_output` and `before_agent_finalize` see whole answers only, so there `"filter"` turns them off too. |
 | `matcher` | where listed | The tool names to run for, caseless and without wildcards. All tools by default. |
-| `eligible_triggers` | where listed | Any of `user`, `heartbeat`, `cron`. A bad list restricts nothing, with a warning. |
+| `eligible_triggers` | where listed | Any of `user`, `heartbeat`, `cron`, `event`. A bad list restricts nothing, with a warning. |
 | `eligible_dispatch_kinds` | where listed | Any of `agent`, `acp`. A bad list restricts nothing, with a warning. |
 | `requires_tool_authority` | where listed | Run in a second phase, once the turn's tools are settled, with `ctx.tool_authority.allows(tool)`. Only `prepend_context` and `append_context` count there. |
 

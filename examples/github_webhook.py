@@ -32,5 +32,6 @@ def register(api: PluginApi) -> None:
             sender=owners[0],
             instruction=config.instruction,
             tools=(),
+            isolated=True,
         )
         return HttpResponse(202 if is_new else 200)

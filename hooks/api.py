@@ -39,6 +39,10 @@ class Invocation(Record, frozen=True):
     def conversation(self) -> Conversation:
         return self.message.conversation
 
+    @property
+    def person(self) -> Person:
+        return Person(self.conversation.channel, self.conversation.account_id, self.message.sender.id)
+
 
 class ReactionEvent(Record, frozen=True):
     """Someone changed their reactions to a message. They have passed the same checks as for any message."""
@@ -52,6 +56,10 @@ class ReactionEvent(Record, frozen=True):
     sender_is_owner: bool
     is_private: bool
     identity: str
+
+    @property
+    def person(self) -> Person:
+        return Person(self.conversation.channel, self.conversation.account_id, self.sender.id)
 
 
 ReactionHandler = Callable[[ReactionEvent], PayloadLike | Awaitable[PayloadLike | None] | None]
@@ -278,7 +286,7 @@ class PluginApi(Subscriber, Protocol):
 
         `text` is shown as outside text, and `instruction` as the plugin's own. The turn has the rights of `sender`,
         a person or their id, and at most these `tools`. False if the conversation has had `key` in the last 7 days.
-        An `isolated` turn has a session of its own, and the chat's history gets only its answer.
+        An `isolated` turn has a session of its own, as has another `agent`'s. The chat's history gets its answer.
         Raises `PermissionError` if the sender has no access there, and `OverflowError` if 100 messages wait.
         """
         ...

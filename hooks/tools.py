@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 
 from .messages import Conversation, Record
 from .models import ToolSchema
+from .pairing import Person
 
 Audience = Literal["everyone", "private", "owners"]
 """`private`: any sender, but only where their private data may be shown."""
@@ -39,6 +40,10 @@ class ToolContext(Record, frozen=True):
     """Names the requester across linked accounts: a key for private data."""
     abort_signal: asyncio.Event
     """Set when the call is cancelled."""
+
+    @property
+    def person(self) -> Person:
+        return Person(self.conversation.channel, self.conversation.account_id, self.requester.sender_id)
 
 
 class Tool(Protocol):

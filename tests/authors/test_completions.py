@@ -4,8 +4,8 @@ import pytest
 from lending import api_of, chat_of
 from pydantic import BaseModel
 
-from replylane.hooks import CapReached, ChatMessage, Image, ModelError
-from replylane.host.testing import OWNER, USER, Answer, SimulatedModel
+from replylane.hooks import CapReached, ChatMessage, Image, ModelError, ToolContext
+from replylane.host.testing import OWNER, USER, Answer, SimulatedModel, call
 
 
 async def test_a_call_is_answered_and_counted(bot):
@@ -87,3 +87,16 @@ async def test_a_model_without_eyes_does_not_guess(bot):
     api = await api_of(bot, model={"vision": False})
     with pytest.raises(ModelError, match="takes no pictures"):
         await api.complete([ChatMessage("user", "Read it.", (Image("image/png", b"\x89PNG"),))])
+
+
+async def test_a_tool_can_ask_on_its_requesters_account(bot):
+    def plugin(api):
+        @api.tool
+        async def think(ctx: ToolContext) -> str:
+            """Think."""
+            return (await api.complete("hm", sender=ctx.person)).text
+
+    await bot.start(plugin)
+    bot.model.reply(Answer(tool_calls=[call("think")]), "A thought.", "Done.")
+    assert await bot.ask("hi") == ["Done."] and bot.model.requests[-1].tool_results == ["A thought."]
+    assert [row.calls for row in await bot.host.store.usage.daily(1, f"telegram:{USER}")] == [3]

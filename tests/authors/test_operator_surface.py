@@ -8,8 +8,9 @@ from alerting import CLEAR, prompt_alerts  # noqa: F401
 from lending import api_of
 
 from replylane.hooks import Finding, HttpResponse
+from replylane.hooks.channel import NotSent
 from replylane.host.config import ConfigError
-from replylane.host.testing import OWNER, HostProcess
+from replylane.host.testing import OWNER, Answer, HostProcess, until
 
 
 def site(api):
@@ -144,3 +145,34 @@ async def test_a_script_wakes_the_running_agent(bot):
     bot.model.reply("A bill came.")
     assert [(await bot.subcommand("mail", "arrived", "7", "Bill")).out for _ in range(2)] == ["True", "False"]
     await bot.chat.wait_for(OWNER, "A bill came.")
+
+
+RINGER = """
+from replylane.hooks import Conversation
+
+def register(api):
+    @api.subcommand
+    async def ring():
+        return await api.start_turn(Conversation("telegram", "default", "1"), "bell", key="a", sender="1")
+"""
+
+
+async def test_an_event_waits_for_a_host_and_survives_a_kill(bot):
+    (bot.folder / "door.py").write_text(RINGER)
+    host = HostProcess(bot.folder, bot.tree(plugins={"paths": ["door.py"]}))
+    assert (await host.command("door", "ring")).out == "True\n"
+    bot.model.reply(Answer("never", hold=asyncio.Event()), "It rang.")
+    async with host:
+        await until(lambda: bot.model.requests)
+        await host.kill()
+        await host.start()
+        await bot.chat.wait_for(OWNER, "It rang.")
+    assert [text for text in bot.chat.ever_shown(OWNER) if "rang" in text] == ["It rang."]
+
+
+@pytest.mark.parametrize("bot_platforms", [("discord",)])
+async def test_a_subcommand_says_that_it_has_no_connection(bot):
+    (bot.folder / "notes.py").write_text(PLUGIN)
+    await bot.start(plugins={"paths": ["notes.py"]})
+    with pytest.raises(NotSent, match="no connection"):
+        await bot.subcommand("notes", "tell-owner", "hi")

@@ -204,3 +204,21 @@ async def test_a_slow_reaction_handler_holds_up_no_message(bot):
     bot.say("next")
     await bot.chat.wait_for(USER, "You said: next")
     go.set()
+
+
+async def test_a_channel_that_cannot_edit_says_so_and_sends_nothing(bot):
+    _, _, message = await posted(bot, "one")
+    [account] = bot.host.accounts
+    account.channel.can_edit = False
+    outcome = await (await message.edit("two")).outcome()
+    assert (outcome.status, outcome.reason) == ("failed", "this channel cannot edit messages")
+    assert bot.chat.ever_shown(USER) == ["one"]
+
+
+async def test_a_withheld_edit_shows_once_its_guard_works(bot):
+    _, _, message = await posted(bot, "one", guard)
+    assert await status(message.edit("boom")) == "held"
+    guard.is_broken = False
+    await bot.restart()
+    await bot.chat.wait_for(USER, "boom")
+    assert bot.chat.shown(USER) == ["boom"]

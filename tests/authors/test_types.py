@@ -6,7 +6,7 @@ import shutil
 import sys
 
 import pytest
-from pages import ROOT, save_files
+from pages import ROOT, blocks, save_files
 
 from replylane.hooks.catalog import HOOKS
 
@@ -64,6 +64,19 @@ def register(api: PluginApi) -> None:
         await api.send(call.session_key, "hi")  # wrong
         return "gone"
 
+    @api.command("more")
+    async def more(call: Invocation) -> str:
+        message = await api.post(call.conversation, (await api.complete("hi", sender=call.person)).text)
+        await message.edit(5)  # wrong
+        print((await message.outcome()).state)  # wrong
+        print((await api.extract(Config, "hi")).limt)  # wrong
+        await api.start_turn(call.conversation, "bell", sender=call.person)  # wrong
+        return message.id
+
+    api.route("FETCH", "/a")  # wrong
+    api.route("GET", "/a")(go)  # wrong
+    api.on_reaction(go)  # wrong
+    api.check(lambda: 5)  # wrong
     api.before_deliver(wrong_stage)  # wrong
     api.tool(audience="admins")  # wrong
     print(api.config(Config).limt)  # wrong
@@ -109,6 +122,8 @@ def test_a_checker_flags_just_the_wrong_lines(checker, installed, tmp_path):
         if not example.name.startswith("inside_"):  # their libraries take long to check
             shutil.copy(example, tmp_path / f"example_{example.name}")
     save_files("docs/plugins.md", tmp_path)
+    for number, block in enumerate(blocks("docs/plugin-api.md", "python")):
+        (tmp_path / f"manual_{number}.py").write_text(block, "utf-8")
     for words in (["one"], ["two", "--channel"]):
         installed.run("replylane", "plugins", "new", *words, cwd=tmp_path)
     files = [*tmp_path.glob("*.py"), *tmp_path.glob("*/*/__init__.py")]
