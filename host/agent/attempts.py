@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from .message_tool import texts_sent_here
 from .model_calls import call_model
 from .prompt import Prompt
 from .request import InputRefused, ModelAway
-from .sizing import cause_of_refusal, remember_shrinking, was_cut
+from .sizing import can_be_shortened, cause_of_refusal, remember_shrinking, was_cut
 from .state import TurnState
 from .window import Window
 from .written_calls import written_calls
@@ -109,8 +110,9 @@ class Attempts:
             request = ModelRequest(turn.model.settings.name, self._prompt.system, messages, tools)
             if self._answers is None:
                 self._begin(request, len(current))
+            is_long = partial(can_be_shortened, request, len(current))
             try:
-                reply = await call_model(turn, request, streams=self._streams)
+                reply = await call_model(turn, request, streams=self._streams, may_be_too_long=is_long)
             except ModelError as error:
                 if error.kind == "overflow":
                     cause = "length"

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from typing import Annotated
 
-import msgspec
 from msgspec.structs import replace
 from pydantic import Field
 
@@ -13,6 +12,7 @@ from ...hooks.channel import Refused
 from ...hooks.messages import CHOICE, Button, Conversation, Presentation, ReplyPayload
 from ...hooks.models import ChatMessage
 from ...hooks.tools import ToolError
+from ..tools.arguments import parse_arguments
 from ..tools.function import FunctionTool
 from ..tools.workspace import sendable_file
 from .history import with_calls
@@ -103,7 +103,7 @@ def _other_chat(request: TurnRequest, directory: Directory, to: str) -> Conversa
 def texts_sent_here(steps: Sequence[ChatMessage]) -> set[str]:
     """What this turn's `message` calls have already said in its own chat."""
     return {
-        str(msgspec.json.decode(call.arguments.strip() or "{}").get("text", "")).strip()
+        str(parse_arguments(call.arguments).get("text") or "").strip()
         for step, call in with_calls(steps)
         if call and call.name == "message" and step.content == SENT_HERE
     }

@@ -15,6 +15,7 @@ from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
 from ..models.facts import STARTS_IN_REASONING
+from ..models.health import TEST_PROMPT
 from .history import request_size, size_of
 from .retries import with_retries
 from .spending import check_caps, count_call
@@ -36,7 +37,13 @@ async def transform_input(turn: TurnState, messages: tuple[ChatMessage, ...]) ->
     return messages if result is None or result.messages is None else result.messages
 
 
-async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = False) -> ModelReply:
+async def call_model(
+    turn: TurnState,
+    request: ModelRequest,
+    *,
+    streams: bool = False,
+    may_be_too_long: Callable[[], bool] = lambda: False,
+) -> ModelReply:
     """Raises `ModelAway` if the model is down, and `ModelError` if it turns the request down."""
     await check_caps(turn)
     dispatcher = turn.chat.dispatcher
@@ -46,9 +53,20 @@ async def call_model(turn: TurnState, request: ModelRequest, *, streams: bool = 
             return _call_once(turn, request, lambda text: None)
         dispatcher.restart_stream()
         is_in_reasoning = bool(turn.model.facts.get(STARTS_IN_REASONING))
-        return _call_once(turn, request, PreviewGate(dispatcher.stream, starts_in_reasoning=is_in_reasoning))
+        gate = PreviewGate(dispatcher.stream, turn.tools, starts_in_reasoning=is_in_reasoning)
+        return _call_once(turn, request, gate)
 
-    return await with_retries(turn.control, turn.healths.of(turn.model.id), turn.model.settings.retries, call)
+    async def answers_a_short_one() -> bool:
+        if not may_be_too_long():
+            return False
+        try:
+            await _call_once(turn, ModelRequest(request.model, "", (ChatMessage("user", TEST_PROMPT),)), len)
+        except ModelError:
+            return False
+        return True
+
+    health = turn.healths.of(turn.model.id)
+    return await with_retries(turn.control, health, turn.model.settings.retries, call, answers_a_short_one)
 
 
 async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[str], object]) -> ModelReply:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from ...dispatcher.visible import visible_text
 from ...hooks.models import ChatMessage, ToolCall
 from ..models.failures import MALFORMED
+from ..tools.arguments import parse_arguments
 from .history import with_calls
 
 TIMES = 3
@@ -20,15 +22,16 @@ class Repeats:
 
     def __init__(self, steps: Sequence[ChatMessage]) -> None:
         rounds = [step for step in steps if step.tool_calls]
-        remarks = Counter(map(_remark, rounds))
         results = Counter((_key(call), step.content) for step, call in with_calls(steps) if call)
         latest = Counter(key for step in rounds[-TIMES:] for key in set(map(_key, step.tool_calls)))
-        self._remarks = {remark for remark, count in remarks.items() if remark and count >= TIMES}
+        self._said = Counter(remark for step in rounds for remark in _remarks(step))
         self._calls = {key for (key, _), count in results.items() if count >= TIMES}
         self._calls |= {key for key, count in latest.items() if count >= TIMES}
 
     def go_on_in(self, message: ChatMessage) -> bool:
-        return _remark(message) in self._remarks or not self._calls.isdisjoint(map(_key, message.tool_calls))
+        remarks = Counter(_remarks(without_floods(message)))
+        says_again = any(self._said[remark] + count > TIMES for remark, count in remarks.items())
+        return says_again or not self._calls.isdisjoint(map(_key, message.tool_calls))
 
 
 def without_floods(message: ChatMessage) -> ChatMessage:
@@ -43,13 +46,19 @@ def without_floods(message: ChatMessage) -> ChatMessage:
     return replace(message, tool_calls=tuple(kept))
 
 
-def _remark(message: ChatMessage) -> str:
-    return visible_text(message.content).text.strip()
+def _remarks(message: ChatMessage) -> list[str]:
+    """What it says in its own chat. One caption may well go with many files."""
+    sends = (_arguments(call) for call in message.tool_calls if call.name == "message")
+    texts = [str(send.get("text") or "") for send in sends if not (send.get("files") or send.get("to"))]
+    return [text.strip() for text in (visible_text(message.content).text, *texts) if text.strip()]
 
 
 def _key(call: ToolCall) -> bytes:
+    return msgspec.json.encode((call.name, _arguments(call)), order="sorted")
+
+
+def _arguments(call: ToolCall) -> dict[str, Any]:
     try:
-        arguments = msgspec.json.decode(call.arguments)
+        return parse_arguments(call.arguments)
     except MALFORMED:
-        arguments = call.arguments
-    return msgspec.json.encode((call.name, arguments), order="sorted")
+        return {"": call.arguments}

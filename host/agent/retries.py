@@ -34,14 +34,32 @@ def _wait(state: tenacity.RetryCallState) -> float:
     return getattr(state.outcome and state.outcome.exception(), "retry_after", None) or _backoff(state)
 
 
-async def with_retries(asker: Asker, health: Health, retries: int, call: Callable[[], Awaitable[T]]) -> T:
-    """Raises `ModelAway` for a failure that will pass, and `ModelError` for one that lies with the request."""
+async def with_retries(
+    asker: Asker,
+    health: Health,
+    retries: int,
+    call: Callable[[], Awaitable[T]],
+    answers_others: Callable[[], Awaitable[bool]] | None = None,
+) -> T:
+    """Raises `ModelAway` for a failure that will pass, and `ModelError` for one that lies with the request.
+
+    A lasting HTTP 500 lies with the request if the server meanwhile `answers_others`.
+    """
     if not health.takes_calls:
         raise ModelAway([health])
     try:
         with health.call(asker.setbacks):
             async with asker.waiting_for_model():
-                return await _try(asker, health, retries, call)
+                try:
+                    return await _try(asker, health, retries, call)
+                except ModelError as error:
+                    if (
+                        (error.kind, error.status) == ("unavailable", 500)
+                        and answers_others
+                        and await answers_others()
+                    ):
+                        raise ModelError("rejected", str(error), status=500) from None
+                    raise
     except ModelError as error:
         if error.kind in TROUBLES:
             raise ModelAway([health]) from None

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -21,19 +22,27 @@ _TAKES_WHOLE = "takes whole"
 _TWO_BYTES = re.compile("[\x80-\u07ff]")
 
 
+def can_be_shortened(request: ModelRequest, own: int) -> bool:
+    """`own` is how many of the messages are this turn's."""
+    return size_of(request.messages) - size_of(_brief(mend(request.messages[-own:]))) >= LONG
+
+
+def _brief(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
+    return [replace(m, content=shorten(m.content, 600)) if m.role == "tool" else m for m in messages]
+
+
 async def cause_of_refusal(
     turn: TurnState, request: ModelRequest, own: int
 ) -> Literal["length", "history"] | None:
-    """`own` is how many of the messages are this turn's. `history` means something in it, not its size."""
-    current = mend(request.messages[-own:])
-    brief = [replace(m, content=shorten(m.content, 600)) if m.role == "tool" else m for m in current]
-    size = size_of(request.messages)
-    if size - size_of(brief) < LONG:
+    """`history` means something in it, not its size."""
+    if not can_be_shortened(request, own):
         return None
+    current = mend(request.messages[-own:])
+    brief = _brief(current)
 
-    async def takes(*messages: ChatMessage) -> bool:
+    async def takes(*messages: ChatMessage, is_long: bool = False) -> bool:
         try:
-            await call_model(turn, replace(request, messages=messages))
+            await call_model(turn, replace(request, messages=messages), may_be_too_long=lambda: is_long)
         except ModelError:
             return False
         return True
@@ -41,7 +50,7 @@ async def cause_of_refusal(
     note("context", "", "testing whether a shorter request is taken")
     if not await takes(*brief):
         return None
-    if not await takes(_filler("is ", size)):
+    if not await takes(_filler("is ", size_of(request.messages)), is_long=True):
         return "length"
     return "history" if brief == current or await takes(*current) else None
 

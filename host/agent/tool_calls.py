@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from ...hooks import catalog, events
@@ -16,7 +15,7 @@ from ...hooks.runner import HookFailed
 from ...hooks.tools import Requester, Tool, ToolContext, ToolError
 from ...hooks.tracing import note
 from ..runtime.text import shorten
-from ..tools.arguments import as_meant
+from ..tools.arguments import as_meant, parse_arguments
 from . import untrusted
 from .call_approval import ask_about_call, is_always_allowed
 from .contexts import context_fields
@@ -150,9 +149,8 @@ def _tool_context(turn: TurnState, call: ToolCall) -> ToolContext:
 
 def _parse(arguments: str) -> dict[str, Any]:
     try:
-        given = msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any] | str | None)
-        return msgspec.json.decode(given, type=dict[str, Any]) if isinstance(given, str) else given or {}
-    except (msgspec.DecodeError, RecursionError) as error:
+        return parse_arguments(arguments)
+    except (ValueError, RecursionError) as error:
         raise _Stopped(f"The arguments must be one JSON object: {error}.", "broken arguments") from None
 
 

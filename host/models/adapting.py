@@ -157,6 +157,10 @@ class _Search:
         if refusal.status is None:  # the answer had begun
             return False
         words = str(refusal)
+        if self._last and self._last.change == forms.RESPONSES and refusal.status in (404, 405):
+            self._toggle(forms.RESPONSES)  # a gateway quoted that advice, and has no such address itself
+            self._last = None
+            return True
         if self._last and self._last.hint.search(words):  # it did not help
             self._toggle(self._last.change)
         sent = forms.in_form(request, self.form)

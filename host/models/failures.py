@@ -42,6 +42,11 @@ _NEVER_PASSES = re.compile(
     r"|(failed to|unable to) (load|process|decode) (input )?image",
     re.IGNORECASE,
 )
+# A local server's 500 for what its model's template or window cannot take.
+_ABOUT_THE_PROMPT = re.compile(
+    r"\broles?\b|system\W?(message|prompt|instruction)|context[ _](size|length|window)|too many tokens",
+    re.IGNORECASE,
+)
 # A gateway's 400 for an outage behind it. If it goes on to quote a reason, that is a refusal.
 _UPSTREAM_IS_DOWN = re.compile(
     r"upstream (request failed|connect error|(request )?time(d )?out)\W*$", re.IGNORECASE
@@ -109,6 +114,8 @@ def _kind(status: int, message: str) -> FailureKind:
         return "overflow"
     if status == 400 and _UPSTREAM_IS_DOWN.search(message):
         return "unavailable"
+    if status == 500 and _ABOUT_THE_PROMPT.search(message):
+        return "rejected"
     is_passing = status in (408, 409, 424, 425, 498, 499) or (status >= 500 and status not in (501, 505))
     return "unavailable" if is_passing else "rejected"
 

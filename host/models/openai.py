@@ -159,8 +159,8 @@ class _Call:
     """Such as Gemini's thought signature, which it wants back."""
 
 
-_decode: Callable[[bytes | bytearray], _Chunk | list[_Chunk]]
-_decode = msgspec.json.Decoder(_Chunk | list[_Chunk]).decode
+_decode: Callable[[bytes | bytearray], _Chunk | list[_Chunk] | None]
+_decode = msgspec.json.Decoder(_Chunk | list[_Chunk] | None).decode
 
 
 class OpenAIReader(ReplyReader):
@@ -180,6 +180,8 @@ class OpenAIReader(ReplyReader):
 
     def take_event(self, data: bytes | bytearray) -> None:
         chunk = _decode(data)
+        if chunk is None:
+            return
         if isinstance(chunk, list):  # how Gemini sends an error
             raise event_error(chunk and chunk[0].error)
         if chunk.error:

@@ -57,12 +57,10 @@ _REMEDIES = (
         protocols=("openai-responses",),
     ),
     Remedy(forms.PLAIN_CALL_IDS, _words(r"call.?ids?\b|tool_calls\S+\.id\b|duplicate.*\bid"), _has_calls),
-    Remedy(forms.ANSWERED_RESULTS, _words(r"after role .?tool|roles must alternate"), _has_calls),
+    Remedy(forms.ANSWERED_RESULTS, _words(r"(after|follow).{0,20}\btool|roles must alternate"), _has_calls),
     Remedy(
         forms.NO_SYSTEM_ROLE,
-        _words(
-            r"(system|developer)\W{1,2}(role|message|prompt|instruction)|support.{0,9}system|must alternate"
-        ),
+        _words(r"(system|developer)\W{0,2}(message|prompt|instruction)|support.{0,9}system|\broles?\b"),
         _has_system_prompt,
     ),
     Remedy(forms.NO_REPLAY, _words("thinking|signature|reasoning|encrypted"), _has_calls),

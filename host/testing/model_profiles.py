@@ -41,7 +41,7 @@ class _OpenAI(Profile):
         require(
             request.protocol != "openai" or not request.tools,
             f"Function tools with reasoning_effort are not supported for {request.model} in "
-            "/v1/chat/completions. Please use /v1/responses instead.",
+            "/v1/chat/completions. To use function tools, use /v1/responses or set reasoning_effort to 'none'.",
         )
         require(
             len(request.tools) <= 128,
@@ -185,6 +185,11 @@ class _LlamaCpp(Profile):
 
 
 class _LmStudio(Profile):
+    overflow = (
+        "Trying to keep the first {tokens} tokens when context the overflows. However, the model is loaded "
+        "with context length of only {window} tokens, which is not enough."
+    )
+
     def page(self, path: str, name: str, window: int) -> Json | None:
         loaded = [{"id": name, "config": {"context_length": window}}]
         model = {"key": name, "max_context_length": 131_072, "loaded_instances": loaded}

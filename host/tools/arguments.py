@@ -17,6 +17,12 @@ _TYPES: dict[type, set[str]] = {
 }
 
 
+def parse_arguments(text: str) -> dict[str, Any]:
+    """Raises `ValueError` or `RecursionError`."""
+    given = msgspec.json.decode(text.strip() or "{}", type=dict[str, Any] | str | None)
+    return msgspec.json.decode(given, type=dict[str, Any]) if isinstance(given, str) else given or {}
+
+
 def as_meant(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
     """Whatever the schema allows as it stands is left as it is."""
     return _mended(arguments, schema, schema, _DEEPEST)
@@ -38,10 +44,19 @@ def _mended(value: Any, schema: Any, root: Schema, depth: int) -> Any:
     properties = _table(choice.get("properties"))
     mended: dict[str, Any] = {}
     for name, given in cast(dict[str, Any], value).items():
-        takes_null = _allows(_choices(properties.get(name), root, depth), {"null"})
-        if given is not None or takes_null or name in _list(choice.get("required")):
+        if name in _list(choice.get("required")) or not _is_left_out(given, name, choice, root, depth):
             mended[name] = _mended(given, properties.get(name), root, depth - 1)
     return mended
+
+
+def _is_left_out(given: Any, name: str, parent: Schema, root: Schema, depth: int) -> bool:
+    """Whether it is a null, bare or in a string, that the parameter does not take."""
+    if given not in (None, "null"):
+        return False
+    schema = _table(parent.get("properties")).get(name, parent.get("additionalProperties"))
+    if schema is False:
+        return True
+    return not _allows(_choices(schema, root, depth), {"null"} if given is None else {"null", "string"})
 
 
 def _decoded(text: str, choices: list[Schema]) -> Any:

@@ -126,6 +126,54 @@ async def test_a_refusal_that_is_not_about_the_history_costs_none(bot, refusal):
     assert sum(PAGE.strip() in message.content for message in bot.model.requests[-1].messages) == 3
 
 
+@pytest.mark.parametrize(
+    ("status", "words"), [(500, "Internal error."), (200, "Context size has been exceeded.")]
+)
+async def test_an_overflow_that_looks_like_an_outage_is_found(bot, status, words):
+    bot.model.respond = lambda r: Answer(status=status, error=words) if r.tokens > 3000 else act(r)
+    await bot.start(model={"retries": 0})
+    for _ in range(6):
+        assert await bot.ask(PAGE) == ["Fine 😀"]
+    assert "too long" in await alerts(bot)
+
+
+async def test_an_outage_costs_no_history(bot):
+    await bot.start(model={"retries": 0})
+    for _ in range(3):
+        await bot.ask(PAGE)
+    bot.model.reply(*[Answer(status=500)] * 2, "Back.")
+    bot.say("more")
+    await bot.chat.wait_for(USER, "Back.")
+    bot.model.reply(Answer(status=500))
+    assert await bot.ask("again") == ["You said: again"] and not await summary(bot)
+
+
+@pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.parametrize("words", ["Only user and assistant roles are supported!", "No systemInstruction"])
+async def test_a_template_with_no_system_role_still_gets_the_prompt(bot, status, words):
+    bot.model.respond = lambda r: Answer(status=status, error=words) if r.system else "Hello."
+    await bot.start(agent={"system_prompt": "Be a pirate."})
+    assert await bot.ask("hi") == ["Hello."] and "Be a pirate." in bot.model.requests[-1].prompt
+
+
+async def test_a_gateway_that_points_to_responses_and_has_none_loses_only_the_tools(bot):
+    def respond(request):
+        if request.protocol != "openai":
+            return Answer(status=404)
+        return Answer(status=400, error="To use tools, use /v1/responses") if request.tools else "Fine."
+
+    bot.model.respond = respond
+    await bot.start()
+    assert await bot.ask("hi") == ["Fine."] and "refuses tools" in await alerts(bot)
+
+
+async def test_a_null_event_is_passed_over(bot):
+    events = ['{"choices": [{"delta": {"content": "Hi."}}]}', "null", "[DONE]"]
+    bot.model.reply(Answer(raw="".join(f"data: {event}\n\n" for event in events).encode()))
+    await bot.start()
+    assert await bot.ask("hi") == ["Hi."]
+
+
 async def test_a_history_refused_for_its_content_does_not_shrink_the_window_of_others(bot):
     await bot.start()
     for text in ("taboo", PAGE, PAGE, PAGE):
