@@ -17,6 +17,7 @@ FEW_CHARACTERS = 200
 
 _PICTURE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "image/bmp", "image/tiff")
 _WORD_MARGINS = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
+_OLD_WORD = "[In this old format, text boxes and headers are not read, and text marked as deleted may show.]"
 _ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
 
 
@@ -46,6 +47,8 @@ def read_office(job: Job) -> Document:
     needed = len(images) if len(text) < FEW_CHARACTERS else 0
     pictures = tuple(_pictures(images, list(range(1, min(needed, job.max_pictures) + 1))))
     text = "\n".join([text.strip(), *dict.fromkeys(_margins(job.data, kind))]).strip()
+    if text and kind == "doc":
+        text += f"\n{_OLD_WORD}"
     return Document(text, pictures, len(images), needed - len(pictures))
 
 

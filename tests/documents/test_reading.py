@@ -1,4 +1,4 @@
-"""The reader. LibreOffice saved the lease, the orders and the plan in `files/`."""
+"""The reader. LibreOffice saved the lease, the orders, the formats and the plan in `files/`."""
 
 import asyncio
 import io
@@ -40,13 +40,34 @@ async def test_every_sheet_and_value_of_a_workbook(kind):
     lines = (await text_of(f"orders.{kind}")).splitlines()
     assert lines[0] == "[Sheets: Orders, Staff, Hid, Empty]"
     assert {
-        "| 2 | Crème brûlée | 007 | 2026-03-04 | 1234.5 | 0.125 | a\\|b |",
+        "| 2 | Crème brûlée | 007 | 2026-03-04 | 1234.5 (1,234.50 €) | 0.125 (12.5%) | a\\|b |",
         "| 3 | Чай_1 *x* | 012 | 2026-12-31 | 2.345678 |  | two<br>lines |",
         "| 4 | Total |  |  | 1236.845678 |  |  |",
         "| row | B | C | D | E |",
         "| 7 | #DIV/0! | 2026-03-04 | 12345678901234 | 2.6 |",
         "[Sheet Hid, hidden]",
     } <= set(lines)
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls", "ods"])
+async def test_what_a_number_format_adds_stands_beside_the_value(kind):
+    text = await text_of(f"formats.{kind}")
+    for cells in (
+        "growth | 1.5 (150.0%)",
+        "zip | 1067 (01067)",
+        "old | 1890-03-04",
+        "due | 2026-04-03",
+        "sum | 0.3",
+        "big | 4111111111111110",
+    ):
+        assert f"| {cells} |" in text
+    assert "lack their format" not in text
+
+
+async def test_the_model_is_told_where_formats_were_not_read():
+    assert "[Sheet Staff]\n[Numbers here lack their format" in await text_of("orders.xlsx")  # a hidden row
+    assert "lack their format" in (await read_document(workbook([[1] * 100] * 501))).text
+    assert "lack their format" not in (await read_document(workbook([[1]]))).text
 
 
 async def test_formulas_without_results_are_pointed_out():
