@@ -3,7 +3,7 @@
 import time
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -49,8 +49,8 @@ class TurnFiles:
         self.tokens_taken = 0
         self.tool_images: list[Image] = []
         """What the running tool shows with its result."""
-        self._excerpts: dict[int, str] = {}
-        """For each file of this turn: the text that its message holds."""
+        self._texts: dict[int, str] = {}
+        """Of this turn's files."""
         self._in_view: dict[int, list[Image]] = {}
 
     def next_number(self) -> int:
@@ -66,7 +66,7 @@ class TurnFiles:
             if is_resumed and file.run_id == self._run_id:
                 session.attachments = max(session.attachments, file.number)
                 session.attached_at = time.time()
-                self._excerpts[file.number] = (await self.text_of(file) or "")[: file.shown]
+                self._texts[file.number] = await self.text_of(file) or ""
 
     async def recall_pictures(self, history: Sequence[ChatMessage], most: int) -> None:
         """Fetch those of the latest turns, for questions that follow them."""
@@ -117,7 +117,7 @@ class TurnFiles:
                 parts["text"] = file.text.encode()
             if file.images:
                 parts["pictures"] = msgspec.msgpack.encode(file.images)
-            self._excerpts[file.about.number] = file.text[: file.about.shown]
+            self._texts[file.about.number] = file.text
             await self._tables.add(self._session, file.about, parts)
             self.known.append(file.about)
 
@@ -138,29 +138,37 @@ class TurnFiles:
                 checksums = _without(checksums, file.checksums)
         return marks + [NOT_SHOWN] * len(checksums)
 
-    def settle(
-        self, entries: Sequence[ChatMessage], retention: RetentionSettings, *, is_guarded: bool
-    ) -> bool:
-        """Keep each file that tells no more than the stored messages do. Gives whether any was kept out.
+    def fit_to_keep(self, entries: Sequence[ChatMessage], guard: Callable[[str], bool] | None) -> list[int]:
+        """The numbers of the files that tell nothing which a hook has kept out of these stored messages.
 
-        `is_guarded`: a hook has judged these messages, and it has not seen the rest of a long file.
+        `guard` asks that hook about the whole of a long file. It cannot judge one that was not read.
         """
-        if not self._excerpts:
-            return False
+        if not self._texts:
+            return []
         stored = _unquoted("\n".join(entry.content for entry in entries if entry.role == "user"))
-        kept: list[int] = []
+
+        def is_fit(file: KeptFile) -> bool:
+            text = self._texts[file.number]
+            traces = [file.heading, text[: file.shown], _hidden_mark(file) if file.checksums else ""]
+            if file.has_secret or not all(_unquoted(trace) in stored for trace in traces):
+                return False
+            return guard is None or (not file.is_unread and (file.shown == len(text) or guard(text)))
+
+        return [file.number for file in self._own() if is_fit(file)]
+
+    def settle(self, fit: Sequence[int], retention: RetentionSettings) -> bool:
+        """Delete this turn's other files. Gives whether any was kept out."""
+        if not self._texts:
+            return False
         for file in self._own():
-            traces = [file.heading, self._excerpts[file.number], _hidden_mark(file) if file.checksums else ""]
-            is_unjudged = is_guarded and (file.is_unread or file.shown < file.characters)
-            if is_unjudged or file.has_secret or not all(_unquoted(trace) in stored for trace in traces):
-                note("attachment", file.attachment.kind, "not kept: the transcript does not hold all of it")
-            elif retention.attachment_days:
-                kept.append(file.number)
+            if file.number not in fit:
+                note("attachment", file.attachment.kind, "not kept: the transcript may not hold all of it")
+        kept = fit if retention.attachment_days else ()
         self._tables.keep(self._session, kept, retention.attachment_bytes, retention.attachment_total_bytes)
-        return len(kept) < len(self._excerpts)
+        return len(kept) < len(self._texts)
 
     def _own(self) -> list[KeptFile]:
-        return [file for file in self.known if file.number in self._excerpts]
+        return [file for file in self.known if file.number in self._texts]
 
 
 def _without(values: list[int], unwanted: Sequence[int]) -> list[int]:

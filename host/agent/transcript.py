@@ -24,6 +24,8 @@ class Transcript:
         self._tasks = tasks
         self._used_injections = used_injections
         self._entries = list(_entries(turn, turn.steps))
+        guard = partial(_passes_unchanged, turn) if turn.hooks.has(catalog.BEFORE_MESSAGE_WRITE) else None
+        self._files = turn.files.fit_to_keep(self._entries, guard)
         self._first_cursor = turn.session.message_count + 1
 
     def write(self) -> None:
@@ -33,10 +35,7 @@ class Transcript:
         turn.session.turns += bool(self._entries)
         turn.save_usage()
         turn.store.sessions.save(turn.session, self._entries)
-        is_guarded = turn.hooks.has(catalog.BEFORE_MESSAGE_WRITE)
-        turn.must_scrub |= turn.files.settle(
-            self._entries, turn.config.settings.retention, is_guarded=is_guarded
-        )
+        turn.must_scrub |= turn.files.settle(self._files, turn.config.settings.retention)
         for key in turn.injections if self._used_injections else ():
             turn.store.state.delete(INJECTION_SCOPE, key)
 
@@ -80,6 +79,14 @@ def _entries(turn: TurnState, steps: list[ChatMessage]) -> Iterator[ChatMessage]
         turn.must_scrub |= entry != plain
         if entry:
             yield entry
+
+
+def _passes_unchanged(turn: TurnState, text: str) -> bool:
+    try:
+        entry = _through_hooks(turn, ChatMessage("user", text), None)
+    except HookFailed:
+        return False
+    return entry is not None and text in entry.content
 
 
 def _storable(step: ChatMessage, turn: TurnState) -> ChatMessage:

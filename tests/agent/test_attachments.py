@@ -185,6 +185,14 @@ async def test_a_guard_that_changes_only_the_caption_leaves_the_files(bot):
     assert await kept(bot) == [1, 2] and await on_disk(bot, "IHDR")
 
 
+async def test_a_long_file_that_the_guard_passes_whole_is_kept(bot):
+    await start(bot, on("before_message_write", redact))
+    await bot.ask("Look", uploads=(Upload("a.txt", "text/plain", LONG.data.replace(b"4711", b"0815")),))
+    bot.model.reply(calls(TOOL, attachment=1, search="0815"), "found")
+    await bot.ask("And the code?")
+    assert "The code is 0815" in bot.model.requests[-1].tool_results[-1]
+
+
 async def test_a_file_with_a_configured_secret_is_not_kept(bot):
     await start(bot, transcription={**bot.model.transcription_settings, "api_key": "sk-a-long-enough-secret"})
     await bot.ask("", uploads=(Upload("a.txt", "text/plain", LONG.data + b" sk-a-long-enough-secret"),))
