@@ -33,7 +33,7 @@ class ChatMessage(Record, frozen=True):
     provider_state: dict[str, Any] | None = None
     """What a provider needs replayed within a tool loop, such as signed thinking. Never shown."""
     stamp: str | None = None
-    """When and where a user wrote it, and who. A provider shows it to the model, as a line above `content`."""
+    """When and where a user wrote it, and who. A plugin's provider gets it as a message just before."""
 
 
 class ToolSchema(Record, frozen=True):

@@ -15,6 +15,7 @@ from ..store import Store
 from .adapting import AdaptingProvider
 from .echo import EchoProvider
 from .facts import SCOPE, Facts, Lesson
+from .stamps import StampingProvider
 from .windows import WindowFinder
 
 BUILT_IN = (*PROTOCOLS, "pydantic-ai", "echo")
@@ -128,7 +129,7 @@ class Models:
         provider: ModelProvider
         client = None
         if settings.provider in self._plugins:
-            provider = self._plugins[settings.provider]
+            provider = StampingProvider(self._plugins[settings.provider])
         elif settings.provider in PROTOCOLS:
             provider = AdaptingProvider(settings, self._http, facts)
             client = provider.client

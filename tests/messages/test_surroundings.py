@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from replylane.hooks import Conversation
+from replylane.hooks import ChatMessage, Conversation, ModelReply
 from replylane.host.testing import OWNER, USER, Answer, HostProcess, call
 
 
@@ -123,3 +123,17 @@ async def test_init_writes_the_machines_zone(bot, tmp_path):
     process = await asyncio.create_subprocess_exec(*init, env=os.environ | {"TZ": "Asia/Kolkata"})
     assert await process.wait() == 0
     assert 'timezone = "Asia/Kolkata"' in (tmp_path / "new.toml").read_text()
+
+
+async def test_a_plugins_provider_gets_the_stamp_as_text(bot):
+    seen = []
+
+    class Provider:
+        async def complete(self, request, on_text):
+            seen.extend(message.content for message in request.messages)
+            return ModelReply(ChatMessage("assistant", "Done."))
+
+    await bot.start({"own": lambda api: api.model_provider("own", Provider())}, model={"provider": "own"})
+    await bot.ask("hi", name="Ada")
+    stamp, words = seen
+    assert stamp.startswith("[Sent ") and "from Ada" in stamp and words == "hi"
