@@ -39,7 +39,7 @@ _FORMULA = re.compile(
     """,
     re.X,
 )
-_TEX = re.compile(r"\\[A-Za-z]{2}|[\w})]\^|_\{")
+_TEX = re.compile(r"\\[A-Za-z]{2}|[\w})]\^|_\{|\d\\%")
 _ALGEBRA = re.compile(r"(?=[^A-Za-z]*+[A-Za-z])(?!.*[A-Za-z]{3})[\w =<>+*/().,'-]+(?<=[\w)'])", re.A)
 _PROSE = re.compile(r"\$\d[^\\{]* [A-Za-z]{3}")
 _SPOILER = re.compile(

@@ -68,6 +68,7 @@ def test_nothing_in_a_spoiler_shows(pieces):
         (r"The area is \( \pi \times r^2 \).", "The area is π × r²."),
         (r"$x = \frac{-b \pm \sqrt{b^2-4ac}}{2a}$", "x = (-b ± √(b²-4ac))/(2a)"),
         ("So:\n\\[\n\\sum_{i=1}^{n} x_i \\le 10^{-3}\n\\]\nDone", "So:\n∑ᵢ₌₁ⁿ xᵢ ≤ 10⁻³\nDone"),
+        (r"Up $20\%$ to $5, or $6", "Up 20% to $5, or $6"),
         (r"$$e^{i\pi} + 1 = 0$$", "e^(iπ) + 1 = 0"),
         (r"$\frac{1}{2} m v^2$ and $\frac{a}{b}^2$", "(1/2) m v² and (a/b)²"),
         (r"$\sqrt[3]{8} \cdot 50\% \text{ of } 90^\circ$", "∛8 · 50% of 90°"),
