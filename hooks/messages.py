@@ -104,6 +104,8 @@ class InboundMessage(Record, frozen=True):
     """Its text fills the platform's limit, so the sender's next message may go on in the middle of a word."""
     reaction: Reaction | None = None
     """`message_id` is then the message that was reacted to. A reaction starts no turn."""
+    is_deleted: bool = False
+    """With `is_edit`: the message is gone, so it leaves its group's talk. `sender` may be empty."""
 
     @property
     def is_group(self) -> bool:

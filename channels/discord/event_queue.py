@@ -43,7 +43,7 @@ EVENTS = (
     *("MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", "GUILD_CREATE", "GUILD_ROLE_CREATE"),
     *("CHANNEL_CREATE", "THREAD_CREATE", "THREAD_UPDATE", "THREAD_LIST_SYNC"),
     *("GUILD_UPDATE", "GUILD_ROLE_UPDATE", "CHANNEL_UPDATE"),
-    *("MESSAGE_REACTION_ADD", "MESSAGE_REACTION_REMOVE"),
+    *("MESSAGE_REACTION_ADD", "MESSAGE_REACTION_REMOVE", "MESSAGE_DELETE", "MESSAGE_DELETE_BULK"),
 )
 _PRESS, _COMMAND = 3, 2
 
@@ -100,6 +100,9 @@ class EventQueue:
                 # Pins and link previews are updates too, but leave `edited_timestamp` as it was.
                 case "MESSAGE_UPDATE" if data.get("edited_timestamp") and "author" in data:
                     self._offer(msgspec.convert(data, wire.Edit))
+                case "MESSAGE_DELETE" | "MESSAGE_DELETE_BULK" if data.get("guild_id"):
+                    for id in data.get("ids") or [data["id"]]:
+                        self._offer(msgspec.convert(data | {"id": id}, wire.Deletion))
                 case "INTERACTION_CREATE" if data["type"] in (_PRESS, _COMMAND):
                     interaction = msgspec.convert(data, wire.Interaction)
                     stored = asyncio.Event()

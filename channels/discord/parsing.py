@@ -77,6 +77,8 @@ class EventParser:
             return _interaction(event, conversation, self._chat_name(event.channel_id, location))
         if isinstance(event, wire.Reaction):
             return _reaction(event, conversation, self._chat_name(event.channel_id, location))
+        if isinstance(event, wire.Deletion):
+            return _deletion(event, conversation)
         own = (self.bot_id, self.own_roles.get(location.guild_id or ""))
         quote = self._quote(event)
         is_edit = isinstance(event, wire.Edit)
@@ -156,6 +158,19 @@ def _interaction(
         was_mentioned=True,
         button=data.custom_id and data.custom_id.rstrip(REPEAT_PAD),
         chat_name=chat_name,
+    )
+
+
+def _deletion(event: wire.Deletion, conversation: Conversation) -> InboundMessage:
+    """Discord names neither the author nor who deleted it."""
+    return InboundMessage(
+        conversation,
+        Sender(""),
+        message_id=event.id,
+        event_id=f"{event.id}:deleted",
+        chat_type="channel",
+        is_edit=True,
+        is_deleted=True,
     )
 
 

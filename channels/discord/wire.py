@@ -242,4 +242,10 @@ class Reaction(Struct):
     """Ours."""
 
 
-Event = Message | Interaction | Reaction
+class Deletion(Struct):
+    id: str
+    channel_id: str
+    guild_id: str | None = None
+
+
+Event = Message | Interaction | Reaction | Deletion

@@ -10,9 +10,11 @@ from ...dispatcher.outbox import OutboundMessage
 from ...hooks.messages import Conversation, ReplyPayload
 from ...pairing import PairingService
 from ..config import Config
+from ..inbound.accounts.moves import MovedChats
 from ..runtime.errors import OperatorError
 from ..store import Store, database_for
 from ..store.personal import PersonalState
+from ..store.recent import RecentTable
 from ..store.sessions import Session
 from ..store.sqlite import Sqlite
 from ..store.values import time_of, to_json
@@ -116,6 +118,8 @@ class Operator:
         for session in sessions:
             session.summary = None
             self.store.sessions.delete(session)
+            if session.is_current and session.conversation:
+                await self._forget_recent(session.conversation)
             await self.store.db.signal("deleted", to_json(session))
         await self.store.db.rebuild()
         return len(sessions)
@@ -133,6 +137,12 @@ class Operator:
         """Values from before their accounts were linked stand under each account's own identity."""
         links = self.config.settings.session.identity_links
         return next(([name, *peers] for name, peers in links.items() if who in (name, *peers)), [who])
+
+    async def _forget_recent(self, chat: Conversation) -> None:
+        """Its group's talk, and what jobs and plugins said there since its last turn."""
+        moves = MovedChats(f"{chat.channel}:{chat.account_id}", self.store)
+        await moves.load()
+        await RecentTable(self.store.db).clear(moves.home(chat).key)
 
     def _likely_reason(self, chat: Conversation) -> str:
         """Release 0.1.0 stored none, and held a message for only these two."""

@@ -1,9 +1,10 @@
 """Shows the model what a group said just before it was addressed. It lasts for the turn, and is never stored."""
 
 import re
-from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from ...hooks.messages import Attachment, InboundMessage
 from ...hooks.models import ChatMessage, Image
@@ -20,32 +21,26 @@ CLOSING = "[End of what was said.]"
 TALK = re.compile(rf"^{re.escape(OPENING)}\n.*?\n{re.escape(CLOSING)}\n\n", re.MULTILINE | re.DOTALL)
 MESSAGE_CHARACTERS = 2000
 MAX_TOKENS = 4000
-MAX_FILES = 4
-LEAD_IN_SECONDS = 60
-LEAD_IN_TOKENS = 16_000
+MAX_PICTURES = 4
 
 
 async def group_talk(turn: TurnState) -> list[ChatMessage]:
     """One message, or none. What does not fit is left out, oldest first."""
-    asked = turn.request.message
     said = await turn.chat.recent_talk() if not turn.request.background else []
-    shown_anyway = (asked.message_id, asked.quote and asked.quote.message_id, asked.conversation.thread_id)
-    said = [each for each in said if each.message_id not in shown_anyway]
+    said = [rest for each in said if (rest := _not_shown_anyway(each, turn.request.message))]
     if not said:
         return []
-    lead_in = _lead_in(said, asked)
-    room = min(LEAD_IN_TOKENS if lead_in else MAX_TOKENS, turn.model.facts.window // 6)
-    files_left = MAX_FILES
+    room = min(MAX_TOKENS, turn.model.facts.window // 6)
+    pictures_left = MAX_PICTURES
     entries: list[str] = []
     images: list[Image] = []
     for message in reversed(said):
-        is_whole = message in lead_in
-        wanted = [each for each in message.attachments if is_whole or each.kind == "image"][:files_left]
-        files_left -= len(wanted)
+        wanted = [each for each in message.attachments if each.kind == "image"][:pictures_left]
+        pictures_left -= len(wanted)
         reading = await read_attachments(turn, wanted, keep=False)
         parts = [message.text, *reading.parts, *["[A picture, attached]"] * len(reading.images)]
         parts += (_not_shown(each) for each in message.attachments if each not in wanted)
-        body = shorten("\n".join(filter(None, parts)), 2 * room if is_whole else MESSAGE_CHARACTERS)
+        body = shorten("\n".join(filter(None, parts)), MESSAGE_CHARACTERS)
         entry = _entry(message, body, turn.timezone)
         room -= tokens_in(entry)
         if room < 0 and entries:
@@ -59,10 +54,11 @@ async def group_talk(turn: TurnState) -> list[ChatMessage]:
     return [ChatMessage("user", text, tuple(images))]
 
 
-def _lead_in(said: Sequence[InboundMessage], asked: InboundMessage) -> list[InboundMessage]:
-    """The asker's own last messages, such as a file or the start of a paste. The question is about them."""
-    since = (asked.timestamp or 0) - LEAD_IN_SECONDS
-    return [each for each in said if each.sender.id == asked.sender.id and (each.timestamp or 0) >= since]
+def _not_shown_anyway(said: InboundMessage, asked: InboundMessage) -> InboundMessage | None:
+    if asked.quote and asked.quote.message_id == said.message_id:
+        rest = said.attachments[len(asked.quote.attachments) :]  # Telegram quotes one item of an album
+        return replace(said, text="[The rest of the quoted album]", attachments=rest) if rest else None
+    return None if said.message_id in (asked.message_id, asked.conversation.thread_id) else said
 
 
 def _not_shown(attachment: Attachment) -> str:

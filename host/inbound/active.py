@@ -37,7 +37,7 @@ from .accounts.routes import AccountRoute
 from .chatter import Chatter
 from .clock import TurnClock
 from .queue import ConversationQueue, SerialQueue
-from .thoughts import joined_text
+from .thoughts import joined
 
 log = logging.getLogger("replylane.flow")
 
@@ -96,6 +96,8 @@ class ActiveMessage:
         self.offered_to: PluginBinding | None = None
         """The chat's binding when the message passed intake."""
         self.has_waited = False
+        self.may_follow_talk = True
+        """False once intake has found none, which saves its turn a query."""
         self.stopped: Failure | None = None
         self.clock = TurnClock(store.db)
         self.deadline: asyncio.Timeout | None = None
@@ -265,7 +267,7 @@ class ActiveMessage:
         return await self.route.channel.download(attachment, max_bytes)
 
     async def recent_talk(self) -> list[InboundMessage]:
-        return await Chatter(self.route, self._store).before(self.item)
+        return await Chatter(self.route, self._store).before(self.item) if self.may_follow_talk else []
 
     async def opening_post(self) -> Quote | None:
         return await Chatter(self.route, self._store).opening_post(self.item)
@@ -310,16 +312,7 @@ class ActiveMessage:
 
     def merge(self, followers: "Sequence[ActiveMessage]") -> None:
         """Make several messages one, in the store too, so that a restart finds them as one."""
-        messages = [each.message for each in (self, *followers)]
-        self.item.message = replace(
-            self.message,
-            text=joined_text(messages),
-            attachments=tuple(attachment for message in messages for attachment in message.attachments),
-            was_mentioned=any(message.was_mentioned for message in messages),
-            album_id=None,
-            bot_name=next((message.bot_name for message in messages if message.bot_name), None),
-            is_cut=messages[-1].is_cut,
-        )
+        self.item.message = joined(self.message, [each.message for each in (self, *followers)])
         self.last_part = (self, *followers)[-1].last_part
         with self._store.db.atomic():
             self._store.inbox.rewrite(self.item)

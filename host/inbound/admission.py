@@ -69,6 +69,9 @@ class Admission:
                 person: each.standing for person, each in profiles.items()
             }
             for message in messages:
+                if message.is_deleted:
+                    self._chatter.forget(message)
+                    continue
                 person, access = person_of(message), self._route.settings
                 trace = self._tracer.trace(store.ids.next(), message.conversation, message.sender.id)
                 if access.dm_policy != "disabled" and not message.reaction:

@@ -13,12 +13,14 @@ from ...hooks.messages import InboundMessage, Quote
 from ...hooks.pairing import Standing
 from ...pairing import context_size, may_overhear, person_of
 from ..store import Store
-from ..store.inbox import InboxItem
+from ..store.inbox import Backlog, InboxItem
 from ..store.recent import RecentTable
 from .accounts.routes import AccountRoute
 from .thoughts import FOLLOW_SECONDS, continues
 
 log = logging.getLogger("replylane.flow")
+
+MAX_RECALLED = 10_000
 
 
 class Chatter:
@@ -38,6 +40,9 @@ class Chatter:
             self._table.add_chatter(self._route.moves.home(message.conversation).key, id, kept, size)
         except (TypeError, ValueError):
             log.error("%s: a malformed group message was dropped", self._route.account.key)
+
+    def forget(self, message: InboundMessage) -> None:
+        self._table.remove_chatter(self._route.moves.home(message.conversation).key, message.message_id)
 
     async def before(self, item: InboxItem) -> list[InboundMessage]:
         """Oldest first. Its senders are judged anew, since the rules may have changed."""
@@ -100,6 +105,7 @@ class Addresses:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._latest: OrderedDict[tuple[str, str], _Address] = OrderedDict()
+        self._recalled: set[str] = set()
 
     def add(self, id: int, message: InboundMessage) -> None:
         now = time.monotonic()
@@ -112,16 +118,30 @@ class Addresses:
 
     async def is_continued_by(self, message: InboundMessage, queue: str, unstored: Container[int]) -> bool:
         """`unstored` are the ids of those that came with it, and are about to be stored."""
+        if queue not in self._recalled:
+            await self._recall(queue)
         earlier = self._latest.get(_speaker(message))
         if earlier is None or not continues(earlier.message, message):
             return False
         if earlier.message.is_cut or earlier.last_id in unstored:
             return True
-        read = self._store.inbox.load(queue)  # another host may be the one that answers
+        unanswered = await self._backlog(queue)  # another host may be the one that answers
+        return earlier.first_id in unanswered.items or earlier.last_id in unanswered.items
+
+    async def _recall(self, queue: str) -> None:
+        """The part with the mention may have come before this host began to receive."""
+        known = set(self._latest)
+        for item in (await self._backlog(queue)).items_beyond(set()):
+            if item.message.was_mentioned and not item.background and _speaker(item.message) not in known:
+                self.add(item.id, item.message)
+        if len(self._recalled) >= MAX_RECALLED:
+            self._recalled.clear()
+        self._recalled.add(queue)
+
+    async def _backlog(self, queue: str) -> Backlog:
+        read = self._store.inbox.load(queue)
         await read
-        return (
-            not self._store.inbox.backlog(read).items.keys().isdisjoint((earlier.first_id, earlier.last_id))
-        )
+        return self._store.inbox.backlog(read)
 
 
 def _speaker(message: InboundMessage) -> tuple[str, str]:

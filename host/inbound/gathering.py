@@ -23,12 +23,11 @@ def collectable_now(lead: ActiveMessage, config: Config, models: Models) -> list
     # Which model answers is settled later. Half of the room is left for the tools and the history.
     room = min(each.facts.room for each in models.by_id.values())
     tokens = (room - tokens_in(lead.request().agent.system_prompt)) // 2
-    fitting = collectable(lead, tokens=tokens, media_bytes=config.settings.limits.media_bytes)
-    thought = _rest_of_thought(lead)
-    if thought and not fitting and not (lead.message.attachments and thought[0].message.attachments):
-        # A file goes with its question, however large it is.
-        return thought[:1] if tokens_in(lead.message.text + thought[0].message.text) <= tokens else []
-    return fitting if queue_mode(lead, config) in ("collect", "interrupt") else fitting[: len(thought)]
+    thought = len(_rest_of_thought(lead))
+    fitting = collectable(
+        lead, thought=thought, tokens=tokens, media_bytes=config.settings.limits.media_bytes
+    )
+    return fitting if queue_mode(lead, config) in ("collect", "interrupt") else fitting[:thought]
 
 
 def _rest_of_thought(lead: ActiveMessage) -> list[ActiveMessage]:

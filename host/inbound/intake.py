@@ -21,7 +21,7 @@ from .joining import withdraw
 from .limits import RateLimits
 from .queue import SerialQueue
 from .reactions import Reactions
-from .thoughts import album_texts
+from .thoughts import album_texts, joined, lead_in
 from .turns import TurnRunner
 
 ALBUM_QUIET_SECONDS = 0.8
@@ -99,6 +99,10 @@ class Intake:
                 active.drop("access", NO_MENTION)
                 return
         await self._restate(active)
+        if active.message.is_group and not (
+            active.command or active.message.button or active.item.background
+        ):
+            await self._join_lead_in(active)
         if not await self._begin(active):
             return
         if active.message.button is None:
@@ -159,6 +163,20 @@ class Intake:
         for part, text in zip(parts, album_texts([each.message for each in parts]), strict=True):
             part.item.message = replace(part.message, text=text)
         lead.merge(items)
+
+    async def _join_lead_in(self, active: ActiveMessage) -> None:
+        """Parts that were taken for talk become the message's own, so that every hook and guard sees them."""
+        talk = await active.recent_talk()
+        parts = lead_in(talk, active.message)
+        active.may_follow_talk = len(talk) > len(parts)
+        if not parts:
+            return
+        active.trace.note("intake", "", f"joined by {len(parts)} earlier messages of its sender")
+        active.item.message = joined(active.message, [*parts, active.message])
+        with self._store.db.atomic():
+            self._store.inbox.rewrite(active.item)
+            for part in parts:
+                Chatter(active.route, self._store).forget(part)
 
     async def _restate(self, active: ActiveMessage) -> None:
         """Turn a choice button into its text, and drop a quote of a message that shows a pairing code."""

@@ -37,18 +37,22 @@ def joiners(lead: ActiveMessage) -> list[ActiveMessage]:
     return list(takewhile(may_join, lead.queue.turns.waiting))
 
 
-def collectable(lead: ActiveMessage, *, tokens: int, media_bytes: int) -> list[ActiveMessage]:
-    """Those joiners that fit one turn with `lead`. A turn has room for one quote."""
+def collectable(lead: ActiveMessage, *, thought: int, tokens: int, media_bytes: int) -> list[ActiveMessage]:
+    """Those joiners that fit one turn with `lead`. A turn has room for one quote.
+
+    The first `thought` of them belong with it, however large their files are.
+    """
     found: list[ActiveMessage] = []
     attachments, text_tokens = [*lead.message.attachments], tokens_in(lead.message.text)
     for other in joiners(lead):
         attachments += other.message.attachments
         text_tokens += tokens_in(other.message.text)
+        files = attachments if len(found) >= thought else []
         if (
             other.message.quote not in (None, lead.message.quote)
             or len(attachments) > MAX_ATTACHMENTS
-            or text_tokens + sum(map(_tokens_of, attachments)) > tokens
-            or sum(each.size or 0 for each in attachments) > media_bytes
+            or text_tokens + sum(map(_tokens_of, files)) > tokens
+            or sum(each.size or 0 for each in files) > media_bytes
         ):
             break
         found.append(other)

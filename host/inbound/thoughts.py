@@ -1,11 +1,16 @@
 """Tells when several messages from one sender are one thought, which gets one answer."""
 
+from itertools import dropwhile
+
+from msgspec.structs import replace
+
 from ...hooks.messages import InboundMessage
 
 LONG_CHARACTERS = 1900
 """Some apps cut a paste at a paragraph, well short of the limit. On Discord, people cut it by hand."""
 PASTE_SECONDS = 3
 FOLLOW_SECONDS = 30
+LEAD_IN_SECONDS = 60
 CUT_WAIT_SECONDS = 1.5
 
 
@@ -16,10 +21,26 @@ def continues(earlier: InboundMessage, later: InboundMessage) -> bool:
     if later.quote and later.quote != earlier.quote:  # it answers something else
         return False
     gap = (later.timestamp or 0) - (earlier.timestamp or 0)
-    if earlier.is_cut or len(earlier.text) >= LONG_CHARACTERS:
+    if _is_long(earlier):
         return gap <= (FOLLOW_SECONDS if later.is_forward else PASTE_SECONDS)
     is_bare_mention = earlier.text == earlier.bot_name and not earlier.quote
     return gap <= FOLLOW_SECONDS and (is_bare_mention or _is_material(earlier) or _is_material(later))
+
+
+def lead_in(talk: list[InboundMessage], asked: InboundMessage) -> list[InboundMessage]:
+    """The parts that came before the mention: the asker's own, from a file, a forward or a long text on."""
+    since = (asked.timestamp or 0) - LEAD_IN_SECONDS
+    own = (
+        each
+        for each in talk
+        if each.sender.id == asked.sender.id and (each.timestamp or 0) >= since
+        if not (each.text.startswith("/") or (asked.quote and asked.quote.message_id == each.message_id))
+    )
+    return list(dropwhile(lambda each: not (each.attachments or each.is_forward or _is_long(each)), own))
+
+
+def _is_long(message: InboundMessage) -> bool:
+    return message.is_cut or len(message.text) >= LONG_CHARACTERS
 
 
 def _is_material(message: InboundMessage) -> bool:
@@ -38,6 +59,15 @@ def album_texts(album: list[InboundMessage]) -> list[str]:
     ]
 
 
-def joined_text(messages: list[InboundMessage]) -> str:
+def joined(lead: InboundMessage, messages: list[InboundMessage]) -> InboundMessage:
+    """`lead`, which is one of them, with the words and files of all."""
     pieces = (each.text + ("" if each.is_cut else "\n\n") for each in messages if each.text)
-    return "".join(pieces).removesuffix("\n\n")
+    return replace(
+        lead,
+        text="".join(pieces).removesuffix("\n\n"),
+        attachments=tuple(attachment for message in messages for attachment in message.attachments),
+        was_mentioned=any(message.was_mentioned for message in messages),
+        album_id=None,
+        bot_name=next((message.bot_name for message in messages if message.bot_name), None),
+        is_cut=messages[-1].is_cut,
+    )

@@ -16,7 +16,7 @@ ASIDE_SCOPE = "aside"
 ASIDE_SECONDS = 7 * 86400
 MAX_ASIDES = 10
 TIMEZONE_SCOPE = "timezone"
-"""Its keys are identities. Those of the other two scopes are `<queue> <id>`."""
+"""Its keys are identities. Those of the other two scopes are `<queue> <id>`, and for chatter then its message's id."""
 
 _IN_QUEUE = "key >= $1 || ' ' AND key < $1 || '!'"
 _FOR_TURN = f"""SELECT key, value FROM state WHERE scope = '{ASIDE_SCOPE}' AND {_IN_QUEUE} AND expires > $2
@@ -48,7 +48,14 @@ class RecentTable:
 
     def add_chatter(self, queue: str, id: int, message: InboundMessage, keep: int) -> Written:
         said_at = min(time.time(), message.timestamp or time.time())
-        return self._add(CHATTER_SCOPE, queue, id, to_json(message), said_at + CHATTER_SECONDS, keep)
+        key = f"{_key(queue, id)} {message.message_id}"
+        return self._add(CHATTER_SCOPE, queue, key, to_json(message), said_at + CHATTER_SECONDS, keep)
+
+    def remove_chatter(self, queue: str, message_id: str) -> Written:
+        """With its edits."""
+        sql = f"""DELETE FROM state
+        WHERE scope = '{CHATTER_SCOPE}' AND {_IN_QUEUE} AND substr(key, length($2) + 2) = $3"""
+        return self._db.write(sql, queue, _key(queue, 0), message_id)
 
     async def chatter(self, queue: str, before: int) -> list[InboundMessage]:
         sql = f"""SELECT value FROM state
@@ -57,7 +64,9 @@ class RecentTable:
         return [_message(value) for (value,) in rows]
 
     def add_aside(self, queue: str, id: int, aside: Aside) -> Written:
-        return self._add(ASIDE_SCOPE, queue, id, to_json(aside), aside.at + ASIDE_SECONDS, MAX_ASIDES)
+        return self._add(
+            ASIDE_SCOPE, queue, _key(queue, id), to_json(aside), aside.at + ASIDE_SECONDS, MAX_ASIDES
+        )
 
     def remove_aside(self, queue: str, id: int) -> Written:
         return self._db.write("DELETE FROM state WHERE scope = $1 AND key = $2", ASIDE_SCOPE, _key(queue, id))
@@ -76,11 +85,11 @@ class RecentTable:
         scopes = f"scope IN ('{CHATTER_SCOPE}', '{ASIDE_SCOPE}')"
         return self._db.write(f"DELETE FROM state WHERE {scopes} AND {_IN_QUEUE}", queue)
 
-    def _add(self, scope: str, queue: str, id: int, value: str, expires: float, keep: int) -> Written:
+    def _add(self, scope: str, queue: str, key: str, value: str, expires: float, keep: int) -> Written:
         add = "INSERT INTO state (scope, key, expires, value) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
         here = f"FROM state WHERE scope = $2 AND {_IN_QUEUE}"
         trim = f"DELETE {here} AND key NOT IN (SELECT key {here} ORDER BY key DESC LIMIT $3)"
-        return self._db.run((add, (scope, _key(queue, id), expires, value)), (trim, (queue, scope, keep)))
+        return self._db.run((add, (scope, key, expires, value)), (trim, (queue, scope, keep)))
 
 
 def _key(queue: str, id: int) -> str:

@@ -111,6 +111,17 @@ class SimulatedDiscord(DiscordRest):
         channel = self._said[message_id]
         self._change(channel, channel.messages[message_id], {"content": text} | _mentions(text))
 
+    def delete(self, *message_ids: int) -> None:
+        """Delete messages from `say`, all of one chat. Several go in one event, as when a moderator purges them."""
+        channel = self._said[message_ids[0]]
+        ids = [channel.messages.pop(each)["id"] for each in message_ids]
+        event: Json = {"channel_id": str(channel.id)} | ({"ids": ids} if ids[1:] else {"id": ids[0]})
+        if channel.guild:
+            event["guild_id"] = str(channel.guild)
+            for id in ids:
+                self.in_transit.add(UserEvent("edit", id, is_awaited=self.connected))
+        self.gateway.dispatch("MESSAGE_DELETE_BULK" if ids[1:] else "MESSAGE_DELETE", event, channel.guild)
+
     def press(self, user: int, label: str, *, chat: int | None = None) -> None:
         for message in reversed(self.messages(chat or user)):
             for button in message.buttons:

@@ -6,7 +6,7 @@ import time
 import pytest
 from PIL import Image
 
-from replylane.hooks import Person
+from replylane.hooks import Conversation, Person
 from replylane.host.store import recent
 from replylane.host.testing import OWNER, Answer, Embed, Forward, Upload, call
 
@@ -101,15 +101,72 @@ async def test_an_edit_counts_and_a_new_session_forgets(bot):
     assert "at seven" not in await seen_when_asked(bot, group)
 
 
-async def test_what_the_asker_sent_just_before_is_read_in_full(bot):
+async def test_what_the_asker_sent_just_before_is_part_of_their_message(bot):
     await bot.start(channel=OPEN)
     group = bot.chat.group()
+    long = Upload("mine.txt", "text/plain", b"tide tables\n" * 40_000 + b"the last line")
+    bot.say("small talk", chat=group)
     bot.say("", user=6, chat=group, uploads=(Upload("theirs.txt", "text/plain", b"unasked"),))
-    bot.say("", chat=group, uploads=(Upload("mine.txt", "text/plain", b"tide tables"),))
+    bot.say("", chat=group, uploads=(long,))
     bot.say("z" * 3000, chat=group, content=Forward())
+    bot.model.reply("Read.", Answer(tool_calls=[call("read_attachment", attachment=1, search="last")]), "Ok.")
     seen = await seen_when_asked(bot, group)
-    assert "tide tables" in seen and "z" * 3000 in seen and "[Not shown: theirs.txt]" in seen
-    assert len(bot.chat.shown(group)) == 1
+    prompt = bot.model.requests[-1].prompt
+    assert "tide tables" in prompt and "z" * 3000 in prompt and "small talk" not in prompt
+    assert "small talk" in seen and "[Not shown: theirs.txt]" in seen
+    assert bot.chat.shown(group) == ["Read."]
+    assert (await seen_when_asked(bot, group)).count("z" * 3000) == 1
+    assert "the last line" in bot.model.requests[-1].tool_results[0]
+
+
+async def test_a_late_mention_is_no_way_round_a_guard(bot):
+    def guard(api):
+        api.on(
+            "before_agent_run", lambda e: {"outcome": "block", "reason": "x"} if "4711" in e.prompt else None
+        )
+
+    await bot.start(guard, channel=OPEN)
+    group = bot.chat.group()
+    bot.say("", chat=group, uploads=(Upload("code.txt", "text/plain", b"4711"),))
+    assert "blocked" in (await bot.ask("read it", chat=group, mention=True))[0]
+    assert "4711" not in await seen_when_asked(bot, group)
+
+
+async def test_a_reply_to_an_album_shows_all_of_it(bot):
+    await bot.start(channel=OPEN)
+    group = bot.chat.group()
+    album = bot.say("moths", user=6, chat=group, uploads=(photo(), photo(), photo()))
+    assert (await seen_when_asked(bot, group, reply_to=album)).count("moths") == 1
+    assert len(bot.model.requests[-1].messages[-1].images) == 3
+
+
+async def test_a_deleted_session_takes_its_talk_and_what_waits_for_it(bot):
+    apis = []
+    await bot.start({"news": apis.append}, channel=OPEN)
+    group, other = bot.chat.group(), bot.chat.group()
+    await seen_when_asked(bot, group)
+    bot.say("plums", user=6, chat=group)
+    bot.say("quinces", user=6, chat=other)
+    await apis[0].send(Conversation(bot.chat.channel, "default", str(group)), "Pears are in.")
+    await bot.idle()
+    [session] = await bot.host.store.sessions.latest(5)
+    await bot.operator.delete_sessions(session.key)
+    seen = await seen_when_asked(bot, group)
+    assert "plums" not in seen and "Pears" not in seen
+    assert "quinces" in await seen_when_asked(bot, other)
+
+
+@on_discord
+async def test_a_deleted_message_leaves_the_talk(bot):
+    await bot.start(channel=OPEN)
+    group = bot.chat.group()
+    first, *spam, _ = (bot.say(word, user=6, chat=group) for word in ("oops", "spam", "spam", "plums"))
+    bot.chat.edit(first, "oops again")
+    bot.chat.delete(first)
+    bot.chat.delete(*spam)
+    seen = await seen_when_asked(bot, group)
+    assert "plums" in seen and "oops" not in seen and "spam" not in seen
+    assert len(await kept(bot)) == 1
 
 
 async def test_after_others_words_an_owners_tool_asks_first(bot):

@@ -56,6 +56,27 @@ async def test_the_turn_starts_again_when_the_rest_comes(bot, in_group, first, s
 
 
 @on_both
+async def test_large_files_and_their_question_get_one_answer(bot):
+    answer_only_to(bot, "a question")
+    await bot.start()
+    for name in "abc":
+        bot.say("", uploads=(Upload(f"{name}.txt", "text/plain", b"tide tables\n" * 50_000),))
+    assert await bot.ask("a question") == ["Whole."]
+    assert bot.model.requests[-1].prompt.count("[File ") == 3
+
+
+@on_both
+async def test_a_mention_covers_the_rest_across_a_restart(bot):
+    answer_only_to(bot, "a question", "the tide tables")
+    await bot.start(channel={"group_policy": "open"}, limits={"shutdown_seconds": 0.01})
+    group = bot.chat.group()
+    bot.say("a question", chat=group, mention=True)
+    await bot.model.request()
+    await bot.restart()
+    assert await bot.ask("the tide tables", chat=group, content=Forward()) == ["Whole."]
+
+
+@on_both
 async def test_once_answered_a_mention_covers_nothing_more(bot):
     await bot.start(channel={"group_policy": "open"})
     group = bot.chat.group()
