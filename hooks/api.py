@@ -303,6 +303,10 @@ class PluginApi(Subscriber, Protocol):
 
     async def direct_chat(self, person: Person) -> Conversation: ...
 
+    async def language_of(self, person: Person) -> str:
+        """The language in which the host writes to them, such as `de`."""
+        ...
+
     def invite_link(self, channel: str, account_id: str, code: str) -> str | None:
         """A link that sends the code to the bot, where the platform has such links."""
 

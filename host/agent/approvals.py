@@ -6,7 +6,7 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tenacity
@@ -15,6 +15,7 @@ from ...dispatcher.payloads import Notice
 from ...hooks.budget import Budgeted, Budgets
 from ...hooks.channel import Refused
 from ...hooks.events import ApprovalDecision, ApprovalRequest, ApprovalResolution
+from ...hooks.language import Text, _, join, translate
 from ...hooks.merge import MAX_APPROVAL_MS
 from ...hooks.messages import Button, Conversation, Presentation, ReplyPayload
 from ...hooks.tracing import note
@@ -36,18 +37,22 @@ LOOK_SECONDS = 5  # in case a signal is missed
 RELAY_SECONDS = 6  # as long as a silent host keeps its work
 FIND_OWNERS_SECONDS = 60
 CALLBACK_MS = 15_000
-ASKED = "I have asked an owner to approve this."
-CLOSED = "That request is no longer open."
-LABELS: dict[ApprovalDecision, str] = {
-    "allow-once": "Allow once",
-    "allow-always": "Always allow",
-    "deny": "Deny",
+ASKED = _("I have asked an owner to approve this.")
+CLOSED = _("That request is no longer open.")
+LABELS: dict[ApprovalDecision, Text] = {
+    "allow-once": _("Allow once"),
+    "allow-always": _("Always allow"),
+    "deny": _("Deny"),
 }
 _MARKS = {"warning": "⚠️ ", "critical": "🛑 "}
 
 
 class _NoOwnerYet(Exception):
     """No owner's chat was found, for a reason that may pass."""
+
+
+Places = Mapping[Conversation, str]
+"""The chats in which a question is asked, each with its language."""
 
 
 class Approvals:
@@ -76,31 +81,33 @@ class Approvals:
         self._is_suspended = False
         signals.on(TAG_SIGNAL, self._wake)
 
-    async def places_for(self, request: TurnRequest) -> list[Conversation]:
+    async def places_for(self, request: TurnRequest, language: str, default_language: str) -> Places:
         """The chat itself if an owner can be there, and the owners' own chats if someone else asked."""
         here = request.message.conversation
         if request.is_owner:
-            return [here]
+            return {here: language}
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(_NoOwnerYet),
             wait=tenacity.wait_exponential(0.25, max=5),
             stop=tenacity.stop_after_delay(FIND_OWNERS_SECONDS),
-            retry_error_callback=lambda _: (),
+            retry_error_callback=lambda state: {},
         )
-        places: Sequence[Conversation] = await retrying(self._owners_chats)
-        return [here, *places] if places and request.message.is_group else list(places)
+        places: Places = await retrying(self._owners_chats, default_language)
+        return {here: language, **places} if places and request.message.is_group else places
 
-    async def _owners_chats(self) -> list[Conversation]:
-        places: list[Conversation] = []
+    async def _owners_chats(self, default_language: str) -> Places:
+        places: dict[Conversation, str] = {}
         may_pass = False
         for owner in await self._pairing.owners():
             try:
-                places.append(await self._directory.direct_chat(owner))
+                chat = await self._directory.direct_chat(owner)
             except Exception as error:
                 may_pass |= not isinstance(error, Refused | LookupError)
                 log.warning(
                     "cannot ask the owner %s for approval: %s", owner.key, str(error) or type(error).__name__
                 )
+            else:
+                places[chat] = await self._store.languages.of(owner, default_language)
         if may_pass and not places:
             raise _NoOwnerYet
         return places
@@ -108,7 +115,7 @@ class Approvals:
     def say_asked(self, chat: Conversation) -> None:
         self._poster.post(chat, Notice(ASKED), kind="tool")
 
-    async def ask(self, places: Sequence[Conversation], request: ApprovalRequest) -> ApprovalResolution:
+    async def ask(self, places: Places, request: ApprovalRequest) -> ApprovalResolution:
         """A plugin's own question. Its code cannot be resumed, so the question ends with this call."""
         question = self.open(places, request, [request.description])
         ending: Ending | None = None
@@ -123,7 +130,7 @@ class Approvals:
 
     def open(
         self,
-        places: Sequence[Conversation],
+        places: Places,
         request: ApprovalRequest,
         details: Sequence[str],
         *,
@@ -141,11 +148,13 @@ class Approvals:
             subject,
         )
         verbatim = tuple(map(_spelled_out, details))
-        payload = _as_message(question, request, about, verbatim)
         with self._store.db.atomic():
             self._table.add(question)
-            for place in places:
-                self._poster.post(place, payload, kind="tool", tag=question.id, verbatim=verbatim)
+            for place, language in places.items():
+                payload = _as_message(question, request, about, verbatim, language)
+                self._poster.post(
+                    place, payload, kind="tool", tag=question.id, verbatim=verbatim, language=language
+                )
         return question
 
     async def wait(self, question: Question) -> Ending:
@@ -197,9 +206,9 @@ class Approvals:
             self._tasks.spawn(callback.call(resolution), label)
         return resolution
 
-    async def answer(self, words: str) -> str:
+    async def answer(self, words: str) -> Text:
         """Take an owner's `<id> <decision>`, and give the reply."""
-        id, _, word = words.strip().lower().partition(" ")
+        id, _space, word = words.strip().lower().partition(" ")
         if (found := await self._table.get(id) if id.isalnum() else None) is None:
             return CLOSED
         question = found.question
@@ -210,10 +219,10 @@ class Approvals:
             await self.close(question, "timeout")
             return CLOSED
         if (decision := word.strip() or "allow-once") not in question.choices:
-            return f"Answer with one of: {', '.join(question.choices)}."
+            return _("Answer with one of: {choices}.", choices=", ".join(question.choices))
         if not await self._decide(question, decision):
             return CLOSED
-        return "Denied." if decision == "deny" else "Approved."
+        return _("Denied.") if decision == "deny" else _("Approved.")
 
     async def tidy_regularly(self) -> None:
         await self.tidy(time.time())
@@ -262,13 +271,19 @@ class Approvals:
 
 
 def _as_message(
-    question: Question, request: ApprovalRequest, about: str, details: Sequence[str]
+    question: Question, request: ApprovalRequest, about: str, details: Sequence[str], language: str
 ) -> ReplyPayload:
     mark = _MARKS.get(request.severity or "", "")
-    heading = _spelled_out(f"{request.title}\n{about}" if about else request.title)
-    how = f"An owner can press a button, or send /approve {question.id} {'|'.join(question.choices)}"
+    heading = _spelled_out(
+        translate(join("\n", [request.title, about]) if about else request.title, language)
+    )
+    how = _(
+        "An owner can press a button, or send /approve {id} {choices}",
+        id=question.id,
+        choices="|".join(question.choices),
+    )
     buttons = tuple(Button(LABELS[each], f"{BUTTON}:{question.id} {each}") for each in question.choices)
-    text = "\n".join([mark + heading, *details, "", how])
+    text = join("\n", [mark + heading, *details, "", how])
     return ReplyPayload(text, presentation=Presentation((buttons,), plain=True))
 
 

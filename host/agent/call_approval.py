@@ -7,6 +7,7 @@ import time
 from typing import Any
 
 from ...hooks.events import ApprovalRequest
+from ...hooks.language import _, join
 from ...hooks.tools import ToolContext
 from ..store.approvals import Ending, Question
 from .state import TurnState
@@ -46,7 +47,12 @@ async def ask_about_call(
 async def _open(turn: TurnState, request: ApprovalRequest, shown: str, subject: str) -> Question:
     approvals, pending = turn.approvals, turn.pending_call
     pending.mark(turn.steps)
-    here, places = turn.request.message.conversation, await approvals.places_for(turn.request)
+    here, places = (
+        turn.request.message.conversation,
+        await approvals.places_for(
+            turn.request, turn.chat.dispatcher.origin.language, turn.config.settings.language
+        ),
+    )
     with turn.store.db.atomic():
         if places and here not in places:
             approvals.say_asked(here)
@@ -54,7 +60,9 @@ async def _open(turn: TurnState, request: ApprovalRequest, shown: str, subject: 
             places,
             request,
             _NEXT_ARGUMENT.split(shown),
-            about=f"{request.description}\n\nAsked for by {turn.request.person.key}",
+            about=join(
+                "\n\n", [request.description, _("Asked for by {person}", person=turn.request.person.key)]
+            ),
             message_id=int(turn.request.run_id),
             subject=subject,
         )

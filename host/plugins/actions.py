@@ -14,6 +14,7 @@ from ...hooks.api import PluginState
 from ...hooks.attachments import StoredAttachment
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
+from ...hooks.language import ENGLISH
 from ...hooks.messages import Attachment, Conversation, Record
 from ...hooks.models import ChatMessage, Completion
 from ...hooks.pairing import PairingApi, Person
@@ -180,6 +181,11 @@ class PluginActions:
     async def direct_chat(self, person: Person) -> Conversation:
         return await self._services.routes.direct_chat(person)
 
+    @from_any_thread
+    async def language_of(self, person: Person) -> str:
+        route = self._services.routes.get(person.channel, person.account_id)
+        return await self._services.store.languages.of(person, route.language if route else ENGLISH)
+
     def invite_link(self, channel: str, account_id: str, code: str) -> str | None:
         return self._services.routes.of(Conversation(channel, account_id, "")).channel.invite_link(code)
 
@@ -244,8 +250,9 @@ class PluginActions:
 
     @from_any_thread
     async def ask_owner(self, conversation: Conversation, request: ApprovalRequest) -> ApprovalResolution:
+        language = self._services.conversations.language_in(checked_conversation(conversation))
         return await self._services.approvals.ask(
-            [checked_conversation(conversation)], replace(request, plugin_id=self.id)
+            {conversation: language}, replace(request, plugin_id=self.id)
         )
 
     @from_any_thread

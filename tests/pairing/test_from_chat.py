@@ -213,4 +213,4 @@ def test_the_plugin_uses_the_public_api_alone(files, own_level):
     bundled = Path(pairing_chat.__file__).parents[1]
     nodes = [node for file in bundled.glob(files) for node in ast.walk(ast.parse(file.read_text()))]
     outside = {node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.level > own_level}
-    assert outside == {"hooks"}
+    assert outside - {"hooks.language"} == {"hooks"}  # its texts are in the host's catalogs

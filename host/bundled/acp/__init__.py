@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from ....hooks import PluginApi
+from ....hooks.language import _
 from .settings import AcpSettings
 
 
@@ -15,7 +16,7 @@ def register(api: PluginApi) -> None:
     from .chats import Chats
 
     chats = Chats(api, settings)
-    api.command("acp", "Hand this chat to an outside agent", owners_only=True)(chats.command)
+    api.command("acp", _("Hand this chat to an outside agent"), owners_only=True)(chats.command)
     api.on("reply_dispatch", chats.dispatch, eligible_dispatch_kinds=["acp"])
     api.on("reply_dispatch", chats.notice_reset, eligible_dispatch_kinds=["agent"])
     api.service(chats.end_idle_agents)

@@ -9,11 +9,13 @@ from typing import Any
 from ....hooks import (
     Conversation,
     Invocation,
+    Person,
     PluginApi,
     ReplyDispatchContext,
     ReplyDispatchEvent,
     ReplyDispatchResult,
 )
+from ....hooks.language import Text, _, join, ngettext, text_of_error
 from .process import AgentFailed, AgentProcess
 from .relay import Relay, notice
 from .settings import OFF, AcpSettings
@@ -45,24 +47,33 @@ class Chats:
         self._running: dict[str, _Running] = {}
         self._is_unloaded = False
 
-    async def command(self, call: Invocation) -> str:
+    async def command(self, call: Invocation) -> Text:
         api, chat, name = self._api, call.conversation, call.args.strip()
         if name == OFF:
             was_bound = await api.binding(chat)
             await api.unbind(chat)
             await self._forget(chat)
-            return "I will answer here again." if was_bound else "This chat is not bound to an outside agent."
+            return (
+                _("I will answer here again.")
+                if was_bound
+                else _("This chat is not bound to an outside agent.")
+            )
         if not call.is_private:
-            return "An outside agent can be bound in a direct chat only."
+            return _("An outside agent can be bound in a direct chat only.")
         if name not in self._settings.agents:
             binding = await api.binding(chat)
-            now = f"This chat is bound to `{(binding.data or {}).get('agent')}`. " if binding else ""
-            names = ", ".join(f"`{each}`" for each in self._settings.agents) or "none are configured"
-            return f"{now}Send /acp NAME to bind an agent ({names}), or /acp {OFF}."
+            names = ", ".join(f"`{each}`" for each in self._settings.agents) or _("none are configured")
+            how = _("Send /acp NAME to bind an agent ({names}), or /acp {off}.", names=names, off=OFF)
+            if binding is None:
+                return how
+            now = _("This chat is bound to `{agent}`.", agent=str((binding.data or {}).get("agent")))
+            return join(" ", [now, how])
         if not await api.bind(chat, {"agent": name}):
-            return "Another plugin has this chat."
+            return _("Another plugin has this chat.")
         await self._forget(chat)
-        return f"Owners' messages here now go to `{name}`. Send /acp {OFF} to end that."
+        return _(
+            "Owners' messages here now go to `{agent}`. Send /acp {off} to end that.", agent=name, off=OFF
+        )
 
     async def notice_reset(self, event: ReplyDispatchEvent, ctx: ReplyDispatchContext) -> None:
         """`before_reset` stays silent in a chat that has no session of the host's own."""
@@ -80,9 +91,10 @@ class Chats:
         except Exception as error:  # a failed claim would hand the message to the host's own model
             if not isinstance(error, AgentFailed):
                 self._api.log.exception("the exchange with %s failed", name)
-            problem = f"{name} {error if isinstance(error, AgentFailed) else 'failed'}."
+            ending = text_of_error(error) if isinstance(error, AgentFailed) else _("failed")
+            problem = _("{subject} {predicate}.", subject=name, predicate=ending)
             self._api.log.warning("%s", problem)
-            problem += " Your next message starts it again."
+            problem = join(" ", [problem, _("Your next message starts it again.")])
             await self._end(key)
         finally:
             if running := self._running.get(key):
@@ -103,38 +115,49 @@ class Chats:
             self._is_unloaded = True  # a reload lets an answer finish, and `dispatch` then ends its agent
             await self._end_those_idle_for(0)
 
-    async def _answer(self, name: str, event: ReplyDispatchEvent, ctx: ReplyDispatchContext) -> str | None:
+    async def _answer(self, name: str, event: ReplyDispatchEvent, ctx: ReplyDispatchContext) -> Text | None:
         """Gives the reason, if the message does not go to the agent."""
         message, key = event.ctx, event.ctx.conversation.key
         if not _is_from_owner(ctx):
-            return "This chat is bound to an outside agent, which takes only owners' messages."
+            return _("This chat is bound to an outside agent, which takes only owners' messages.")
         if name not in self._settings.agents:
-            return f"The agent {name} is no longer configured. Send /acp {OFF}, or bind another."
+            return _(
+                "The agent {agent} is no longer configured. Send /acp {off}, or bind another.",
+                agent=name,
+                off=OFF,
+            )
         saved: dict[str, Any] = await self._api.state.get(key) or {}
         text = message.text
         if saved.get("run") == event.run_id:
-            cut_off = (
-                f"A restart cut off {name}, which may have done part of the work. I did not ask it again."
+            cut_off = _(
+                "A restart cut off {agent}, which may have done part of the work. I did not ask it again.",
+                agent=name,
             )
             if not (text := text[saved["length"] :].strip()):  # later messages may have joined this one
                 return cut_off
             ctx.dispatcher.send_block_reply(notice(cut_off))
         elif message.attachments:
-            return f"{name} takes only text here, so I did not pass that on."
+            return _("{agent} takes only text here, so I did not pass that on.", agent=name)
         if (running := await self._reuse(key, saved.get("run"))) is None:
             if not await self._make_room():
-                return f"{len(self._running)} outside agents are busy. Please try again later."
+                return ngettext(
+                    "{count} outside agents are busy. Please try again later.",
+                    "{count} outside agents are busy. Please try again later.",
+                    len(self._running),
+                )
             running = self._running[key] = _Running(
                 AgentProcess(self._settings.agents[name], self._folders[name], self._api.proxies)
             )
             if not await self._start(name, running.process, saved.get("session")) and saved:
                 ctx.dispatcher.send_block_reply(
-                    notice(f"{name} was restarted, and has forgotten this chat so far.")
+                    notice(_("{agent} was restarted, and has forgotten this chat so far.", agent=name))
                 )
         running.last_run = event.run_id
+        chat = message.conversation
+        language = await self._api.language_of(Person(chat.channel, chat.account_id, message.sender.id))
         session = running.process.session_id
         await self._api.state.set(key, {"session": session, "run": event.run_id, "length": len(message.text)})
-        relay = Relay(self._api, name, message.conversation, ctx.dispatcher)
+        relay = Relay(self._api, name, message.conversation, ctx.dispatcher, language)
         await relay.run(running.process, text, self._settings.silence_seconds)
 
     async def _reuse(self, key: str, last_run: str | None) -> _Running | None:

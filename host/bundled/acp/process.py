@@ -14,6 +14,7 @@ import acp
 from acp import schema
 
 from ....hooks import Proxies
+from ....hooks.language import _
 from .settings import AgentSettings
 
 START_SECONDS = 60
@@ -91,7 +92,9 @@ class AgentProcess:
                 limit=MAX_LINE_BYTES,
             )
         except OSError as error:
-            raise AgentFailed(f"could not be started ({error.strerror}: check its command and cwd)") from None
+            raise AgentFailed(
+                _("could not be started ({error}: check its command and cwd)", error=str(error.strerror))
+            ) from None
         lines = asyncio.StreamReader(MAX_LINE_BYTES)
         self._connection = acp.connect_to_agent(cast(acp.Client, self._client), process.stdin, lines)
         self._keeper = _spawn(self._keep(process, lines))
@@ -99,9 +102,9 @@ class AgentProcess:
             async with asyncio.timeout(START_SECONDS):
                 return await self._open_session(session_id)
         except TimeoutError:
-            raise AgentFailed(f"did not start within {START_SECONDS} s") from None
+            raise AgentFailed(_("did not start within {seconds} s", seconds=START_SECONDS)) from None
         except acp.RequestError as error:
-            raise AgentFailed(f"refused to start ({error})") from None
+            raise AgentFailed(_("refused to start ({error})", error=str(error))) from None
         except ConnectionError:
             raise await self._died() from None
 
@@ -153,7 +156,11 @@ class AgentProcess:
         hello = await connection.initialize(protocol_version=acp.PROTOCOL_VERSION)
         if hello.protocol_version != acp.PROTOCOL_VERSION:
             raise AgentFailed(
-                f"speaks version {hello.protocol_version} of the protocol, not {acp.PROTOCOL_VERSION}"
+                _(
+                    "speaks version {theirs} of the protocol, not {ours}",
+                    theirs=hello.protocol_version,
+                    ours=acp.PROTOCOL_VERSION,
+                )
             )
         can = hello.agent_capabilities or schema.AgentCapabilities()
         can_resume = getattr(can.session_capabilities, "resume", None) is not None
@@ -169,11 +176,13 @@ class AgentProcess:
     async def _died(self) -> AgentFailed:
         await self.end()
         if self._overran:
-            return AgentFailed(f"sent a line longer than {MAX_LINE_BYTES >> 20} MiB, so I ended it")
+            return AgentFailed(
+                _("sent a line longer than {size} MiB, so I ended it", size=MAX_LINE_BYTES >> 20)
+            )
         code = self._process and self._process.returncode
-        return AgentFailed(
-            f"stopped unexpectedly ({f'signal {-code}' if code and code < 0 else f'exit code {code}'})"
-        )
+        if code and code < 0:
+            return AgentFailed(_("stopped unexpectedly (signal {signal})", signal=-code))
+        return AgentFailed(_("stopped unexpectedly (exit code {code})", code=str(code)))
 
     async def _keep(self, process: asyncio.subprocess.Process, lines: asyncio.StreamReader) -> None:
         """Reads the process's output until it should end or has ended, and then ends its whole group."""

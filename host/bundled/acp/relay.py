@@ -18,6 +18,7 @@ from ....hooks import (
     Presentation,
     ReplyPayload,
 )
+from ....hooks.language import Text, _, join, translate
 from .process import AgentFailed, AgentProcess
 
 MAX_CHARACTERS = 200_000
@@ -31,20 +32,23 @@ _DECISIONS: dict[str, ApprovalDecision] = {
     "reject_once": "deny",
 }
 _ENDINGS = {
-    "max_tokens": "reached its limit of tokens",
-    "max_turn_requests": "reached its limit of steps",
-    "refusal": "refused to go on",
-    "cancelled": "cancelled the task",
+    "max_tokens": _("reached its limit of tokens"),
+    "max_turn_requests": _("reached its limit of steps"),
+    "refusal": _("refused to go on"),
+    "cancelled": _("cancelled the task"),
 }
 _SHOWN = {"title", "raw_input", "locations", "content"}
 
 
-def notice(text: str) -> ReplyPayload:
+def notice(text: Text) -> ReplyPayload:
     return ReplyPayload(text, is_error=True, presentation=Presentation(plain=True))
 
 
 class Relay:
-    def __init__(self, api: PluginApi, name: str, conversation: Conversation, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, api: PluginApi, name: str, conversation: Conversation, dispatcher: Dispatcher, language: str
+    ) -> None:
+        self._language = language
         self._api = api
         self._name = name
         self._conversation = conversation
@@ -65,13 +69,17 @@ class Relay:
                 if self._characters > MAX_CHARACTERS:
                     break
                 if not self._questions and time.monotonic() - self._heard_at > silence_seconds:
-                    raise AgentFailed(f"sent nothing for {silence_seconds:g} s, so I ended it")
+                    raise AgentFailed(
+                        _("sent nothing for {seconds:g} s, so I ended it", seconds=silence_seconds)
+                    )
             if self._characters > MAX_CHARACTERS:
-                ending = f"wrote more than {MAX_CHARACTERS:,} characters, and the rest is left out"
+                ending = _(
+                    "wrote more than {limit:,} characters, and the rest is left out", limit=MAX_CHARACTERS
+                )
             elif not (ending := _ENDINGS.get(prompt.result())) and not self._characters:
-                ending = "finished without a reply"
+                ending = _("finished without a reply")
         except acp.RequestError as error:
-            ending = f"reported an error: {error}"
+            ending = _("reported an error: {error}", error=str(error))
         except Exception:
             self._send_block()
             raise
@@ -82,12 +90,12 @@ class Relay:
         if self._parts:
             self._dispatcher.send_final_reply("".join(self._parts))
         if ending:
-            self._dispatcher.send_final_reply(notice(f"{self._name} {ending}"))
+            self._dispatcher.send_final_reply(notice(join(" ", [self._name, ending])))
 
     def update(self, update: object) -> None:
         self._heard_at = time.monotonic()
         if isinstance(update, schema.AgentMessageChunk):
-            self._context.copy().run(self._add, _text_of(update.content))
+            self._context.copy().run(self._add, translate(_text_of(update.content), self._language))
         elif isinstance(update, schema.ToolCallStart | schema.ToolCallProgress):
             self._remember(update)
             if isinstance(update, schema.ToolCallStart):
@@ -101,8 +109,8 @@ class Relay:
         self._context.copy().run(self._send_block)
         known = self._remember(call)
         request = ApprovalRequest(
-            title=f"{self._name} asks: {known.get('title') or 'to use a tool'}",
-            description=_details(known),
+            title=_("{agent} asks: {what}", agent=self._name, what=known.get("title") or _("to use a tool")),
+            description=translate(_details(known), self._language),
             allowed_decisions=tuple(
                 each for each in _DECISIONS.values() if each in choices or each == "deny"
             ),
@@ -149,7 +157,7 @@ def _text_of(content: object) -> str:
         return content.text
     if isinstance(content, schema.ResourceContentBlock):
         return content.uri
-    return "[content that is not text]"
+    return _("[content that is not text]")
 
 
 def _details(call: dict[str, Any]) -> str:
@@ -157,5 +165,5 @@ def _details(call: dict[str, Any]) -> str:
     subject = call.get("raw_input") or call.get("content") or call.get("locations")
     text = json.dumps(subject, ensure_ascii=False, indent=1) if subject else ""
     if len(text) > MAX_DETAILS:
-        return f"Its input has {len(text):,} characters, too many to show here."
+        return _("Its input has {length:,} characters, too many to show here.", length=len(text))
     return text

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr, model_validator
 
 from ....hooks import ChannelPairingRequestedEvent, Invocation, PluginApi, ReplyPayload, Settings
+from ....hooks.language import _
 from .announcer import Announcer
 from .command import OwnerCall
 from .notices import OwnerNotices
@@ -43,7 +44,7 @@ def register(api: PluginApi) -> None:
         for announcer in announcers:
             announcer.take(event.code)
 
-    @api.command("pairing", "List, approve and invite people", owners_only=True)
+    @api.command("pairing", _("List, approve and invite people"), owners_only=True)
     async def pairing(call: Invocation) -> ReplyPayload | None:
         return await OwnerCall(api, call).answer(*call.args.split())
 

@@ -11,11 +11,13 @@ from ....hooks import (
     ReplyPayload,
     could_be_id,
 )
-from .common import FULL, USAGE, deciders, handle_of, named, plain
+from ....hooks.language import _, either, join, text_of_error
+from .common import USAGE, deciders, full, handle_of, named, plain
 
 PAGE_LINES = 30
-DONE = {"approve": "Approved", "deny": "Denied", "block": "Blocked", "revoke": "Revoked"}
-DMS_ONLY = "Pairing works in a direct chat with me only."
+DONE = {"approve": _("Approved"), "deny": _("Denied"), "block": _("Blocked"), "revoke": _("Revoked")}
+STANDINGS = {"approved": _("approved"), "owner": _("owner"), "blocked": _("blocked")}
+DMS_ONLY = _("Pairing works in a direct chat with me only.")
 
 
 class OwnerCall:
@@ -42,19 +44,19 @@ class OwnerCall:
                 case [verb, who] if verb in DONE:
                     person, name = await self._find(who)
                     await getattr(self._api.pairing, verb)(person.key, by=self._me.key)
-                    return plain(f"{DONE[verb]} {named(person, name)}")
+                    return plain(join(" ", [DONE[verb], named(person, name)]))
                 case _:
                     return plain(USAGE)
         except PairingError as error:
-            return plain(f"Not done: {error}.")
+            return plain(_("Not done: {cause}.", cause=text_of_error(error)))
 
     async def _find(self, who: str) -> tuple[Person, str | None]:
         """The one person that `who` stands for, among those whom this owner decides on, and their name."""
         found, owners = await self._matches(who), await self._api.pairing.owners()
         if not (mine := [person for person in found if self._me in deciders(person, owners)]):
-            raise PairingError("that account has owners of its own")
+            raise PairingError(_("that account has owners of its own"))
         if len(mine) > 1:
-            raise PairingError(f"say which one: {' or '.join(person.key for person in mine)}")
+            raise PairingError(_("say which one: {people}", people=either(person.key for person in mine)))
         return mine[0], found[mine[0]]
 
     async def _matches(self, who: str) -> dict[Person, str | None]:
@@ -64,7 +66,9 @@ class OwnerCall:
             return found
         if who.startswith("#"):
             raise PairingError(
-                "that request was decided, or is over an hour old. /pairing approve, with their id, still works"
+                _(
+                    "that request was decided, or is over an hour old. /pairing approve, with their id, still works"
+                )
             )
         known = (*pending, *members)
         if found := {e.person: e.name for e in known if who in (e.person.sender_id, e.person.key)}:
@@ -73,7 +77,7 @@ class OwnerCall:
             return {Person(*who.split(":", 2)): None}
         if could_be_id(who, [self._me.sender_id]):
             return {Person(self._me.channel, self._me.account_id, who): None}
-        raise PairingError("no pending request has that code: it may be used, or over an hour old")
+        raise PairingError(_("no pending request has that code: it may be used, or over an hour old"))
 
     async def _list(self, page: int) -> None:
         desk = self._api.pairing
@@ -81,15 +85,23 @@ class OwnerCall:
         pending = [each for each in reversed(pending) if self._me in deciders(each.person, owners)]
         members = [each for each in reversed(members) if self._me in deciders(each.person, owners)]
         sections = {
-            "Waiting": [f"{each.code} {named(each.person, each.name)}" for each in pending],
-            "People": [f"{each.standing}, by {each.by}: {named(each.person, each.name)}" for each in members],
+            _("Waiting"): [f"{each.code} {named(each.person, each.name)}" for each in pending],
+            _("People"): [
+                _(
+                    "{standing}, by {by}: {person}",
+                    standing=STANDINGS[each.standing],
+                    by=each.by,
+                    person=named(each.person, each.name),
+                )
+                for each in members
+            ],
         }
         start, lines = (page - 1) * PAGE_LINES, list[str]()
         for title, entries in sections.items():
-            lines += [f"{title}: {len(entries)}", *entries[start : start + PAGE_LINES], ""]
+            lines += [join(": ", [title, str(len(entries))]), *entries[start : start + PAGE_LINES], ""]
         if max(len(pending), len(members)) > start + PAGE_LINES:
-            lines.append(f"More: /pairing {page + 1}")
-        lines += map(FULL.format, await desk.full_accounts())
+            lines.append(_("More: /pairing {page}", page=page + 1))
+        lines += map(full, await desk.full_accounts())
         hidden = [each.code for each in pending[start : start + PAGE_LINES]]
         await self._api.send(self._call.conversation, plain(*lines, USAGE), hidden=hidden, in_history=False)
 
@@ -97,6 +109,17 @@ class OwnerCall:
         account = self._me.channel, self._me.account_id
         invite = await self._api.pairing.invite(*account, by=self._me.key, hours=hours)
         link = self._api.invite_link(*account, invite.code)
-        way = f"open this link is let in:\n{link}" if link else f"send me this is let in:\n{invite.code}"
-        payload = plain(f"For {hours:g} hours, the first person to {way}")
+        payload = plain(
+            _(
+                "For {hours:g} hours, the first person to open this link is let in:\n{link}",
+                hours=hours,
+                link=link,
+            )
+            if link
+            else _(
+                "For {hours:g} hours, the first person to send me this is let in:\n{code}",
+                hours=hours,
+                code=invite.code,
+            )
+        )
         await self._api.send(self._call.conversation, payload, hidden=[invite.code])

@@ -10,13 +10,20 @@ from ....hooks import (
     Presentation,
     ReplyPayload,
 )
+from ....hooks.language import Text, _, join
 
-USAGE = (
+USAGE = _(
     "/pairing [PAGE] – list requests and people\n"
     "/pairing approve, deny, block or revoke, then a code or an id\n"
     "/pairing invite [HOURS] – let one person in"
 )
-FULL = "{} is full, so new senders get no code. Approve their id, or send them an invite."
+
+
+def full(account: str) -> Text:
+    return _(
+        "{account} is full, so new senders get no code. Approve their id, or send them an invite.",
+        account=account,
+    )
 
 
 def handle_of(request: PairingRequest) -> str:
@@ -35,4 +42,4 @@ def named(person: Person, name: str | None) -> str:
 
 
 def plain(*lines: str) -> ReplyPayload:
-    return ReplyPayload("\n".join(lines), presentation=Presentation(plain=True))
+    return ReplyPayload(join("\n", lines), presentation=Presentation(plain=True))

@@ -13,13 +13,15 @@ from ....hooks import (
     Presentation,
     ReplyPayload,
 )
+from ....hooks.language import _, ngettext, translate
 from .announcer import Announcer, Due
-from .common import FULL, USAGE, deciders, handle_of, named, plain
+from .common import USAGE, deciders, full, handle_of, named, plain
 
 SINGLE_NOTICES = 3  # in any FLOOD_SECONDS; more become a digest
 FLOOD_SECONDS = 60
 GATHER_SECONDS = 5
 DIGEST_LINES = 20
+LABELS = {"approve": _("Approve"), "deny": _("Deny"), "block": _("Block")}
 
 
 class OwnerNotices(Announcer):
@@ -35,7 +37,7 @@ class OwnerNotices(Announcer):
     async def _announce(self, due: Due) -> None:
         codes, now = {request.code for requests in due.values() for request in requests}, time.monotonic()
         is_flood = len(codes) + sum(now - at < FLOOD_SECONDS for at in self._latest) > SINGLE_NOTICES
-        self._latest.extend(now for _ in codes)
+        self._latest.extend(now for _code in codes)
         if is_flood:
             await asyncio.sleep(max(GATHER_SECONDS, self._next_digest - now))
             self._next_digest = time.monotonic() + FLOOD_SECONDS
@@ -48,25 +50,40 @@ class OwnerNotices(Announcer):
             chat = await self._api.direct_chat(owner)
         except Exception as error:
             return self._api.log.warning("%s cannot be told of requests yet: %r", owner.key, error)
+        language = await self._api.language_of(owner)
         for batch in [requests] if is_flood else [[request] for request in requests]:
-            await (self._send_digest(chat, batch) if batch[1:] else self._send_notice(chat, batch[0]))
+            await (
+                self._send_digest(chat, batch, language)
+                if batch[1:]
+                else self._send_notice(chat, batch[0], language)
+            )
             await self._remember(owner, batch)
 
-    async def _send_notice(self, chat: Conversation, request: PairingRequest) -> None:
-        row = tuple(self._api.button(v.title(), v, handle_of(request)) for v in ("approve", "deny", "block"))
-        text = (
-            f"Someone asks to talk to the bot:\n{named(request.person, request.name)}\nCode: {request.code}"
+    async def _send_notice(self, chat: Conversation, request: PairingRequest, language: str) -> None:
+        row = tuple(
+            self._api.button(translate(label, language), verb, handle_of(request))
+            for verb, label in LABELS.items()
         )
-        payload = ReplyPayload(text, presentation=Presentation((row,), plain=True))
+        text = _(
+            "Someone asks to talk to the bot:\n{person}\nCode: {code}",
+            person=named(request.person, request.name),
+            code=request.code,
+        )
+        payload = ReplyPayload(translate(text, language), presentation=Presentation((row,), plain=True))
         await self._api.send(chat, payload, hidden=[request.code])
 
-    async def _send_digest(self, chat: Conversation, requests: list[PairingRequest]) -> None:
+    async def _send_digest(self, chat: Conversation, requests: list[PairingRequest], language: str) -> None:
         shown = requests[-DIGEST_LINES:]
-        payload = plain(
-            f"{len(requests)} people ask to talk to the bot. The latest:",
+        lines = (
+            ngettext(
+                "{count} person asks to talk to the bot. The latest:",
+                "{count} people ask to talk to the bot. The latest:",
+                len(requests),
+            ),
             *(f"{each.code} {named(each.person, each.name)}" for each in shown),
             "",
-            *map(FULL.format, await self._api.pairing.full_accounts()),
+            *map(full, await self._api.pairing.full_accounts()),
             USAGE,
         )
+        payload = plain(*(translate(line, language) for line in lines))
         await self._api.send(chat, payload, hidden=[each.code for each in shown])
