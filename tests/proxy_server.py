@@ -9,16 +9,17 @@ from urllib.parse import quote, urlsplit
 
 
 class ProxyServer:
-    def __init__(self, scheme="http", password=None, port_for=None):
+    def __init__(self, scheme="http", password=None, port_for=None, tls=None):
         self.scheme = scheme
         self.password = password
         self.port_for = port_for or {}
+        self.tls = tls
         self.hosts = []
         """Those that it let through."""
         self._tasks = set()
 
     async def __aenter__(self):
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=self.tls)
         self.port = self._server.sockets[0].getsockname()[1]
         self.url = self.url_with(self.password)
         return self
@@ -35,7 +36,7 @@ class ProxyServer:
 
     async def _serve(self, reader, writer):
         self._tasks.add(asyncio.current_task())
-        greet = self._greet_http if self.scheme == "http" else self._greet_socks
+        greet = self._greet_socks if self.scheme == "socks5" else self._greet_http
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError, asyncio.CancelledError):
             target = await greet(reader, writer)
             if target is None:
@@ -49,7 +50,10 @@ class ProxyServer:
     async def _greet_http(self, reader, writer):
         head = await reader.readuntil(b"\r\n\r\n")
         if self.password and b"Basic " + base64.b64encode(f"ada:{self.password}".encode()) not in head:
-            writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+            writer.write(
+                b"HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic\r\n"
+                b"Connection: close\r\nContent-Length: 0\r\n\r\n"
+            )
             return None
         method, target, _ = head.decode().split(" ", 2)
         if method == "CONNECT":

@@ -15,7 +15,7 @@ from ..config import did_you_mean
 from ..config.schema import DEFAULT
 from ..models.catalog import Model
 from ..models.health import Setbacks
-from ..store.usage import Spent
+from ..store.usage import Cap, Spent
 from .model_calls import estimate, usage_of
 from .request import ModelAway, TurnFailed
 from .retries import with_retries
@@ -47,7 +47,7 @@ class SingleCall:
         self._capped = payer if has_own_cap else None
         self._seconds = seconds
         self._allowance = Allowance(services.store, self._setup.config.settings.limits)
-        self._spent_by_everyone: Spent | None = None
+        self._caps: list[Cap] = []
 
     async def complete(
         self, model_id: str | None, system: str, messages: Sequence[ChatMessage]
@@ -59,7 +59,7 @@ class SingleCall:
                 f"the config has no model {model_id}. {did_you_mean(model_id or '', models.by_id)}"
             )
         try:
-            self._spent_by_everyone = await self._allowance.check(self._capped, Spent())
+            self._caps = await self._allowance.check(self._capped, Spent())
         except TurnFailed as capped:
             raise CapReached(str(capped)) from None
         masked = tuple(replace(message, content=mask(message.content)) for message in messages)
@@ -108,6 +108,6 @@ class SingleCall:
         return Completion(text, model.id, self._count(model, usage), reply.stop)
 
     def _count(self, model: Model, usage: Usage) -> Usage:
-        priced = self._allowance.count(model.settings, usage, self._spent_by_everyone)
+        priced = self._allowance.count(model.settings, usage, self._caps)
         self._services.store.usage.add(self._payer, model.settings.name, priced)
         return priced

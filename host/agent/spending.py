@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from ..config.models import ModelSettings
 from ..config.schema import LimitSettings
 from ..models.price_list import listed_cost
 from ..store import Store
-from ..store.usage import EVERYONE, Spent, dollars
+from ..store.usage import EVERYONE, Cap, Spent, dollars
 from .request import TurnFailed
 from .state import TurnState
 
@@ -26,26 +27,25 @@ class Allowance:
         self._store = store
         self._limits = limits
 
-    async def check(self, identity: str | None, unsaved: Spent) -> Spent | None:
-        """Raises `TurnFailed` at a cap. Gives what everyone has spent today, which is read only under a cap.
-
-        `identity` is `None` for one who has no cap of their own.
-        """
-        limits, by_everyone = self._limits, None
-        if limits.daily_tokens or limits.daily_cost:
-            by_everyone = await self._store.usage.today(EVERYONE) + unsaved
-            self._check("daily_tokens", by_everyone.tokens, limits.daily_tokens)
-            self._check("daily_cost", by_everyone.cost, limits.daily_cost)
-        if (limits.daily_tokens_per_sender or limits.daily_cost_per_sender) and identity is not None:
-            spent = await self._store.usage.today(identity) + unsaved
-            self._check(
-                "daily_tokens_per_sender", spent.tokens, limits.daily_tokens_per_sender, is_senders=True
+    async def check(self, identity: str | None, unsaved: Spent) -> list[Cap]:
+        """Gives the caps that apply, and raises `TurnFailed` at one. `None` is one who has no cap of their own."""
+        limits = self._limits
+        caps = await self._caps(EVERYONE, limits.daily_tokens, limits.daily_cost, unsaved)
+        if identity is not None:
+            caps += await self._caps(
+                identity, limits.daily_tokens_per_sender, limits.daily_cost_per_sender, unsaved
             )
-            self._check("daily_cost_per_sender", spent.cost, limits.daily_cost_per_sender, is_senders=True)
-        return by_everyone
+        for cap in caps:
+            if cap.used(Spent()) >= cap.limit:
+                self._store.alerts.cap_reached(
+                    cap.key, cap.limit, _("A sender") if cap.is_senders else _("The bot")
+                )
+                words = SENDER_CAPPED if cap.is_senders else BOT_CAPPED
+                raise TurnFailed("capped", words, f"the daily cap is reached: limits.{cap.key}")
+        return caps
 
-    def count(self, settings: ModelSettings, usage: Usage, by_everyone: Spent | None) -> Usage:
-        """Gives a call's usage with its cost. `by_everyone` is what `check` gave before the call."""
+    def count(self, settings: ModelSettings, usage: Usage, caps: Sequence[Cap]) -> Usage:
+        """Gives a call's usage with its cost. `caps` is what `check` gave before the call."""
         cost = _cost_of(settings, usage)
         if cost != usage.cost:
             usage = replace(usage, cost=cost)
@@ -56,32 +56,23 @@ class Allowance:
                 model=settings.name,
             )
             self._alert_for_today(f"price unknown: {settings.name}", text)
-        if by_everyone is not None:
-            self._warn_owners(by_everyone + Spent.of(usage))
+        for cap in caps:
+            used = cap.used(Spent.of(usage))
+            if used >= cap.limit * WARNING_SHARE:  # a raised cap is a new cause
+                self._alert_for_today(f"near {cap.key} {cap.limit}", _warning(cap, used))
         return usage
 
-    def _check(self, key: str, used: float, cap: float | None, *, is_senders: bool = False) -> None:
-        if cap and used >= cap:
-            self._store.alerts.cap_reached(key, cap, _("A sender") if is_senders else _("The bot"))
-            words = SENDER_CAPPED if is_senders else BOT_CAPPED
-            raise TurnFailed("capped", words, f"the daily cap is reached: limits.{key}")
-
-    def _warn_owners(self, spent: Spent) -> None:
-        limits = self._limits
-        for key, used, cap, shown in (
-            ("daily_tokens", spent.tokens, limits.daily_tokens, _tokens),
-            ("daily_cost", spent.cost, limits.daily_cost, dollars),
-        ):
-            if cap and used >= cap * WARNING_SHARE:
-                text = _(
-                    "The bot has used {share:.0%} or more of limits.{key}: {used} of {cap}. "
-                    "At the cap, it stops answering until midnight UTC.",
-                    share=WARNING_SHARE,
-                    key=key,
-                    used=shown(used),
-                    cap=shown(cap),
-                )
-                self._alert_for_today(f"near {key} {cap}", text)  # a raised cap is a new cause
+    async def _caps(self, whose: str, tokens: int | None, cost: float | None, unsaved: Spent) -> list[Cap]:
+        if not (tokens or cost):
+            return []
+        spent = await self._store.usage.today(whose) + unsaved
+        is_senders = whose != EVERYONE
+        suffix = "_per_sender" if is_senders else ""
+        return [
+            Cap(key + suffix, limit, spent, is_money, is_senders)
+            for key, limit, is_money in (("daily_tokens", tokens, False), ("daily_cost", cost, True))
+            if limit
+        ]
 
     def _alert_for_today(self, cause: str, text: Text) -> None:
         self._store.alerts.open(cause, text, seconds=DAY_SECONDS - time.time() % DAY_SECONDS)
@@ -90,15 +81,27 @@ class Allowance:
 async def check_caps(turn: TurnState) -> None:
     identity = None if turn.request.is_owner else turn.request.identity
     allowance = Allowance(turn.store, turn.config.settings.limits)
-    turn.spent_by_everyone = await allowance.check(identity, turn.unsaved)
+    turn.caps = await allowance.check(identity, turn.unsaved)
 
 
 def count_call(turn: TurnState, usage: Usage) -> Usage:
     """Adds a call of the turn's model to what the turn has spent. Gives the usage with its cost."""
     allowance = Allowance(turn.store, turn.config.settings.limits)
-    priced = allowance.count(turn.model.settings, usage, turn.spent_by_everyone)
+    priced = allowance.count(turn.model.settings, usage, turn.caps)
     turn.spent.append((turn.model.settings.name, priced))
     return priced
+
+
+def _warning(cap: Cap, used: float) -> Text:
+    shown = dollars if cap.is_money else _tokens
+    values = {"share": WARNING_SHARE, "key": cap.key, "used": shown(used), "cap": shown(cap.limit)}
+    if cap.is_senders:
+        return _("A sender has used {share:.0%} or more of limits.{key}: {used} of {cap}.", **values)
+    return _(
+        "The bot has used {share:.0%} or more of limits.{key}: {used} of {cap}. "
+        "At the cap, it stops answering until midnight UTC.",
+        **values,
+    )
 
 
 def _tokens(count: float) -> Text:

@@ -16,7 +16,7 @@ from ..models.health import Health, Healths
 from ..runtime.tasks import Tasks
 from ..store import Store
 from ..store.recent import RecentTable, Waiting
-from ..store.usage import Spent
+from ..store.usage import Cap, Spent
 from .approvals import Approvals
 from .contexts import turn_context
 from .files import TurnFiles
@@ -92,8 +92,8 @@ class TurnState:
         """Each model call's tokens, by model."""
         self.passed_over: list[Health] = []
         """The models that would have answered, had they not been down."""
-        self.spent_by_everyone: Spent | None = None
-        """Today, before the latest call. It is read only under a cap."""
+        self.caps: list[Cap] = []
+        """As they stood before the latest call."""
         self.must_scrub = False
         """Text was redacted or blocked, and must not linger in the store's files."""
         self._recorded = 0

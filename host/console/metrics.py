@@ -106,6 +106,8 @@ class _HostCollector(Collector):
         yield _single("pairing_requests", "Pending pairing requests.", queues.pairing_requests)
         calls = [([row.model], row.calls) for row in usage]
         yield _family("model_calls_today", "Model calls in this UTC day.", "model", calls)
+        estimates = [([row.model], row.estimates) for row in usage]
+        yield _family("estimated_calls_today", "Those whose tokens the host estimated.", "model", estimates)
         kinds = ("input", "output", "cache_read")
         tokens = [((row.model, kind), getattr(row, kind)) for row in usage for kind in kinds]
         yield _family("tokens_today", "Tokens in this UTC day.", "model kind", tokens)

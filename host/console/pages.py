@@ -41,6 +41,7 @@ class Total(NamedTuple):
     cache_read: int
     priced_tokens: int = 0
     cost: float = 0
+    estimates: int = 0
 
     @property
     def tokens(self) -> int:
@@ -48,7 +49,7 @@ class Total(NamedTuple):
 
     @property
     def spent(self) -> Spent:
-        return Spent(self.tokens, self.priced_tokens, self.cost)
+        return Spent(self.tokens, self.priced_tokens, self.cost, self.estimates > 0)
 
 
 def _story(trace: StoredTrace) -> Story:
@@ -65,7 +66,7 @@ def _totals(rows: list[DailyUsage], name_of: Callable[[DailyUsage], str]) -> dic
     groups = defaultdict[str, list[tuple[Any, ...]]](list)
     for row in rows:
         groups[name_of(row)].append(
-            (row.calls, row.input, row.output, row.cache_read, row.priced_tokens, row.cost)
+            (row.calls, row.input, row.output, row.cache_read, row.priced_tokens, row.cost, row.estimates)
         )
     return {name: Total(name, *map(sum, zip(*group, strict=True))) for name, group in groups.items()}
 

@@ -39,6 +39,21 @@ class Spent(Struct, frozen=True):
         return f"{dollars(self.cost)} + unknown" if self.priced_tokens else "unknown"
 
 
+class Cap(NamedTuple):
+    """A daily cap under `[limits]`, as it stands."""
+
+    key: str
+    limit: float
+    spent: Spent
+    """Today, by those whom it caps."""
+    is_money: bool
+    is_senders: bool
+
+    def used(self, more: Spent) -> float:
+        spent = self.spent + more
+        return spent.cost if self.is_money else spent.tokens
+
+
 def dollars(amount: float) -> str:
     """Under ten cents, with two digits that count."""
     places = 1 - math.floor(math.log10(amount)) if 0 < amount < 0.1 else 2

@@ -85,6 +85,20 @@ async def test_owners_hear_at_80_percent_and_the_cap_holds_until_midnight(bot, m
 
 
 @pytest.mark.sqlite_only
+async def test_owners_hear_once_a_day_that_a_sender_nears_their_cap(bot):
+    await bot.start(model=PRICE, limits={"daily_cost_per_sender": 1})
+    bot.model.reply(costing(0.7), costing(0.9), costing(0.2), costing(0.8))
+    await bot.ask("hi")
+    await bot.ask("hi", OWNER)
+    assert await alerts(bot) == []
+    await bot.ask("more")
+    await bot.ask("hi", USER + 1)
+    assert await alerts(bot) == [
+        "A sender has used 80% or more of limits.daily_cost_per_sender: $0.90 of $1.00."
+    ]
+
+
+@pytest.mark.sqlite_only
 async def test_a_senders_cap_spares_others_and_owners(bot):
     await bot.start(model=PRICE, limits={"daily_cost_per_sender": 1})
     bot.model.reply(costing(1), costing(1))

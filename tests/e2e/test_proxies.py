@@ -1,5 +1,6 @@
 """Names under .invalid never resolve, so what reaches them went through this file's own proxy."""
 
+import asyncio
 import logging
 import socket
 import ssl
@@ -17,7 +18,9 @@ from pydantic import SecretStr
 from replylane.hooks import Proxies, ToolError
 from replylane.host.config import ConfigError, load_config
 from replylane.host.config.tools import McpServerSettings, WebFetchSettings
-from replylane.host.testing import USER, HostProcess, Upload
+from replylane.host.features.skills import git
+from replylane.host.features.skills.records import SkillError
+from replylane.host.testing import USER, HostProcess, Upload, until
 from replylane.host.tools.mcp import McpServers
 from replylane.host.tools.proxy_guard import ProxyGuard
 from replylane.host.tools.web_fetch import is_public, web_fetch_tool
@@ -110,14 +113,21 @@ def test_a_bad_address_is_named_and_not_quoted(tmp_path, address):
 
 
 @pytest.fixture
-async def site(tmp_path):
-    """Answers with its request's headers, over plain HTTP and over TLS."""
+def tls(tmp_path):
+    """A server's context, for site.invalid and loopback, and its certificate's file."""
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     words = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=site.invalid"
-    files = ["-keyout", key, "-out", certificate, "-addext", "subjectAltName=DNS:site.invalid"]
+    files = ["-keyout", key, "-out", certificate, "-addext", "subjectAltName=DNS:site.invalid,IP:127.0.0.1"]
     subprocess.run([*words.split(), *files], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
+    return context, certificate
+
+
+@pytest.fixture
+async def site(tls):
+    """Answers with its request's headers, over plain HTTP and over TLS."""
+    context, certificate = tls
 
     async def answer(request):
         if "to" in request.query:
@@ -142,6 +152,36 @@ async def test_tls_is_checked_in_the_tunnel_and_the_password_stays_outside(proxy
         assert proxy.hosts == ["site.invalid"]
         with pytest.raises(aiohttp.ClientConnectorCertificateError):
             await http.get("https://impostor.invalid/")
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+async def test_the_proxy_itself_may_be_behind_tls(tls, site, scheme, monkeypatch):
+    ports, trust = site
+    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trust)
+    async with ProxyServer("https", PASSWORD, ports, tls[0]) as proxy:
+        async with aiohttp.ClientSession(connector=through(proxy.url).connector()) as http:
+            assert (await (await http.get(f"{scheme}://site.invalid/")).json())["Host"] == "site.invalid"
+        assert '"Host": "site.invalid"' in await fetch(proxy, f"{scheme}://site.invalid/")
+    assert proxy.hosts == ["site.invalid", "192.0.2.1"]
+
+
+async def test_git_goes_through_the_proxy(proxy, site, tmp_path):
+    proxy.port_for, _ = site
+    variables = through(proxy.url).variables()
+    with pytest.raises(SkillError, match="certificate") as failure:  # so it has reached the site
+        await asyncio.to_thread(git.clone, "https://site.invalid/a.git", None, tmp_path / "git", variables)
+    assert proxy.hosts == ["site.invalid"] and "of-the-proxy" not in str(failure.value)
+
+
+@pytest.mark.sqlite_only
+async def test_the_pairing_webhook_goes_through_the_proxy(bot, proxy, site, monkeypatch):
+    proxy.port_for, trust = site
+    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trust)
+    config = {"webhook_url": "https://site.invalid/hook", "webhook_secret": "a-secret-for-signing"}
+    plugins = {"entries": {"pairing_chat": {"config": config}}}
+    await bot.start(proxy=proxy.url, channel={"dm_policy": "pairing"}, plugins=plugins)
+    await bot.ask("hi")
+    await until(lambda: proxy.hosts == ["site.invalid"])
 
 
 @pytest.mark.parametrize("fault", ["password", "down"])

@@ -24,3 +24,14 @@ async def test_the_console_and_the_metrics_tell_known_costs_from_unknown_ones(bo
     assert 'replylane_cost_dollars_today{model="priced"} 0.25' in metrics
     assert 'replylane_cost_dollars_today{model="unlisted"}' not in metrics
     assert 'replylane_unpriced_tokens_today{model="unlisted"} 50' in metrics
+
+
+async def test_they_mark_estimates(bot, web):
+    await bot.start()
+    await bot.host.store.usage.add("telegram:5", "counted", Usage(90, 10))
+    assert "estimated" not in (await web.get("usage")).text
+
+    await bot.host.store.usage.add("telegram:5", "guessed", Usage(40, 10, is_estimate=True))
+    page = (await web.get("usage")).text
+    assert "guessed (estimated) 1 40" in page and "counted 1 90" in page and "Today (estimated)" in page
+    assert 'replylane_estimated_calls_today{model="guessed"} 1' in (await web.get("metrics")).html
