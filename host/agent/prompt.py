@@ -13,7 +13,7 @@ from ...hooks.runner import HookFailed
 from .attachments import room_for_files
 from .files import TOOL as ATTACHMENT_TOOL
 from .history import IMAGE_TOKENS
-from .request import TurnFailed
+from .request import GateFailed, TurnFailed
 from .state import TurnState
 
 _PLACEMENTS: tuple[events.Placement, ...] = (
@@ -152,7 +152,7 @@ async def _ask_gate(turn: TurnState, system: str, text: str) -> None:
             ),
         )
     except HookFailed as failure:
-        raise TurnFailed(
+        raise GateFailed(
             "blocked",
             _("I could not check that message, so I did not answer it. ({plugin})", plugin=failure.plugin_id),
             str(failure),

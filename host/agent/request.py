@@ -104,5 +104,9 @@ class ModelAway(TurnFailed):
         self.healths = healths
 
 
+class GateFailed(TurnFailed):
+    """`before_agent_run` gave no verdict, which blocks the turn."""
+
+
 class InputRefused(TurnFailed):
     """The provider refused what it was sent. Kept as history, that would fail every later turn too."""

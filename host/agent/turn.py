@@ -21,7 +21,7 @@ from .message_tool import texts_sent_here
 from .ports import Steering, TurnChat, TurnControl
 from .prompt import Prompt, build_prompt, pass_gate, resolve_model
 from .repeats import STOP_REPEATING, Repeats, without_floods
-from .request import Failure, InputRefused, ModelAway, TurnFailed, TurnRequest, TurnResult
+from .request import Failure, GateFailed, InputRefused, ModelAway, TurnFailed, TurnRequest, TurnResult
 from .state import TurnServices, TurnState, open_turn
 from .tool_calls import had_side_effects, run_tool
 from .transcript import Transcript
@@ -79,7 +79,9 @@ class Turn:
             return TurnResult(Notice(away.text, is_error=True), away.failure, waits_for=away.healths)
         except TurnFailed as ending:
             note("turn", "", ending.failure.reason)
-            if ending.failure.kind == "blocked":  # the prompt is never stored
+            # A resumed prompt has passed the gate before, and the history must keep what its tools did.
+            has_passed = self._is_cleared and isinstance(ending, GateFailed)
+            if ending.failure.kind == "blocked" and not has_passed:  # the prompt is never stored
                 turn.steps = [ChatMessage("assistant", ending.text)]
                 turn.must_scrub = True
                 self._is_cleared = True

@@ -9,6 +9,7 @@ from ..config import ConfigSource
 from ..config.resolved import TERMINAL
 from .active import ActiveMessage
 from .joining import stoppable
+from .outages import may_pass
 
 REMEMBERED = 20_000
 SENDERS_IN_BACKLOG = 4
@@ -83,7 +84,7 @@ def _stops_something(active: ActiveMessage) -> bool:
 
 def _is_backlog_full(active: ActiveMessage, each: int) -> bool:
     queue = active.queue
-    passes_turns = active.is_urgent or (queue.turns.parked and active.command)
+    passes_turns = active.is_urgent or (queue.turns.parked and may_pass(active))
     waiting = [*active.intake.waiting, *(() if passes_turns else queue.turns.waiting)]
     waiting = [other for other in waiting if other.message.is_edit == active.message.is_edit]
     own = sum(other.person == active.person for other in waiting)

@@ -25,7 +25,7 @@ _OVERFLOW = re.compile(
 )
 _QUOTA = re.compile(
     r"insufficient[_ ](quota|balance)|credit balance is too low|reached your specified .{0,20}usage limits"
-    r"|arrearage|billing_hard_limit_reached",
+    r"|arrearage|billing_hard_limit_reached|budget(_| has been )exceeded",
     re.IGNORECASE,
 )
 _BAD_KEY = re.compile(
@@ -51,6 +51,7 @@ _ABOUT_THE_PROMPT = re.compile(
 _UPSTREAM_IS_DOWN = re.compile(
     r"upstream (request failed|connect error|(request )?time(d )?out)\W*$", re.IGNORECASE
 )
+_NOT_LOADED = re.compile("No models loaded")  # LM Studio's 400, as after a restart
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -112,7 +113,7 @@ def _kind(status: int, message: str) -> FailureKind:
         return "rate_limit"
     if status == 413 or _OVERFLOW.search(message):
         return "overflow"
-    if status == 400 and _UPSTREAM_IS_DOWN.search(message):
+    if status == 400 and (_UPSTREAM_IS_DOWN.search(message) or _NOT_LOADED.search(message)):
         return "unavailable"
     if status == 500 and _ABOUT_THE_PROMPT.search(message):
         return "rejected"

@@ -7,7 +7,7 @@ import sys
 import time
 
 import pytest
-from agent_kit import Heard, Tools, calls, stored
+from agent_kit import Heard, Tools, calls, on, stored
 from brisk import drained, held
 
 from replylane.host.agent import retries
@@ -75,9 +75,11 @@ async def probed(bot, times=3):
         Answer(status=429),
         Answer(status=401),
         Answer(status=402),
+        Answer(status=400, error="Budget has been exceeded! Current cost: 10.5, Max budget: 10.0"),
+        Answer(status=400, error="No models loaded. Please load a model in the developer page."),
         Answer(deltas=["Half"], cut=True),
     ],
-    ids=["outage", "rate limit", "key", "credit", "broken stream"],
+    ids=["outage", "rate limit", "key", "credit", "LiteLLM budget", "LM Studio unloaded", "broken stream"],
 )
 async def test_a_message_waits_and_is_answered_once(bot, failure):
     heard, outage = Heard("message_received", "before_agent_reply", "agent_end"), Outage(bot, failure)
@@ -193,6 +195,34 @@ async def test_stop_lets_a_waiting_new_go_on(bot, no_probes):
     await bot.ask("one")
     assert await bot.ask("/new") == [NEW_LATER]
     assert sorted(await bot.ask("/stop")) == ["Started a new conversation.", "Stopped."]
+
+
+async def test_a_waiting_new_counts_against_the_backlog(bot, no_probes):
+    Outage(bot)
+    await bot.start(limits={"backlog": 2})
+    for text in ("one", *["/new"] * 4):
+        await bot.ask(text)
+    assert bot.chat.shown(USER).count(NEW_LATER) == 2
+
+
+@pytest.mark.parametrize("verdict", [None, {"outcome": "block", "reason": "no"}], ids=["fails", "blocks"])
+async def test_a_gate_that_fails_on_a_resumed_turn_erases_no_tool_call(bot, no_probes, verdict):
+    def gate(event):
+        if outage.is_on:
+            return None
+        if verdict is None:
+            raise ConnectionError
+        return verdict
+
+    outage = Outage(bot)
+    await bot.start({"tools": Tools()}, on("before_agent_run", gate))
+    bot.model.reply(calls("echo", text="paid"))
+    await bot.ask("pay")
+    outage.end()
+    await bot.host.reload(bot.config())
+    await drained(bot)
+    [refusal] = bot.chat.shown(USER)
+    assert await stored(bot) == ([refusal] if verdict else ["pay", "", "paid"])
 
 
 async def test_after_a_day_all_that_waited_is_held_and_a_retry_waits_afresh(bot, monkeypatch):
