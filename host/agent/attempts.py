@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ...dispatcher.visible import visible_text, without_reasoning
 from ...hooks import catalog, events
+from ...hooks.language import _
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
 from .message_tool import texts_sent_here
@@ -26,8 +27,8 @@ CALL_PROPERLY = (
     "(That tool call was written as text, so it did not run. Make a proper call, or answer in words.)"
 )
 _APOLOGIES: dict[FailureKind, str] = {
-    "overflow": "That is too much for my model at once. Please send less, or start afresh with /new.",
-    "rejected": "My model refused that request. If it happens again, try /new.",
+    "overflow": _("That is too much for my model at once. Please send less, or start afresh with /new."),
+    "rejected": _("My model refused that request. If it happens again, try /new."),
 }
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from ...hooks.language import _
 from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest
 from ...hooks.tracing import note
 from ..models.facts import CUTS_AT, DAY, HOUR, PROMPT_LIMIT
@@ -59,10 +60,13 @@ def remember_shrinking(turn: TurnState, refused: ModelRequest, *, was_length: bo
     """Call once a shorter request was taken. Images count for too much or too little to go by."""
     facts, size = turn.model.facts, request_size(refused)
     if not was_length or size_of(refused.messages) < 2 * LONG or any(m.images for m in refused.messages):
-        facts.report("a history", "refused a chat's history, and took a shorter one.", seconds=HOUR)
+        facts.report("a history", _("refused a chat's history, and took a shorter one."), seconds=HOUR)
         return
     facts.learn(PROMPT_LIMIT, size * 3 // 4, seconds=DAY, is_loss=True)
-    text = f"refused a prompt of about {size:,} tokens as too long, so histories are summarized sooner."
+    text = _(
+        "refused a prompt of about {size:,} tokens as too long, so histories are summarized sooner.",
+        size=size,
+    )
     facts.report(PROMPT_LIMIT, text, seconds=DAY)
 
 
@@ -100,9 +104,10 @@ async def was_cut(turn: TurnState, request: ModelRequest, reply: ModelReply) -> 
         facts.learn(_TAKES_WHOLE, 2 * size, seconds=DAY)
         return False
     facts.learn(CUTS_AT, window, seconds=DAY, is_loss=True)
-    text = (
-        f"silently cuts prompts at about {window:,} tokens, so histories are summarized to fit. "
-        "Give it a larger window on its server (OLLAMA_CONTEXT_LENGTH for Ollama), and reload."
+    text = _(
+        "silently cuts prompts at about {window:,} tokens, so histories are summarized to fit. "
+        "Give it a larger window on its server (OLLAMA_CONTEXT_LENGTH for Ollama), and reload.",
+        window=window,
     )
     facts.report(CUTS_AT, text, seconds=DAY)
     return size > facts.room

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ...hooks import catalog, events
 from ...hooks.budget import Expired
+from ...hooks.language import _
 from ...hooks.models import ChatMessage, ToolCall
 from ...hooks.runner import HookFailed
 from ...hooks.tools import Requester, Tool, ToolContext, ToolError
@@ -27,13 +28,13 @@ log = logging.getLogger("replylane.agent")
 READ_ONLY_TOOLS = ("read", "read_attachment", "web_fetch", "memory_search")
 
 _ASK_FOR_EXEC = events.ApprovalRequest(
-    title="Run a command?",
-    description="It runs on the bot's machine, as the bot's user.",
+    title=_("Run a command?"),
+    description=_("It runs on the bot's machine, as the bot's user."),
     severity="critical",
 )
 _ASK_AS_BEFORE = events.ApprovalRequest(
-    title="Run this call?",
-    description="It was waiting for approval when the bot restarted.",
+    title=_("Run this call?"),
+    description=_("It was waiting for approval when the bot restarted."),
     allowed_decisions=("allow-once", "deny"),
 )
 _NOT_APPROVED = {

@@ -2,14 +2,20 @@
 
 from msgspec import Struct
 
-DAMAGED = "it is damaged or incomplete"
-LOCKED = "it is locked with a password"
-UNKNOWN = "it is not text, a document or an image of a type that I know"
-TOO_COMPLEX = "it needs more memory than I allow for one file"
+from ...hooks.language import Text, _
+
+DAMAGED = _("it is damaged or incomplete")
+LOCKED = _("it is locked with a password")
+UNKNOWN = _("it is not text, a document or an image of a type that I know")
+TOO_COMPLEX = _("it needs more memory than I allow for one file")
 
 
 class Unreadable(Exception):
     """Its text names the cause, and can follow "I could not read the file: "."""
+
+    def __init__(self, cause: Text) -> None:
+        super().__init__(cause)
+        self.cause = cause
 
 
 class Picture(Struct, frozen=True):

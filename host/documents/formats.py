@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
+from ...hooks.language import Text, _
 from .document import DAMAGED, UNKNOWN, Document, Job, Unreadable
 from .html_text import html_to_text
 
@@ -34,7 +35,7 @@ def parse(job: Job) -> Document:
 def _parse(job: Job) -> Document:
     data = job.data
     if not data:
-        raise Unreadable("it is empty")
+        raise Unreadable(_("it is empty"))
     if _IMAGE.match(data) or _HEIC.match(data):
         from .images import add_heic, read_image
 
@@ -49,7 +50,7 @@ def _parse(job: Job) -> Document:
         from .office import read_office
 
         if data.startswith(b"PK") and _unpacked_size(data) > MAX_UNPACKED_BYTES:
-            raise Unreadable(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20} MB")
+            raise Unreadable(_("it unpacks to more than {size} MB", size=MAX_UNPACKED_BYTES >> 20))
         return read_office(job)
     return Document(_text(job))
 
@@ -73,9 +74,9 @@ def _text(job: Job) -> str:
     return text
 
 
-def _why_not(mime_type: str | None, job: Job) -> str:
+def _why_not(mime_type: str | None, job: Job) -> Text:
     if mime_type and mime_type != "application/octet-stream":
-        return f"I do not read files of the type {mime_type}"
+        return _("I do not read files of the type {type}", type=mime_type)
     if job.mime_type in ("application/pdf", "image/jpeg", "image/png"):
         return DAMAGED
     return UNKNOWN

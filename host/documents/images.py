@@ -5,6 +5,7 @@ from importlib import import_module
 
 from PIL import ExifTags, Image, ImageOps
 
+from ...hooks.language import _
 from .document import Document, Job, Picture, Unreadable
 
 MAX_SIDE = 2000
@@ -24,7 +25,7 @@ def add_heic() -> None:
     try:
         import_module("pi_heif").register_heif_opener()
     except ModuleNotFoundError:
-        raise Unreadable("HEIC is not set up here, so please send it as a photo or a JPEG") from None
+        raise Unreadable(_("HEIC is not set up here, so please send it as a photo or a JPEG")) from None
     _FORMATS.append("HEIF")
 
 
@@ -71,7 +72,9 @@ def encode(image: Image.Image, number: int) -> Picture:
 def _open(data: bytes) -> Image.Image:
     image = Image.open(io.BytesIO(data), formats=_FORMATS)
     if image.width * image.height > MAX_PIXELS:
-        raise Unreadable(f"it has too many pixels ({image.width:,} by {image.height:,})")
+        raise Unreadable(
+            _("it has too many pixels ({width:,} by {height:,})", width=image.width, height=image.height)
+        )
     return image
 
 

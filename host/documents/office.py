@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import anydoc
 
+from ...hooks.language import _
 from .document import DAMAGED, LOCKED, TOO_COMPLEX, UNKNOWN, Document, Job, Picture, Unreadable
 
 FEW_CHARACTERS = 200
@@ -33,7 +34,7 @@ def read_office(job: Job) -> Document:
         if anydoc.format_from_extension(PurePath(job.name).suffix):
             raise Unreadable(DAMAGED)
         is_zip = job.data.startswith(b"PK")
-        raise Unreadable("it is an archive, so please send the files in it" if is_zip else UNKNOWN)
+        raise Unreadable(_("it is an archive, so please send the files in it") if is_zip else UNKNOWN)
     try:
         text = anydoc.to_markdown_bytes(job.data, kind, ocr="reject")  # any other `ocr` would upload the file
         assets = anydoc.to_document(job.data, kind).assets

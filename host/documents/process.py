@@ -10,13 +10,14 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from ...hooks.language import Phrase, Text, _
 from .document import DAMAGED, TOO_COMPLEX, Document, Job, Unreadable
 
 CPU_SECONDS = 20
 WALL_SECONDS = 90
 MEMORY_BYTES = 2**30
 PROCESSES = 6
-TOO_SLOW = "it takes longer to read than I allow for one file"
+TOO_SLOW = _("it takes longer to read than I allow for one file")
 
 # The rest of the environment holds the host's secrets.
 _INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "SYSTEMROOT")
@@ -40,9 +41,9 @@ async def read_document(
     job = Job(data, name, mime_type, charset, url, max_pictures, picture, CPU_SECONDS, MEMORY_BYTES)
     async with _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(PROCESSES)):
         output = await _run(job)
-    answer = msgspec.msgpack.decode(output, type=Document | str)
-    if isinstance(answer, str):
-        raise Unreadable(answer)
+    answer = msgspec.msgpack.decode(output, type=Document | tuple[Phrase])
+    if not isinstance(answer, Document):
+        raise Unreadable(Text(*answer))
     return answer
 
 
@@ -56,7 +57,7 @@ async def _run(job: Job) -> bytes:
     )
     try:
         async with asyncio.timeout(WALL_SECONDS):
-            output, _ = await process.communicate(msgspec.msgpack.encode(job))
+            output, _errors = await process.communicate(msgspec.msgpack.encode(job))
     except TimeoutError:
         raise Unreadable(TOO_SLOW) from None
     finally:

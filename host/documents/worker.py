@@ -6,6 +6,7 @@ import sys
 
 import msgspec
 
+from ...hooks.language import Phrase
 from .document import DAMAGED, TOO_COMPLEX, Document, Job, Unreadable
 from .formats import parse
 
@@ -26,17 +27,18 @@ def _limit(job: Job) -> None:
             resource.setrlimit(kind, (value, resource.getrlimit(kind)[1]))
 
 
-def _answer(job: Job) -> Document | str:
+def _answer(job: Job) -> Document | tuple[Phrase]:
+    """The cause is in a tuple, so that its type shows on the wire."""
     try:
         return parse(job)
     except Unreadable as error:
-        return str(error)
+        return (error.cause.phrase,)
     except (MemoryError, RecursionError):
-        return TOO_COMPLEX
+        return (TOO_COMPLEX.phrase,)
     except ImportError:
         raise
     except BaseException:  # each library has errors of its own, and a panic in Rust is no `Exception`
-        return DAMAGED
+        return (DAMAGED.phrase,)
 
 
 if __name__ == "__main__":
