@@ -20,14 +20,13 @@ def shown_cells(data: bytes, first_sheet: str) -> dict[str, Rows]:
         if block.kind == "heading":
             name = _words(block)
         elif block.table:
-            rows = (list(filter(None, map(_text, row))) for row in block.table.grid)
-            sheets[name] = list(filter(None, rows))
+            rows = ([text for slot in row if (text := _text(slot))] for row in block.table.grid)
+            sheets[name] = [row for row in rows if row]
     return sheets
 
 
 def _text(slot: anydoc.CellSlot) -> str:
-    cell = slot.cell
-    return "".join(map(_words, cell.blocks)).strip() if cell else ""
+    return "".join(map(_words, slot.cell.blocks)).strip() if slot.cell else ""
 
 
 def _words(block: anydoc.Block) -> str:

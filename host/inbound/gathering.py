@@ -23,11 +23,12 @@ def collectable_now(lead: ActiveMessage, config: Config, models: Models) -> list
     # Which model answers is settled later. Half of the room is left for the tools and the history.
     room = min(each.facts.room for each in models.by_id.values())
     tokens = (room - tokens_in(lead.request().agent.system_prompt)) // 2
-    thought = len(_rest_of_thought(lead))
-    fitting = collectable(
-        lead, thought=thought, tokens=tokens, media_bytes=config.settings.limits.media_bytes
-    )
-    return fitting if queue_mode(lead, config) in ("collect", "interrupt") else fitting[:thought]
+    thought = _rest_of_thought(lead)
+    # Files go with their question, however large they are. With none, each is better read whole.
+    inseparable = len(thought) if any(each.message.text for each in (lead, *thought)) else 0
+    media_bytes = config.settings.limits.media_bytes
+    fitting = collectable(lead, inseparable=inseparable, tokens=tokens, media_bytes=media_bytes)
+    return fitting if queue_mode(lead, config) in ("collect", "interrupt") else fitting[: len(thought)]
 
 
 def _rest_of_thought(lead: ActiveMessage) -> list[ActiveMessage]:

@@ -37,17 +37,19 @@ def joiners(lead: ActiveMessage) -> list[ActiveMessage]:
     return list(takewhile(may_join, lead.queue.turns.waiting))
 
 
-def collectable(lead: ActiveMessage, *, thought: int, tokens: int, media_bytes: int) -> list[ActiveMessage]:
+def collectable(
+    lead: ActiveMessage, *, inseparable: int, tokens: int, media_bytes: int
+) -> list[ActiveMessage]:
     """Those joiners that fit one turn with `lead`. A turn has room for one quote.
 
-    The first `thought` of them belong with it, however large their files are.
+    The size of their files does not keep out the first `inseparable` of them.
     """
     found: list[ActiveMessage] = []
     attachments, text_tokens = [*lead.message.attachments], tokens_in(lead.message.text)
     for other in joiners(lead):
         attachments += other.message.attachments
         text_tokens += tokens_in(other.message.text)
-        files = attachments if len(found) >= thought else []
+        files = attachments if len(found) >= inseparable else []
         if (
             other.message.quote not in (None, lead.message.quote)
             or len(attachments) > MAX_ATTACHMENTS
