@@ -42,9 +42,9 @@ _NEVER_PASSES = re.compile(
     r"|(failed to|unable to) (load|process|decode) (input )?image",
     re.IGNORECASE,
 )
-# A local server's 500 for what its model's template or window cannot take.
+# A local server's 500 for what its model's template cannot take.
 _ABOUT_THE_PROMPT = re.compile(
-    r"\broles?\b|system\W?(message|prompt|instruction)|context[ _](size|length|window)|too many tokens",
+    r"(system|assistant)\W?(role|message|prompt|instruction)|\brole\b.{0,30}(system|assistant)",
     re.IGNORECASE,
 )
 # A gateway's 400 for an outage behind it. If it goes on to quote a reason, that is a refusal.
@@ -61,6 +61,7 @@ _STATUS_OF_TYPE = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
 }
 
 
@@ -86,7 +87,11 @@ def event_error(error: Any) -> ModelError:
         case _:
             status = 500
     message = _describe(error)
-    return ModelError(_kind(status, message), f"error after HTTP 200: {message}")
+    kind = _kind(status, message)
+    # A refusal has no status here, since the answer had begun and no other form of the request is tried.
+    return ModelError(
+        kind, f"error after HTTP 200: {message}", status=status if kind == "unavailable" else None
+    )
 
 
 def is_botched_call(error: ModelError) -> bool:

@@ -60,7 +60,10 @@ _REMEDIES = (
     Remedy(forms.ANSWERED_RESULTS, _words(r"(after|follow).{0,20}\btool|roles must alternate"), _has_calls),
     Remedy(
         forms.NO_SYSTEM_ROLE,
-        _words(r"(system|developer)\W{0,2}(message|prompt|instruction)|support.{0,9}system|\broles?\b"),
+        _words(
+            r"(system|developer)\W{0,2}(message|prompt|instruction)|support.{0,9}system"
+            r"|\broles?\b|must alternate"
+        ),
         _has_system_prompt,
     ),
     Remedy(forms.NO_REPLAY, _words("thinking|signature|reasoning|encrypted"), _has_calls),

@@ -137,6 +137,13 @@ async def test_an_overflow_that_looks_like_an_outage_is_found(bot, status, words
     assert "too long" in await alerts(bot)
 
 
+@pytest.mark.parametrize("words", ["Context size has been exceeded.", "Could not assume the role."])
+async def test_a_500_that_passes_is_only_tried_again(bot, words):
+    await bot.start()
+    bot.model.reply(Answer(status=500, error=words))
+    assert await bot.ask("hi") == ["You said: hi"] and bot.model.requests[-1].system
+
+
 async def test_an_outage_costs_no_history(bot):
     await bot.start(model={"retries": 0})
     for _ in range(3):
