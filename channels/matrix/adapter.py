@@ -5,6 +5,7 @@ import json
 from contextlib import suppress
 
 from ...hooks import Attachment, Conversation, InboundMessage
+from ...hooks.language import _
 from .. import (
     BaseChannel,
     ChannelFailed,
@@ -111,7 +112,7 @@ class MatrixChannel(BaseChannel):
     async def find(self, to: Conversation, chunk: Chunk, key: str, since: float) -> str | None:
         start = None
         only = {"senders": [self.settings.user]}
-        for _ in range(PAGES_TO_SEARCH):
+        for _page in range(PAGES_TO_SEARCH):
             page = await self._client.history(to.chat_id, start, backwards=True, only=only)
             for event in page.events:
                 if event.content.get(wire.SEND_KEY) == key:
@@ -168,7 +169,7 @@ class MatrixChannel(BaseChannel):
             event = await self._client.event(*attachment.ref.split(" ", 1))
             return await self._client.download(wire.content_of(event), max_bytes)
         except (MessageGone, Unreachable):
-            raise Refused("the file is no longer there") from None
+            raise Refused(_("the file is no longer there")) from None
 
     async def opening_post(self, thread: Conversation) -> InboundMessage | None:
         if thread.thread_id is None:

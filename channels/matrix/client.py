@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from nio.api import RelationshipType
 from nio.crypto import decrypt_attachment, encrypt_attachment
 
+from ...hooks.language import _
 from .. import MediaFile, NotSent, Refused
 from . import wire
 from .settings import MatrixSettings
@@ -236,7 +237,7 @@ class Client:
             await client.keys_claim(missing)
         olm.create_outbound_group_session(room_id)
         session = olm.outbound_group_sessions[room_id]
-        for _, keys in list(olm.share_group_session_parallel(room_id, list(members), True)):
+        for _devices, keys in list(olm.share_group_session_parallel(room_id, list(members), True)):
             method, path, data = nio.Api.to_device(client.access_token, wire.ENCRYPTED, keys, uuid.uuid4())
             await client.call(method, path.partition("?")[0], data, "application/json")
         session.shared = True
@@ -266,17 +267,17 @@ class Client:
         sealed = content.file
         address = _MEDIA_ADDRESS.fullmatch((sealed.url if sealed else content.url) or "")
         if address is None:
-            raise Refused("the file is no longer there")
+            raise Refused(_("the file is no longer there"))
         data = bytearray()
         async with await self._nio.send("GET", f"/_matrix/client/v1/media/download/{address[1]}") as response:
             async for piece in response.content.iter_any():
                 data += piece
                 if len(data) > max_bytes:
-                    raise Refused(f"the file is larger than {max_bytes / 2**20:.3g} MB")
+                    raise Refused(_("the file is larger than {size:.3g} MB", size=max_bytes / 2**20))
         if sealed is None:
             return bytes(data)
         try:
             digest = sealed.hashes["sha256"]
             return await asyncio.to_thread(decrypt_attachment, bytes(data), sealed.key.k, digest, sealed.iv)
         except (nio.EncryptionError, KeyError, ValueError):
-            raise Refused("the file cannot be decrypted") from None
+            raise Refused(_("the file cannot be decrypted")) from None

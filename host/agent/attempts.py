@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...dispatcher.visible import visible_text, without_reasoning
 from ...hooks import catalog, events
-from ...hooks.language import _
+from ...hooks.language import Text, _
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
 from .message_tool import texts_sent_here
@@ -26,7 +26,7 @@ ANSWER_NOW = "(Your answer was empty. Please answer now.)"
 CALL_PROPERLY = (
     "(That tool call was written as text, so it did not run. Make a proper call, or answer in words.)"
 )
-_APOLOGIES: dict[FailureKind, str] = {
+_APOLOGIES: dict[FailureKind, Text] = {
     "overflow": _("That is too much for my model at once. Please send less, or start afresh with /new."),
     "rejected": _("My model refused that request. If it happens again, try /new."),
 }

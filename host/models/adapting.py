@@ -7,6 +7,7 @@ from functools import cache, partial
 import aiohttp
 from msgspec.structs import replace
 
+from ...hooks.language import Text, _, join
 from ...hooks.models import ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
 from ..config.models import ModelSettings
@@ -18,7 +19,7 @@ from .http import HttpProvider
 
 MOST_TRIES = 24
 BOTCHED_CALL_TRIES = 3
-_RETRIED = "It is offered again each hour, and after a reload."
+_RETRIED = _("It is offered again each hour, and after a reload.")
 
 
 def _client(protocol: str, settings: ModelSettings, http: aiohttp.ClientSession) -> HttpProvider:
@@ -72,7 +73,7 @@ class AdaptingProvider:
         for name, value in changes.items():
             if name.startswith(forms.WITHOUT_IMAGE):
                 self._refused_images.append(name)
-                facts.report("an image", "refused an image, and answered without it.", seconds=HOUR)
+                facts.report("an image", _("refused an image, and answered without it."), seconds=HOUR)
             elif name in (forms.NO_REPLAY, forms.CALLS_AS_TEXT):
                 note("model", self._settings.name, f"asked again: {name}")
             elif loss := _loss(name, value):
@@ -102,17 +103,20 @@ class AdaptingProvider:
                 self._facts.forget(name)
 
 
-def _loss(name: str, value: int) -> str | None:
+def _loss(name: str, value: int) -> Text | None:
     if name == forms.NO_TOOLS:
-        return (
+        return _(
             "refuses tools, so it answers without any. Choose another model, or set tools = [] on the agent."
         )
     if name == forms.MOST_TOOLS:
-        return f"takes at most {value} tools, so the rest are left out. Narrow the agent's tools."
+        return _(
+            "takes at most {limit} tools, so the rest are left out. Narrow the agent's tools.", limit=value
+        )
     if name == forms.NO_IMAGES:
-        return "refuses images, so it answers without them. Choose another model, or set vision = false."
+        return _("refuses images, so it answers without them. Choose another model, or set vision = false.")
     if name.startswith(forms.WITHOUT_TOOL):
-        return f"refuses the schema of the {name}, so that tool is left out. {_RETRIED}"
+        loss = _("refuses the schema of the {name}, so that tool is left out.", name=name)
+        return join(" ", [loss, _RETRIED])
     return None
 
 
@@ -138,7 +142,7 @@ class _Search:
     async def run(
         self, request: ModelRequest, on_text: Callable[[str], object], refusal: ModelError
     ) -> ModelReply:
-        for _ in range(MOST_TRIES):
+        for _try in range(MOST_TRIES):
             if refusal.kind != "rejected" or not await self._change(request, refusal):
                 break
             try:
