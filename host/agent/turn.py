@@ -59,13 +59,18 @@ class Turn:
         self._loads_late = any(map(services.hooks.has, _BEFORE_HISTORY))
         self._began = time.perf_counter()
 
+    @property
+    def is_open(self) -> bool:
+        return self._state is not None
+
     async def open(self) -> TurnState:
         """Take up its session and its recorded steps. Enough for a turn that is only to be finished."""
-        turn = self._state = await open_turn(
+        turn = await open_turn(
             self._services, self._request, self._chat, self._control, with_history=not self._loads_late
         )
         self._chat.enter_session(turn.session.id, turn.session.turns + 1)
         await turn.resume()
+        self._state = turn
         self._is_cleared = bool(turn.steps)
         return turn
 

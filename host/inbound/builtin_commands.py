@@ -75,7 +75,8 @@ class BuiltInCommands:
         stopped = stoppable(active)
         for each in stopped:
             each.stop("stopped by /stop")
-            withdraw(each, "dropped by /stop")
+            if not each.item.has_steps:  # else its turn has begun before, and must be ended
+                withdraw(each, "dropped by /stop")
         others = [await observer.stop_for(active) for observer in self._extensions().observers]
         return _("Stopped.") if stopped or any(others) else _("Nothing of yours is running.")
 

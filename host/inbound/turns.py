@@ -270,9 +270,8 @@ class TurnRunner:
 
     async def _attempt(self, active: ActiveMessage, turn: Turn) -> TurnResult:
         has_waited = active.item.waiting_since is not None
-        if active.stopped and has_waited:  # the history must keep what its tools have done
+        if active.stopped and _has_begun(active):
             note("turn", "", active.stopped.reason)
-            await turn.open()
             return TurnResult(failure=active.stopped, is_forgettable=True)
         active.show_typing()
         is_taken = active.stopped or (
@@ -290,6 +289,8 @@ class TurnRunner:
         self, active: ActiveMessage, turn: Turn, result: TurnResult, *also: Callable[[], None]
     ) -> None:
         """The transcript, the reply and the end of the message share one commit."""
+        if active.stopped and _has_begun(active) and not turn.is_open:
+            await turn.open()  # to keep what its tools have done, and close the question that it asked
         transcript = turn.finish(result)
         postscript = notice(result.postscript) if result.postscript else None
         await active.conclude(
@@ -297,3 +298,8 @@ class TurnRunner:
         )
         if transcript:
             transcript.announce()
+
+
+def _has_begun(active: ActiveMessage) -> bool:
+    """Whether its turn got under way before a restart or an outage."""
+    return active.item.has_steps or active.item.waiting_since is not None

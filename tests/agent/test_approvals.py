@@ -4,6 +4,7 @@ import asyncio
 import time
 
 import pytest
+from agent_kit import stored
 
 from replylane.dispatcher import withheld
 from replylane.dispatcher.pieces import NOT_WHOLE
@@ -11,6 +12,7 @@ from replylane.hooks.events import ApprovalRequest
 from replylane.host import Host
 from replylane.host.agent import approvals
 from replylane.host.agent.history import NO_RESULT, NOT_STARTED
+from replylane.host.agent.state import TurnState
 from replylane.host.testing import OWNER, USER, Answer, Bot, HostProcess, call, until
 
 
@@ -89,6 +91,34 @@ async def test_an_approval_survives_restarts_which_do_not_wait_for_it(bot, shop,
     assert bot.chat.shown(USER) == [approvals.ASKED, "Result: paid"]
     await bot.host.approvals.tidy(time.time())
     assert not await bot.host.store.db.fetch("SELECT 1 FROM approvals")
+
+
+async def test_a_stop_while_the_turn_resumes_ends_the_question_and_keeps_the_history(bot, shop, monkeypatch):
+    resume = TurnState.resume
+
+    async def resume_once_stopped(turn):
+        await until(lambda: turn.control.stopped)
+        await resume(turn)
+
+    await bot.start({"shop": shop})
+    await ask(bot)
+    monkeypatch.setattr(TurnState, "resume", resume_once_stopped)
+    await bot.restart()
+    bot.say("/stop")
+    await buttons_go(bot, OWNER)
+    await bot.idle()
+    assert await stored(bot) == ["pay", "", NOT_STARTED] and not shop.paid
+
+
+async def test_a_stop_from_the_downtime_does_the_same(bot, shop):
+    await bot.start({"shop": shop})
+    await ask(bot)
+    await bot.stop()
+    bot.chat.say(USER, "/stop")
+    await bot.start({"shop": shop})
+    await buttons_go(bot, OWNER)
+    await bot.idle()
+    assert await stored(bot) == ["pay", "", NOT_STARTED] and not shop.paid
 
 
 SHOP = '''
