@@ -15,6 +15,7 @@ from ..config.schema import QueueMode
 from ..config.zones import find_zone
 from ..models.facts import WindowSource
 from ..models.health import TROUBLES
+from ..runtime.text import tokens_in
 from ..store.recent import TIMEZONE_SCOPE, RecentTable
 from ..store.usage import Spent, dollars
 from .active import ActiveMessage
@@ -103,7 +104,7 @@ class BuiltInCommands:
             ),
             _(
                 "Context: about {used:,} of {window:,} tokens ({source})",
-                used=size_of(with_summary(turn)),
+                used=_prompt_size(turn),
                 window=facts.window,
                 source=_WINDOW_SOURCES[facts.window_source],
             ),
@@ -218,3 +219,8 @@ def _spending(spent: Spent, token_cap: float | None = None, cost_cap: float | No
         cost = _("{cost} of {cap}", cost=cost, cap=dollars(cost_cap))
     text = join(", ", [tokens, cost])
     return _("{spent} (estimated)", spent=text) if spent.is_estimate else text
+
+
+def _prompt_size(turn: TurnState) -> int:
+    tools = turn.toolbox.tokens_of(turn.toolbox.available_to(turn.request))
+    return tokens_in(turn.request.agent.system_prompt) + tools + size_of(with_summary(turn))

@@ -1,6 +1,7 @@
 """A real host against each service's rules."""
 
 import base64
+import re
 
 import pytest
 from agent_kit import Tools, calls, key_of, stored
@@ -288,6 +289,13 @@ async def test_an_estimate_includes_the_tools_and_is_marked(bot):
     assert (await bot.ask("/usage"))[0].count("(estimated)") == 2
     await bot.ask("hi", 6)
     assert "estimated" not in (await bot.ask("/usage", 6))[0]
+
+
+async def test_status_counts_the_tools_and_the_system_prompt(bot):
+    await bot.start({"tools": Tools()}, agent={"system_prompt": PAGE})
+    await bot.ask("hi")
+    shown = re.search(r"Context: about ([\d,]+)", (await bot.ask("/status"))[0])[1]
+    assert 0.95 < int(shown.replace(",", "")) / bot.model.requests[-1].tokens < 1.6
 
 
 async def test_doctor_sends_the_real_tools(bot):
