@@ -157,6 +157,11 @@ class Approvals:
                 )
         return question
 
+    async def has_lapsed(self, question: Question) -> bool:
+        """Whether it was closed with no decision, as happens while its message is held."""
+        found = await self._table.get(question.id)
+        return found is None or found.ending == "cancelled"
+
     async def wait(self, question: Question) -> Ending:
         """If this is cancelled, the question stays open."""
         changed = self._waiting[question.id] = asyncio.Event()

@@ -33,9 +33,11 @@ async def ask_about_call(
     subject = _digest(shown, request.allowed_decisions == ("deny",))
     if pending.question and pending.question.subject != subject:
         pending.withdraw()
+    if pending.question and await turn.approvals.has_lapsed(pending.question):
+        pending.question = None
     pending.request = request
     question = pending.question or await _open(turn, request, shown, subject)
-    async with turn.control.waiting_for_model():  # a crash meanwhile is no more its fault than one then
+    async with turn.control.waiting_for_owner():
         ending = await turn.approvals.wait(question)
     pending.question = pending.request = None
     turn.approvals.report(request, ending, (time.perf_counter() - began) * 1000)

@@ -78,6 +78,8 @@ class TurnControl(Protocol):
 
     def waiting_for_model(self) -> contextlib.AbstractAsyncContextManager[None]: ...
 
+    def waiting_for_owner(self) -> contextlib.AbstractAsyncContextManager[None]: ...
+
 
 class Poster(Protocol):
     def post(

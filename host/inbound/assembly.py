@@ -60,7 +60,7 @@ class Inbound:
             store, pairing, conversations, cluster, agent.hooks, agent.secrets, agent.tasks
         )
 
-        crashes = CrashWatch(store.inbox)
+        crashes = CrashWatch(store.inbox, lambda: len(conversations.active))
         built_in = BuiltInCommands(agent, config, conversations, crashes, extensions)
         self.commands = Commands(built_in.table(), store.inbox, extensions)
         claims = Claims(agent.hooks, config, conversations, self.commands, extensions, agent.sessions)

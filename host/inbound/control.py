@@ -91,6 +91,9 @@ class QueueControl:
             finally:
                 active.is_asking_model = False
 
+    def waiting_for_owner(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._crashes.waiting_for_owner(self._active.item)
+
 
 async def _until_superseded(active: ActiveMessage) -> None:
     while active.is_superseded:

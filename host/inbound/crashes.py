@@ -7,7 +7,7 @@ mark is lifted while the message waits for its model. The last strike must be it
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Callable, Generator
 
 from ...hooks.language import _
 from ..runtime.tasks import is_cancelled
@@ -16,16 +16,15 @@ from ..store.inbox import InboxItem, InboxTable
 from .active import FAILED, ActiveMessage, notice
 
 MAX_STRIKES = 3
+CROWD_STRIKES = 5
+"""In a crowd, some suspect is running at nearly any crash, so one crash alone proves little."""
+FEW = 3
 MAX_STARTS = 20
 ALONE_SECONDS = 30
 CRASHED = f"it was running at each of {MAX_STRIKES} crashes"
 SET_ASIDE = _("I could not process that message, and have set it aside for the bot's operator.")
 
 log = logging.getLogger("replylane.flow")
-
-
-def is_deadly(item: InboxItem) -> bool:
-    return item.strikes >= MAX_STRIKES or item.starts >= MAX_STARTS
 
 
 def _may_kill_by_its_answer(item: InboxItem) -> bool:
@@ -39,16 +38,21 @@ def _is_suspect(item: InboxItem) -> bool:
 
 
 class CrashWatch:
-    def __init__(self, inbox: InboxTable) -> None:
+    def __init__(self, inbox: InboxTable, count_busy: Callable[[], int]) -> None:
+        self._count_busy = count_busy
         self._inbox = inbox
         self._one_by_one = asyncio.Lock()
         self._sole: tuple[InboxItem, asyncio.TimerHandle] | None = None
+
+    def is_deadly(self, item: InboxItem) -> bool:
+        allowed = CROWD_STRIKES if self._count_busy() > FEW else MAX_STRIKES
+        return item.strikes >= allowed or item.starts >= MAX_STARTS
 
     async def begin(self, active: ActiveMessage) -> bool:
         """Await it before running anything that could crash the host. False if the message is set aside."""
         if active.item.marked_from is not None:
             return True
-        if is_deadly(active.item):
+        if self.is_deadly(active.item):
             log.error("message %d is set aside: %s", active.item.id, CRASHED)
             active.trace.note("queue", "", f"held: {CRASHED}")
             await active.conclude(notice(SET_ASIDE), held_because=CRASHED)
@@ -105,6 +109,16 @@ class CrashWatch:
         if _is_suspect(item):
             await self._become_sole(item)
         await self._inbox.save_phase(item)
+
+    @contextlib.asynccontextmanager
+    async def waiting_for_owner(self, item: InboxItem) -> AsyncGenerator[None]:
+        """Nothing of it runs meanwhile, so no number of crashes counts against it."""
+        self.unmark(item)
+        self._let_others_on(item)
+        yield
+        if _is_suspect(item):
+            await self._become_sole(item)
+        await self._mark(item)
 
     def pass_intake(self, item: InboxItem) -> None:
         """Its turn starts with a clean record. If nothing was marked, the turn's own mark saves that."""

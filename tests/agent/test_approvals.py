@@ -274,3 +274,30 @@ async def test_a_withheld_question_is_asked_later_unless_it_has_closed(bot, shop
         await bot.press("Allow once", OWNER)
     await until(lambda: not bot.host.conversations.active)
     assert questions(bot) == len(shop.paid) == (not is_stopped)
+
+
+async def test_no_crash_counts_against_a_message_that_waits_for_an_owner(bot, shop):
+    await bot.start({"shop": shop})
+    await ask(bot)
+    marks = "SELECT starts + strikes FROM inbox WHERE job IS NOT NULL"
+    while (await bot.host.store.db.fetch(marks))[0][0]:
+        await asyncio.sleep(0.01)
+    await bot.press("Allow once", OWNER)
+
+    assert await result(bot) == "paid"
+
+
+async def test_a_message_that_was_held_meanwhile_asks_again_when_it_is_retried(bot, shop):
+    await bot.start({"shop": shop})
+    await ask(bot)
+    await bot.stop()
+    host = Host(bot.config())
+    async with host.inspected():
+        await host.store.db.write("UPDATE inbox SET phase = 'held' WHERE job IS NOT NULL")
+    await bot.start()
+    await buttons_go(bot, OWNER)
+    [held] = await bot.operator.outbox(10)
+    await bot.operator.retry(held.id)
+    await bot.press("Allow once", OWNER)
+
+    assert await result(bot) == "paid" and questions(bot) == 2

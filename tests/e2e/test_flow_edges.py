@@ -266,7 +266,7 @@ async def test_in_a_crowd_only_the_message_that_kills_the_host_is_set_aside(bot,
         for chat in innocent:
             await bot.chat.wait_for(chat, "re hello")
 
-    assert (bot.chat.shown(5), crashes) == ([SET_ASIDE], 3)
+    assert (bot.chat.shown(5), crashes) == ([SET_ASIDE], 5)
 
 
 @pytest.fixture
