@@ -249,7 +249,8 @@ async def test_a_message_that_the_model_chokes_on_delays_no_other_chat(bot, no_p
     bot.model.respond = lambda r: Answer(status=500) if r.prompt == "poison" else "fine"
     await bot.start()
     await bot.ask("poison", 5)
-    assert await bot.ask("hello", 6) == ["fine"]
+    bot.say("hello", 6)  # it waits for an instant, which `ask` could take for idleness
+    assert (await bot.chat.wait_for(6, "")).text == "fine"
 
 
 async def test_a_message_that_the_model_chokes_on_is_held_in_the_end(bot, monkeypatch):
