@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -34,12 +34,17 @@ class _Repeater(ChunkSender):
     """Paces and retries like a send. The action is safe to repeat, so it is never in doubt."""
 
     counts_refusals = False
-    action: Action
+
+    def __init__(
+        self, route: Route, outbox: Outbox, row: OutboxItem, on_delay: Callable[[], None], action: Action
+    ) -> None:
+        super().__init__(route, outbox, row, on_delay)
+        self._action = action
 
     async def _attempt(self, to: Conversation, chunk: Chunk) -> str:
         await self._route.ready()
         async with asyncio.timeout(DELIVER_SECONDS):
-            await self.action(to)
+            await self._action(to)
         return ""
 
 
@@ -55,33 +60,29 @@ class HandledRow:
         self._on_delay = on_delay
         self._posted = Posted("", row.message.to)
 
-    async def begin(self, queued: Iterable[OutboxItem], withheld: WithheldReplies | None) -> bool:
+    async def begin(self, queued: Sequence[OutboxItem], withheld: WithheldReplies | None) -> bool:
         """Does all that needs no payload. True if the row's payload is still to be shown."""
-        if await self._is_current(queued):
-            for id, (_, unsent) in list(withheld.items.items()) if withheld else ():
-                if withheld and replaces(self._row, unsent):
-                    withheld.take(id)
-                    self._outbox.handles.settle(id, SendOutcome("replaced"))
-                    self._outbox.remove(unsent)
-            if self.handle.shows:
-                return True
-            await self._act()
-            self.end(SendOutcome("delivered"))
-        await self._outbox.remove(self._row)
-        return False
-
-    async def _is_current(self, queued: Iterable[OutboxItem]) -> bool:
-        """False if it is out of date. So quick edits cannot pile up, nor a late retry undo a newer edit."""
-        is_overtaken = self.handle.action == "edit" and any(replaces(each, self._row) for each in queued)
         if self.handle.subject:
             self._posted = await self._outbox.handles.posted(self.handle.subject) or self._posted
-        is_stale = self.handle.shows and (self._posted.is_deleted or self._posted.version > self._row.id)
-        if is_overtaken or is_stale:
-            self.end(SendOutcome("replaced"))
+        if self._is_out_of_date(queued):
+            await self._leave(SendOutcome("replaced"))
             return False
         if self.handle.action == "edit" and not self._route.channel.can_edit:
             raise Refused("this channel cannot edit messages")
-        return True
+        if withheld:
+            for unsent in withheld.take_all(partial(replaces, self._row)):
+                self._outbox.handles.settle(unsent.id, SendOutcome("replaced"))
+                self._outbox.remove(unsent)
+        if not self.handle.shows:
+            await self._act()
+            await self._leave(SendOutcome("delivered"))
+        return self.handle.shows
+
+    def _is_out_of_date(self, queued: Sequence[OutboxItem]) -> bool:
+        """So quick edits cannot pile up, nor a late retry undo a newer edit."""
+        is_overtaken = self.handle.action == "edit" and any(replaces(each, self._row) for each in queued)
+        is_stale = self.handle.shows and (self._posted.is_deleted or self._posted.version > self._row.id)
+        return is_overtaken or is_stale
 
     async def _act(self) -> None:
         handle = self.handle
@@ -125,15 +126,18 @@ class HandledRow:
     async def finish(self, chunks: int, doubt: str | None) -> None:
         """An edit may need fewer messages than stood there."""
         await self.delete_beyond(chunks)
-        self.end(SendOutcome("held" if doubt else "delivered", self._posted.message_ids, doubt))
+        self._settle(SendOutcome("held" if doubt else "delivered", self._posted.message_ids, doubt))
 
     async def failed(self, reason: str) -> None:
         """A change is not held, or a status message that someone deleted would fill the operator's list."""
         log.warning("the %s of a message in %s failed: %s", self.handle.action, self._row.queue, reason)
-        self.end(SendOutcome("failed", reason=reason))
+        await self._leave(SendOutcome("failed", reason=reason))
+
+    async def _leave(self, outcome: SendOutcome) -> None:
+        self._settle(outcome)
         await self._outbox.remove(self._row)
 
-    def end(self, outcome: SendOutcome) -> None:
+    def _settle(self, outcome: SendOutcome) -> None:
         """Call it before the row is removed: a row that is gone with no outcome was cancelled."""
         note("handle", self.handle.action, ": ".join(filter(None, (outcome.status, outcome.reason))))
         self._outbox.handles.settle(self._row.id, outcome)
@@ -149,6 +153,5 @@ class HandledRow:
                 raise MessageGone("the chat has moved since the message was sent")
             await action(to)
 
-        repeater = _Repeater(self._route, self._outbox, self._row, self._on_delay)
-        repeater.action = where_it_was_sent
+        repeater = _Repeater(self._route, self._outbox, self._row, self._on_delay, where_it_was_sent)
         await repeater.deliver(Chunk(), self.handle.action)

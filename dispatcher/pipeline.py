@@ -159,7 +159,7 @@ class SendPipeline:
         message_ids: tuple[str, ...] = (),
     ) -> None:
         """`payload` is `None` if it has not passed the stages and send hooks."""
-        if self._hooks.has(catalog.MESSAGE_SENT):
+        if self._hooks.has(catalog.MESSAGE_SENT) and message.has_payload:
             event = events.MessageSentEvent(
                 to=message.to.chat_id,
                 content=(payload and payload.text) or "",

@@ -84,8 +84,7 @@ class StoredLane(Lane[_Item]):
         if len(self._queue) >= MAX_QUEUED:
             delivery.settle("failed_before_send", Refused("the lane is full"))
             reason = f"{MAX_QUEUED} replies were already waiting in this conversation"
-            if row.message.has_payload:
-                self._pipeline.report(row.message, None, error=reason)
+            self._pipeline.report(row.message, None, error=reason)
             return self._hold(row, reason)
         delivery.message = row.message
         saving = self._outbox.save(row)
@@ -164,7 +163,7 @@ class StoredLane(Lane[_Item]):
                 return await self._close_tag(row, row.message.closes)
             if handled and saving:
                 await asyncio.shield(saving)
-            if handled and not await handled.begin((each.row for each in self._queue), self._withheld):
+            if handled and not await handled.begin([each.row for each in self._queue], self._withheld):
                 return
             if row.message.chunks is None and (self._stages(delivery) or self._pipeline.has_handlers):
                 # Plugin code may crash the host, so the store must know of this first.
@@ -182,15 +181,14 @@ class StoredLane(Lane[_Item]):
                 note("reply", _label(row.message), "not sent: its commit failed")
                 delivery.settle("failed_before_send", error)
                 return await self._preview.remove()
-            if handled and row.message.is_change and isinstance(error, Refused):
-                return await handled.failed(str(error))
             if not isinstance(error, Withheld | Refused):
                 log.exception("a reply to %s failed", self._name)
-            if row.message.has_payload:
-                cleared = delivery.cleared if row.message.chunks is None else row.message.payload
-                self._pipeline.report(
-                    row.message, cleared, error=str(error), message_ids=row.progress.message_ids
-                )
+            cleared = delivery.cleared if row.message.chunks is None else row.message.payload
+            self._pipeline.report(
+                row.message, cleared, error=str(error), message_ids=row.progress.message_ids
+            )
+            if handled and row.message.is_change and isinstance(error, Refused):
+                return await handled.failed(str(error))
             if isinstance(error, Withheld):
                 await self._withhold(delivery, row, str(error))
             else:
@@ -202,11 +200,9 @@ class StoredLane(Lane[_Item]):
             self.is_delayed = self._has_started = False
 
     async def _close_tag(self, row: OutboxItem, tag: str) -> None:
-        if withheld := self._withheld:
-            for id, (_delivery, unsent) in list(withheld.items.items()):
-                if unsent.message.tag == tag:  # it is too late to ask
-                    withheld.take(id)
-                    self._outbox.remove(unsent)
+        if self._withheld:  # it is too late to ask
+            for unsent in self._withheld.take_all(lambda each: each.message.tag == tag):
+                self._outbox.remove(unsent)
         await remove_buttons(self._route, self._outbox, row.message.to, tag)
         await self._outbox.remove(row)
 

@@ -37,6 +37,12 @@ class WithheldReplies:
         self._plan(self._seconds_to_wait())
         return delivery
 
+    def take_all(self, is_wanted: Callable[[OutboxItem], bool]) -> list[OutboxItem]:
+        rows = [row for _, row in self.items.values() if is_wanted(row)]
+        for row in rows:
+            self.take(row.id)
+        return rows
+
     def hurry(self) -> None:
         """The guards may have changed, so an attempt that hangs in an old one is not waited for."""
         self.close()

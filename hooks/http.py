@@ -29,18 +29,25 @@ class HttpRequest(Record, frozen=True):
     def json(self) -> Any:
         """A body that is no JSON is answered with 400."""
         try:
-            return json.loads(self.body)
+            # JavaScript cuts emoji in half, and half of one could be neither stored nor sent.
+            text = json.dumps(json.loads(self.body), ensure_ascii=False)
+            return json.loads(text.encode(errors="replace"))
         except (ValueError, RecursionError):
             raise HttpError(400, "The body is not JSON.") from None
 
 
+HttpBody = str | bytes | dict[str, Any] | list[Any]
+"""A dict or a list is sent as JSON."""
+
+
 class HttpResponse(Record, frozen=True):
     status: int = 200
-    body: str | bytes = ""
-    content_type: str = "text/plain"
+    body: HttpBody = ""
+    content_type: str | None = None
+    """By default, it follows from the body's type."""
     headers: Mapping[str, str] = {}
 
 
-HttpAnswer = HttpResponse | str | dict[str, Any] | list[Any] | None
-"""A dict or a list is sent as JSON, and `None` as 204."""
+HttpAnswer = HttpResponse | HttpBody | None
+"""`None` is sent as 204."""
 RouteHandler = Callable[[HttpRequest], HttpAnswer | Awaitable[HttpAnswer]]

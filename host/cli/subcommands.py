@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import sys
-import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,8 +73,5 @@ async def _run(config: "Config", id: str, words: list[str]) -> "Ending":
         plugin = host.plugins.plugins.get(id)
         if plugin is None or not plugin.subcommands:
             raise Refusal(f"no loaded plugin {id} has commands. See `replylane plugins list`")
-        try:
-            ending = await run_subcommand(id, plugin.subcommands, words)
-        except Exception:
-            ending = Ending(1, err=traceback.format_exc().rstrip())
+        ending = await run_subcommand(id, plugin.subcommands, words)
     return Ending(ending.code, host.secrets.mask(ending.out), host.secrets.mask(ending.err))

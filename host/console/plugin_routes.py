@@ -1,6 +1,7 @@
 """Serves plugins' routes, each under `/plugins/<id>/`."""
 
 import logging
+from typing import Any, cast
 
 import msgspec
 from aiohttp import web
@@ -64,13 +65,23 @@ async def _answer(
 def _response(answer: object, secrets: Secrets) -> web.Response:
     if answer is None:
         return web.Response(status=204)
-    if isinstance(answer, str):
-        answer = HttpResponse(body=answer)
-    elif not isinstance(answer, HttpResponse):
-        answer = HttpResponse(body=msgspec.json.encode(answer).decode(), content_type="application/json")
-    headers = {**SANDBOX, **answer.headers}
-    if isinstance(answer.body, bytes):
-        headers["Content-Type"] = answer.content_type
-        return web.Response(status=answer.status, body=answer.body, headers=headers)
-    text = secrets.mask(answer.body)
-    return web.Response(status=answer.status, text=text, content_type=answer.content_type, headers=headers)
+    if not isinstance(answer, HttpResponse):
+        answer = HttpResponse(body=cast(Any, answer))
+    body, content_type = _encoded(answer.body, secrets)
+    response = web.Response(status=answer.status, body=body, headers=SANDBOX)
+    response.headers["Content-Type"] = answer.content_type or content_type
+    response.headers.update(answer.headers)
+    if not isinstance(answer.body, bytes):
+        response.charset = "utf-8"
+    return response
+
+
+def _encoded(body: object, secrets: Secrets) -> tuple[bytes, str]:
+    """With the content type that it has unless the route names one."""
+    if isinstance(body, bytes):
+        return body, "application/octet-stream"
+    if isinstance(body, str):
+        return secrets.mask(body).encode(), "text/plain"
+    if isinstance(body, dict | list):
+        return secrets.mask(msgspec.json.encode(body).decode()).encode(), "application/json"
+    raise TypeError(f"a route answers with a string, bytes, a dict or a list, not {type(body).__name__}")

@@ -94,15 +94,31 @@ class OutsideEvents:
 
     async def start(self, to: Conversation, person: Person, event: OutsideEvent) -> bool:
         """False if the conversation has had this key."""
-        route, store = self._routes.of(to), self._store
         chat_type = await self._chat_type(to, person)
-        queue, id = route.moves.home(to).key, store.ids.next()
+        queue = self._routes.home(to).key
+        id = self._store.ids.next()
+        turn = self._turn(id, to, event)
+        sender = Sender(person.sender_id)
+        item = background_item(
+            id, queue, turn, event.prompt(), run=queue, to=to, sender=sender, chat_type=chat_type
+        )
+        await self._check_access(item.message, person)
+        if await self._store.inbox.waiting_in(queue) >= MAX_WAITING:
+            raise OverflowError(f"{MAX_WAITING} messages are already waiting in {to.key}")
+        [added] = await self._conversations.enqueue(item)
+        return bool(added)
+
+    async def session_key(self, to: Conversation, person: Person) -> str:
+        return self._key(to, person, await self._chat_type(to, person))
+
+    def _turn(self, id: int, to: Conversation, event: OutsideEvent) -> BackgroundTurn:
         config = self._config()
-        agent_id = event.agent_id or config.agent_for(to, route.moves.home(to))
+        own_agent = config.agent_for(to, self._routes.home(to))
+        agent_id = event.agent_id or own_agent
         if agent_id not in config.agents:
             raise LookupError(f"the config has no agent {agent_id}. {did_you_mean(agent_id, config.agents)}")
-        is_apart = event.is_isolated or agent_id != config.agent_for(to, route.moves.home(to))
-        turn = BackgroundTurn(
+        is_apart = event.is_isolated or agent_id != own_agent
+        return BackgroundTurn(
             KIND,
             f"{event.plugin_id}:{event.key}",
             agent_id=agent_id if is_apart else None,
@@ -110,24 +126,15 @@ class OutsideEvents:
             tools=event.tools,
             has_outside_text=bool(event.text),
         )
-        sender = Sender(person.sender_id)
-        item = background_item(
-            id, queue, turn, event.prompt(), run=queue, to=to, sender=sender, chat_type=chat_type
-        )
-        standing = (await store.pairing.standings([person])).get(person)
-        verdict = judge(
-            route.settings, item.message, standing, route.moves.chat_ids(route.address(to).chat_id)
-        )
-        if not verdict.allowed:
-            where = "their direct chat" if chat_type == "direct" else "a chat that is not their direct one"
-            raise PermissionError(f"{person.key} has no access to {to.key}, {where}: {verdict.reason}")
-        if await store.inbox.waiting_in(queue) >= MAX_WAITING:
-            raise OverflowError(f"{MAX_WAITING} messages are already waiting in {to.key}")
-        [added] = await self._conversations.enqueue(item)
-        return bool(added)
 
-    async def session_key(self, to: Conversation, person: Person) -> str:
-        return self._key(to, person, await self._chat_type(to, person))
+    async def _check_access(self, message: InboundMessage, person: Person) -> None:
+        to = message.conversation
+        route = self._routes.of(to)
+        standing = (await self._store.pairing.standings([person])).get(person)
+        verdict = judge(route.settings, message, standing, route.moves.chat_ids(route.address(to).chat_id))
+        if not verdict.allowed:
+            where = "a chat that is not their direct one" if message.is_group else "their direct chat"
+            raise PermissionError(f"{person.key} has no access to {to.key}, {where}: {verdict.reason}")
 
     def _key(self, to: Conversation, person: Person, chat_type: ChatType) -> str:
         config, home = self._config(), self._routes.home(to)

@@ -5,9 +5,8 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
-import msgspec
 from msgspec.structs import replace
 
 from ...hooks.api import PluginState
@@ -15,7 +14,7 @@ from ...hooks.attachments import StoredAttachment
 from ...hooks.dispatch import PayloadLike
 from ...hooks.events import ApprovalRequest, ApprovalResolution, Injection, PluginBinding
 from ...hooks.language import ENGLISH
-from ...hooks.messages import Attachment, Conversation, Record
+from ...hooks.messages import Attachment, Conversation
 from ...hooks.models import ChatMessage, Completion
 from ...hooks.pairing import PairingApi, Person
 from ...hooks.sent import Sending, SentMessage
@@ -28,29 +27,30 @@ from ..runtime.tasks import KeyedSlots
 from ..runtime.text import shorten
 from ..store.personal import PersonalState, prefix_of, scope_of
 from ..store.sessions import INJECTION_SCOPE
-from ..store.values import checked
 from .calling import Caller, from_any_thread
-from .checking import MAX_VALUE_BYTES, checked_conversation, checked_key, checked_name
+from .checking import (
+    MAX_VALUE_BYTES,
+    checked_argument,
+    checked_conversation,
+    checked_key,
+    checked_name,
+    checked_seconds,
+    checked_text,
+)
 from .sending import Sends
 from .services import PluginServices
-from .skills import SkillCalls
 from .state import HostPluginState
 
 MAX_ALERT_CHARACTERS = 1000
 MAX_INJECTIONS = 100
 
 
-class _Pairing:
-    """The part of the host's pairing that `PairingApi` declares."""
-
-    def __init__(self, pairing: PairingApi, caller: Caller) -> None:
-        for name in vars(PairingApi):
-            if not name.startswith("_"):
-                setattr(self, name, functools.partial(caller.call, getattr(pairing, name)))
-
-
 def _messages(prompt: str | Sequence[ChatMessage]) -> list[ChatMessage]:
-    return checked([ChatMessage("user", prompt)] if isinstance(prompt, str) else prompt, list[ChatMessage])
+    if not prompt:
+        raise ValueError("a prompt must not be empty")
+    given = [ChatMessage("user", prompt)] if isinstance(prompt, str) else prompt
+    rule = "a prompt is a string or a list of ChatMessage, and a system prompt goes in `system`"
+    return checked_argument(given, list[ChatMessage], rule)
 
 
 def _person_in(conversation: Conversation, sender: Person | str) -> Person:
@@ -61,14 +61,6 @@ def _person_in(conversation: Conversation, sender: Person | str) -> Person:
     return sender
 
 
-def _check_storable(record: Record, rule: str) -> None:
-    """Building a record checks nothing, and one of the wrong shape could not be read back from the store."""
-    try:
-        msgspec.json.decode(msgspec.json.encode(record), type=type(record))
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{rule}: {error}") from None
-
-
 class PluginActions:
     def __init__(self, services: PluginServices, plugin_id: str, media_bytes: int) -> None:
         self.id = plugin_id
@@ -77,8 +69,8 @@ class PluginActions:
         self._updates = KeyedSlots()
         self._sends = Sends(services, plugin_id, self._caller, self.log)
         self.state = HostPluginState(services.store.state, self._caller, self._updates, f"plugin:{plugin_id}")
-        self.pairing = cast(PairingApi, _Pairing(services.pairing, self._caller))
-        self.skills = cast(SkillsApi, SkillCalls(services.skills, self._caller))
+        self.pairing = self._caller.lend(PairingApi, lambda: services.pairing)
+        self.skills = self._caller.lend(SkillsApi, services.skills)
         self._services = services
         self._media_bytes = media_bytes
 
@@ -102,10 +94,15 @@ class PluginActions:
     async def react(
         self, conversation: Conversation, message_id: str, emoji: str, *, remove: bool = False
     ) -> Sending:
-        return await self._sends.react((conversation, message_id), emoji, remove)
+        return await self._sends.react_in(conversation, message_id, emoji, remove)
 
     def state_of(self, who: str | Person) -> PluginState:
         identity = self._identity(who) if isinstance(who, Person) else checked_name(who, "an identity")
+        if identity.isdecimal() and identity not in self._services.config().settings.session.identity_links:
+            # What is filed under it would not be exported or forgotten with its person.
+            raise ValueError(
+                "state_of takes a Person or an identity, such as call.identity, not a sender's id"
+            )
         table = self._services.store.state
         return HostPluginState(table, self._caller, self._updates, scope_of(identity), prefix_of(self.id))
 
@@ -124,7 +121,7 @@ class PluginActions:
         seconds: float = 60,
     ) -> Completion:
         call = await self._model_call(sender, seconds)
-        return await call.complete(model, system, _messages(prompt))
+        return await call.complete(model, checked_text(system, "system"), _messages(prompt))
 
     @from_any_thread
     async def extract(
@@ -138,7 +135,8 @@ class PluginActions:
         seconds: float = 60,
     ) -> Shape:
         call = await self._model_call(sender, seconds)
-        return await extract(shape, functools.partial(call.complete, model), system, _messages(prompt))
+        ask = functools.partial(call.complete, model)
+        return await extract(shape, ask, checked_text(system, "system"), _messages(prompt))
 
     @from_any_thread
     async def start_turn(
@@ -153,13 +151,18 @@ class PluginActions:
         agent: str | None = None,
         isolated: bool = False,
     ) -> bool:
-        if isinstance(tools, str):
-            raise TypeError("tools takes a list of names")
-        allowed = None if tools is None else checked(tools, tuple[str, ...])
+        rule = "`tools` takes a list of names"
+        allowed = None if tools is None else checked_argument(tools, tuple[str, ...], rule)
         if not (text or instruction):
             raise ValueError("a turn needs text or an instruction")
         event = OutsideEvent(
-            self.id, checked_name(key, "a key"), checked(text, str), instruction, allowed, agent, isolated
+            plugin_id=self.id,
+            key=checked_name(key, "a key"),
+            text=checked_text(text, "text"),
+            instruction=checked_text(instruction, "instruction"),
+            tools=allowed,
+            agent_id=agent,
+            is_isolated=isolated,
         )
         return await self._services.events.start(checked_conversation(to), _person_in(to, sender), event)
 
@@ -170,8 +173,8 @@ class PluginActions:
 
     @from_any_thread
     async def alert(self, cause: str, text: str, *, seconds: float = 7 * 86400) -> None:
-        words = f"{self.id}: {shorten(text, MAX_ALERT_CHARACTERS)}"
-        await self._services.store.alerts.open(self._cause(cause), words, seconds=seconds)
+        words = f"{self.id}: {shorten(checked_text(text, 'text'), MAX_ALERT_CHARACTERS)}"
+        await self._services.store.alerts.open(self._cause(cause), words, seconds=checked_seconds(seconds))
 
     @from_any_thread
     async def clear_alert(self, cause: str) -> None:
@@ -179,7 +182,9 @@ class PluginActions:
 
     @from_any_thread
     async def direct_chat(self, person: Person) -> Conversation:
-        return await self._services.routes.direct_chat(person)
+        return await self._services.routes.direct_chat(
+            checked_argument(person, Person, "direct_chat takes a Person")
+        )
 
     @from_any_thread
     async def language_of(self, person: Person) -> str:
@@ -192,7 +197,7 @@ class PluginActions:
     @from_any_thread
     async def bind(self, conversation: Conversation, data: dict[str, Any] | None = None) -> bool:
         own = PluginBinding(self.id, data, time.time())
-        _check_storable(own, "a binding's data must be a dict of JSON values")
+        checked_argument(own, PluginBinding, "a binding's data must be a dict of JSON values")
         async with self._sole_binder(conversation):
             binding = await self._services.conversations.binding(conversation)
             if (
@@ -273,9 +278,15 @@ class PluginActions:
         return child.id
 
     async def _model_call(self, sender: Person | None, seconds: float) -> SingleCall:
-        payer = self._identity(checked(sender, Person)) if sender else f"plugin:{self.id}"
-        has_own_cap = sender is not None and sender not in await self._services.pairing.owners()
-        return SingleCall(self._services.agent, payer, has_own_cap=has_own_cap, seconds=seconds)
+        payer = f"plugin:{self.id}"
+        has_own_cap = False
+        if sender is not None:
+            person = checked_argument(sender, Person, "`sender` takes a Person, such as call.person")
+            payer = self._identity(person)
+            has_own_cap = person not in await self._services.pairing.owners()
+        return SingleCall(
+            self._services.agent, payer, has_own_cap=has_own_cap, seconds=checked_seconds(seconds)
+        )
 
     def _identity(self, person: Person) -> str:
         return identity_of(person, self._services.config().settings.session)

@@ -3,7 +3,8 @@
 import asyncio
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from types import SimpleNamespace
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from ...hooks.bridge import LoopBridge
 from ...hooks.budget import Budgeted, Budgets
@@ -27,6 +28,19 @@ class Caller:
             return await guarded.call(*args, **kwargs)
 
         return self._bridge.start(run())
+
+    def lend(self, protocol: Callable[..., T], find: Callable[[], T]) -> T:
+        """The methods that `protocol` declares and no others. `find` gives their owner, at each call."""
+
+        def method(name: str) -> Callable[..., Any]:
+            async def call(*args: Any, **kwargs: Any) -> Any:
+                return await getattr(find(), name)(*args, **kwargs)
+
+            call.__name__ = name
+            return functools.partial(self.call, call)
+
+        names = (name for name in vars(protocol) if not name.startswith("_"))
+        return cast(T, SimpleNamespace(**{name: method(name) for name in names}))
 
 
 def from_any_thread(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], T]:

@@ -17,12 +17,11 @@ from ...hooks.messages import Conversation, ReplyPayload
 from ...hooks.sent import SendOutcome
 from ..agent.state import current_turn
 from .calling import Caller, from_any_thread
-from .checking import checked_conversation, checked_name
+from .checking import checked_conversation, checked_name, checked_seconds
 from .services import PluginServices
 
 FIRST_LOOK_SECONDS = 0.01
 LONGEST_LOOK_SECONDS = 0.5
-OWN_SEND = "this plugin's own send led to it"
 
 
 class Sends:
@@ -81,27 +80,28 @@ class Sends:
         posted = await self._posted(id)
         return await self._change(posted.to, Handle(self._store.ids.next(), "delete", id))
 
-    async def react(self, target: int | tuple[Conversation, str], emoji: str, remove: bool) -> "HostSending":
-        """`target` is a handle's id, or any message's place and id."""
-        if isinstance(target, int):
-            to = (await self._posted(target)).to
-            subject, message_id = target, None
-        else:
-            to = target[0]
-            subject, message_id = None, checked_name(target[1], "a message id")
-        action = "unreact" if remove else "react"
-        handle = Handle(self._store.ids.next(), action, subject, message_id, checked_name(emoji, "an emoji"))
-        return await self._change(to, handle)
+    async def react(self, id: int, emoji: str, remove: bool) -> "HostSending":
+        posted = await self._posted(id)
+        return await self._change(posted.to, replace(self._reaction(emoji, remove), subject=id))
+
+    async def react_in(self, to: Conversation, message_id: str, emoji: str, remove: bool) -> "HostSending":
+        message_id = checked_name(message_id, "a message id")
+        return await self._change(to, replace(self._reaction(emoji, remove), message_id=message_id))
 
     async def outcome(self, id: int, seconds: float) -> SendOutcome:
         """From the store, since another host may hold the lane."""
-        deadline, pause = time.monotonic() + seconds, FIRST_LOOK_SECONDS
+        deadline = time.monotonic() + checked_seconds(seconds)
+        pause = FIRST_LOOK_SECONDS
         while True:
             outcome = await self._store.outbox.outcome(id)
             if outcome.status != "pending" or time.monotonic() >= deadline:
                 return outcome
             await asyncio.sleep(min(pause, deadline - time.monotonic()))
             pause = min(pause * 2, LONGEST_LOOK_SECONDS)
+
+    def _reaction(self, emoji: str, remove: bool) -> Handle:
+        action = "unreact" if remove else "react"
+        return Handle(self._store.ids.next(), action, None, emoji=checked_name(emoji, "an emoji"))
 
     async def _change(self, to: Conversation, handle: Handle) -> "HostSending":
         """It has no payload, so no hook hears of it, and it cannot lead to another."""
@@ -117,8 +117,9 @@ class Sends:
 
     def _origin(self, to: Conversation, in_history: bool) -> Origin | None:
         self._routes.of(checked_conversation(to))
-        if self._plugin_id in (ancestors := sending_plugins.get()):
-            self._log.debug("a send was dropped: %s", OWN_SEND)
+        ancestors = sending_plugins.get()
+        if self._plugin_id in ancestors:
+            self._log.debug("a send was dropped: this plugin's own send led to it")
             return None
         turn = current_turn.get(None)  # set while a tool runs
         return replace(

@@ -10,7 +10,7 @@ from ..runtime.tasks import KeyedSlots
 from ..store.state import StateTable
 from ..store.values import to_json
 from .calling import Caller, from_any_thread
-from .checking import MAX_VALUE_BYTES, checked_key
+from .checking import MAX_VALUE_BYTES, checked_key, checked_seconds
 
 
 class HostPluginState:
@@ -29,7 +29,7 @@ class HostPluginState:
 
     @from_any_thread
     async def set(self, key: str, value: object, *, seconds: float | None = None) -> None:
-        await self._table.set(self._scope, self._key(key), _bounded(value), seconds)
+        await self._table.set(self._scope, self._key(key), _bounded(value), _lifetime(seconds))
 
     @from_any_thread
     async def update(
@@ -42,7 +42,7 @@ class HostPluginState:
             while True:
                 old = await self._table.raw(self._scope, key)
                 new = change(msgspec.json.decode(old or to_json(default)))
-                if await self._table.swap(self._scope, key, old, _bounded(new), seconds):
+                if await self._table.swap(self._scope, key, old, _bounded(new), _lifetime(seconds)):
                     return new
 
     @from_any_thread
@@ -56,6 +56,10 @@ class HostPluginState:
 
     def _key(self, key: str) -> str:
         return self._prefix + checked_key(key)
+
+
+def _lifetime(seconds: float | None) -> float | None:
+    return None if seconds is None else checked_seconds(seconds)
 
 
 def _bounded(value: object) -> object:

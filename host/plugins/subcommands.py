@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -47,9 +48,9 @@ async def run_subcommand(plugin_id: str, commands: Mapping[str, Subcommand], wor
     [(command, arguments)] = chosen
     try:
         result = await command.guarded.call(**arguments)
-    except Exited as exited:
-        if not isinstance(exited.__cause__, SystemExit):
-            raise
-        code = exited.__cause__.code or 0
+    except Exception as error:
+        if not (isinstance(error, Exited) and isinstance(error.__cause__, SystemExit)):
+            return Ending(1, err=traceback.format_exc().rstrip())
+        code = error.__cause__.code or 0
         return Ending(code) if isinstance(code, int) else Ending(1, err=f"replylane {plugin_id}: {code}")
     return Ending(0, "" if result is None else str(result))

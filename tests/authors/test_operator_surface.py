@@ -8,7 +8,6 @@ from alerting import CLEAR, prompt_alerts  # noqa: F401
 from lending import api_of
 
 from replylane.hooks import Finding, HttpResponse
-from replylane.hooks.channel import NotSent
 from replylane.host.config import ConfigError
 from replylane.host.testing import OWNER, Answer, HostProcess, until
 
@@ -174,5 +173,5 @@ async def test_an_event_waits_for_a_host_and_survives_a_kill(bot):
 async def test_a_subcommand_says_that_it_has_no_connection(bot):
     (bot.folder / "notes.py").write_text(PLUGIN)
     await bot.start(plugins={"paths": ["notes.py"]})
-    with pytest.raises(NotSent, match="no connection"):
-        await bot.subcommand("notes", "tell-owner", "hi")
+    ended = await bot.subcommand("notes", "tell-owner", "hi")
+    assert ended.code == 1 and "NotSent" in ended.err and "no connection" in ended.err

@@ -222,3 +222,20 @@ async def test_a_withheld_edit_shows_once_its_guard_works(bot):
     await bot.restart()
     await bot.chat.wait_for(USER, "boom")
     assert bot.chat.shown(USER) == ["boom"]
+
+
+async def test_a_send_that_joins_the_lane_as_an_edit_begins_does_not_spoil_it(bot, monkeypatch):
+    api, chat, message = await posted(bot, "one")
+    await message.outcome()
+    handles = bot.host.store.outbox.handles
+    read = handles.posted
+
+    async def send_meanwhile(id):
+        if any(queue.row_ids() for queue in bot.host.conversations.active.values()):
+            await api.send(chat, "meanwhile")
+        return await read(id)
+
+    monkeypatch.setattr(handles, "posted", send_meanwhile)
+    assert await status(message.edit("two")) == "delivered"
+    await bot.idle()
+    assert bot.chat.shown(USER) == ["two", "meanwhile"]
