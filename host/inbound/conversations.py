@@ -218,10 +218,9 @@ class Conversations:
             trace = self._tracer.trace(origin.trace_id or row.id, to, origin.sender_id)
             # An alert has none, or `replylane trace` would show it in place of the message that failed.
             queue.lane(route).adopt(row, None if origin.is_alert else trace)
-        elif time.time() - row.since > RETRY_FOR_SECONDS:
-            row.hold(NO_ACCOUNT)
+        elif time.time() - row.since > RETRY_FOR_SECONDS and row.id not in queue.unfinished:
+            queue.hold_reply(row, NO_ACCOUNT)
             self._pipeline.report(row.message, None, error=NO_ACCOUNT, message_ids=row.progress.message_ids)
-            self._store.outbox.save(row)
 
     def _take_message(self, queue: Queue, item: InboxItem, on_item: ItemHandler) -> None:
         chat = item.message.conversation

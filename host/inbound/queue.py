@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 
 from ...dispatcher.lane import Delivery
+from ...dispatcher.outbox import OutboxItem
 from ...dispatcher.pipeline import SendPipeline
 from ...dispatcher.route import Route
 from ...dispatcher.stored_lane import StoredLane
@@ -124,6 +125,12 @@ class ConversationQueue(Generic[Message]):
         written.add_done_callback(lambda _: self._forget(item))
         return written
 
+    def hold_reply(self, row: OutboxItem, reason: str) -> None:
+        """For one that has no lane. It counts as unfinished until that is on disk."""
+        row.hold(reason)
+        self.unfinished.add(row.id)
+        self._store.outbox.save(row).add_done_callback(lambda _: self._forget(row))
+
     def start_again(self, item: InboxItem) -> None:
         """As after a crash: read the message anew, with this start counted against it."""
         self._forget(item)
@@ -149,7 +156,7 @@ class ConversationQueue(Generic[Message]):
         delivery.settle("cancelled")  # whoever takes its message up again will answer it
         return self._store.db.run()
 
-    def _forget(self, item: InboxItem) -> None:
+    def _forget(self, item: InboxItem | OutboxItem) -> None:
         self.unfinished.discard(item.id)
         self.rest()
 
