@@ -69,6 +69,8 @@ async def test_a_held_reply_comes_with_buttons(bot, each_platform, label, answer
     await bot.press(label, OWNER)
     await bot.chat.wait_for(OWNER, f"{answer} 1 item")
     await bot.chat.wait_for(OWNER, CLEAR)
+    if copies:  # a retry wakes its chat by a signal, which may come after the all-clear
+        await bot.chat.wait_for(USER, "You said: my secret plan")
     await bot.idle()
     assert await held(bot) == []
     assert bot.chat.shown(USER).count("You said: my secret plan") == copies
