@@ -168,7 +168,7 @@ class StoredLane(Lane[_Item]):
             if row.message.chunks is None and (self._stages(delivery) or self._pipeline.has_handlers):
                 # Plugin code may crash the host, so the store must know of this first.
                 await (asyncio.shield(saving) if saving else self._count_clearing(row))
-            if row.message.chunks is None and not await self._prepare(delivery, row):
+            if row.message.chunks is None and not await self._prepare_new(delivery, row):
                 await self._outbox.remove(row)
                 note("reply", _label(row.message), "cancelled")
                 delivery.settle("cancelled")
@@ -253,6 +253,12 @@ class StoredLane(Lane[_Item]):
             raise Refused(f"the host went down {MAX_CLEARINGS} times while it was being checked")
         row.progress.clearings += 1
         return await self._outbox.move(row)
+
+    async def _prepare_new(self, delivery: Delivery, row: OutboxItem) -> bool:
+        is_wanted = await self._prepare(delivery, row)
+        if self._withheld and not row.message.is_notice:  # a notice passes a failing guard too
+            self._withheld.nudge()
+        return is_wanted
 
     async def _prepare(self, delivery: Delivery, row: OutboxItem) -> bool:
         """Take a raw row through the stages and hooks, and split it. False if it was cancelled."""

@@ -25,6 +25,7 @@ class WithheldReplies:
         self._due = 0.0
         """When the timer fires. On uvloop, one that is due at once cannot say."""
         self._round: asyncio.Task[None] | None = None
+        self._is_nudged = False
 
     def add(self, delivery: Delivery, row: OutboxItem) -> None:
         self.items[row.id] = delivery, row
@@ -48,6 +49,11 @@ class WithheldReplies:
         self.close()
         self._plan(0)
 
+    def nudge(self) -> None:
+        """The guards work again. A round that is under way is left to finish, and another follows it."""
+        self._is_nudged = True
+        self._plan(0)
+
     def close(self) -> None:
         for pending in filter(None, (self._timer, self._round)):
             pending.cancel()
@@ -66,11 +72,12 @@ class WithheldReplies:
         self._round = asyncio.create_task(self._try_each())
 
     async def _try_each(self) -> None:
+        self._is_nudged = False
         for id in sorted(self.items):
             if await self._attempt(*self.items[id]):
                 del self.items[id]
         self._round = None
-        self._plan(self._seconds_to_wait())
+        self._plan(0 if self._is_nudged else self._seconds_to_wait())
         if not self.items:
             self._on_empty()
 

@@ -3,7 +3,7 @@
 import functools
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -23,6 +23,8 @@ class Phrase(Record, frozen=True):
     values: "dict[str, str | int | float | Phrase]" = {}
     plural: str | None = None
     """The English for more than one. The value `count` chooses the form."""
+    language: str | None = None
+    """Overrules the language that is asked for."""
 
 
 class Text(str):
@@ -64,9 +66,17 @@ def text_of_error(error: BaseException) -> str:
     return error.args[0] if error.args and isinstance(error.args[0], Text) else str(error)
 
 
-def translate(text: str, language: str) -> str:
-    """`language` is one of `languages()`. Anything but a `Text` is somebody's own words, and stays as it is."""
-    return _render(text.phrase, language) if isinstance(text, Text) else text
+def translate(text: str, language: str, spell: Callable[[str], str] = str) -> str:
+    """`language` is one of `languages()`. Anything but a `Text` is somebody's own words, and stays as it is.
+
+    `spell` rewrites the host's words, and not the values that fill them.
+    """
+    return _render(text.phrase, language, spell) if isinstance(text, Text) else text
+
+
+def in_language(text: Text, language: str) -> Text:
+    """For a reader whose language the sender knows better than the chat does."""
+    return Text(Phrase(text.phrase.template, text.phrase.values, text.phrase.plural, language))
 
 
 @functools.cache
@@ -101,7 +111,8 @@ class _Number:
         return digits.translate({ord(","): sample[1], ord("."): sample[5]})
 
 
-def _render(phrase: Phrase, language: str) -> str:
+def _render(phrase: Phrase, language: str, spell: Callable[[str], str] = str) -> str:
+    language = phrase.language or language
     count, template = phrase.values.get("count"), phrase.template
     catalog = _catalog(language) if language != ENGLISH and language in languages() and template else None
     if phrase.plural is None or not isinstance(count, int):
@@ -110,12 +121,13 @@ def _render(phrase: Phrase, language: str) -> str:
         template = catalog.ngettext(template, phrase.plural, count)
     elif count != 1:
         template = phrase.plural
-    return template.format_map({name: _shown(value, language) for name, value in phrase.values.items()})
+    values = {name: _shown(value, language, spell) for name, value in phrase.values.items()}
+    return spell(template).format_map(values)
 
 
-def _shown(value: str | float | Phrase, language: str) -> str | _Number:
+def _shown(value: str | float | Phrase, language: str, spell: Callable[[str], str]) -> str | _Number:
     if isinstance(value, Phrase):
-        return _render(value, language)
+        return _render(value, language, spell)
     return value if isinstance(value, str) else _Number(value, language)
 
 

@@ -9,7 +9,7 @@ ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 REQUEST_LENGTH = 8
 TICKET_LENGTH = 16  # strangers can try these, and from many accounts
 
-_TICKET = re.compile(rf"\s*(?:/(?:start|claim)\s+)?([{ALPHABET}]{{{TICKET_LENGTH}}})\s*", re.IGNORECASE)
+_TICKET = re.compile(rf"\s*(?:[^\w\s](?:start|claim)\s+)?([{ALPHABET}]{{{TICKET_LENGTH}}})\s*", re.IGNORECASE)
 
 
 def new_code(length: int) -> str:

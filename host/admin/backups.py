@@ -12,12 +12,14 @@ from ..plugins.discovery import installed_folder
 from ..store import Store, StoreError, database_for
 from ..store.cursors import CHECKPOINT_SCOPE
 from ..store.database import migrations_after
-from ..store.sqlite import Sqlite
+from ..store.sqlite import Sqlite, way_back_from_rescue
 
 
 async def back_up(config: Config, target: Path) -> None:
     db = _sqlite(config, "pg_dump --format=custom --file=FILE URL")
     if not db.path.exists():
+        if way_back := way_back_from_rescue(db.path):
+            raise StoreError(f"the store {db.path} is gone. {way_back}")
         raise StoreError(f"there is no store at {db.path} yet")
     try:
         target.touch(mode=0o600, exist_ok=False)

@@ -104,16 +104,14 @@ def invite(
         return await operator.pairing.invite(*chosen[0], by=_me(), hours=hours)
 
     made = operate(config, make)
-    say(
-        f"Until {when(made.expires)}, the first person to send this to the bot is let in:\n/start {made.code}"
-    )
+    say(f"Until {when(made.expires)}, the first person to send this to the bot is let in:\n{made.code}")
 
 
 @app.command()
 def claim(config: ConfigOption = None) -> None:
     """Make a code that turns its first user into an owner."""
     made = operate(config, lambda operator: operator.pairing.claim_code(by=_me()))
-    say(f"Within the hour, send this to the bot in a direct chat to become an owner:\n/start {made.code}")
+    say(f"Within the hour, send this to the bot in a direct chat to become an owner:\n{made.code}")
 
 
 @app.command()

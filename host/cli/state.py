@@ -28,9 +28,12 @@ OBSERVER_SECONDS = 600
 def config_for_reading(file: Path | None) -> Generator["Config"]:
     from ..admin.operator import creating_no_store, missing_store
     from ..config import load_config
+    from ..store.sqlite import way_back_from_rescue
 
     config = load_config(file)
-    if path := missing_store(config):  # the likely cause is the wrong folder
+    if path := missing_store(config):  # with no rescued copy, the likely cause is the wrong folder
+        if way_back := way_back_from_rescue(path):
+            raise Refusal(f"the store {path} was deleted while a host used it. {way_back}")
         typer.echo(f"There is no store at {path} yet (settings from {config.source}).", err=True)
     with creating_no_store(config) as harmless:
         yield harmless

@@ -34,7 +34,7 @@ async def invite(request: PageRequest) -> Flash:
     link = route.channel.invite_link(made.code) if route else None
     how = "open this link" if link else "send this to the bot"
     text = f"For {span(hours * 3600)}, the first person to {how} is let in. It is shown only once."
-    return Flash(text, link or f"/start {made.code}")
+    return Flash(text, link or made.code)
 
 
 async def retry(request: PageRequest) -> Flash:

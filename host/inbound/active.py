@@ -350,8 +350,13 @@ class ActiveMessage:
     def _send(self, replies: Iterable[PayloadLike | None]) -> None:
         try:
             for reply in replies:
-                if reply is not None:
+                if reply is None:
+                    continue
+                if self.route.channel.command_prefix == "/" or isinstance(reply, Notice):
                     self.dispatcher.send_final_reply(reply)
+                else:
+                    spelled = as_payload(reply, self.language, self.route.spell_commands)
+                    self.dispatcher.send_final_reply(spelled)
         except Exception as error:  # a plugin's malformed reply, or a channel's `prepare_dispatch`
             log.exception("the reply to message %d cannot be queued", self.item.id)
             self.trace.note("reply", "final", f"failed ({type(error).__name__})")

@@ -116,7 +116,7 @@ class Commands:
         )
         try:
             reply = await command.guarded.call(invocation)
-            reply = None if reply is None else as_payload(reply, active.language)
+            reply = None if reply is None else as_payload(reply, active.language, active.route.spell_commands)
         except Exception as error:
             command.health.failed(error)
             log.exception("%s failed", command.guarded.label)

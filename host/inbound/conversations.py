@@ -87,7 +87,8 @@ class Conversations:
         """
         to = checked(to, Conversation)
         language = language or self.language_in(to)
-        shown, skip, _ = clean(as_payload(payload, language))
+        route = self._routes.get(to.channel, to.account_id)
+        shown, skip, _ = clean(as_payload(payload, language, route.spell_commands if route else str))
         if skip:
             return None
         if hidden := tuple(filter(None, hidden)):

@@ -29,6 +29,8 @@ SIGNAL_POLL_SECONDS = 0.2
 SCRUB_AFTER_SECONDS = 0.05
 PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+RESCUED = "rescued-{}.db"
+"""Beside the store. The number is the time."""
 WAY_BACK = (
     "Stop the host and run `replylane backup FILE --restore`. With no backup, salvage it with the sqlite3 "
     "program's `.recover`, or move it away to start empty"
@@ -49,6 +51,16 @@ def _connect_privately(path: Path, timeout: float) -> sqlite3.Connection:
     if not path.exists():
         path.touch(mode=0o600)  # SQLite gives its side files the same mode
     return sqlite3.connect(path, isolation_level=None, timeout=timeout)
+
+
+def way_back_from_rescue(path: Path) -> str | None:
+    """For a store that is gone, if a host saved a copy when it noticed."""
+    copy = max(path.parent.glob(RESCUED.format("*")), default=None)
+    return copy and _restore_advice(copy)
+
+
+def _restore_advice(copy: Path) -> str:
+    return f"All that it held is saved: stop the host and run `replylane backup {copy} --restore`"
 
 
 class Sqlite(Database):
@@ -203,7 +215,7 @@ class Sqlite(Database):
 
     def _rescue(self) -> str:
         """The open files are whole until they are closed. Gives the way back."""
-        copy = self.path.with_name(f"rescued-{time.time_ns() // 10**6}.db")
+        copy = self.path.with_name(RESCUED.format(time.time_ns() // 10**6))
         try:
             copy.touch(mode=0o600)
             self._connection.execute("VACUUM INTO ?", (str(copy),))
@@ -211,7 +223,7 @@ class Sqlite(Database):
             with contextlib.suppress(OSError):
                 copy.unlink()
             return "Stop the host and run `replylane backup FILE --restore`, or start again with what is left"
-        return f"All that it held is saved: stop the host and run `replylane backup {copy} --restore`"
+        return _restore_advice(copy)
 
     def _damaged(self, error: Exception) -> str:
         return f"the store {self.path} is damaged ({error}). {WAY_BACK}"

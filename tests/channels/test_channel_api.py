@@ -52,6 +52,40 @@ async def test_the_prefix_starts_commands_and_help_shows_it(bot):
     assert await bot.ask("!important") == ["You said: !important"]
 
 
+async def test_a_question_shows_the_prefix_and_leaves_what_will_run_as_it_is(bot):
+    def gate(api):
+        @api.tool
+        def remove(path: str) -> str:
+            """Remove it."""
+            return "done"
+
+        asking = {"title": "Remove?", "description": "rm /new"}
+        api.on("before_tool_call", lambda event: {"require_approval": asking})
+
+    await bot.start(gate)
+    bot.model.reply(Answer(tool_calls=[call("remove", path="/new")]), "Removed.")
+    bot.say("go", OWNER)
+    await bot.chat.wait_for(OWNER, "Allow once: ")
+    question = "\n".join(bot.chat.shown(OWNER))
+    assert "rm /new" in question and "!new" not in question
+    bot.say(re.search(r"!approve \w+", question)[0], OWNER)
+    await bot.chat.wait_for(OWNER, "Removed.")
+
+
+@pytest.mark.parametrize("words", ["!pairing", "!pairing what"])
+async def test_a_bundled_plugin_shows_the_prefix(bot, words):
+    await bot.start()
+    usage = "\n".join(await bot.ask(words, OWNER))
+    assert "!pairing invite" in usage and "/pairing" not in usage
+
+
+@pytest.mark.parametrize("start", ["", "!start "])
+async def test_a_claim_code_needs_no_slash(bot, start):
+    await bot.start()
+    claim = await bot.operator.pairing.claim_code(by="test")
+    assert "!pairing lists them" in (await bot.ask(start + claim.code, 6))[0]
+
+
 async def test_choices_are_listed_where_there_are_no_buttons(bot):
     await bot.start()
     bot.model.reply(

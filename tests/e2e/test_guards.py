@@ -110,6 +110,15 @@ async def test_the_lane_goes_on_while_a_retry_hangs_and_an_operator_can_step_in(
     assert bot.chat.shown(USER)[2:] == ["You said: fine", "You said: bad one"]
 
 
+async def test_a_new_reply_that_passes_brings_the_withheld_ones_at_once(bot, guard, never):
+    await bot.start({"guard": guard})
+    await bot.ask("one")
+    guard.fails_on = None
+    bot.say("two")
+    await bot.chat.wait_for(USER, "You said: one")
+    assert bot.chat.shown(USER)[-2:] == ["You said: two", "You said: one"]
+
+
 async def test_after_a_day_it_is_left_to_the_operator(bot, guard, soon, monkeypatch):
     monkeypatch.setattr(stored_lane, "RETRY_FOR_SECONDS", 0)
     await bot.start({"guard": guard})

@@ -13,7 +13,7 @@ from ....hooks import (
     Presentation,
     ReplyPayload,
 )
-from ....hooks.language import _, ngettext, translate
+from ....hooks.language import _, in_language, join, ngettext, translate
 from .announcer import Announcer, Due
 from .common import USAGE, deciders, full, handle_of, named, plain
 
@@ -85,5 +85,5 @@ class OwnerNotices(Announcer):
             *map(full, await self._api.pairing.full_accounts()),
             USAGE,
         )
-        payload = plain(*(translate(line, language) for line in lines))
+        payload = plain(in_language(join("\n", lines), language))
         await self._api.send(chat, payload, hidden=[each.code for each in shown])

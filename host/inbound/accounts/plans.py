@@ -39,8 +39,10 @@ def built_in_channel(name: str) -> type[Channel]:
     try:
         return getattr(importlib.import_module(f"....channels.{name}", __package__), BUILT_IN[name])
     except ModuleNotFoundError as error:
-        fix = f"pip install 'replylane[{name}]'"
-        raise ConfigError(f"channels.{name} needs {error.name}, which is not installed. Run: {fix}") from None
+        fix = f"pip install '.[{name}]'"
+        raise ConfigError(
+            f"channels.{name} needs {error.name}, which is not installed. In the checkout, run: {fix}"
+        ) from None
 
 
 def plan_accounts(config: Config, of_plugins: Mapping[str, type[Channel]]) -> list[AccountPlan]:
