@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict, deque
+from collections.abc import Callable
 
 from ..hooks.channel import Pacing, Rate
 
@@ -25,6 +26,29 @@ class _Window:
         if taken_at in self._times:
             self._times.remove(taken_at)
             self._times.append(to)
+
+
+class _Bucket:
+    """As `_Window`, for a limit that gives its room back one send at a time."""
+
+    def __init__(self, rate: Rate, hosts: Callable[[], int]) -> None:
+        self._rate = rate
+        self._hosts = hosts
+        self._rested_at = float("-inf")
+        """When a whole burst is allowed again."""
+
+    @property
+    def _interval(self) -> float:
+        return self._rate.seconds / self._rate.count * self._hosts()
+
+    def opens_at(self, share: float = 1) -> float:
+        return self._rested_at - (max(1, int(self._rate.count * share)) - 1) * self._interval
+
+    def take(self, at: float) -> None:
+        self._rested_at = max(self._rested_at, at) + self._interval
+
+    def postpone(self, taken_at: float, to: float) -> None:
+        self._rested_at = max(self._rested_at, to + self._interval)
 
 
 class _Chat:
@@ -51,12 +75,12 @@ class Pacer:
         self.hosts = 1
         """How many hosts send for this bot. Each takes an equal part of its limit."""
         self._pacing = pacing
-        self._bot = _Window(pacing.bot) if pacing.bot else None
+        self._bot: _Window | _Bucket | None = None
+        if rate := pacing.bot:
+            self._bot = _Bucket(rate, lambda: self.hosts) if rate.refills else _Window(rate)
         self._line = asyncio.Lock()
         """Replies that wait for the bot's limit, first come first served."""
-        self._typing = (
-            _Window(Rate(max(1, pacing.bot.count // 5), pacing.bot.seconds)) if pacing.bot else None
-        )
+        self._typing = _Window(Rate(max(1, rate.count // 5), min(rate.seconds, 1))) if rate else None
         self._chats: OrderedDict[str, _Chat] = OrderedDict()
 
     async def wait_turn(self, chat_id: str, is_group: bool) -> float:

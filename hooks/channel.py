@@ -99,6 +99,8 @@ class Rate(Record, frozen=True):
 
     count: int
     seconds: float
+    refills: bool = False
+    """For `Pacing.bot`: a burst of `count`, and then one more every `seconds / count`."""
 
 
 class Pacing(Record, frozen=True):

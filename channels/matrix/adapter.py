@@ -57,7 +57,8 @@ class MatrixChannel(BaseChannel):
 
     def __init__(self, account_id: str, settings: MatrixSettings) -> None:
         super().__init__(account_id, settings)
-        self.pacing = Pacing(chat=Rate(2, 1), bot=Rate(BURST, BURST * 60 / settings.messages_per_minute))
+        limit = Rate(BURST, BURST * 60 / settings.messages_per_minute, refills=True)
+        self.pacing = Pacing(chat=Rate(2, 1), bot=limit)
         self._opened: Client | None = None
         self._creating = asyncio.Lock()
 
