@@ -25,6 +25,7 @@ def register(api):
 '''
 THINKING_SECONDS = 4
 AGAIN_SECONDS = 5
+LONGEST_AGAIN_SECONDS = 30
 _QUESTION = re.compile(r"pay-(\d+).*/approve (\w+)", re.DOTALL)
 
 
@@ -47,6 +48,7 @@ class Approvals:
     @property
     def pending(self):
         return self._due.keys() - self._answered
+        self._presses = Counter()
 
     def calls_for(self, request, orders):
         """Those that the model has yet to make. It also notes what the model is told of the others."""
@@ -90,7 +92,11 @@ class Approvals:
                 order, now = int(question[1]), time.monotonic()
                 due = self._due.setdefault(order, now + self._random.uniform(0, THINKING_SECONDS))
                 if now >= due and order not in self._results:
-                    self._due[order] = now + AGAIN_SECONDS
+                    # Each press gets a reply, so an impatient owner would flood their own lane.
+                    self._due[order] = now + min(
+                        AGAIN_SECONDS * 2 ** self._presses[order], LONGEST_AGAIN_SECONDS
+                    )
+                    self._presses[order] += 1
                     self._answered.add(order)
                     label, word = ("Allow once", "allow-once") if _is_allowed(order) else ("Deny", "deny")
                     if is_newest:
