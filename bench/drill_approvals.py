@@ -38,6 +38,7 @@ class Approvals:
         self._folder, self._platforms, self._random = folder, platforms, random
         self._figures, self._broken = figures, broken
         self._due = {}
+        self._presses = Counter()
         """When the owner next answers each question."""
         self._answered = set()
         self._unapproved = set()
@@ -48,7 +49,6 @@ class Approvals:
     @property
     def pending(self):
         return self._due.keys() - self._answered
-        self._presses = Counter()
 
     def calls_for(self, request, orders):
         """Those that the model has yet to make. It also notes what the model is told of the others."""
