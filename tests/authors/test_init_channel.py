@@ -49,7 +49,7 @@ def test_init_adds_a_plugins_channel_once_it_has_the_required_keys(tmp_path):
 
 
 def test_matrix_imports_only_the_public_api():
-    public = {(2, None): channels.__all__, (3, "hooks"): hooks.__all__}
+    public = {(2, None): channels.__all__, (3, "hooks"): hooks.__all__, (3, "hooks.language"): ["_"]}
     imports = [
         (node.level, node.module, name.name)
         for file in (Path(channels.__file__).parent / "matrix").glob("*.py")

@@ -132,7 +132,7 @@ async def test_hosts_share_out_discord_shards(tmp_path, postgres, monkeypatch):
         await until(lambda: [len(account.supervisor.shards) for account in accounts] == [2, 2])
 
         assert sorted(accounts[0].supervisor.shards + accounts[1].supervisor.shards) == [0, 1, 2, 3]
-        assert [account.route.pacer.hosts for account in accounts] == [2, 2]
+        await until(lambda: [account.route.pacer.hosts for account in accounts] == [2, 2])
 
 
 async def test_a_rolling_restart_drops_no_message(kit):

@@ -73,7 +73,9 @@ async function refresh() {
     else if (response.status === 503) state = "store-away";
     else if (fresh) {
       state = "live";
-      if (!isPressing && !isSelecting()) update(fresh);
+      // A refused form's address is no page, and that must not replace the reason for the refusal.
+      const keepsProblem = response.status === 404 && byId("problem");
+      if (!isPressing && !isSelecting() && !keepsProblem) update(fresh);
     }
   } catch {
     // The state says so, and the next round tries again.

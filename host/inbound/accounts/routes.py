@@ -79,6 +79,7 @@ class AccountRoute:
 
     def reset_pacing(self) -> None:
         self.pacer = Pacer(self.channel.pacing if self.settings.pacing else Pacing())
+        self.pacer.hosts = self._cluster.hosts
 
     def stages(self) -> Sequence[BudgetedStage]:
         return [*self._own_stages, *self._plugin_stages()]
