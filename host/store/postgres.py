@@ -49,6 +49,7 @@ _JOIN = f"""WITH joined AS (
     VALUES ($1, {NOW} + {LEASE_SECONDS}, 0, 1) ON CONFLICT DO NOTHING RETURNING id
 ) INSERT INTO commits (host, count) SELECT id, $2 FROM joined RETURNING 1"""
 # This lock keeps the member from being deleted, and lets its renewals through.
+_IS_MEMBER = "SELECT 1 FROM hosts WHERE id = $1"
 _FENCE = """UPDATE commits SET count = $2
 WHERE host = (SELECT id FROM hosts WHERE id = $1 FOR KEY SHARE) AND count < $2 RETURNING 1"""
 END_TRANSACTIONS = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -199,9 +200,13 @@ class Postgres(Database):
                 raise self.translated(error, StoreUnavailable) from None
             self._in_doubt = None
             try:
-                await pipeline.run([("ROLLBACK", ())])
+                _, is_member = await pipeline.run([("ROLLBACK", ()), (_IS_MEMBER, (self.member,))])
             except (OSError, psycopg.Error):
                 pipeline.close()
+                raise error from None
+            # The statements travel with the fence, so an expelled host's can fail before its answer is read.
+            if self.member and self._commits and not is_member and not isinstance(error, StoreError):
+                raise self.expelled() from None
             raise
         self._last_success = time.monotonic()
         return results
@@ -229,9 +234,7 @@ class Postgres(Database):
             if not is_member:
                 raise self.expelled()
             return results
-        _, was_lost, is_member = await pipeline.run(
-            [_BEGIN, fence, ("SELECT 1 FROM hosts WHERE id = $1", (self.member,))]
-        )
+        _, was_lost, is_member = await pipeline.run([_BEGIN, fence, (_IS_MEMBER, (self.member,))])
         if not is_member:
             raise self.expelled()
         if was_lost:
