@@ -48,8 +48,8 @@ _JOIN = f"""WITH joined AS (
     INSERT INTO hosts (id, expires, commits, takes_work)
     VALUES ($1, {NOW} + {LEASE_SECONDS}, 0, 1) ON CONFLICT DO NOTHING RETURNING id
 ) INSERT INTO commits (host, count) SELECT id, $2 FROM joined RETURNING 1"""
-# This lock keeps the member from being deleted, and lets its renewals through.
 _IS_MEMBER = "SELECT 1 FROM hosts WHERE id = $1"
+# This lock keeps the member from being deleted, and lets its renewals through.
 _FENCE = """UPDATE commits SET count = $2
 WHERE host = (SELECT id FROM hosts WHERE id = $1 FOR KEY SHARE) AND count < $2 RETURNING 1"""
 END_TRANSACTIONS = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
