@@ -13,7 +13,7 @@ run: .venv/run build/linked
 	@$(BIN)/replylane run
 
 test: .venv/dev build/linked
-	$(BIN)/pytest -q -rs -n 4 --every-hook
+	$(BIN)/pytest -q -rs -n 5 --every-hook
 
 lint: .venv/dev build/linked
 	$(BIN)/ruff check

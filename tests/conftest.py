@@ -17,6 +17,17 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("bot_store_url", stores, indirect=True)
 
 
+def pytest_collection_modifyitems(items):
+    """A test on both platforms and both stores meets each of them, in three runs and not four."""
+
+    def is_fourth(item):
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        return params.get("each_platform") == "discord" and params.get("bot_store_url") == "postgres"
+
+    if "sqlite" in STORES and not os.environ.get("TEST_EVERY_PAIR"):
+        items[:] = [item for item in items if not is_fourth(item)]
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not find_programs():

@@ -130,7 +130,7 @@ async def test_an_account_that_receives_but_cannot_send(bot, fault):
     bot.telegram.fault_for = lambda chat: None
     bot.say("hello", 8)
     await bot.telegram.wait_for(8, "hello")
-    assert bot.host.monitor.status().accounts[0].health == "ok"
+    await until(lambda: bot.host.monitor.status().accounts[0].health == "ok")
     await until(lambda: not bot.host.monitor.status().failing)
 
 
@@ -139,7 +139,7 @@ async def test_one_chat_that_refuses_is_not_the_accounts_fault(bot):
     bot.chat.fault_for = lambda chat: Fault("refused")
     for _ in range(4):
         await bot.ask("hello")
-    assert bot.host.monitor.status().accounts[0].health == "ok"
+    await until(lambda: bot.host.monitor.status().accounts[0].health == "ok")
 
 
 @pytest.mark.parametrize("bot_platforms", [("discord", "telegram")])

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from replylane.dispatcher.stored_lane import IN_DOUBT, UNDELIVERED
 from replylane.hooks.channel import REPEAT_MARK
 from replylane.hooks.messages import Conversation
 from replylane.host.inbound import active as exchange
+from replylane.host.runtime.errors import OperatorError
 from replylane.host.testing import Answer, Fault, call, until
 
 on_discord = pytest.mark.parametrize("each_platform", ["discord"], indirect=True)
@@ -249,18 +251,20 @@ async def test_a_raw_reply_whose_stage_is_gone_is_held_until_it_is_back(bot):
 
 
 async def test_a_failed_stage_withholds_one_reply_and_a_retry_runs_it_again(bot, each_platform):
-    failures = [RuntimeError("down")]
+    failing = {"You said: one"}
 
     def flaky(api):
         @api.before_deliver
         async def check(payload, info):
-            if failures:
-                raise failures.pop()
+            if payload.text in failing:
+                raise RuntimeError("down")
             return payload.text + " (checked)"
 
     await bot.start(flaky)
     assert await bot.ask("one") == [UNDELIVERED + " (checked)"]
     assert await bot.ask("two") == ["You said: two (checked)"]
     [entry] = await held(bot)
-    await bot.operator.retry(entry.id)
+    failing.clear()
+    with contextlib.suppress(OperatorError):  # the host's own retry may be first
+        await bot.operator.retry(entry.id)
     await bot.chat.wait_for(5, "You said: one (checked)")

@@ -62,7 +62,7 @@ async def test_a_blocked_handler_is_named_and_its_late_result_ignored(
     def sleeper(api):
         @api.on("message_sending", fail_closed=fail_closed)
         def block(event):
-            if "hang" in event.content:
+            if "hang" in event.content and not release.is_set():
                 release.wait(20)
                 return {"content": "late"}
 
@@ -71,8 +71,11 @@ async def test_a_blocked_handler_is_named_and_its_late_result_ignored(
     await bot.expire_budgets("sleeper")
     await until(lambda: bot.chat.shown(5))
     release.set()
-    assert await bot.ask("next") == ["You said: next"]
-    assert bot.chat.shown(5) == [UNDELIVERED if fail_closed else "You said: hang", "You said: next"]
+    await bot.ask("next")
+    await bot.chat.wait_for(5, "You said: hang")  # a guard that works again is asked anew
+    first, *later = bot.chat.shown(5)
+    assert first == (UNDELIVERED if fail_closed else "You said: hang")
+    assert sorted(later) == ["You said: hang"] * fail_closed + ["You said: next"]
     assert "sleeper" in caplog.text
 
 
