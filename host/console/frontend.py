@@ -17,8 +17,7 @@ from ..runtime.errors import OperatorError
 from ..store import StoreError
 from . import formats
 from .access import LIFETIMES, Access
-from .actions import ACTIONS
-from .pages import PAGES
+from .pages import ACTIONS, PAGES
 from .request import NotFound, PageRequest
 
 PAGE_SECONDS = 5

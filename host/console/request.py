@@ -8,6 +8,8 @@ from ..admin.operator import Operator
 from ..admin.view import HostView
 from ..runtime.errors import OperatorError
 
+ROWS = 50
+MAX_ROWS = 1000
 BY = "console"
 """Who decided, in the audit log."""
 

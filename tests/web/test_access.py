@@ -4,8 +4,7 @@ import pytest
 
 from replylane.host.config import ConfigError
 from replylane.host.console import access
-from replylane.host.console.actions import ACTIONS
-from replylane.host.console.pages import PAGES
+from replylane.host.console.pages import ACTIONS, PAGES
 
 TOKEN = "a-token-of-my-own-choosing"
 

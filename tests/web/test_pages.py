@@ -2,7 +2,7 @@ import re
 
 from replylane.hooks.models import ChatMessage
 from replylane.host.console import formats, pages
-from replylane.host.console.actions import ACTIONS
+from replylane.host.console.pages import ACTIONS
 from replylane.host.features.schedules.manager import JobManager
 from replylane.host.testing import Answer, call
 from replylane.pairing import service as desk

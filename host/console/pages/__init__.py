@@ -1,0 +1,23 @@
+"""The console's pages, a module each.
+
+A module lists its `PAGES`, whose templates have their names, and the `ACTIONS` behind its buttons. An action calls the
+same code as its command.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from ..request import Context, Flash, PageRequest
+
+_MODULES = [importlib.import_module(f".{each.name}", __name__) for each in pkgutil.iter_modules(__path__)]
+
+PAGES: dict[str, Callable[[PageRequest], Awaitable[Context]]] = {
+    "" if page.__name__ == "overview" else page.__name__: page for module in _MODULES for page in module.PAGES
+}
+ACTIONS: dict[str, Callable[[PageRequest], Coroutine[Any, Any, Flash]]] = {
+    action.__name__.replace("_", "-"): action
+    for module in _MODULES
+    for action in getattr(module, "ACTIONS", ())
+}

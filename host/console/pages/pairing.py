@@ -1,0 +1,63 @@
+"""Who waits to be let in, and who has been."""
+
+import asyncio
+
+from ..formats import span
+from ..request import BY, ROWS, Context, Flash, PageRequest
+
+
+async def pairing(request: PageRequest) -> Context:
+    pairing, access, wanted = (
+        request.operator.pairing,
+        request.host.config.access,
+        request.text("find").casefold(),
+    )
+    pending, members, audit = await asyncio.gather(
+        pairing.pending(), pairing.members(), request.host.store.pairing.audit_log(ROWS)
+    )
+    return {
+        "pending": pending,
+        "members": [m for m in reversed(members) if wanted in f"{m.person.key} {m.name or ''}".casefold()],
+        "rows": ROWS,
+        "configured": [
+            (":".join((*account, id)), standing)
+            for account, rules in access.items()
+            for standing, ids in (("owner", rules.owners), ("approved", rules.allow_from))
+            for id in ids
+            if wanted in ":".join((*account, id)).casefold()
+        ],
+        "invitable": [":".join(account) for account, rules in access.items() if rules.dm_policy == "pairing"],
+        "audit": audit,
+    }
+
+
+async def approve(request: PageRequest) -> Flash:
+    return Flash(f"Approved {(await request.operator.pairing.approve(request.text('who'), by=BY)).key}.")
+
+
+async def deny(request: PageRequest) -> Flash:
+    return Flash(f"Denied {(await request.operator.pairing.deny(request.text('who'), by=BY)).key}.")
+
+
+async def block(request: PageRequest) -> Flash:
+    return Flash(f"Blocked {(await request.operator.pairing.block(request.text('who'), by=BY)).key}.")
+
+
+async def revoke(request: PageRequest) -> Flash:
+    person = await request.operator.pairing.revoke(request.text("who"), by=BY)
+    return Flash(f"{person.key} is a stranger again.")
+
+
+async def invite(request: PageRequest) -> Flash:
+    channel, _, account_id = request.text("account").partition(":")
+    hours = request.number("hours", 24)
+    made = await request.operator.pairing.invite(channel, account_id, by=BY, hours=hours)
+    route = request.host.routes.get(channel, account_id)
+    link = route.channel.invite_link(made.code) if route else None
+    how = "open this link" if link else "send this to the bot"
+    text = f"For {span(hours * 3600)}, the first person to {how} is let in. It is shown only once."
+    return Flash(text, link or made.code)
+
+
+PAGES = [pairing]
+ACTIONS = [approve, deny, block, revoke, invite]
