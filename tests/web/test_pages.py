@@ -74,7 +74,7 @@ async def test_a_full_queue_is_pointed_out_and_an_invite_still_lets_someone_in(b
 
 
 async def test_traces_are_found_by_chat_sender_and_id_and_page_back_without_gaps(bot, web, monkeypatch):
-    monkeypatch.setattr(pages, "ROWS", 2)
+    monkeypatch.setattr(pages.traces, "ROWS", 2)
     await bot.start()
     for user in (5, 6, 5, 5):
         await bot.ask("private words", user)
@@ -130,7 +130,7 @@ async def test_a_reply_that_owes_a_removed_stage_goes_only_when_the_operator_wai
 
 
 async def test_sessions_are_listed_read_in_pages_and_deleted(bot, web, monkeypatch):
-    monkeypatch.setattr(pages, "ROWS", 2)
+    monkeypatch.setattr(pages.sessions, "ROWS", 2)
     await bot.start()
     for text, user in (("other", 6), ("other", 7), ("first", 5), ("second", 5)):
         await bot.ask(text, user)
