@@ -34,6 +34,8 @@ class Invocation(Record, frozen=True):
     """Whether the sender's private data may be shown here: in a direct chat, by default."""
     identity: str
     """Names the sender across linked accounts."""
+    is_staff: bool = False
+    """Whether the sender is an owner, or counts as staff in this group."""
 
     @property
     def conversation(self) -> Conversation:
@@ -56,6 +58,7 @@ class ReactionEvent(Record, frozen=True):
     sender_is_owner: bool
     is_private: bool
     identity: str
+    is_staff: bool = False
 
     @property
     def person(self) -> Person:

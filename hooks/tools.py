@@ -40,6 +40,8 @@ class ToolContext(Record, frozen=True):
     """Names the requester across linked accounts: a key for private data."""
     abort_signal: asyncio.Event
     """Set when the call is cancelled."""
+    is_staff: bool = False
+    """Whether the requester is an owner, or counts as staff in this group."""
 
     @property
     def person(self) -> Person:

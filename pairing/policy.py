@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..hooks.messages import InboundMessage
+from ..hooks.messages import InboundMessage, Sender
 from ..hooks.pairing import Member, Standing
 from .settings import EVERYONE, AccessSettings, GroupSettings
 
@@ -17,6 +17,8 @@ class Verdict(NamedTuple):
     reason: str
     is_owner: bool = False
     may_pair: bool = False
+    is_staff: bool = False
+    """True for owners too."""
 
 
 def judge(
@@ -35,13 +37,17 @@ def judge(
             return Verdict(False, "group_policy is disabled")
         if group is None:
             return Verdict(False, "this chat is not under `groups`")
-        if not (is_owner or EVERYONE in group.allow_from or sender.id in group.allow_from):
+        if is_owner or sender.id in group.staff or _has_any(sender, group.staff_roles):
+            return Verdict(True, "allowed group", is_owner, is_staff=True)
+        if not (EVERYONE in group.allow_from or sender.id in group.allow_from):
             return Verdict(False, "the sender is not in this group's allow_from")
-        return Verdict(True, "allowed group", is_owner)
+        if group.roles and not _has_any(sender, group.roles):
+            return Verdict(False, "the sender has none of this group's roles")
+        return Verdict(True, "allowed group")
     if access.dm_policy == "disabled":
         return Verdict(False, "dm_policy is disabled")
     if is_owner:
-        return Verdict(True, "owner", is_owner)
+        return Verdict(True, "owner", is_owner, is_staff=True)
     if access.dm_policy == "open":
         return Verdict(True, "open to everyone")
     if sender.id in access.allow_from:
@@ -93,7 +99,11 @@ def named_people(access: AccessSettings, members: Iterable[Member]) -> dict[str,
 
 
 def _group_rules(access: AccessSettings, chat_ids: Sequence[str]) -> GroupSettings | None:
-    for chat_id in chat_ids:
-        if chat_id in access.groups:
-            return access.groups[chat_id]
-    return access.groups.get(EVERYONE, _DEFAULT_GROUP) if access.group_policy == "open" else None
+    rule = next((access.groups[id] for id in chat_ids if id in access.groups), None)
+    if rule is None and access.group_policy == "open":
+        rule = access.groups.get(EVERYONE, _DEFAULT_GROUP)
+    return rule and access.group_defaults.model_copy(update=rule.model_dump(exclude_unset=True))
+
+
+def _has_any(sender: Sender, roles: Sequence[str]) -> bool:
+    return any(role in roles for role in sender.role_ids)

@@ -18,6 +18,12 @@ class GroupSettings(Settings):
     """The sender ids that the bot listens to in this group. Owners always count."""
     context: Annotated[int, Field(ge=0, le=200)] | None = None
     """Replaces `group_context` in this group."""
+    roles: tuple[Id, ...] = ()
+    """If any are given, a sender needs one of these role ids. Staff and owners need none."""
+    staff_roles: tuple[Id, ...] = ()
+    """The role ids that count as staff. On Telegram, `"admin"` stands for the group's administrators."""
+    staff: tuple[Id, ...] = ()
+    """The sender ids that count as staff. Owners always do."""
 
 
 class AccessSettings(Settings):
@@ -31,7 +37,8 @@ class AccessSettings(Settings):
     """`allowlist` answers only in the chats under `groups`."""
     groups: dict[Id, GroupSettings] = {}
     """Rules by chat id. Threads and topics follow their parent. `"*"` covers the other groups of an `open` account."""
-
+    group_defaults: GroupSettings = Field(default_factory=GroupSettings)
+    """The rule that every group starts from. It admits no group by itself."""
     group_context: Annotated[int, Field(ge=0, le=200)] = 20
     """How many of a group's latest messages the model sees when the bot is addressed. With 0, none is kept."""
 

@@ -62,6 +62,7 @@ class RuntimeIdentity(Record, frozen=True):
     identity_source: Literal["sender", "parent_session", "job"] | None = None
     sender_is_owner: bool | None = None
     agent_name: str | None = None
+    is_staff: bool = False
 
 
 class TurnInfo(Record, frozen=True):
@@ -103,6 +104,8 @@ class ConversationContext(HookContext, frozen=True, kw_only=True):
     run_id: str | None = None
     sender_id: str | None = None
     sender_name: str | None = None
+    is_staff: bool = False
+    """Whether the sender is an owner, or counts as staff in this group."""
     runtime_identity: RuntimeIdentity | None = None
     turn: TurnInfo | None = None
     channel_context: ChannelContext | None = None
@@ -112,7 +115,7 @@ def identity_fields(identity: RuntimeIdentity | None) -> dict[str, Any]:
     """The fields of a `ConversationContext` that follow from its identity."""
     if identity is None:
         return {}
-    names = ("agent_id", "agent_name", "session_key", "session_id", "sender_id", "sender_name")
+    names = ("agent_id", "agent_name", "session_key", "session_id", "sender_id", "sender_name", "is_staff")
     return {"runtime_identity": identity} | {name: getattr(identity, name) for name in names}
 
 

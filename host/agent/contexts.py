@@ -23,6 +23,7 @@ def runtime_identity(request: TurnRequest, session_id: str | None = None) -> eve
         canonical_identity=request.identity,
         identity_source=_identity_source(request),
         sender_is_owner=request.is_owner,
+        is_staff=request.is_staff,
     )
 
 

@@ -47,6 +47,7 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
     reset: ResetSettings
     workspace: Path
     is_owner: bool
+    is_staff: bool
     is_private: bool
     """Whether the sender's private data and owner rights apply here."""
     is_shared: bool

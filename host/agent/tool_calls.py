@@ -145,6 +145,7 @@ def _tool_context(turn: TurnState, call: ToolCall) -> ToolContext:
         is_private=request.is_private,
         identity=request.identity,
         abort_signal=turn.control.abort_signal,
+        is_staff=request.is_staff,
     )
 
 

@@ -113,6 +113,10 @@ class ActiveMessage:
         return self.item.message
 
     @property
+    def is_staff(self) -> bool:
+        return self.item.is_staff or self.item.is_owner
+
+    @property
     def command(self) -> str | None:
         """The name of the known command that this message is. Any other `/word` is text for the model."""
         match = None if self.item.background else _COMMAND.fullmatch(self.message.text.strip())
@@ -160,6 +164,7 @@ class ActiveMessage:
             or settings.session.reset,
             workspace=config.workspace,
             is_owner=self.item.is_owner,
+            is_staff=self.is_staff,
             is_private=not message.is_group or settings.tools.private_in_groups,
             is_shared=message.is_group or settings.session.dm_scope == "main",
             is_resumed=self.item.has_steps,
@@ -282,6 +287,7 @@ class ActiveMessage:
         # What the clock starts has its creator's rights as they are now. Nothing else gains any on the way.
         may_gain = self._trigger != "user"
         self.item.is_owner = verdict.is_owner and (self.item.is_owner or may_gain)
+        self.item.is_staff = verdict.is_staff and (self.item.is_staff or may_gain)
         return None if verdict.allowed else verdict.reason
 
     def stop(self, because: str, kind: TurnFailureKind = "stopped") -> None:

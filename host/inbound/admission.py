@@ -103,7 +103,8 @@ class Admission:
                     trace.note("access", "", f"admitted: {verdict.reason}")
                     message = self._with_language(message, profiles)
                     queue = self._route.moves.home(message.conversation).key
-                    items[trace.id] = InboxItem(trace.id, queue, message, verdict.is_owner), trace
+                    item = InboxItem(trace.id, queue, message, verdict.is_owner, is_staff=verdict.is_staff)
+                    items[trace.id] = item, trace
                     if message.is_group and message.was_mentioned:
                         self._addresses.add(trace.id, message)
             if write_checkpoints:  # they must not pass a pairing request that is not yet on disk

@@ -113,6 +113,7 @@ class Commands:
             request.is_owner,
             request.is_private,
             request.identity,
+            request.is_staff,
         )
         try:
             reply = await command.guarded.call(invocation)

@@ -73,6 +73,7 @@ class Reactions:
             sender_is_owner=request.is_owner,
             is_private=request.is_private,
             identity=request.identity,
+            is_staff=request.is_staff,
         )
         replies = [
             await _call(handler, event)

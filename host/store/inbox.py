@@ -68,6 +68,7 @@ class InboxItem(Struct, omit_defaults=True):
     """When it first found no model to answer it."""
     was_told: bool = False
     """Whether its chat has heard of that."""
+    is_staff: bool = False
 
 
 class Backlog(NamedTuple):

@@ -55,6 +55,7 @@ def item_like(request: TurnRequest, id: int, queue: str, background: BackgroundT
         chat_type=message.chat_type,
     )
     item.is_owner = request.is_owner
+    item.is_staff = request.is_staff
     return item
 
 
