@@ -14,6 +14,7 @@ from .inbox import InboxTable
 from .languages import LanguageTable
 from .outbox import OutboxTable
 from .pairing import PairingTables
+from .people import Directory
 from .sessions import SessionTables
 from .sqlite import Sqlite
 from .state import StateTable
@@ -56,6 +57,7 @@ class Store:
         self.cursors = CursorTable(db)
         self.outbox = OutboxTable(db, self.ids, self.state, secrets)
         self.pairing = PairingTables(db, self.ids)
+        self.people = Directory(db)
         self.sessions = SessionTables(db)
         self.attachments = AttachmentTables(db, self.ids)
         self.usage = UsageTable(db, self.ids.salt)

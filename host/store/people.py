@@ -1,0 +1,190 @@
+"""The directory: what people and group chats are called. People choose their names, so a name proves nothing."""
+
+import re
+import time
+import unicodedata
+import zlib
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from ...hooks.messages import Conversation, InboundMessage
+from ...hooks.pairing import Person
+from .database import Database, Rows, Written
+
+Kind = Literal["person", "chat"]
+
+MAX_NAME = 100
+MAX_QUERY = 300
+MAX_WORDS = 8
+SEEN_SECONDS = 3600
+"""How exact `Contact.seen` is. Within that time, only a change of name costs a write."""
+REMEMBERED_CHATS = 10_000
+
+_WRAPPED = re.compile(
+    r"<[@#]!?(\d+)>|tg://user\?id=(\d+)|(?:https?://)?t\.me/(\w+)/?|agent:[^:]+:(?:(.+?):)?(?:direct|group|channel):(.+)"
+)
+_COLUMNS = "kind, key, channel, account_id, id, name, username, chat_id, is_admitted, seen"
+_SAVE = f"""INSERT INTO names ({_COLUMNS}, handle, words, mark)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT (kind, key) DO UPDATE SET
+chat_id = coalesce(excluded.chat_id, names.chat_id), seen = excluded.seen, mark = excluded.mark,
+is_admitted = CASE WHEN excluded.is_admitted = 1 THEN 1 ELSE names.is_admitted END"""
+_SAVE_NAMED = f"""{_SAVE},
+name = excluded.name, username = excluded.username, handle = excluded.handle, words = excluded.words"""
+
+
+class Contact(NamedTuple):
+    """A person or a group chat, on one bot account."""
+
+    kind: Kind
+    key: str
+    """That of the `Person`, or of the `Conversation`."""
+    channel: str
+    account_id: str
+    id: str
+    name: str = ""
+    username: str = ""
+    chat_id: str | None = None
+    """A person's direct chat, once they have written there."""
+    is_admitted: bool = False
+    """Whether they were ever let in. It says nothing of their access now."""
+    seen: float = 0
+
+    @classmethod
+    def of(cls, person: Person) -> "Contact":
+        return cls("person", person.key, person.channel, person.account_id, person.sender_id)
+
+    @property
+    def person(self) -> Person:
+        return Person(self.channel, self.account_id, self.id)
+
+    @property
+    def conversation(self) -> Conversation | None:
+        if self.kind == "chat":
+            return Conversation(
+                self.channel, self.account_id, self.id, self.key.partition(":thread:")[2] or None
+            )
+        return Conversation(self.channel, self.account_id, self.chat_id) if self.chat_id else None
+
+    @property
+    def label(self) -> str:
+        """Empty where only the id is known."""
+        username = self.username and f"@{self.username.removeprefix('@')}"
+        return f"{self.name} ({username})" if self.name and username else self.name or username
+
+    def __str__(self) -> str:
+        return f"{self.label}, {self.key}" if self.label else self.key
+
+
+def folded(text: str) -> str:
+    """As it is searched: without case, accents or runs of spaces."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    return " ".join("".join(each for each in letters if not unicodedata.combining(each)).casefold().split())
+
+
+def _printable(text: object) -> str:
+    """One line, without the controls that would move a terminal's cursor or turn the text after it around."""
+    return "".join(each for each in " ".join(str(text or "").split()) if each.isprintable())[:MAX_NAME]
+
+
+def plain_id(who: str) -> str:
+    """Takes the id or username out of a mention, a link or a session's key."""
+    who = (
+        _printable(who) if len(who) <= MAX_NAME else "".join(filter(str.isprintable, who[:MAX_QUERY])).strip()
+    )
+    if not (found := _WRAPPED.fullmatch(who)):
+        return who
+    mention, link, username, account, place = found.groups()
+    return mention or link or (f"@{username}" if username else f"{account}:{place}" if account else place)
+
+
+def _contacts(rows: Rows) -> list[Contact]:
+    return [Contact(*row)._replace(is_admitted=bool(Contact(*row).is_admitted)) for row in rows]
+
+
+class Directory:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._chat_marks: dict[Conversation, int] = {}
+
+    def note(self, message: InboundMessage, is_admitted: bool, known: int | None) -> int:
+        """Record who wrote, and where, unless `known` shows that nothing is new. Gives the person's mark."""
+        sender, chat, now = message.sender, message.conversation, time.time()
+        state = f"{is_admitted}{now // SEEN_SECONDS}"
+        mark = _mark(f"{sender.name}\n{sender.username}\n{message.is_group}{state}")
+        if mark != known and sender.id:
+            person = Contact.of(Person(chat.channel, chat.account_id, sender.id))
+            chat_id = None if message.is_group else chat.chat_id
+            self.save(
+                Contact(*person[:5], sender.name or "", sender.username or "", chat_id, is_admitted, now),
+                mark,
+            )
+        if message.is_group and self._chat_marks.get(chat) != (
+            chat_mark := _mark(f"{message.chat_name}{state}")
+        ):
+            if len(self._chat_marks) >= REMEMBERED_CHATS:
+                self._chat_marks.clear()
+            self._chat_marks[chat] = chat_mark
+            group = Contact(
+                "chat", chat.key, chat.channel, chat.account_id, chat.chat_id, message.chat_name or ""
+            )
+            self.save(group._replace(is_admitted=is_admitted, seen=now))
+        return mark
+
+    def save(self, contact: Contact, mark: int = 0) -> Written:
+        """One that has no name, as from a reaction, leaves the known name as it is."""
+        name, username = _printable(contact.name), _printable(contact.username)
+        row = contact._replace(name=name, username=username, is_admitted=int(contact.is_admitted))
+        handle = folded(username).removeprefix("@")
+        return self._db.write(_SAVE_NAMED if name or username else _SAVE, *row, handle, folded(name), mark)
+
+    async def get(self, keys: Iterable[str], kind: Kind = "person") -> dict[str, Contact]:
+        sql = f"SELECT {_COLUMNS} FROM names WHERE kind = $1 AND key = $2"
+        found = await self._db.run(*((sql, (kind, key)) for key in set(keys)))
+        return {each.key: each for rows in found for each in _contacts(rows)}
+
+    async def resolve(self, who: str, kind: Kind | None = None, limit: int = 50) -> list[Contact]:
+        """Whom `who` means: by id if any has it, else by `@username`, else by whole words of a name or a username.
+
+        More than one is a question for whoever asked. Strangers are among them, so check access before acting.
+        """
+        ranked = await self._ranked(who, kind, limit)
+        best = min((rank for rank, _ in ranked), default=0)
+        return [contact for rank, contact in ranked if rank == best and rank < 3]
+
+    async def search(
+        self, text: str, kind: Kind | None = None, limit: int = 50, skip: int = 0
+    ) -> list[Contact]:
+        """Also by parts of words. The best match comes first, then who wrote last. No text finds all."""
+        if text.strip():
+            return [contact for _, contact in await self._ranked(text, kind, limit, skip)]
+        sql = (
+            f"SELECT {_COLUMNS} FROM names WHERE $1 IN ('', kind) ORDER BY seen DESC, key LIMIT $2 OFFSET $3"
+        )
+        return _contacts(await self._db.fetch(sql, kind or "", limit, skip))
+
+    async def _ranked(
+        self, text: str, kind: Kind | None, limit: int, skip: int = 0
+    ) -> list[tuple[int, Contact]]:
+        who = plain_id(text)
+        scope, at, handle = folded(who).rpartition("@")
+        words = [re.sub(r"[\\%_]", r"\\\g<0>", word) for word in folded(who).split()[:MAX_WORDS]]
+        if not words:
+            return []
+
+        def has_all(pattern: str) -> str:
+            like = f"' ' || words || ' ' || handle || ' @' || handle || ' ' LIKE {pattern} ESCAPE '\\'"
+            return " AND ".join(like.format(f"${number}") for number in range(7, 7 + len(words)))
+
+        rank = f"""CASE WHEN $1 IN (id, key) OR $1 = channel || ':' || id
+            OR $1 = channel || ':' || account_id || ':' || chat_id OR $1 = chat_id THEN 0
+        WHEN handle = $2 AND handle <> '' AND $3 IN ('', channel || ':', channel || ':' || account_id || ':') THEN 1
+        WHEN NOT ({has_all("'%' || {} || '%'")}) THEN 4
+        WHEN {has_all("'% ' || {} || ' %'")} AND $2 = '' THEN 2 ELSE 3 END"""
+        sql = f"""SELECT {rank} AS rank, {_COLUMNS} FROM names WHERE $4 IN ('', kind) AND {rank} < 4
+        ORDER BY rank, seen DESC, key LIMIT $5 OFFSET $6"""
+        rows = await self._db.fetch(sql, who, handle if at else "", scope, kind or "", limit, skip, *words)
+        return list(zip((row[0] for row in rows), _contacts([row[1:] for row in rows]), strict=True))
+
+
+def _mark(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))

@@ -1,0 +1,50 @@
+"""People and groups are found by what they are called, and by any form of id."""
+
+from replylane.host.store.people import Contact
+
+
+def person(id, name, username="", channel="telegram", **more):
+    return Contact("person", f"{channel}:default:{id}", channel, "default", id, name, username, **more)
+
+
+async def test_lookup_by_name_username_and_every_form_of_id(bot):
+    await bot.start()
+    people = bot.operator.store.people
+    for each in (
+        person("601", "Grace Hopper", "Grace_H", chat_id="601"),
+        person("602", "601", "grace"),
+        person("603", "Élodie\n\u202eGRAẞ 100%"),
+        person("77", "王小明", channel="discord", chat_id="9001"),
+        person("@ada:example.org", "Ada", channel="matrix"),
+        Contact("chat", "telegram:default:-5", "telegram", "default", "-5", "Family"),
+    ):
+        await people.save(each)
+    await people.save(person("601", ""))
+
+    async def resolved(who):
+        return sorted(each.id for each in await people.resolve(who))
+
+    meanings = {
+        "601": [
+            "601",
+            " telegram:601 ",
+            "telegram:default:601",
+            "tg://user?id=601",
+            "hopper GRACE",
+            "@grace_h",
+        ],
+        "602": ["@Grace", "telegram:default:@grace", "telegram:@grace", "https://t.me/grace"],
+        "603": ["elodie", "grass", "100%"],
+        "77": ["<@77>", "discord:default:9001", "agent:main:discord:default:direct:77", "王小明"],
+        "@ada:example.org": ["@ada:example.org", "matrix:default:@ada:example.org", "ada"],
+        "-5": ["family", "-5", "agent:main:telegram:default:group:-5"],
+    }
+    for id, forms in meanings.items():
+        for form in forms:
+            assert await resolved(form) == [id], form
+    assert await resolved("Grace") == ["601", "602"]
+    for nobody in ("", "%", "_", "hop", "@hopper", "discord:@grace", "telegram", "\0", "\ud800", "a " * 5000):
+        assert await resolved(nobody) == [], nobody
+    assert [each.id for each in await people.search("小明")] == ["77"]
+    assert [each.label for each in await people.search("hop")] == ["Grace Hopper (@Grace_H)"]
+    assert [each.label for each in await people.search("%")] == ["Élodie GRAẞ 100%"]
