@@ -279,7 +279,7 @@ class ActiveMessage:
 
     async def recheck_access(self) -> str | None:
         """Judge the sender anew, as if they had written now. Gives the reason if they are turned away."""
-        standing, language = (await self._store.pairing.profiles([self.person]))[self.person]
+        standing, language, _mark = (await self._store.pairing.profiles([self.person]))[self.person]
         if self.item.background:  # no platform gave it
             self.language = closest_language(language) or self.route.language
         chat_ids = self.route.moves.chat_ids(self.route.address(self.message.conversation).chat_id)

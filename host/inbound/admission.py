@@ -79,10 +79,12 @@ class Admission:
                     if granted:
                         standings[person] = granted
                         self._with_language(message, profiles)
+                        self._note_names(message, profiles, is_admitted=True)
                         let_in.add(message.conversation)
                         continue
                 chat_ids = self._route.moves.chat_ids(message.conversation.chat_id)
                 verdict = judge(access, message, standings.get(person), chat_ids)
+                self._note_names(message, profiles, is_admitted=verdict.allowed)
                 if verdict.allowed:
                     let_in.add(message.conversation)
                     message = await self._as_command(message)
@@ -120,6 +122,14 @@ class Admission:
                 trace.note("inbox", "", "ignored: a repeat of an earlier message")
         for written in (*advanced, *checkpoints):
             await written
+
+    def _note_names(
+        self, message: InboundMessage, profiles: dict[Person, Profile], *, is_admitted: bool
+    ) -> None:
+        """What is new shares the message's commit."""
+        known = profiles[person := person_of(message)]
+        if (mark := self._store.people.note(message, is_admitted, known.mark)) != known.mark:
+            profiles[person] = known._replace(mark=mark)
 
     def _with_language(self, message: InboundMessage, profiles: dict[Person, Profile]) -> InboundMessage:
         """Remember the sender's language, or fill it in: Discord gives it only with a command or a button."""

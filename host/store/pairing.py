@@ -19,13 +19,16 @@ _tag = Decoder(str).decode
 
 _PERSON = "channel = $1 AND account_id = $2 AND sender_id = $3"
 _PROFILE = f"""SELECT (SELECT standing FROM people WHERE {_PERSON}),
-(SELECT value FROM state WHERE scope = '{LANGUAGE_SCOPE}' AND key = $4)"""
+(SELECT value FROM state WHERE scope = '{LANGUAGE_SCOPE}' AND key = $4),
+(SELECT mark FROM names WHERE kind = 'person' AND key = $4)"""
 
 
 class Profile(NamedTuple):
     standing: Standing | None
     language: str | None
     """As their platform last gave it."""
+    mark: int | None
+    """For `Directory.note`."""
 
 
 def _key(person: Person) -> tuple[str, str, str]:
@@ -48,7 +51,10 @@ class PairingTables:
 
         async def result() -> dict[Person, Profile]:
             found = zip(people, await reading, strict=True)
-            return {person: Profile(standing, tag and _tag(tag)) for person, [(standing, tag)] in found}
+            return {
+                person: Profile(standing, tag and _tag(tag), mark)
+                for person, [(standing, tag, mark)] in found
+            }
 
         return result()
 

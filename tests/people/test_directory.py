@@ -48,3 +48,15 @@ async def test_lookup_by_name_username_and_every_form_of_id(bot):
     assert [each.id for each in await people.search("小明")] == ["77"]
     assert [each.label for each in await people.search("hop")] == ["Grace Hopper (@Grace_H)"]
     assert [each.label for each in await people.search("%")] == ["Élodie GRAẞ 100%"]
+
+
+async def test_names_come_from_messages_also_of_strangers(bot, each_platform):
+    await bot.start(channel={"dm_policy": "pairing", "allow_from": ["5"], "group_policy": "open"})
+    people, group = bot.operator.store.people, bot.chat.group("Family")
+    await bot.ask("hello", user=601, name="Grace")
+    await bot.ask("hello", name="Ada")
+    await bot.ask("hello", name="Ada King", chat=group, mention=True)
+    [grace], [ada], [family] = [await people.resolve(who) for who in ("grace", "king", "family")]
+    assert (grace.id, grace.is_admitted, ada.id, ada.is_admitted) == ("601", False, "5", True)
+    assert await people.resolve(ada.conversation.key) == [ada]
+    assert family.conversation.chat_id == str(group)
