@@ -19,7 +19,7 @@ from .proxies import Proxies
 from .sent import Sending, SentMessage
 from .skills import SkillsApi
 from .subscribe import Subscriber
-from .tools import Audience
+from .tools import Audience, Effect
 
 
 class Invocation(Record, frozen=True):
@@ -193,9 +193,18 @@ class PluginApi(Subscriber, Protocol):
     def tool(self, function: Function, /) -> Function: ...
     @overload
     def tool(
-        self, *, name: str | None = None, audience: Audience = "everyone", timeout_ms: float = 60_000
+        self,
+        *,
+        name: str | None = None,
+        audience: Audience = "everyone",
+        effect: Effect | None = None,
+        trusted: bool = False,
+        timeout_ms: float = 60_000,
     ) -> Callable[[Function], Function]:
-        """Offer a typed function to the model. Its docstring describes it."""
+        """Offer a typed function to the model. Its docstring describes it.
+
+        `effect` is `act` for an owners' tool, and otherwise `read`. A `trusted` tool's results hold no outside text.
+        """
 
     @overload
     def before_deliver(

@@ -19,6 +19,7 @@ _PROMPT: dict[str, Any] = {
     "prepend_system_context": JOIN,
     "append_system_context": JOIN,
     "tools_allow": INTERSECT,
+    "has_outside_text": ANY,
 }
 
 
@@ -77,11 +78,11 @@ BEFORE_AGENT_START = Hook(
 AGENT_TURN_PREPARE = Hook(
     "agent_turn_prepare", "modify", "Add context, once queued injections have been taken.",
     e.AgentTurnPrepareEvent, TurnContext, e.AgentTurnPrepareResult,
-    Merge(prepend_context=JOIN, append_context=JOIN))
+    Merge(prepend_context=JOIN, append_context=JOIN, has_outside_text=ANY))
 HEARTBEAT_PROMPT_CONTRIBUTION = Hook(
     "heartbeat_prompt_contribution", "modify", "Add context to a heartbeat turn.",
     e.HeartbeatPromptContributionEvent, TurnContext, e.HeartbeatPromptContributionResult,
-    Merge(prepend_context=JOIN, append_context=JOIN))
+    Merge(prepend_context=JOIN, append_context=JOIN, has_outside_text=ANY))
 BEFORE_PROMPT_BUILD = Hook(
     "before_prompt_build", "modify", "Shape the prompt and system prompt, and narrow the tools.",
     e.BeforePromptBuildEvent, TurnContext, e.BeforePromptBuildResult,

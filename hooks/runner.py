@@ -256,7 +256,9 @@ class HookRunner:
             )
         finally:
             authority.active = False
-        return result and events.AgentTurnPrepareResult(result.prepend_context, result.append_context)
+        return result and events.AgentTurnPrepareResult(
+            result.prepend_context, result.append_context, result.has_outside_text
+        )
 
     async def claim_bound(
         self,

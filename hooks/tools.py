@@ -1,7 +1,10 @@
 """What a tool is, and what it knows about the call."""
 
 import asyncio
+import threading
 from typing import Any, Literal, Protocol
+
+from msgspec import field
 
 from .messages import Conversation, Record
 from .models import ToolSchema
@@ -9,6 +12,8 @@ from .pairing import Person
 
 Audience = Literal["everyone", "private", "owners"]
 """`private`: any sender, but only where their private data may be shown."""
+Effect = Literal["read", "undoable", "act"]
+"""With outside text in view, `act` asks first. An `undoable` tool offers Undo, and stores the mark with its work."""
 
 
 class ToolError(Exception):
@@ -42,6 +47,17 @@ class ToolContext(Record, frozen=True):
     """Set when the call is cancelled."""
     is_staff: bool = False
     """Whether the requester is an owner, or counts as staff in this group."""
+    outside_text: threading.Event = field(default_factory=threading.Event)
+    """Behind `has_outside_text` and `mark_outside_text`."""
+
+    @property
+    def has_outside_text(self) -> bool:
+        """Whether the model has read words that may be anyone's, which may have asked for this call."""
+        return self.outside_text.is_set()
+
+    def mark_outside_text(self) -> None:
+        """For a trusted tool: this call's result holds outside text after all."""
+        self.outside_text.set()
 
     @property
     def person(self) -> Person:
@@ -56,6 +72,13 @@ class Tool(Protocol):
     def audience(self) -> Audience:
         """Whose turns may use it, unless config widens that."""
         ...
+
+    @property
+    def trusted(self) -> bool:
+        """Whether its results hold no outside text."""
+        ...
+
+    def effect_of(self, params: dict[str, Any], ctx: ToolContext) -> Effect: ...
 
     async def call(self, params: dict[str, Any], ctx: ToolContext) -> str:
         """Raises `ToolError`."""

@@ -40,6 +40,8 @@ class AgentTurnPrepareEvent(Record, frozen=True):
 class AgentTurnPrepareResult(Record, frozen=True):
     prepend_context: str | None = None
     append_context: str | None = None
+    has_outside_text: bool | None = None
+    """The added context holds words that may be anyone's."""
 
 
 class HeartbeatPromptContributionEvent(Record, frozen=True):
@@ -68,6 +70,8 @@ class BeforePromptBuildResult(Record, frozen=True):
     append_system_context: str | None = None
     tools_allow: tuple[str, ...] | None = None
     """Narrows the turn's tools to these names: caseless, with `*` globs. A malformed list allows none."""
+    has_outside_text: bool | None = None
+    """The added context holds words that may be anyone's."""
 
 
 class BeforeAgentStartEvent(Record, frozen=True):

@@ -8,7 +8,6 @@ from ..config import Config
 from ..tools.files import apply_patch_tool, read_tool
 from ..tools.function import FunctionTool
 from ..tools.web_fetch import web_fetch_tool
-from . import untrusted
 from .attachment_tool import attachment_tool, show_pictures
 from .message_tool import message_tool
 from .ports import Directory, Poster
@@ -41,7 +40,7 @@ def _note_page() -> None:
     """From the first contact on, since even an error can quote the server."""
     turn = current_turn.get()
     if turn.config.settings.tools.web_fetch.ask_after:
-        untrusted.mark(turn.store.state, turn.config, turn.request, turn.session.id)
+        turn.mark_outside_text()
 
 
 async def _exec_environment(ctx: ToolContext) -> Mapping[str, str]:

@@ -19,7 +19,6 @@ from .history import with_calls
 from .ports import Directory, Poster
 from .request import TurnRequest
 from .state import TurnState, current_turn
-from .untrusted import is_marked
 
 DESCRIPTION = """\
 Send a chat message now. Your final answer is sent anyway: use this only for files, buttons or another chat.
@@ -64,7 +63,8 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
     return FunctionTool(
         message,
         description=DESCRIPTION,
-        uses_rights=lambda params, ctx: _is_elsewhere(params.get("to"), ctx.conversation),
+        effect=lambda params, ctx: "act" if _is_elsewhere(params.get("to"), ctx.conversation) else "read",
+        trusted=True,
     )
 
 
@@ -73,7 +73,7 @@ async def _origin(turn: TurnState, target: Conversation) -> Origin:
     background = turn.request.background
     if target == turn.request.message.conversation and not (background and background.session_key):
         return turn.chat.origin
-    is_untrusted = await is_marked(turn.store.state, turn.session.id)
+    is_untrusted = await turn.has_outside_text()
     return replace(turn.chat.origin, aside="untrusted" if is_untrusted else "trusted")
 
 

@@ -31,11 +31,13 @@ class Prompt:
     base_system: str
     user: ChatMessage
     pieces: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])
+    has_outside_text: bool = False
 
     def take(self, result: object) -> None:
         """Add whichever context fields a hook's result has."""
         if result is not None:
             self.pieces += ((at, text) for at in _PLACEMENTS if (text := getattr(result, at, None)))
+            self.has_outside_text |= bool(getattr(result, "has_outside_text", False))
 
     def contribute(self, contributions: Iterable[events.Contribution | events.Injection]) -> None:
         self.pieces += [(each.placement, each.text) for each in contributions if each.text]
@@ -124,6 +126,8 @@ async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult |
             prompt.base_system += f"\n\n{section}"
     if turn.hooks.has(catalog.BEFORE_PROMPT_BUILD):
         prompt.take(await turn.hooks.run_authorized(build_event(), turn.context, turn.tools))
+    if prompt.has_outside_text:
+        turn.mark_outside_text()
     return prompt
 
 

@@ -26,7 +26,7 @@ from .ports import TurnChat, TurnControl
 from .request import TurnRequest
 from .sessions.lifecycle import Opened, Sessions
 from .toolbox import Toolbox
-from .untrusted import note_message
+from .untrusted import is_marked, mark, note_message
 
 PromptSection = Callable[["TurnState"], str | None]
 """Gives text for the end of the system prompt. It may narrow `turn.tools`."""
@@ -96,6 +96,7 @@ class TurnState:
         """As they stood before the latest call."""
         self.must_scrub = False
         """Text was redacted or blocked, and must not linger in the store's files."""
+        self._is_marked = False
         self._recorded = 0
         self._billed = 0
         self._sequence = self.session.turns + 1
@@ -134,6 +135,15 @@ class TurnState:
     @property
     def unsaved(self) -> Spent:
         return sum((Spent.of(usage) for _, usage in self.spent[self._billed :]), Spent())
+
+    async def has_outside_text(self) -> bool:
+        self._is_marked = self._is_marked or await is_marked(self.store.state, self.session.id)
+        return self._is_marked
+
+    def mark_outside_text(self) -> None:
+        """The model is about to read words that may be anyone's."""
+        self._is_marked = True
+        mark(self.store.state, self.config, self.request, self.session.id)
 
     def save_usage(self) -> None:
         unsaved = self.unsaved

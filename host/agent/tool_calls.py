@@ -75,10 +75,16 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
     try:
         tool = _find(turn, call.name)
         params = as_meant(_parse(call.arguments), tool.schema.parameters)
+        if was_marked := await turn.has_outside_text():
+            ctx.mark_outside_text()
         params = await _pass_gate(turn, tool, ctx, params)
         tool = _find(turn, call.name)  # an approval can take minutes
         await turn.pending_call.start()
-        text, outcome = await tool.call(params, ctx), "ok"
+        try:
+            text, outcome = await tool.call(params, ctx), "ok"
+        finally:  # an error can quote outside text too
+            if not was_marked and (ctx.has_outside_text or not tool.trusted):
+                turn.mark_outside_text()
     except asyncio.CancelledError:
         text = NO_RESULT if turn.pending_call.may_have_started else NOT_STARTED
         _report(turn, ctx, params, text, "cancelled", began)
@@ -186,10 +192,8 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
         and settings.web_fetch.ask_after
         and untrusted.is_made_up(str(params.get("url", "")), turn.history, turn.steps)
     )
-    uses_rights = turn.request.has_owner_rights and untrusted.uses_rights(
-        tool, params, ctx, settings.everyone
-    )
-    if (may_leak or uses_rights) and await untrusted.is_marked(turn.store.state, ctx.session_id):
+    uses_rights = turn.request.has_owner_rights and tool.effect_of(params, ctx) == "act"
+    if (may_leak or uses_rights) and ctx.has_outside_text:
         if not turn.request.is_owner:
             raise _Stopped(untrusted.UNKNOWN_ADDRESS, "blocked")
         await _get_approval(turn, ctx, params, untrusted.REQUEST)

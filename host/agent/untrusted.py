@@ -1,22 +1,16 @@
 """A model obeys whatever it reads. Once a session holds a stranger's words, using an owner's rights needs a yes."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from ...hooks.events import ApprovalRequest
 from ...hooks.language import _
-from ...hooks.merge import allows_tool
 from ...hooks.models import ChatMessage
-from ...hooks.tools import Tool, ToolContext
 from ..config import Config
 from ..store.state import StateTable
-from ..tools.function import FunctionTool
 from .history import unanswered
 from .request import TurnRequest
 
 SCOPE = "exposed"
-MEMORY_TOOL = "memory_save"
-"""What it is given reaches another session, which has the sender's rights and asks nobody."""
 REQUEST = ApprovalRequest(
     title=_("Use your rights for this?"),
     description=_(
@@ -62,14 +56,6 @@ def note_others_words(state: StateTable, config: Config, request: TurnRequest, s
     """The turn is shown what was said in its group. That matters only where an owner's rights apply there."""
     if request.is_private:
         mark(state, config, request, session_id)
-
-
-def uses_rights(tool: Tool, params: dict[str, Any], ctx: ToolContext, everyone: Sequence[str]) -> bool:
-    """Whether an owner's call does what another sender's could not. `everyone` names the tools that all may use."""
-    if isinstance(tool, FunctionTool) and tool.uses_rights:
-        return tool.uses_rights(params, ctx)
-    is_for_owners = tool.audience == "owners" and not allows_tool(everyone, ctx.tool_name)
-    return is_for_owners or ctx.tool_name == MEMORY_TOOL
 
 
 def is_made_up(url: str, history: Sequence[ChatMessage], steps: Sequence[ChatMessage]) -> bool:

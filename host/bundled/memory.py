@@ -42,7 +42,7 @@ def register(api: PluginApi) -> None:
         """By id, oldest first."""
         return await api.state_of(identity).items()
 
-    @api.tool(audience="private")
+    @api.tool(audience="private", effect="act", trusted=True)
     async def memory_save(text: str, ctx: ToolContext) -> str:
         """Remember one lasting fact about this user, for later conversations."""
         text, notes = " ".join(text.split()), await notes_of(ctx.identity)
@@ -56,14 +56,14 @@ def register(api: PluginApi) -> None:
         await api.state_of(ctx.identity).set(id, text)
         return f"Saved as {id}."
 
-    @api.tool(audience="private")
+    @api.tool(audience="private", trusted=True)
     async def memory_search(ctx: ToolContext, query: str = "") -> str:
         """Find this user's notes by keywords. With no query, list the newest."""
         notes = await notes_of(ctx.identity)
         found = ranked(notes, query) if query.strip() else list(reversed(notes))
         return f"{len(found)} of {len(notes)} notes match.\n{_listed(notes, found[:MAX_FOUND])}".strip()
 
-    @api.tool(audience="private")
+    @api.tool(audience="private", effect="act", trusted=True)
     async def memory_forget(id: str, ctx: ToolContext) -> str:
         """Delete one of this user's notes, by its id."""
         if id not in await notes_of(ctx.identity):

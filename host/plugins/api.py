@@ -15,7 +15,7 @@ from ...hooks.dispatch import STAGE_BUDGET_MS, Previews, StageSpec
 from ...hooks.messages import Button
 from ...hooks.models import ModelProvider
 from ...hooks.registration import BudgetSource, PluginError, build_registration
-from ...hooks.tools import Audience
+from ...hooks.tools import Audience, Effect
 from ..config import Config, ConfigError, did_you_mean, validate
 from ..config.schema import PluginEntry, secrets_in
 from ..inbound.extensions import PluginCommand
@@ -164,15 +164,21 @@ class HostPluginApi(PluginActions):
         *,
         name: str | None = None,
         audience: Audience = "everyone",
+        effect: Effect | None = None,
+        trusted: bool = False,
         timeout_ms: float = ACTION_BUDGET_MS,
     ) -> Any:
         def add(function: Callable[..., Any]) -> None:
             guarded = self._guard(function, f"tool {name or function.__name__}", timeout_ms, cancel=True)
-            tool = FunctionTool(function, name=name, audience=audience, invoke=guarded.call)
+            tool = FunctionTool(
+                function, name=name, audience=audience, effect=effect, trusted=trusted, invoke=guarded.call
+            )
             _put(self._plugin.tools, tool.schema.name, tool)
 
         if audience not in get_args(Audience):
             raise PluginError(f"audience must be one of {', '.join(get_args(Audience))}, not {audience!r}")
+        if effect not in (None, *get_args(Effect)):
+            raise PluginError(f"effect must be one of {', '.join(get_args(Effect))}, not {effect!r}")
         _check_budget(timeout_ms)
         return self._register(add, function)
 

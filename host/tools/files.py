@@ -41,7 +41,7 @@ def read_tool(workspace: Path) -> FunctionTool:
         except OSError as error:
             raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
 
-    return FunctionTool(read, audience="owners")
+    return FunctionTool(read, audience="owners", effect="read", trusted=True)
 
 
 def _regular(target: Path, name: str) -> Path:
@@ -96,7 +96,7 @@ def apply_patch_tool(workspace: Path) -> FunctionTool:
                 raise ToolError(f"{error} Nothing was changed.") from None
         return "\n".join(done)
 
-    return FunctionTool(apply_patch, audience="owners")
+    return FunctionTool(apply_patch, audience="owners", trusted=True)
 
 
 class _Plan:

@@ -13,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from ...hooks.models import ToolSchema
-from ...hooks.tools import Audience, ToolContext, ToolError
+from ...hooks.tools import Audience, Effect, ToolContext, ToolError
 
 TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 """What every provider accepts."""
@@ -23,7 +23,8 @@ class FunctionTool:
     """The docstring is the description. A `ToolContext` parameter is filled in, unseen by the model.
 
     `invoke` runs the function in place of a direct call, with the same keyword arguments.
-    `uses_rights` tells which calls act with the sender's rights, where the audience alone does not.
+    `effect` may be a function of a call's unchecked parameters. By default only an owners' tool acts.
+    The results count as outside text, unless the tool is `trusted`.
     The types are first read when `schema` is: it raises for one that JSON cannot express.
     """
 
@@ -35,7 +36,8 @@ class FunctionTool:
         description: str | None = None,
         audience: Audience = "everyone",
         invoke: Callable[..., Awaitable[Any]] | None = None,
-        uses_rights: Callable[[dict[str, Any], ToolContext], bool] | None = None,
+        effect: Effect | Callable[[dict[str, Any], ToolContext], Effect] | None = None,
+        trusted: bool = False,
     ) -> None:
         self.name: str = name or getattr(function, "__name__", "")
         if not TOOL_NAME.fullmatch(self.name):
@@ -44,7 +46,10 @@ class FunctionTool:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"the tool {self.name} must take each argument by name, unlike {parameter}")
         self.audience: Audience = audience
-        self.uses_rights = uses_rights
+        self.trusted = trusted
+        self._effect: Effect | Callable[[dict[str, Any], ToolContext], Effect] = effect or (
+            "act" if audience == "owners" else "read"
+        )
         self._function = function
         self._description = description or inspect.getdoc(function) or ""
         self._invoke = invoke or self._run
@@ -58,6 +63,9 @@ class FunctionTool:
         parameters = self._arguments[0].model_json_schema(schema_generator=_Untitled)
         del parameters["title"]
         return ToolSchema(self.name, self._description, parameters)
+
+    def effect_of(self, params: dict[str, Any], ctx: ToolContext) -> Effect:
+        return self._effect(params, ctx) if callable(self._effect) else self._effect
 
     async def call(self, params: dict[str, Any], ctx: ToolContext) -> str:
         model, contexts = self._arguments

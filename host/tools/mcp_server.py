@@ -23,7 +23,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from ...hooks.health import Health
 from ...hooks.models import ToolSchema
 from ...hooks.proxies import Proxies
-from ...hooks.tools import Audience, ToolContext, ToolError
+from ...hooks.tools import Audience, Effect, ToolContext, ToolError
 from ..config.tools import McpServerSettings
 from .function import TOOL_NAME
 
@@ -177,12 +177,16 @@ class McpServer:
 
 class McpTool:
     audience: Audience = "owners"
+    trusted = False
 
     def __init__(self, server: McpServer, tool: types.Tool) -> None:
         self._server = server
         self._remote_name = tool.name
         self.name = tool_id(server.name, tool.name)
         self.schema = ToolSchema(self.name, tool.description or "", _parameters(tool.input_schema))
+
+    def effect_of(self, params: dict[str, Any], ctx: ToolContext) -> Effect:
+        return "act"
 
     async def call(self, params: dict[str, Any], ctx: ToolContext) -> str:
         return await self._server.call(self._remote_name, params)

@@ -133,7 +133,7 @@ def web_fetch_tool(
             return f"\n[It holds {total} pictures or scanned pages, which this model cannot see.]"
         return f"\n[Of its {total} pictures or scanned pages, the first {len(document.pictures)} follow.]"
 
-    return FunctionTool(web_fetch)
+    return FunctionTool(web_fetch, trusted=True)  # `on_contact` tells when it is not
 
 
 def _part(text: str, offset: int) -> str:

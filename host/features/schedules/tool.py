@@ -67,7 +67,8 @@ def cron_tool(routes: Routes) -> FunctionTool:
         cron,
         description=DESCRIPTION,
         audience="owners",
-        uses_rights=lambda params, ctx: params.get("action") != "list",
+        effect=lambda params, ctx: "read" if params.get("action") == "list" else "act",
+        trusted=True,
     )
 
 

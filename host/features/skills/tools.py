@@ -64,9 +64,9 @@ def skill_tools(
             raise ToolError(str(error)) from None
         return for_the_agent(review)
 
-    tools = [FunctionTool(read_skill, name=READ_TOOL)]
+    tools = [FunctionTool(read_skill, name=READ_TOOL, trusted=True)]
     if config.settings.skills.workshop:
-        tools.append(FunctionTool(propose_skill, name="propose_skill", audience="owners"))
+        tools.append(FunctionTool(propose_skill, name="propose_skill", audience="owners", trusted=True))
     return tools
 
 

@@ -32,10 +32,8 @@ def spawn_tool(conversations: Conversations) -> FunctionTool:
     async def spawn_agent(task: str, label: str = "") -> str:
         return await _spawn(current_turn.get(), conversations, task, label)
 
-    # The child has the sender's rights, and asks nobody.
-    return FunctionTool(
-        spawn_agent, description=DESCRIPTION, audience="owners", uses_rights=lambda params, ctx: True
-    )
+    # The child takes the mark along, so each of its own calls is judged as the parent's would be.
+    return FunctionTool(spawn_agent, description=DESCRIPTION, audience="owners", effect="read", trusted=True)
 
 
 async def _spawn(turn: TurnState, conversations: Conversations, task: str, label: str) -> str:
@@ -79,7 +77,14 @@ async def _spawn(turn: TurnState, conversations: Conversations, task: str, label
 
     withheld = ("cron", "spawn_agent") if len(child.ancestors) + 1 >= limits.max_depth else ("cron",)
     tools = tuple(name for name in turn.tools if name not in withheld)
-    own = BackgroundTurn("subagent", child.id, request.agent_id, child.session_key, tools)
+    own = BackgroundTurn(
+        "subagent",
+        child.id,
+        request.agent_id,
+        child.session_key,
+        tools,
+        has_outside_text=await turn.has_outside_text(),
+    )
     item = item_like(request, id, queue_of(child.id), own, FRAME.format(task=task))
     with turn.store.db.atomic():  # without its row, the item is dropped
         added = table.add(child, request.person.key, limits.max_children, limits.max_per_sender)
