@@ -42,6 +42,8 @@ class Member(Record, frozen=True):
     by: str
     at: float
     name: str | None = None
+    was: Standing | None = None
+    """For someone blocked, the standing that `unblock` gives back."""
 
 
 class Invite(Record, frozen=True):
@@ -72,8 +74,12 @@ class PairingApi(Protocol):
 
     async def block(self, who: str, *, by: str) -> Person: ...
 
+    async def unblock(self, who: str, *, by: str) -> Person:
+        """Give back the standing that they had before the block."""
+        ...
+
     async def revoke(self, who: str, *, by: str) -> Person:
-        """Make the sender a stranger again. This also lifts a block."""
+        """Make the sender a stranger again. It never lifts a block."""
         ...
 
     async def invite(self, channel: str, account_id: str, *, by: str, hours: float = 24) -> Invite:

@@ -17,6 +17,10 @@ def new_code(length: int) -> str:
     return new_code(length) if code.isdigit() else code  # digits alone would read as a sender id
 
 
+def could_be_code(text: str) -> bool:
+    return len(text) == REQUEST_LENGTH and text.isalnum() and not text.isdigit()
+
+
 def ticket_in(text: str) -> str | None:
     match = _TICKET.fullmatch(text)
     return match[1].upper() if match else None

@@ -2,10 +2,12 @@
 
 from typing import Literal, Protocol
 
-from ..hooks.messages import Record
+from ..hooks.messages import Conversation, Record
 from ..hooks.pairing import Member, PairingRequest, Person, Standing
 
-Action = Literal["approve", "deny", "block", "revoke", "invite", "claim code", "join", "claim"]
+Action = Literal[
+    "approve", "deny", "block", "unblock", "revoke", "drop", "invite", "claim code", "join", "claim"
+]
 
 
 class AuditEntry(Record, frozen=True):
@@ -31,6 +33,10 @@ class PairingStore(Protocol):
     async def member(self, person: Person) -> Member | None: ...
 
     async def members(self) -> list[Member]: ...
+
+    async def direct_chat(self, person: Person) -> tuple[Conversation, str] | None:
+        """Where they have written to the bot alone, and their language."""
+        ...
 
     async def pending(self, now: float) -> list[PairingRequest]: ...
 

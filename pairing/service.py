@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from ..hooks.language import ENGLISH, _, either, translate
 from ..hooks.messages import Conversation, InboundMessage
 from ..hooks.pairing import Invite, Member, PairingError, PairingRequest, Person, Standing, could_be_id
-from .codes import REQUEST_LENGTH, TICKET_LENGTH, Throttle, digest, new_code, ticket_in
+from .codes import REQUEST_LENGTH, TICKET_LENGTH, Throttle, could_be_code, digest, new_code, ticket_in
 from .records import Action, AuditEntry, PairingStore, Ticket
 from .settings import AccessSettings
 
@@ -117,10 +117,11 @@ class PairingService:
         if member and member.standing != "blocked":
             raise PairingError(_("{person} already has access", person=person.key))
         await self._decide("approve", person, "approved", by, request.name if request else None)
-        if request:
+        where = (request.conversation, request.language) if request else await self._store.direct_chat(person)
+        if where:
+            chat, language = where
             await self._tell(
-                request.conversation,
-                translate(_("You are approved. Send your message again to begin."), request.language),
+                chat, translate(_("You are approved. Send your message again to begin."), language)
             )
         return person
 
@@ -135,18 +136,29 @@ class PairingService:
         person, request = await self._find(who, by)
         if person in await self.owners():
             raise PairingError(_("{person} is an owner: revoke that first", person=person.key))
-        known = request or await self._store.member(person)
-        await self._decide("block", person, "blocked", by, known.name if known else None)
+        member = await self._store.member(person)
+        was = member and (member.was if member.standing == "blocked" else member.standing)
+        known = request or member
+        await self._decide("block", person, "blocked", by, known.name if known else None, was)
+        return person
+
+    async def unblock(self, who: str, *, by: str) -> Person:
+        person, _request = await self._find(who, by)
+        member = await self._store.member(person)
+        if member is None or member.standing != "blocked":
+            raise PairingError(_("{person} is not blocked", person=person.key))
+        await self._decide("unblock", person, member.was, by, member.name)
         return person
 
     async def revoke(self, who: str, *, by: str) -> Person:
         person, _request = await self._find(who, by)
         access = self._accounts().get((person.channel, person.account_id))
         member = await self._store.member(person)
+        if member and member.standing == "blocked":
+            raise PairingError(_("{person} is blocked: unblock lifts that", person=person.key))
         if member:
             await self._decide("revoke", person, None, by, member.name)
-        is_listed = access and person.sender_id in (*access.owners, *access.allow_from)
-        if is_listed and not (member and member.standing == "blocked"):
+        if access and person.sender_id in (*access.owners, *access.allow_from):
             raise PairingError(
                 _(
                     "{person} is named in the config: remove the id there to end their access",
@@ -183,28 +195,37 @@ class PairingService:
         return Invite(code, ticket.expires)
 
     async def _decide(
-        self, action: Action, person: Person, standing: Standing | None, by: str, name: str | None
+        self,
+        action: Action,
+        person: Person,
+        standing: Standing | None,
+        by: str,
+        name: str | None,
+        was: Standing | None = None,
     ) -> None:
         now = self._clock()
-        member = Member(person, standing, by, now, name) if standing else None
+        member = Member(person, standing, by, now, name, was) if standing else None
         await self._store.decide(person, member, AuditEntry(now, action, person.key, by, name))
 
     async def _find(self, who: str, by: str) -> tuple[Person, PairingRequest | None]:
         who, now = who.strip(), self._clock()
-        if not self._throttle.allows(by, now):
-            raise PairingError(_("too many wrong codes: wait ten minutes"))
         requests = {request.person: request for request in await self.pending()}
-        people = [person for person, request in requests.items() if request.code == who.upper()]
-        if not people:
+        may_guess = self._throttle.allows(by, now)
+        people = [person for person, request in requests.items() if may_guess and request.code == who.upper()]
+        if people:
+            self._throttle.succeeded(by)
+        else:
             known = dict.fromkeys([*requests, *(member.person for member in await self.members())])
             named = [person for person in known if who in (person.sender_id, person.key)]
             people = named or self._unknown(who, list(known))
         if not people:
-            self._throttle.failed(by, now)
+            if could_be_code(who):
+                if not may_guess:
+                    raise PairingError(_("too many wrong codes: wait ten minutes, or use the sender's id"))
+                self._throttle.failed(by, now)
             raise PairingError(_("no pending request has that code: it may be used, or over an hour old"))
         if len(people) > 1:
             raise PairingError(_("say which one: {people}", people=either(person.key for person in people)))
-        self._throttle.succeeded(by)
         return people[0], requests.get(people[0])
 
     def _unknown(self, who: str, known: list[Person]) -> list[Person]:

@@ -27,7 +27,7 @@ app = group("Decide who may talk to the bot.")
 Who = Annotated[str, typer.Argument(help="A pairing code, a sender id, or channel:account:id.")]
 
 
-def _me() -> str:
+def me() -> str:
     try:
         return f"shell:{getpass.getuser()}"
     except (KeyError, OSError):  # a container's user may have no name
@@ -38,22 +38,30 @@ def _me() -> str:
 def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the latest pending requests, and the latest people approved or blocked."""
 
-    async def read(operator: "Operator") -> "tuple[list[PairingRequest], list[Member], list[str]]":
+    async def read(
+        operator: "Operator",
+    ) -> "tuple[list[PairingRequest], list[Member], list[str], dict[str, str]]":
+        from ..admin.decisions import undelivered_codes
+
         pairing = operator.pairing
-        return await pairing.pending(), await pairing.members(), await pairing.full_accounts()
+        pending = await pairing.pending()
+        unsent = await undelivered_codes(operator, pending)
+        return pending, await pairing.members(), await pairing.full_accounts(), unsent
 
     def say_if_cut(what: str, total: int) -> None:
         if total > limit:
             say(f"Showing the latest {limit} of {total} {what}. For all, give --limit {total}.")
 
-    waiting, everyone, full = look(config, read)
+    waiting, everyone, full, unsent = look(config, read)
     pending, members = waiting[-limit:], everyone[-limit:]
     if as_json:
         more = {"more_pending": len(waiting) - len(pending), "more_members": len(everyone) - len(members)}
-        return print_json({"pending": pending, "members": members} | more)
+        return print_json({"pending": pending, "members": members, "undelivered_codes": unsent} | more)
     requests = [(each.code, each.person.key, when(each.expires), each.name) for each in pending]
     print_table(("code", "sender", "expires", "name"), requests, "No requests are pending.")
     say_if_cut("requests", len(waiting))
+    for key, reason in unsent.items():
+        say(f"The code for {key} was not delivered: {reason}")
     for account in full:
         say(f"{account} is full, so new senders get no code. Approve their id, or send them an invite.")
     say()
@@ -65,25 +73,35 @@ def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOp
 @app.command()
 def approve(who: Who, config: ConfigOption = None) -> None:
     """Let a sender in."""
-    say(f"Approved {operate(config, lambda operator: operator.pairing.approve(who, by=_me())).key}.")
+    from ..admin import decisions
+
+    say(operate(config, lambda operator: decisions.approve(operator, who, me())))
 
 
 @app.command()
 def deny(who: Who, config: ConfigOption = None) -> None:
     """Turn a request down. The sender may ask again after it would have expired."""
-    say(f"Denied {operate(config, lambda operator: operator.pairing.deny(who, by=_me())).key}.")
+    say(f"Denied {operate(config, lambda operator: operator.pairing.deny(who, by=me())).key}.")
 
 
 @app.command()
 def revoke(who: Who, config: ConfigOption = None) -> None:
-    """Take back an approval, an ownership or a block."""
-    say(f"Revoked {operate(config, lambda operator: operator.pairing.revoke(who, by=_me())).key}.")
+    """Take back an approval or an ownership."""
+    say(f"Revoked {operate(config, lambda operator: operator.pairing.revoke(who, by=me())).key}.")
 
 
 @app.command()
 def block(who: Who, config: ConfigOption = None) -> None:
     """Ignore a sender for good, in groups too."""
-    say(f"Blocked {operate(config, lambda operator: operator.pairing.block(who, by=_me())).key}.")
+    say(f"Blocked {operate(config, lambda operator: operator.pairing.block(who, by=me())).key}.")
+
+
+@app.command()
+def unblock(who: Who, config: ConfigOption = None) -> None:
+    """Lift a block. The sender has the standing that they had before it."""
+    from ..admin import decisions
+
+    say(operate(config, lambda operator: decisions.unblock(operator, who, me())))
 
 
 @app.command()
@@ -101,7 +119,7 @@ def invite(
         chosen = [key for key in known if account in (None, key[0], ":".join(key))]
         if len(chosen) != 1:
             raise Refusal(f"name one account: {', '.join(':'.join(key) for key in known)}")
-        return await operator.pairing.invite(*chosen[0], by=_me(), hours=hours)
+        return await operator.pairing.invite(*chosen[0], by=me(), hours=hours)
 
     made = operate(config, make)
     say(f"Until {when(made.expires)}, the first person to send this to the bot is let in:\n{made.code}")
@@ -110,7 +128,7 @@ def invite(
 @app.command()
 def claim(config: ConfigOption = None) -> None:
     """Make a code that turns its first user into an owner."""
-    made = operate(config, lambda operator: operator.pairing.claim_code(by=_me()))
+    made = operate(config, lambda operator: operator.pairing.claim_code(by=me()))
     say(f"Within the hour, send this to the bot in a direct chat to become an owner:\n{made.code}")
 
 

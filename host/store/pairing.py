@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from msgspec.json import Decoder
 
+from ...hooks.language import ENGLISH, closest_language
+from ...hooks.messages import Conversation
 from ...hooks.pairing import Member, PairingRequest, Person, Standing
 from ...pairing import AuditEntry, Ticket
 from .database import Database, Statement, Written
 from .languages import SCOPE as LANGUAGE_SCOPE
+from .people import Directory
 from .values import Ids, to_json
 
 _member = Decoder(Member).decode
@@ -65,6 +68,14 @@ class PairingTables:
     async def members(self) -> list[Member]:
         rows = await self._db.fetch("SELECT body FROM people")
         return sorted((_member(body) for (body,) in rows), key=lambda member: member.at)
+
+    async def direct_chat(self, person: Person) -> tuple[Conversation, str] | None:
+        contact = (await Directory(self._db).get([person.key])).get(person.key)
+        if not (contact and contact.conversation):
+            return None
+        return contact.conversation, closest_language(
+            (await self.profiles([person]))[person].language
+        ) or ENGLISH
 
     async def pending(self, now: float) -> list[PairingRequest]:
         sql = "SELECT body FROM pairing_requests WHERE state <> 'denied' AND expires > $1 ORDER BY expires"
@@ -123,6 +134,9 @@ class PairingTables:
         """The latest decisions, newest first."""
         rows = await self._db.fetch("SELECT body FROM audit ORDER BY id DESC LIMIT $1", limit)
         return [_entry(body) for (body,) in rows]
+
+    def record(self, entry: AuditEntry) -> Written:
+        return self._db.run(self._audit(entry))
 
     def _audit(self, entry: AuditEntry) -> Statement:
         return "INSERT INTO audit (id, body) VALUES ($1, $2)", (self._ids.next(), to_json(entry))

@@ -114,11 +114,11 @@ async def test_wrong_codes_throttle_only_the_guesser_and_only_for_a_while(bot):
                 await pairing.approve("WRONGONE", by="a")
 
     await guess(4)
-    await pairing.approve("77", by="a")
+    await pairing.approve(await apply(bot, 6), by="a")
     await guess(5)
     with pytest.raises(PairingError, match="too many"):
         await pairing.approve(code, by="a")
-    await pairing.approve("78", by="b")
+    await pairing.approve(await apply(bot, 7), by="b")
     travel(bot, 601)
     assert (await pairing.approve(code, by="a")).sender_id == "5"
 
@@ -164,13 +164,13 @@ async def test_deny_block_and_revoke_hold_and_are_in_the_audit_log(bot):
     travel(bot, 3601)
     assert await bot.ask("please") == []
     assert "blocked" in await reason(bot, 5)
-    await pairing.revoke("5", by="cy")
+    await pairing.unblock("5", by="cy")
     assert await apply(bot)
     with pytest.raises(PairingError, match="is an owner"):
         await pairing.block("1", by="cy")
     log = await bot.host.store.pairing.audit_log(10)
     assert [(entry.action, entry.by) for entry in log] == [
-        ("revoke", "cy"),
+        ("unblock", "cy"),
         ("block", "bob"),
         ("deny", "ada"),
     ]

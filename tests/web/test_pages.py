@@ -22,7 +22,9 @@ async def test_every_page_of_a_new_bot_renders_and_bad_input_gets_a_clear_refusa
         fields = dict.fromkeys(("id", "before", "days", "show", "find", "chat", "who", "hours"), value)
         for page in pages.PAGES:
             assert (await web.send("GET", page, params=fields)).status in (200, 400, 404), (page, value)
-        for action in ACTIONS.keys() - {"approve", "block", "revoke"} if value.isdigit() else ACTIONS:
+        for action in (
+            ACTIONS.keys() - {"approve", "block", "unblock", "revoke"} if value.isdigit() else ACTIONS
+        ):
             assert (await web.post(action, **fields)).status == 400, (action, value)
     assert "id must be a whole number" in (await web.get("traces?id=abc")).text
     form = {"Authorization": f"Bearer {web.token}", "Content-Type": "application/x-www-form-urlencoded"}

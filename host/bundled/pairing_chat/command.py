@@ -15,7 +15,13 @@ from ....hooks.language import _, either, join, text_of_error
 from .common import USAGE, deciders, full, handle_of, named, plain
 
 PAGE_LINES = 30
-DONE = {"approve": _("Approved"), "deny": _("Denied"), "block": _("Blocked"), "revoke": _("Revoked")}
+DONE = {
+    "approve": _("Approved"),
+    "deny": _("Denied"),
+    "block": _("Blocked"),
+    "unblock": _("Unblocked"),
+    "revoke": _("Revoked"),
+}
 STANDINGS = {"approved": _("approved"), "owner": _("owner"), "blocked": _("blocked")}
 DMS_ONLY = _("Pairing works in a direct chat with me only.")
 

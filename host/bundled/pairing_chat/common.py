@@ -14,7 +14,7 @@ from ....hooks.language import Text, _, join
 
 USAGE = _(
     "/pairing [PAGE] – list requests and people\n"
-    "/pairing approve, deny, block or revoke, then a code or an id\n"
+    "/pairing approve, deny, block, unblock or revoke, then a code or an id\n"
     "/pairing invite [HOURS] – let one person in"
 )
 

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from ...admin import decisions
+from ...runtime.errors import OperatorError
 from ..formats import span
 from ..request import BY, ROWS, Context, Flash, PageRequest
 
@@ -15,16 +17,19 @@ async def pairing(request: PageRequest) -> Context:
     pending, members, audit = await asyncio.gather(
         pairing.pending(), pairing.members(), request.host.store.pairing.audit_log(ROWS)
     )
+    blocked = {member.person.key for member in members if member.standing == "blocked"}
     return {
         "pending": pending,
+        "undelivered": await decisions.undelivered_codes(request.operator, pending),
         "members": [m for m in reversed(members) if wanted in f"{m.person.key} {m.name or ''}".casefold()],
         "rows": ROWS,
         "configured": [
-            (":".join((*account, id)), standing)
+            (key, standing)
             for account, rules in access.items()
             for standing, ids in (("owner", rules.owners), ("approved", rules.allow_from))
             for id in ids
-            if wanted in ":".join((*account, id)).casefold()
+            if wanted in (key := ":".join((*account, id))).casefold()
+            if standing == "owner" or key not in blocked
         ],
         "invitable": [":".join(account) for account, rules in access.items() if rules.dm_policy == "pairing"],
         "audit": audit,
@@ -32,7 +37,13 @@ async def pairing(request: PageRequest) -> Context:
 
 
 async def approve(request: PageRequest) -> Flash:
-    return Flash(f"Approved {(await request.operator.pairing.approve(request.text('who'), by=BY)).key}.")
+    who, pairing = request.text("who"), request.operator.pairing
+    # From a page that is out of date, it would lift a block that someone has set since.
+    if request.text("as_request") and who not in {each.person.key for each in await pairing.pending()}:
+        raise OperatorError(
+            "that request was decided, or is over an hour old. Approving their id still works"
+        )
+    return Flash(await decisions.approve(request.operator, who, BY))
 
 
 async def deny(request: PageRequest) -> Flash:
@@ -41,6 +52,10 @@ async def deny(request: PageRequest) -> Flash:
 
 async def block(request: PageRequest) -> Flash:
     return Flash(f"Blocked {(await request.operator.pairing.block(request.text('who'), by=BY)).key}.")
+
+
+async def unblock(request: PageRequest) -> Flash:
+    return Flash(await decisions.unblock(request.operator, request.text("who"), BY))
 
 
 async def revoke(request: PageRequest) -> Flash:
@@ -60,4 +75,4 @@ async def invite(request: PageRequest) -> Flash:
 
 
 PAGES = [pairing]
-ACTIONS = [approve, deny, block, revoke, invite]
+ACTIONS = [approve, deny, block, unblock, revoke, invite]
