@@ -31,6 +31,7 @@ from ..cluster import cluster_for
 from ..config import Config, ConfigError
 from ..console.server import Server
 from ..features.interface import Feature, FeatureSpec, Service
+from ..features.knowledge.feature import Knowledge
 from ..features.schedules.feature import Schedules
 from ..features.skills.feature import Skills
 from ..features.subagents.feature import Subagents
@@ -178,6 +179,7 @@ class Host:
             self.schedules,
             Subagents(agent, self.routes, self.conversations),
             self.skills,
+            Knowledge(lambda: self.http),
         ]
         self.monitor = Monitor(
             self.id,

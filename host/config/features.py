@@ -4,10 +4,13 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from ...hooks.settings import Settings
 from .fields import Count, Seconds
+from .models import BaseUrl
+
+DOCS_TOOLS = ("search_docs", "read_docs")
 
 
 class CronSettings(Settings):
@@ -57,6 +60,18 @@ class SkillSettings(Settings):
     """Folders that are a skill, or that hold one skill in each subfolder. The host only reads them."""
     workshop: bool = True
     """Offer the `propose_skill` tool in owners' turns."""
+
+
+class KnowledgeFolder(Settings):
+    path: Path
+    """A folder of docs. The host only reads it."""
+    url: BaseUrl | None = None
+    """Where its files are on the web. A file's path is appended, or replaces `{page}` without its suffix."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, value: object) -> object:
+        return {"path": value} if isinstance(value, str | Path) else value
 
 
 class InstallSettings(Settings):

@@ -124,3 +124,16 @@ class TranscriptionSettings(Settings):
     """The spoken language as an ISO 639-1 code, such as `de`. By default the service detects it."""
     timeout_ms: int = Field(default=60_000, gt=0)
     """How long one transcription may take."""
+
+
+class EmbeddingSettings(Settings):
+    name: str = Field(min_length=1)
+    """The embedding model's name, such as `text-embedding-3-small`."""
+    base_url: BaseUrl = OPENAI_URL
+    """An OpenAI-compatible API that has `/embeddings`. It is sent the docs and each query."""
+    api_key: ApiKey | None = None
+    """The service's key. A local server may need none."""
+    query_prefix: str = ""
+    """Put before a query, for models that ask for it, such as `search_query: `."""
+    passage_prefix: str = ""
+    """The same for the docs, such as `search_document: `."""

@@ -10,9 +10,17 @@ from ...hooks.proxies import ProxyAddress
 from ...hooks.settings import Settings
 from ...pairing.settings import AccessSettings
 from .errors import did_you_mean
-from .features import CronSettings, HeartbeatSettings, InstallSettings, SkillSettings, SubagentSettings
+from .features import (
+    DOCS_TOOLS,
+    CronSettings,
+    HeartbeatSettings,
+    InstallSettings,
+    KnowledgeFolder,
+    SkillSettings,
+    SubagentSettings,
+)
 from .fields import Budget, Count, Dollars, Language, Name, Port, Seconds, Zone
-from .models import PROTOCOLS, ModelSettings, TranscriptionSettings
+from .models import PROTOCOLS, EmbeddingSettings, ModelSettings, TranscriptionSettings
 from .tools import ExecSettings, McpServerSettings, WebFetchSettings
 from .zones import machine_zone
 
@@ -61,6 +69,16 @@ class AgentSettings(Settings):
     """The most model calls in one turn."""
     serves: tuple[str, ...] = ()
     """Routes chats here: `telegram`, `telegram:ACCOUNT` or `telegram:ACCOUNT:CHAT_ID`. The longest match wins."""
+    knowledge: tuple[KnowledgeFolder, ...] = ()
+    """Folders of docs that everyone whom this agent serves can have searched. Each is a path, or a table."""
+
+    @model_validator(mode="after")
+    def _may_search_its_docs(self) -> Self:
+        if self.knowledge and "*" not in self.tools:
+            object.__setattr__(
+                self, "tools", tuple(dict.fromkeys((*self.tools, *DOCS_TOOLS)))
+            )  # it is frozen
+        return self
 
 
 class ResetSettings(Settings):
@@ -217,6 +235,8 @@ class FileSettings(Settings):
     """More models by name, for agents, fallbacks and `/model`."""
     transcription: TranscriptionSettings | None = None
     """Turns voice notes into text."""
+    embeddings: EmbeddingSettings | None = None
+    """Lets an agent's `knowledge` be searched by meaning, as well as by words."""
     agent: AgentSettings = Field(default_factory=AgentSettings)
     """The main agent, which serves every chat that no other does."""
     agents: dict[Name, AgentSettings] = {}

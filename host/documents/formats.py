@@ -32,6 +32,16 @@ def parse(job: Job) -> Document:
     return replace(document, text=text.encode(errors="replace").decode())
 
 
+def utf8_text(data: bytes, name: str) -> str | None:
+    """For many trusted files: those that need no parser, and so no process. `None` for any other."""
+    if data.startswith(_OFFICE) or _PDF.match(data) or b"\0" in data or len(data) > MAX_CHARACTERS:
+        return None
+    try:
+        return _tidied(data.decode(), name)
+    except UnicodeDecodeError:
+        return None
+
+
 def _parse(job: Job) -> Document:
     data = job.data
     if not data:
@@ -66,12 +76,16 @@ def _text(job: Job) -> str:
     found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
     if not (encoding := job.charset or found["encoding"]):
         raise Unreadable(_why_not(found["mime_type"], job))
-    text = data.decode(encoding, "replace").removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if "html" in job.mime_type or PurePath(job.name).suffix.lower() in (".htm", ".html") or _HTML.match(text):
-        text = html_to_text(text, job.url)
+    text = _tidied(data.decode(encoding, "replace"), job.name, job.mime_type, job.url)
     if not (job.charset or encoding.lower().startswith("utf") or text.isascii()):
         text += f"\n[The file names no encoding. It was read as {encoding}: say so if letters look wrong.]"
     return text
+
+
+def _tidied(text: str, name: str, mime_type: str = "", url: str = "") -> str:
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    is_html = "html" in mime_type or PurePath(name).suffix.lower() in (".htm", ".html") or _HTML.match(text)
+    return html_to_text(text, url) if is_html else text
 
 
 def _why_not(mime_type: str | None, job: Job) -> Text:
