@@ -7,6 +7,7 @@ for name in (
     "compare",
     "features",
     "documents",
+    "docs_search",
     "hooks",
     "lane",
     "history",
