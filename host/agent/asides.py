@@ -1,7 +1,9 @@
 """Adds to a chat's history what jobs and plugins said there, so that an answer to it makes sense."""
 
+from functools import partial
+
 from ...hooks.models import ChatMessage
-from ..store.recent import ASIDE_SCOPE
+from ..store.recent import ASIDE_SCOPE, Aside
 from .stamp import moment
 from .state import TurnState
 from .transcript import append_entries
@@ -14,15 +16,13 @@ async def take_asides(turn: TurnState) -> None:
     background = turn.request.background
     if turn.steps or (background and background.session_key):  # resumed, or not in the chat's own session
         return
-    entries: list[ChatMessage] = []
-    for aside in turn.asides.values():
-        entries.append(ChatMessage("user", HEADING.format(moment(aside.at, turn.timezone))))
-        entries.append(ChatMessage("assistant", aside.text))
+    for key, aside in turn.asides.items():
+        heading = ChatMessage("user", HEADING.format(moment(aside.at, turn.timezone)))
+        entries = [heading, ChatMessage("assistant", aside.text)]
+        await append_entries(turn, entries, aside.sender, partial(_settle, turn, key, aside))
 
-    def settle() -> None:
-        for key, aside in turn.asides.items():
-            turn.store.state.delete(ASIDE_SCOPE, key)
-            if aside.is_untrusted:
-                mark(turn.store.state, turn.config, turn.request, turn.session.id)
 
-    await append_entries(turn, entries, settle)
+def _settle(turn: TurnState, key: str, aside: Aside) -> None:
+    turn.store.state.delete(ASIDE_SCOPE, key)
+    if aside.is_untrusted:
+        mark(turn.store.state, turn.config, turn.request, turn.session.id)

@@ -150,6 +150,7 @@ def _add(turn: TurnState, reading: Reading, outcome: _Outcome, label: str, token
         picture_count=document.picture_count,
         is_unread=outcome.refusal is not None,
         has_secret=turn.secrets.mask(document.text) != document.text,
+        sender=turn.request.person.key,
     )
     turn.files.unchecked.append(NewFile(about, outcome.data, document.text, images))
 

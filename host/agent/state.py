@@ -152,7 +152,7 @@ class TurnState:
         self.session.priced_tokens += unsaved.priced_tokens
         self.session.cost += unsaved.cost
         for model, usage in self.spent[self._billed :]:
-            self.store.usage.add(self.request.identity, model, usage)
+            self.store.usage.add(self.request.identity, model, usage, self.request.agent_id)
         self._billed = len(self.spent)
 
     async def ask(

@@ -34,7 +34,7 @@ class Transcript:
             turn.session.last_input = time.time()
         turn.session.turns += bool(self._entries)
         turn.save_usage()
-        turn.store.sessions.save(turn.session, self._entries)
+        turn.store.sessions.save(turn.session, self._entries, turn.request.person.key)
         turn.must_scrub |= turn.files.settle(self._files, turn.config.settings.retention)
         for key in turn.injections if self._used_injections else ():
             turn.store.state.delete(INJECTION_SCOPE, key)
@@ -56,13 +56,15 @@ class Transcript:
         self._turn.store.db.scrub_soon()
 
 
-async def append_entries(turn: TurnState, messages: list[ChatMessage], also: Callable[[], None]) -> None:
+async def append_entries(
+    turn: TurnState, messages: list[ChatMessage], sender: str | None, also: Callable[[], None]
+) -> None:
     """Add to the history ahead of the turn's own entries, in one commit with whatever `also` writes."""
     entries = list(_entries(turn, messages))
     first_cursor = turn.session.message_count + 1
     with turn.store.db.atomic():
         also()
-        written = turn.store.sessions.save(turn.session, entries)
+        written = turn.store.sessions.save(turn.session, entries, sender)
     turn.history = [*turn.history, *entries]
     await written
     for cursor, entry in enumerate(entries, first_cursor):

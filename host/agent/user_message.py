@@ -48,7 +48,10 @@ async def _with_opening_post(turn: TurnState, own: ChatMessage) -> ChatMessage:
 
 async def _read_quote(turn: TurnState, quote: Quote, heading: str) -> ChatMessage:
     """Only the model is told of a file that cannot be read, since the sender may not have meant it."""
+    earlier = len(turn.files.unchecked)
     reading = await read_attachments(turn, quote.attachments)
+    for file in turn.files.unchecked[earlier:]:
+        file.about.quoted_from = one_line_name(quote.author)
     parts = [shorten(quote.text, MAX_QUOTE_CHARACTERS), *reading.parts]
     if reading.images:
         parts.append(f"[Pictures, attached: {len(reading.images)}]")

@@ -14,7 +14,7 @@ from .inbox import InboxTable
 from .languages import LanguageTable
 from .outbox import OutboxTable
 from .pairing import PairingTables
-from .people import Directory
+from .people import UNLISTED, Directory
 from .sessions import SessionTables
 from .sqlite import Sqlite
 from .state import StateTable
@@ -66,6 +66,15 @@ class Store:
 
     async def __aenter__(self) -> Self:
         await self.db.open()
+        try:
+            if await self.state.get(*UNLISTED):
+                from .earlier_people import EarlierPeople
+
+                await EarlierPeople(self.db).list_all()
+                await self.state.delete(*UNLISTED)
+        except BaseException:
+            await self.db.close()
+            raise
         return self
 
     async def __aexit__(self, *error: object) -> None:

@@ -34,6 +34,10 @@ class KeptFile(Struct, omit_defaults=True):
     picture_count: int = 0
     is_unread: bool = False
     has_secret: bool = False
+    sender: str = ""
+    """The key of the person whose turn read it."""
+    quoted_from: str = ""
+    """The name of its author, if it came with a quote."""
 
     @property
     def number(self) -> int:

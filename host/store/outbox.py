@@ -11,6 +11,7 @@ from ...dispatcher.outbox import OutboundMessage, OutboxItem, Progress, TaggedMe
 from ...dispatcher.secrets import Secrets
 from ...hooks.channel import Chunk, press_code
 from ...hooks.messages import Button, Conversation, Record
+from ...hooks.pairing import Person
 from ...hooks.sent import SendOutcome
 from ..runtime.text import shorten
 from .database import Database, Statement, Written
@@ -114,7 +115,9 @@ class OutboxTable:
         rows = payload.presentation.buttons if payload.presentation else ()
         buttons = (f"[Button: {button.label}]" for buttons in rows for button in buttons)
         text = shorten("\n".join([payload.text or "", *files, *buttons]).strip(), MAX_ASIDE_CHARACTERS)
-        aside = Aside(text, time.time(), is_untrusted=row.message.origin.aside == "untrusted")
+        to, origin = row.message.to, row.message.origin
+        sender = origin.sender_id and Person(to.channel, to.account_id, origin.sender_id).key
+        aside = Aside(text, time.time(), is_untrusted=origin.aside == "untrusted", sender=sender)
         if row.message.is_change:
             self.forget_aside(row)
         return RecentTable(self._db).add_aside(row.queue, _aside_id(row), aside)

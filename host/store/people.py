@@ -20,6 +20,13 @@ SEEN_SECONDS = 3600
 """How exact `Contact.seen` is. Within that time, only a change of name costs a write."""
 REMEMBERED_CHATS = 10_000
 
+NUMERIC_IDS = ("telegram", "discord")
+UNLISTED = ("store", "people unlisted")
+"""The state that a store has from its upgrade until `EarlierPeople` has been through it."""
+SPEAKER = re.compile(r"(?:\[In reply to .*\](?:\n> .*)*\n\n)?([^\[\n]{1,100}?): ")
+"""How a line in a group's transcript begins."""
+
+_SHARED = re.compile(r"agent:[^:]+:(?:main(?::thread:.*)?|[^:]+:[^:]+:(?:group|channel):.*)")
 _WRAPPED = re.compile(
     r"<[@#]!?(\d+)>|tg://user\?id=(\d+)|(?:https?://)?t\.me/(\w+)/?|agent:[^:]+:(?:(.+?):)?(?:direct|group|channel):(.+)"
 )
@@ -66,6 +73,12 @@ class Contact(NamedTuple):
         return Conversation(self.channel, self.account_id, self.chat_id) if self.chat_id else None
 
     @property
+    def forms(self) -> list[str]:
+        """The keys that stand for it."""
+        direct = self.conversation
+        return [self.key, f"{self.channel}:{self.id}", *([direct.key] if direct else ())]
+
+    @property
     def label(self) -> str:
         """Empty where only the id is known."""
         username = self.username and f"@{self.username.removeprefix('@')}"
@@ -95,6 +108,11 @@ def plain_id(who: str) -> str:
         return who
     mention, link, username, account, place = found.groups()
     return mention or link or (f"@{username}" if username else f"{account}:{place}" if account else place)
+
+
+def is_shared(session_key: str) -> bool:
+    """Whether several people write in the session."""
+    return bool(_SHARED.fullmatch(session_key))
 
 
 def _contacts(rows: Rows) -> list[Contact]:
@@ -141,6 +159,37 @@ class Directory:
         sql = f"SELECT {_COLUMNS} FROM names WHERE kind = $1 AND key = $2"
         found = await self._db.run(*((sql, (kind, key)) for key in set(keys)))
         return {each.key: each for rows in found for each in _contacts(rows)}
+
+    async def named(self, keys: Iterable[str]) -> dict[str, Contact]:
+        """For keys of people, conversations and sessions, and for identities. A direct chat gives its person."""
+        sql = f"""SELECT {_COLUMNS} FROM names WHERE id IN ($1, $2)
+        UNION ALL SELECT {_COLUMNS} FROM names WHERE chat_id = $2"""
+        plain = {key: plain_id(key) for key in keys}
+        places = [key.partition(":thread:")[0] for key in plain.values()]
+        found = await self._db.run(
+            *((sql, (place.partition(":")[2], place.split(":", 2)[-1])) for place in places)
+        )
+        named: dict[str, Contact] = {}
+        for (key, whole), place, rows in zip(plain.items(), places, found, strict=True):
+            forms = {form: each for each in _contacts(rows) for form in each.forms}
+            if contact := forms.get(whole) or forms.get(place):
+                named[key] = contact
+        return named
+
+    async def identify(self, given: Person) -> list[Person]:
+        """Whom an id or a username means on an account. Nobody, if it is unknown and cannot be an id."""
+        if (given.sender_id.isascii() and given.sender_id.isdigit()) or await self.get([given.key]):
+            return [given]
+        sql = f"""SELECT {_COLUMNS} FROM names
+        WHERE kind = 'person' AND channel = $1 AND account_id = $2 AND handle = $3 AND handle <> ''"""
+        is_username = bool(re.fullmatch(r"@[^:]*", given.sender_id))
+        if not (is_username or given.channel in NUMERIC_IDS):
+            return [given]
+        handle = folded(_printable(given.sender_id)).removeprefix("@")
+        return [
+            each.person
+            for each in _contacts(await self._db.fetch(sql, given.channel, given.account_id, handle))
+        ]
 
     async def resolve(self, who: str, kind: Kind | None = None, limit: int = 50) -> list[Contact]:
         """Whom `who` means: by id if any has it, else by `@username`, else by whole words of a name or a username.

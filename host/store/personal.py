@@ -1,14 +1,88 @@
-"""What plugins keep about a person. It is filed under the person, so no plugin's help is needed to find it."""
+"""How any part tells what it keeps about a person, so that the operator can see, export and remove it.
+
+The short way is a value in `state` under `scope_of(identity)`, as plugins' are. A part with a table of its own
+declares a `PersonalData`, and lists that in `admin/people/catalog.py`.
+"""
 
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from ...hooks.messages import Conversation
+from ...hooks.pairing import Person
+from . import Store
 from .database import Database
+from .people import Contact
 from .state import StateTable
 
 _SCOPE = "person:"
 _END_OF_SCOPES = "person;"
+
+
+@dataclass
+class Subject:
+    """One human: the same id on each of a channel's accounts, and whatever `identity_links` joins with it."""
+
+    contacts: list[Contact]
+    identities: list[str]
+    """Values from before their accounts were linked stand under each account's own identity."""
+    out_of_reach: list[str] = field(default_factory=list[str])
+    """Whatever cannot forget them whole says so here, in a sentence."""
+
+    @property
+    def keys(self) -> list[str]:
+        return [contact.key for contact in self.contacts]
+
+    @property
+    def chats(self) -> list[Conversation]:
+        """Their direct chats."""
+        return [contact.conversation for contact in self.contacts if contact.conversation]
+
+    @property
+    def label(self) -> str:
+        return next((each.label for each in self.contacts if each.label), self.contacts[0].key)
+
+    def is_sender(self, chat: Conversation, sender_id: str | None) -> bool:
+        return Person(chat.channel, chat.account_id, sender_id or "").key in self.keys
+
+    def owns(self, chat: Conversation) -> bool:
+        return Conversation(chat.channel, chat.account_id, chat.chat_id) in self.chats
+
+
+class PersonalData(NamedTuple):
+    """One kind of thing that is kept about people. It needs no running host."""
+
+    name: str
+    """In the plural, as the operator reads it."""
+    export: Callable[[Store, Subject], Awaitable[Sequence[Any]]]
+    """Gives values that have a form in JSON."""
+    forget: Callable[[Store, Subject], Awaitable[int]]
+    """Gives how many it removed. None of their turns runs meanwhile, and it may be called twice."""
+    line: Callable[[Any], str] | None = None
+    """Words one exported value for the person's page. With it, `export` must be quick."""
+
+
+def in_table(
+    name: str, table: str, column: str, fields: str, line: Callable[[Any], str] | None = None
+) -> PersonalData:
+    """For the rows whose `column` holds a person's key or identity. `fields` are exported, as a dictionary."""
+
+    async def export(store: Store, subject: Subject) -> list[dict[str, Any]]:
+        sql = f"SELECT {fields} FROM {table} WHERE {column} = $1"
+        rows = await for_each(store.db, sql, [*subject.keys, *subject.identities])
+        return [dict(zip(fields.split(", "), row, strict=True)) for row in rows]
+
+    async def forget(store: Store, subject: Subject) -> int:
+        sql = f"DELETE FROM {table} WHERE {column} = $1 RETURNING 1"
+        return len(await for_each(store.db, sql, [*subject.keys, *subject.identities]))
+
+    return PersonalData(name, export, forget, line)
+
+
+async def for_each(db: Database, sql: str, values: Iterable[object]) -> list[Sequence[Any]]:
+    """Run a statement once with each value, in one commit. Gives all the rows."""
+    return [row for rows in await db.run(*((sql, (value,)) for value in values)) for row in rows]
 
 
 def scope_of(identity: str) -> str:
@@ -20,6 +94,8 @@ def prefix_of(plugin_id: str) -> str:
 
 
 class PersonalState:
+    """What plugins keep about a person. It is filed under the person, so no plugin's help is needed to find it."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 

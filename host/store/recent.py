@@ -29,6 +29,8 @@ class Aside(Record, frozen=True):
     text: str
     at: float
     is_untrusted: bool = False
+    sender: str | None = None
+    """The key of the person whose job or message it came from."""
 
 
 class Waiting(NamedTuple):

@@ -16,6 +16,7 @@ DEDUPE_DAYS = 7
 HELD_DAYS = 30
 UNSETTLED_DAYS = 2  # the attachments of a turn that never ended
 CURSOR_DAYS = 365
+STRANGER_DAYS = 30  # the names of those who were never let in
 HISTORY_DAYS = 400  # records of what was used and decided
 BATCH = 1000  # small enough that replies do not wait behind it
 
@@ -57,4 +58,14 @@ async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
     await delete("tickets", "digest", "expires < $1", now)
     await delete("cursors", "account, conversation", "at < $1", ago(CURSOR_DAYS))
     await delete("usage", "sender, day, model, writer", "day < $1", day_of(ago(HISTORY_DAYS)))
+    for tally in ("everyone", "person"):
+        key = "tally, period, sender, agent, model, writer"
+        await delete("spending", key, "tally = $1 AND period < $2", tally, day_of(ago(HISTORY_DAYS))[:7])
+    has_standing = """SELECT 1 FROM people
+    WHERE channel = names.channel AND account_id = names.account_id AND sender_id = names.id"""
+    long_gone = f"seen < $1 AND (is_admitted = 0 OR seen < $2) AND NOT EXISTS ({has_standing})"
+    kept_days = max(HISTORY_DAYS, settings.session_days)
+    await delete(
+        "names", "kind, key", long_gone, ago(max(STRANGER_DAYS, settings.trace_days)), ago(kept_days)
+    )
     await delete("audit", "id", "id < $1", id_at(ago(HISTORY_DAYS)))

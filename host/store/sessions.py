@@ -39,6 +39,8 @@ class Session(Struct, omit_defaults=True):
     cost: float = 0
     has_estimates: bool = False
     parent_key: str | None = None
+    person: str | None = None
+    """The key of the person whose it is. `None` if people share it."""
     is_current: bool = True
     attachments: int = 0
     """The number of its latest attachment."""
@@ -88,21 +90,23 @@ class SessionTables:
         return session, window, injections
 
     def add(self, session: Session) -> Written:
-        sql = """INSERT INTO sessions (id, key, is_current, updated, window_start, body)
-        VALUES ($1, $2, 1, $3, 0, $4)"""
-        return self._db.write(sql, session.id, session.key, session.updated, to_json(session))
+        sql = """INSERT INTO sessions (id, key, is_current, updated, window_start, body, person)
+        VALUES ($1, $2, 1, $3, 0, $4, $5)"""
+        return self._db.write(sql, session.id, session.key, session.updated, to_json(session), session.person)
 
     def end(self, session: Session) -> Written:
         return self._db.write("UPDATE sessions SET is_current = 0 WHERE id = $1", session.id)
 
-    def save(self, session: Session, new_entries: Sequence[ChatMessage] = ()) -> Written:
-        """Writes nothing for a session that was deleted meanwhile."""
+    def save(
+        self, session: Session, new_entries: Sequence[ChatMessage] = (), sender: str | None = None
+    ) -> Written:
+        """Writes nothing for a session that was deleted meanwhile. `sender` is a person's key."""
         session.updated = now = time.time()
         statements: list[Statement] = [
             (
-                """INSERT INTO transcript (session_id, seq, at, message)
-                SELECT id, $2, $3, $4 FROM sessions WHERE id = $1""",
-                (session.id, seq, now, to_json(entry)),
+                """INSERT INTO transcript (session_id, seq, at, message, sender)
+                SELECT id, $2, $3, $4, nullif($5, person) FROM sessions WHERE id = $1""",
+                (session.id, seq, now, to_json(entry), sender),
             )
             for seq, entry in enumerate(new_entries, session.message_count)
         ]
@@ -119,10 +123,19 @@ class SessionTables:
         sql = "SELECT body, is_current FROM sessions WHERE id = $1 OR key = $1 ORDER BY updated DESC"
         return [_listed(*row) for row in await self._db.fetch(sql, id_or_key)]
 
+    async def of_person(self, key: str, limit: int) -> list[Session]:
+        """Their own, and those in which they have written. Newest first."""
+        sql = """SELECT body, is_current FROM sessions WHERE id IN (
+            SELECT id FROM sessions WHERE person = $1 UNION SELECT session_id FROM transcript WHERE sender = $1
+        ) ORDER BY updated DESC LIMIT $2"""
+        return [_listed(*row) for row in await self._db.fetch(sql, key, limit)]
+
     async def entries(self, session_id: str, start: int, limit: int) -> list[tuple[int, float, ChatMessage]]:
-        sql = "SELECT seq, at, message FROM transcript WHERE session_id = $1 AND seq >= $2 ORDER BY seq LIMIT $3"
+        """Fewer than `limit` where a forgotten person's entries have left gaps."""
+        sql = "SELECT seq, at, message FROM transcript WHERE session_id = $1 AND seq >= $2 AND seq < $3 ORDER BY seq"
         return [
-            (seq, at, _message(body)) for seq, at, body in await self._db.fetch(sql, session_id, start, limit)
+            (seq, at, _message(body))
+            for seq, at, body in await self._db.fetch(sql, session_id, start, start + limit)
         ]
 
     def delete(self, session: Session) -> Written:

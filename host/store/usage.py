@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ...hooks.models import Usage
 from .database import Database, Written
+from .spending import adding
 
 EVERYONE = ""
 
@@ -85,8 +86,10 @@ class UsageTable:
     def __init__(self, db: Database, writer: int) -> None:
         self._db = db
         self._writer = writer
+        self.zone = "UTC"
+        """Of the days in reports. Caps go by UTC."""
 
-    def add(self, sender: str, model: str, usage: Usage) -> Written:
+    def add(self, sender: str, model: str, usage: Usage, agent: str = "") -> Written:
         sql = f"""INSERT INTO usage
         (sender, day, model, writer, calls, input, output, cache_read, priced_tokens, cost, estimates)
         VALUES ($1, $2, $3, $4, 1, $5, $6, $7, $8, $9, $10), ('{EVERYONE}', $2, $3, $4, 1, $5, $6, $7, $8, $9, $10)
@@ -95,15 +98,10 @@ class UsageTable:
         priced_tokens = usage.priced_tokens + $8, cost = usage.cost + $9, estimates = usage.estimates + $10"""
         key = (sender, day_of(time.time()), model, self._writer)
         spent = Spent.of(usage)
-        return self._db.write(
-            sql,
-            *key,
-            usage.input,
-            usage.output,
-            usage.cache_read,
-            spent.priced_tokens,
-            spent.cost,
-            int(usage.is_estimate),
+        counts = (usage.input, usage.output, usage.cache_read, spent.priced_tokens, spent.cost)
+        return self._db.run(
+            (sql, (*key, *counts, int(usage.is_estimate))),
+            adding(self.zone, sender, agent, model, self._writer, usage),
         )
 
     async def daily(self, days: int, sender: str = EVERYONE) -> list[DailyUsage]:

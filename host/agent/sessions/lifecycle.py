@@ -14,6 +14,7 @@ from ....hooks.runner import HookRunner
 from ....hooks.tracing import note
 from ...config import ConfigSource
 from ...store import Store
+from ...store.people import is_shared
 from ...store.sessions import Session
 from ..contexts import turn_context
 from ..request import TurnRequest
@@ -74,6 +75,7 @@ class Sessions:
             parent = await self._parent_for(key, parent_key, succeeds_parent)  # it may have moved on
         child = _new(key, parent.agent_id)
         child.parent_key, child.conversation = parent_key, parent.conversation
+        child.person = parent.person
         with self._store.db.atomic():
             if succeeds_parent:
                 self._end(parent, "new", child, announce=announce)
@@ -127,6 +129,7 @@ class Sessions:
     def _succeed(self, request: TurnRequest, old: Session | None, reason: events.SessionEndReason) -> Session:
         session = _new(request.session_key, request.agent_id)
         session.conversation, session.model = request.message.conversation, old and old.model
+        session.person = None if is_shared(session.key) else request.person.key
         with self._store.db.atomic():
             if old:
                 note("session", "", f"ended: {reason}")
