@@ -1,7 +1,7 @@
 """A stored reply, and the storage that the lane needs."""
 
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -13,6 +13,13 @@ from ..hooks.language import ENGLISH
 from ..hooks.messages import Button, Conversation, Record, ReplyKind, ReplyPayload
 from ..hooks.models import Usage
 from ..hooks.sent import SendOutcome
+
+
+class Payer(Record, frozen=True):
+    """Whose usage something counts under."""
+
+    identity: str
+    has_own_cap: bool
 
 
 class Origin(Record, frozen=True):
@@ -37,6 +44,8 @@ class Origin(Record, frozen=True):
     """Its reader's, for the host's own words in it and about it."""
     sequence: int | None = None
     """Its turn's number in the session."""
+    spoken_for: Payer | None = None
+    """Set if a voice note is to follow the final reply."""
 
 
 class Handle(Record, frozen=True):
@@ -155,6 +164,10 @@ class OutboxItem(Struct):
         self.progress.reason = reason
         self.progress.replaces = None
         self.progress.is_retried = False
+
+
+Speaker = Callable[[OutboxItem], Awaitable[str | None]]
+"""Gives the path of a cleared row's voice note, or `None` if it has no words to say. Raises `NotSpoken`."""
 
 
 class Handles(Protocol):

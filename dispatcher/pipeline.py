@@ -19,7 +19,7 @@ from ..hooks.registration import Registration
 from ..hooks.runner import HookFailed, HookRunner
 from ..hooks.tracing import note
 from .normalize import clean
-from .outbox import OutboundMessage
+from .outbox import OutboundMessage, Speaker
 from .payloads import as_payload
 from .pieces import guard_labels, guard_verbatim
 from .secrets import Secrets
@@ -96,6 +96,7 @@ class SendPipeline:
         """What the operator allows each plugin's stages, in ms."""
         self.channel_plugins: Mapping[str, str] = {}
         """The plugin of each channel that comes from one."""
+        self.speaker: Speaker | None = None
         self._hooks = hooks
 
     def step(self, spec: StageSpec, plugin_id: str | None = None) -> BudgetedStage:

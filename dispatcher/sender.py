@@ -33,6 +33,8 @@ class Doubtful(Exception):
 class ChunkSender:
     counts_refusals = True
     """Whether they tell of the account's health."""
+    sends_own_files = False
+    """Whether the host made them, so that they may lie outside the workspace."""
 
     def __init__(self, route: Route, outbox: Outbox, row: OutboxItem, on_delay: Callable[[], None]) -> None:
         self._route = route
@@ -114,7 +116,8 @@ class ChunkSender:
         if not chunk.media or is_url(chunk.media):
             return await self._find_or_post(to, chunk)
         # The file may have become a link to elsewhere while it waited.
-        locate = partial(route.local_file, is_trusted=self._row.message.payload.trusted_local_media)
+        is_trusted = self.sends_own_files or self._row.message.payload.trusted_local_media
+        locate = partial(route.local_file, is_trusted=is_trusted)
         if chunk.media not in self._row.message.aliases:
             return await self._find_or_post(to, replace(chunk, media=locate(chunk.media)))
         async with copy_named_like(locate(file_of(chunk.media)), chunk.media) as copy:

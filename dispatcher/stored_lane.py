@@ -25,6 +25,7 @@ from .preview import Preview
 from .renaming import alias_of
 from .route import Route
 from .sender import RETRY_FOR_SECONDS, ChunkSender, Doubtful
+from .speaking import speak
 from .withheld import WithheldReplies
 
 log = logging.getLogger("replylane.lane")
@@ -304,7 +305,8 @@ class StoredLane(Lane[_Item]):
                 if message.verbatim:  # its buttons must not follow a part that may be missing
                     row.progress.doubts = 1
                     raise Refused("a part of the question may not have arrived") from None
-                alone = self._outbox.new_item(self._name, replace(message, chunks=(chunk,)))
+                unspoken = replace(message.origin, spoken_for=None)
+                alone = self._outbox.new_item(self._name, replace(message, chunks=(chunk,), origin=unspoken))
                 alone.progress.doubts = 1
                 message_id = None
                 doubt = "two sends may or may not have worked"
@@ -324,6 +326,9 @@ class StoredLane(Lane[_Item]):
             row.progress = Progress(row.progress.sent + 1, message_id, message_ids=ids)
             if row.progress.sent < len(message.chunks or ()):
                 self._outbox.save_progress(row)
+        if message.origin.spoken_for:
+            apology = await speak(self._pipeline.speaker, self._route, self._outbox, row, self._delayed)
+            self._apologize(row, apology)
         if handled:
             await handled.finish(len(message.chunks or ()), doubt)
         if message.origin.aside and not (message.hidden or message.is_notice):
@@ -349,6 +354,10 @@ class StoredLane(Lane[_Item]):
         note("reply", _label(row.message), f"held as {row.id}: {reason}")
         row.hold(reason)
         row.progress.is_retried = is_retried
+        self._apologize(row, apology)
+        return self._outbox.save(row)
+
+    def _apologize(self, row: OutboxItem, apology: Text | None) -> None:
         has_room = len(self._queue) < MAX_QUEUED and not self._is_closed
         if apology and has_room and not (row.message.origin.is_alert or row.message.is_change):
             to, origin = row.message.to, row.message.origin
@@ -356,9 +365,8 @@ class StoredLane(Lane[_Item]):
             self.submit(
                 Delivery(OutboundMessage(to, payload, origin=origin, is_apology=True, is_notice=True))
             )
-            # It takes the held reply's place, so that it is clear which one it means.
+            # It takes that reply's place, so that it is clear which one it means.
             self._queue.insert(1, self._queue.pop())
-        return self._outbox.save(row)
 
     async def _tidy(self) -> None:
         preview = self._preview

@@ -49,18 +49,22 @@ class Allowance:
         cost = _cost_of(settings, usage)
         if cost != usage.cost:
             usage = replace(usage, cost=cost)
-        if cost is None and (self._limits.daily_cost or self._limits.daily_cost_per_sender):
+        self.warn(settings.name, usage, caps)
+        return usage
+
+    def warn(self, model: str, usage: Usage, caps: Sequence[Cap]) -> None:
+        """Tells the owners if this usage has no price, or comes near a cap."""
+        if usage.cost is None and (self._limits.daily_cost or self._limits.daily_cost_per_sender):
             text = _(
                 "The price of {model} is unknown, so its calls do not count against the daily cost caps. "
                 "Give it a price in the config, 0 if it is free.",
-                model=settings.name,
+                model=model,
             )
-            self._alert_for_today(f"price unknown: {settings.name}", text)
+            self._alert_for_today(f"price unknown: {model}", text)
         for cap in caps:
             used = cap.used(Spent.of(usage))
             if used >= cap.limit * WARNING_SHARE:  # a raised cap is a new cause
                 self._alert_for_today(f"near {cap.key} {cap.limit}", _warning(cap, used))
-        return usage
 
     async def _caps(self, whose: str, tokens: int | None, cost: float | None, unsaved: Spent) -> list[Cap]:
         if not (tokens or cost):
