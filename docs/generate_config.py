@@ -113,7 +113,8 @@ def plugin_models() -> Iterator[tuple[str, type[BaseModel]]]:
         held = {
             table for m in own for f in m.model_fields.values() for _, table in tables_in(f.annotation, "")
         }
-        yield from ((f"plugins.entries.{id}.config", model) for model in own if model not in held)
+        at = "tools.web_search" if id == "web_search" else f"plugins.entries.{id}.config"
+        yield from ((at, model) for model in own if model not in held)
 
 
 def page() -> str:

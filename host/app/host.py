@@ -32,6 +32,7 @@ from ..config import Config, ConfigError
 from ..console.server import Server
 from ..features.interface import Feature, FeatureSpec, Service
 from ..features.knowledge.feature import Knowledge
+from ..features.media.feature import Media
 from ..features.schedules.feature import Schedules
 from ..features.skills.feature import Skills
 from ..features.subagents.feature import Subagents
@@ -177,6 +178,7 @@ class Host:
         self._all_features: list[Feature] = [
             alerts,
             self.schedules,
+            Media(agent, self.conversations, lambda: self.http),
             Subagents(agent, self.routes, self.conversations),
             self.skills,
             Knowledge(lambda: self.http),
@@ -387,6 +389,7 @@ class Host:
         loaded = plugins.plugins.values()
         self.pipeline.stage_budgets = {each.id: each.stage_budget_ms for each in loaded}
         self.pipeline.channel_plugins = {name: each.id for each in loaded for name in each.channels}
+        self.pipeline.speaker = features.speaker
         self.store.db.may_redact = any(map(self.hooks.has, REDACTING_HOOKS))
         return plans
 

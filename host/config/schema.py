@@ -20,6 +20,7 @@ from .features import (
     SubagentSettings,
 )
 from .fields import Budget, Count, Dollars, Language, Name, Port, Seconds, Zone
+from .media import ImageSettings, SpeechSettings
 from .models import PROTOCOLS, EmbeddingSettings, ModelSettings, TranscriptionSettings
 from .tools import ExecSettings, McpServerSettings, WebFetchSettings
 from .zones import machine_zone
@@ -142,6 +143,8 @@ class ToolSettings(Settings):
     """Longer tool results are cut in the middle."""
     exec: ExecSettings = Field(default_factory=ExecSettings)
     web_fetch: WebFetchSettings = Field(default_factory=WebFetchSettings)
+    web_search: dict[str, Any] | None = None
+    """Lets the model search the web. See `[tools.web_search]`."""
     mcp: dict[Name, McpServerSettings] = {}
     """MCP servers by name. They need the `mcp` extra."""
 
@@ -235,6 +238,10 @@ class FileSettings(Settings):
     """More models by name, for agents, fallbacks and `/model`."""
     transcription: TranscriptionSettings | None = None
     """Turns voice notes into text."""
+    speech: SpeechSettings | None = None
+    """Answers with voice notes."""
+    images: ImageSettings | None = None
+    """Lets the model draw."""
     embeddings: EmbeddingSettings | None = None
     """Lets an agent's `knowledge` be searched by meaning, as well as by words."""
     agent: AgentSettings = Field(default_factory=AgentSettings)

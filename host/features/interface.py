@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from ...dispatcher.outbox import Speaker
 from ..agent.state import PromptContext, PromptSection
 from ..config import Config
 from ..inbound.background import TurnKind
@@ -27,6 +28,7 @@ class FeatureSpec:
     services: Mapping[str, Service] = field(default_factory=dict[str, Service])
     """By name. Each starts again if it fails, and is cancelled by a reload."""
     signals: Mapping[str, SignalHandler] = field(default_factory=dict[str, SignalHandler])
+    speaker: Speaker | None = None
 
     def __or__(self, other: "FeatureSpec") -> "FeatureSpec":
         return FeatureSpec(
@@ -39,6 +41,7 @@ class FeatureSpec:
             observers=[*self.observers, *other.observers],
             services={**self.services, **other.services},
             signals={**self.signals, **other.signals},
+            speaker=self.speaker or other.speaker,
         )
 
 

@@ -22,6 +22,7 @@ from ..inbound.extensions import PluginCommand
 from ..tools.function import FunctionTool
 from .actions import PluginActions
 from .background import PluginService
+from .discovery import own_tables
 from .registry import Plugin
 from .routes import PluginRoute
 from .services import PluginServices
@@ -48,6 +49,8 @@ class HostPluginApi(PluginActions):
         self.proxies = config.proxies
         self._at = f"plugins.entries.{plugin.id}"
         self._entry = config.settings.plugins.entries.get(plugin.id) or PluginEntry()
+        usual = (f"{self._at}.config", self._entry.config)
+        self._config_at, self._keys = own_tables(config).get(plugin.id, usual)
         self._withholds = config.settings.plugins.fail_closed and self._entry.hooks.fail_closed is not False
         self._has_read_config = False
         self._timeouts = {self._hook_name(name): ms for name, ms in self._entry.hooks.timeouts.items()}
@@ -56,7 +59,7 @@ class HostPluginApi(PluginActions):
     def config(self, model: type[Model]) -> Model:
         self._has_read_config = True
         known = {name for key, field in model.model_fields.items() for name in (key, field.alias) if name}
-        given, at = self._entry.config, f"{self._source}: {self._at}.config"
+        given, at = self._keys, f"{self._source}: {self._config_at}"
         # A plain pydantic model would pass over a misspelt key, and over camelCase.
         spelt: dict[str, str] = {}
         for key in given:
@@ -67,7 +70,7 @@ class HostPluginApi(PluginActions):
                 raise ConfigError(f"{at}.{key}: unknown key. {did_you_mean(to_snake(key), known)}")
         try:
             keys = {name: given[key] for name, key in spelt.items()}
-            settings = validate(model, keys, self._source, f"{self._at}.config")
+            settings = validate(model, keys, self._source, self._config_at)
         except ConfigError as error:
             named = re.compile(rf"(?<={re.escape(at)}\.)\w+")
             raise ConfigError(named.sub(lambda name: spelt.get(name[0], name[0]), str(error))) from None

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...hooks.registration import PluginError
 from ..config import Config, did_you_mean
 from .modules import PREFIX, import_file
 
 ENTRY_POINT_GROUP = "replylane.plugins"
-BUNDLED = {"pairing_chat": True, "redact": False, "memory": False, "acp": False}
+BUNDLED = {"pairing_chat": True, "redact": False, "memory": False, "acp": False, "web_search": False}
 """Whether each is on without being named under `plugins.entries`."""
 
 
@@ -26,6 +26,12 @@ class Candidate(NamedTuple):
     version: str | None = None
     module: str | None = None
     """The name under which a plugin on a path is imported."""
+
+
+def own_tables(config: Config) -> dict[str, tuple[str, dict[str, Any]]]:
+    """By plugin: the name and keys of a table elsewhere in the config that turns it on, and is its config."""
+    search = config.settings.tools.web_search
+    return {} if search is None else {"web_search": ("tools.web_search", search)}
 
 
 def installed_folder(config: Config) -> Path:
@@ -51,7 +57,8 @@ def discover(config: Config, inline: Mapping[str, object], prefix: str = PREFIX)
                 installed,
                 Candidate(point.name, f"package {package}", point.load, point.name in entries, version),
             )
-    offered = {id: _bundled(id) for id, is_on in BUNDLED.items() if is_on or id in entries} | installed
+    named = {*entries, *own_tables(config)}
+    offered = {id: _bundled(id) for id, is_on in BUNDLED.items() if is_on or id in named} | installed
     found = {id: candidate for id, candidate in offered.items() if id not in own} | own
     for id, entry in entries.items():
         if entry.enabled and id not in found:

@@ -8,9 +8,11 @@ from .contract import ChannelContract
 from .custom import CustomPlatform
 from .fixtures import bot, bot_platforms, bot_store_url
 from .harness import OWNER, USER, Bot
+from .media import SimulatedMedia
 from .model import Answer, SeenRequest, SimulatedModel, call
 from .platform import BotMessage, Fault, SimulatedPlatform, Upload
 from .process import HostProcess
+from .search import SimulatedSearch
 from .server import until
 
 __all__ = [
@@ -32,8 +34,10 @@ __all__ = [
     "Poll",
     "Rich",
     "SeenRequest",
+    "SimulatedMedia",
     "SimulatedModel",
     "SimulatedPlatform",
+    "SimulatedSearch",
     "Sticker",
     "Upload",
     "Video",

@@ -1,0 +1,1 @@
+"""Voice replies and drawing."""

@@ -1,0 +1,148 @@
+"""Speech and pictures through OpenAI-compatible endpoints. Each is one call, with no retries."""
+
+import asyncio
+import base64
+import io
+from typing import Any, NamedTuple
+
+import aiohttp
+import msgspec
+
+from ...channels.voice import is_voice
+from ...hooks.models import ModelError, Usage
+from ...hooks.proxies import is_local
+from ..config.media import ImageSettings, SpeechSettings
+from ..config.models import ModelSettings
+from ..runtime.http import describe, read_up_to
+from ..runtime.text import tokens_in
+from .failures import MALFORMED, for_the_log
+from .http import check_status, endpoint
+from .price_list import listed_cost, reported_cost
+
+MAX_ANSWER_BYTES = 48 * 2**20
+TOKENS_PER_PICTURE = 1000
+"""Counted where the service reports none."""
+
+
+class Drawing(NamedTuple):
+    data: bytes
+    suffix: str
+    url: str | None
+    """In place of the data, from a service that only gives links."""
+    usage: Usage
+
+
+class _Picture(msgspec.Struct):
+    b64_json: str | None = None
+    url: str | None = None
+
+
+class _PictureUsage(msgspec.Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: Any = None
+
+
+class _Pictures(msgspec.Struct):
+    data: list[_Picture]
+    usage: _PictureUsage | None = None
+
+
+async def synthesize(settings: SpeechSettings, http: aiohttp.ClientSession, text: str) -> bytes:
+    """Sound in whatever form the server made. Raises `ModelError`."""
+    body = {
+        "model": settings.name,
+        "input": text,
+        "voice": settings.voice,
+        "response_format": settings.format,
+    }
+    return await _post(settings, http, "audio/speech", body)
+
+
+def speech_usage(settings: SpeechSettings, text: str) -> Usage:
+    cost = None if settings.price is None else settings.price * len(text) / 1e6
+    return Usage(input=max(1, tokens_in(text)), cost=cost, is_estimate=True)
+
+
+async def as_voice_note(sound: bytes) -> bytes:
+    """Opus in Ogg, which both Telegram and Discord play as a voice note. Raises `ModelError`."""
+    return sound if is_voice(sound) else await asyncio.to_thread(_to_opus, sound)
+
+
+def _to_opus(sound: bytes) -> bytes:
+    try:
+        import av
+    except ModuleNotFoundError:
+        problem = "the server's answer is not Opus. To convert it: pip install 'replylane[voice]'"
+        raise ModelError("rejected", problem) from None
+    result = io.BytesIO()
+    try:
+        # Only sound formats: a playlist would have the library open other files.
+        known = {"format_whitelist": "mp3,wav,flac,ogg,aac"}
+        with av.open(io.BytesIO(sound), "r", options=known) as given, av.open(result, "w", "ogg") as made:
+            stream = made.add_stream("libopus", rate=48_000, layout="mono")  # pyright: ignore[reportUnknownMemberType]
+            stream.bit_rate = 32_000
+            for frame in given.decode(audio=0):
+                frame.pts = None
+                made.mux(stream.encode(frame))  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
+            made.mux(stream.encode(None))  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
+    except (av.FFmpegError, IndexError):
+        raise ModelError("broken_stream", "the server's answer is not sound") from None
+    return result.getvalue()
+
+
+async def draw(settings: ImageSettings, http: aiohttp.ClientSession, prompt: str) -> Drawing:
+    """Raises `ModelError`."""
+    from PIL import Image
+
+    body = {"model": settings.name, "prompt": prompt}
+    if "gpt-image" not in settings.name:  # those always give the data, and refuse this field
+        body["response_format"] = "b64_json"
+    answer = await _post(settings, http, "images/generations", body)
+    try:
+        pictures = msgspec.json.decode(answer, type=_Pictures)
+        first, usage = pictures.data[0], _picture_usage(settings, prompt, pictures.usage)
+        if not first.b64_json and first.url and first.url.startswith("https://") and not is_local(first.url):
+            return Drawing(b"", "", first.url, usage)
+        data = base64.b64decode((first.b64_json or first.url or "").rpartition(",")[2])  # may be a data URL
+        kind = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "WEBP", "GIF")).format or ""
+    except (*MALFORMED, IndexError, OSError, Image.DecompressionBombError):
+        raise ModelError("broken_stream", "the server's answer holds no picture") from None
+    return Drawing(data, kind.lower(), None, usage)
+
+
+def _picture_usage(settings: ImageSettings, prompt: str, reported: _PictureUsage | None) -> Usage:
+    reported = reported or _PictureUsage()
+    cost = reported_cost(reported.cost, None, None) if settings.price is None else settings.price
+    if not reported.output_tokens:
+        return Usage(tokens_in(prompt), TOKENS_PER_PICTURE, cost=cost, is_estimate=True)
+    usage = Usage(reported.input_tokens or 0, reported.output_tokens)
+    model = ModelSettings(name=settings.name, base_url=settings.base_url)
+    if cost is None and model.is_at_openai:
+        cost = listed_cost(model, usage)
+    return msgspec.structs.replace(usage, cost=cost)
+
+
+async def _post(
+    settings: SpeechSettings | ImageSettings, http: aiohttp.ClientSession, path: str, body: dict[str, str]
+) -> bytes:
+    key = settings.api_key.get_secret_value() if settings.api_key else ""
+    try:
+        async with http.post(
+            endpoint(settings.base_url, path),
+            json=body | settings.extra_body,
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+            timeout=aiohttp.ClientTimeout(total=settings.timeout_ms / 1000),
+            allow_redirects=False,
+        ) as response:
+            await check_status(response)
+            answer = await read_up_to(response, MAX_ANSWER_BYTES + 1)
+    except ModelError as error:
+        raise for_the_log(error, key) from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise for_the_log(ModelError("unavailable", describe(error)), key) from None
+    if not 0 < len(answer) <= MAX_ANSWER_BYTES:
+        raise ModelError(
+            "broken_stream", f"the server's answer is empty, or over {MAX_ANSWER_BYTES >> 20} MiB"
+        )
+    return answer
