@@ -44,6 +44,8 @@ class Origin(Record, frozen=True):
     """Its reader's, for the host's own words in it and about it."""
     sequence: int | None = None
     """Its turn's number in the session."""
+    agent_id: str = "main"
+    """Whose workspace its files are in."""
     spoken_for: Payer | None = None
     """Set if a voice note is to follow the final reply."""
 

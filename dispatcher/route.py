@@ -40,6 +40,6 @@ class Route(Protocol):
         """The host's own words, with each /command written as the channel's users type it."""
         ...
 
-    def local_file(self, path: str, *, is_trusted: bool) -> str:
+    def local_file(self, path: str, *, agent_id: str, is_trusted: bool) -> str:
         """The absolute path of a file that may be sent. Raises `Refused` for any other."""
         ...

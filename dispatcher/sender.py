@@ -117,7 +117,7 @@ class ChunkSender:
             return await self._find_or_post(to, chunk)
         # The file may have become a link to elsewhere while it waited.
         is_trusted = self.sends_own_files or self._row.message.payload.trusted_local_media
-        locate = partial(route.local_file, is_trusted=is_trusted)
+        locate = partial(route.local_file, agent_id=self._row.message.origin.agent_id, is_trusted=is_trusted)
         if chunk.media not in self._row.message.aliases:
             return await self._find_or_post(to, replace(chunk, media=locate(chunk.media)))
         async with copy_named_like(locate(file_of(chunk.media)), chunk.media) as copy:

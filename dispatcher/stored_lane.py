@@ -277,7 +277,11 @@ class StoredLane(Lane[_Item]):
             shown = replace(shown, text=reveal(shown.text or "", row.message.hidden))
         aliases: dict[str, str] = {}
         if media := shown.media:
-            locate = partial(self._route.local_file, is_trusted=shown.trusted_local_media)
+            locate = partial(
+                self._route.local_file,
+                agent_id=row.message.origin.agent_id,
+                is_trusted=shown.trusted_local_media,
+            )
             aliases = {ref: alias_of(locate(ref), name) for ref, name in new_names.items()}
             checked = (ref if is_url(ref) else aliases.get(ref) or locate(ref) for ref in media)
             shown = replace(shown, media_url=None, media_urls=tuple(checked))

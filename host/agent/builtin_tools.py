@@ -1,6 +1,7 @@
 """The tools that every host has, wired to the turn that calls them."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from ...hooks import catalog, events
 from ...hooks.tools import ToolContext
@@ -17,7 +18,7 @@ from .tool_calls import hook_context
 
 def built_in_tools(config: Config, poster: Poster, directory: Directory) -> list[FunctionTool]:
     settings = config.settings.tools
-    tools = [message_tool(poster, directory), read_tool(config.workspace), apply_patch_tool(config.workspace)]
+    tools = [message_tool(poster, directory), read_tool(_workspace), apply_patch_tool(_workspace)]
     if settings.web_fetch.enabled:
         file_bytes = config.settings.limits.media_bytes
         tools.append(
@@ -32,7 +33,7 @@ def built_in_tools(config: Config, poster: Poster, directory: Directory) -> list
     if settings.exec.enabled:
         from ..tools.exec import exec_tool
 
-        tools.append(exec_tool(settings.exec, config.workspace, _exec_environment))
+        tools.append(exec_tool(settings.exec, _workspace, _exec_environment))
     return [*tools, attachment_tool()]
 
 
@@ -41,6 +42,10 @@ def _note_page() -> None:
     turn = current_turn.get()
     if turn.config.settings.tools.web_fetch.ask_after:
         turn.mark_outside_text()
+
+
+def _workspace() -> Path:
+    return current_turn.get().request.workspace
 
 
 async def _exec_environment(ctx: ToolContext) -> Mapping[str, str]:

@@ -343,7 +343,7 @@ class Host:
         exits.push_async_callback(self.cluster.leave)
         await self.cluster.join()
         await self.healths.recall_alerts()
-        for folder in (self.config.state_dir, self.config.workspace):
+        for folder in (self.config.state_dir, *self.config.workspaces.values()):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         exits.push_async_callback(lambda: self.tools.mcp.close())
         exits.push_async_callback(self.accounts.close)

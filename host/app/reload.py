@@ -40,7 +40,7 @@ class Sources:
         """Each file is stamped before it is read, so that no save can fall in between."""
         self._read = self.look()
         config = load_config(self._file)
-        self._written_by_the_host = (config.state_dir, config.workspace)
+        self._written_by_the_host = (config.state_dir, *config.workspaces.values())
         plugins = [*map(config.path, config.settings.plugins.paths), installed_folder(config)]
         self._read = {path: self._read[path] for path in self._own} | {p: self._stamps(p) for p in plugins}
         return config.for_terminal() if self._is_chat else config

@@ -70,8 +70,31 @@ class Config:
         return self.path(self.settings.state_dir)
 
     @cached_property
+    def workspaces(self) -> dict[str, Path]:
+        """By agent."""
+        main = self.settings.workspace or self.state_dir / "workspace"
+        return {
+            name: self.path(
+                agent.workspace or (main if name == MAIN else self.state_dir / f"workspace-{name}")
+            )
+            for name, agent in self.agents.items()
+        }
+
+    @property
     def workspace(self) -> Path:
-        return self.path(self.settings.workspace or self.state_dir / "workspace")
+        """The main agent's."""
+        return self.workspaces[MAIN]
+
+    def workspace_of(self, agent_id: str) -> Path:
+        """An agent that a reload has removed must not fall back on the main agent's files."""
+        return self.workspaces.get(agent_id) or self.state_dir / f"workspace-{agent_id}"
+
+    def skills_of(self, agent_id: str) -> tuple[str, ...]:
+        """Patterns for the names of an agent's skills."""
+        agent = self.settings.agent if agent_id == MAIN else self.settings.agents.get(agent_id)
+        if agent and agent.skills is not None:
+            return agent.skills
+        return ("*",) if agent_id == MAIN else ()
 
     @property
     def models(self) -> dict[str, ModelSettings]:
@@ -215,13 +238,14 @@ def _ids_in(access: AccountSettings) -> Iterator[tuple[str, str]]:
 
 
 def _check_workspace(config: Config) -> None:
-    workspace = config.workspace.resolve()
-    for private in (config.state_dir, config.file):
-        if private and private.resolve().is_relative_to(workspace):
-            raise ConfigError(
-                f"{config.source}: workspace: it holds {private}, which a model could then read or send. "
-                "Choose a folder of its own."
-            )
+    for name, workspace in config.workspaces.items():
+        key = "workspace" if name == MAIN else f"agents.{name}.workspace"
+        for private in (config.state_dir, config.file):
+            if private and private.resolve().is_relative_to(workspace.resolve()):
+                raise ConfigError(
+                    f"{config.source}: {key}: it holds {private}, which a model could then read or send. "
+                    "Choose a folder of its own."
+                )
 
 
 def _check_routes(config: Config) -> None:

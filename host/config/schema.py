@@ -66,6 +66,10 @@ class AgentSettings(Settings):
     """A name under `[models]`. `default` is the one in `[model]`."""
     tools: tuple[str, ...] = ("*",)
     """The tools that this agent may use, with `*` as a wildcard. It only narrows a sender's rights."""
+    workspace: Path | None = None
+    """Its folder for files. By default the main agent has `workspace`, and another `workspace-NAME` in `state_dir`."""
+    skills: tuple[str, ...] | None = None
+    """The skills that it may use, with `*` as a wildcard. By default the main agent has all, and another none."""
     max_steps: Count = 20
     """The most model calls in one turn."""
     serves: tuple[str, ...] = ()
@@ -225,7 +229,7 @@ class FileSettings(Settings):
     state_dir: Path = Path("state")
     """Holds the SQLite store and installed plugins. With no config file, it is in the user's state folder."""
     workspace: Path | None = None
-    """The only folder that file tools reach and files are sent from. By default, `workspace` in `state_dir`."""
+    """The main agent's folder: the only one that its file tools reach. By default, `workspace` in `state_dir`."""
     timezone: Zone = Field(default_factory=machine_zone)
     """For the time that the model is told, daily resets, and new jobs. A person can set their own with `/timezone`."""
     language: Language = "en"

@@ -162,7 +162,7 @@ class ActiveMessage:
             reset=self.route.settings.reset
             or settings.session.reset_by_type.get(chat_kind)
             or settings.session.reset,
-            workspace=config.workspace,
+            workspace=config.workspace_of(self.agent_id),
             is_owner=self.item.is_owner,
             is_staff=self.is_staff,
             is_private=not message.is_group or settings.tools.private_in_groups,
@@ -185,6 +185,7 @@ class ActiveMessage:
             sequence=self._sequence if self._pipeline.has_handlers else None,
             inbound_data=(self.message.conversation, data) if data else None,
             language=self.language,
+            agent_id=self.agent_id,
         )
 
     def enter_session(self, session_id: str | None, sequence: int | None = None) -> None:

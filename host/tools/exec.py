@@ -25,14 +25,16 @@ _FORBIDDEN = re.compile(
 )
 
 
-def exec_tool(settings: ExecSettings, workspace: Path, extra_env: ExtraEnv | None = None) -> FunctionTool:
+def exec_tool(
+    settings: ExecSettings, workspace: Callable[[], Path], extra_env: ExtraEnv | None = None
+) -> FunctionTool:
     async def run(command: str, ctx: ToolContext) -> str:
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        env["HOME"] = str(workspace.absolute())
+        env["HOME"] = str(workspace().absolute())
         for name, value in (await extra_env(ctx)).items() if extra_env else ():
             if _NAME.fullmatch(name) and not _FORBIDDEN.fullmatch(name):
                 env[name] = value
-        return await _run(command, env, workspace, settings)
+        return await _run(command, env, workspace(), settings)
 
     description = (
         "Run a shell command in the workspace, with no input, and get its exit code and output. "

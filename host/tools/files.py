@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, BinaryIO
@@ -22,13 +23,13 @@ MAX_PATCHED_BYTES = 8 * 2**20
 _one_patch_at_a_time = threading.Lock()
 
 
-def read_tool(workspace: Path) -> FunctionTool:
+def read_tool(workspace: Callable[[], Path]) -> FunctionTool:
     def read(path: str = ".", offset: Annotated[int, Field(ge=0)] = 0) -> str:
         """Read a text file, or list a folder, in the workspace.
 
         Long output comes in pages, each ending with the byte offset of the next.
         """
-        target = inside(workspace, path)
+        target = inside(workspace(), path)
         try:
             if target.is_dir():
                 with os.scandir(target) as entries:
@@ -68,7 +69,7 @@ def _page(file: BinaryIO, name: str, offset: int) -> str:
     return f"{text}\n[{size - end} more bytes: read on with offset={end}.]" if more else text
 
 
-def apply_patch_tool(workspace: Path) -> FunctionTool:
+def apply_patch_tool(workspace: Callable[[], Path]) -> FunctionTool:
     def apply_patch(input: str) -> str:
         """Add, change, move or delete files in the workspace. The whole patch applies, or none of it:
 
@@ -87,7 +88,7 @@ def apply_patch_tool(workspace: Path) -> FunctionTool:
         changes = parse(input)
         with _one_patch_at_a_time:
             try:
-                plan = _Plan(workspace)
+                plan = _Plan(workspace())
                 done = [plan.add(change) for change in changes]
                 plan.commit()
             except OSError as error:

@@ -131,7 +131,8 @@ async def test_edits_in_the_operators_folder_hold_without_a_reload_and_a_broken_
     skills = bot.host.skills
     await until(
         lambda: (
-            "Brew it well." in (skills.library._section or "") and len(skills.library.folders.problems) == 2
+            skills.library.matching(["tea"])["tea"].description == "Brew it well."
+            and len(skills.library.folders.problems) == 2
         )
     )
     assert (await next_request(bot)).system.endswith("\n- tea: Brew it well.")

@@ -14,7 +14,9 @@ CHILD = "sleep 60 & echo $! > tmp; mv tmp pid"
 @pytest.fixture
 def run(workspace, ctx):
     def run(command, extra_env=None, **settings):
-        return exec_tool(ExecSettings(**settings), workspace, extra_env).call({"command": command}, ctx)
+        return exec_tool(ExecSettings(**settings), lambda: workspace, extra_env).call(
+            {"command": command}, ctx
+        )
 
     return run
 

@@ -23,12 +23,12 @@ def tree(folder):
 
 @pytest.fixture
 def apply(workspace, ctx):
-    return lambda body: apply_patch_tool(workspace).call({"input": patch(body)}, ctx)
+    return lambda body: apply_patch_tool(lambda: workspace).call({"input": patch(body)}, ctx)
 
 
 @pytest.fixture
 def read(workspace, ctx):
-    return lambda **params: read_tool(workspace).call(params, ctx)
+    return lambda **params: read_tool(lambda: workspace).call(params, ctx)
 
 
 @pytest.mark.parametrize(

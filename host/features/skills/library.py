@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ....hooks import catalog, events
+from ....hooks.merge import allows_tool
 from ....hooks.runner import HookRunner
 from ...agent.state import TurnState
 from ...config import Config, ConfigSource, did_you_mean
@@ -41,7 +42,7 @@ class SkillLibrary:
         self._config = config
         self._stored: list[Skill] = []
         self._live: dict[str, Skill] = {}
-        self._section: str | None = None
+        self._sections: dict[tuple[str, ...], str | None] = {}
         self._folders = Folders(())
         self._folders_of: Config | None = None
         self._changed = asyncio.Event()
@@ -78,10 +79,17 @@ class SkillLibrary:
         """Appended to the system prompt. With no skill to read, the turn also loses the tool for reading."""
         if READ_TOOL not in turn.tools:
             return None
-        if self._section is None:
+        patterns = turn.config.skills_of(turn.request.agent_id)
+        if patterns not in self._sections:
+            lines = [f"- {name}: {skill.description}" for name, skill in self.matching(patterns).items()]
+            self._sections[patterns] = "\n".join([INTRODUCTION, *lines]) if lines else None
+        if self._sections[patterns] is None:
             turn.tools = dict(turn.tools)
             del turn.tools[READ_TOOL]
-        return self._section
+        return self._sections[patterns]
+
+    def matching(self, patterns: Sequence[str]) -> dict[str, Skill]:
+        return {name: skill for name, skill in self._live.items() if allows_tool(patterns, name)}
 
     async def list(self) -> tuple[Skill, ...]:
         """By name, as they are now. The operator's folders win over the store."""
@@ -196,5 +204,4 @@ class SkillLibrary:
     def _combine(self) -> None:
         by_name = {skill.name: skill for skill in self._stored} | self.folders.skills
         self._live = dict(sorted(by_name.items()))
-        lines = [f"- {skill.name}: {skill.description}" for skill in self._live.values()]
-        self._section = "\n".join([INTRODUCTION, *lines]) if lines else None
+        self._sections = {}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ....hooks import events
 from ....hooks.tools import ToolContext, ToolError
-from ...config import Config
+from ...config import Config, did_you_mean
 from ...tools.function import FunctionTool
 from .format import MAIN_FILE, MAX_SKILL_BYTES, files_of, main_text, plain_files
 from .library import READ_TOOL, SkillLibrary
@@ -26,8 +26,10 @@ def skill_tools(
 ) -> list[FunctionTool]:
     page_chars = max(config.settings.tools.max_result_chars - 100, 100)  # leaves room to say that it goes on
 
-    async def read_skill(name: str, path: str = MAIN_FILE, offset: int = 0) -> str:
+    async def read_skill(ctx: ToolContext, name: str, path: str = MAIN_FILE, offset: int = 0) -> str:
         """Read a skill's instructions, or another of its files by its path within the skill."""
+        if name not in (own := skills.matching(config.skills_of(ctx.agent_id))):
+            raise ToolError(f"there is no skill named {name!r}. {did_you_mean(name, own)}".strip())
         try:
             text = await _text_of(skills, name, path.removeprefix("./"))
         except SkillError as error:

@@ -121,8 +121,8 @@ class AccountRoute:
         name = re.split(r"\s", rest, maxsplit=1)[0].lower()
         return f"/{rest}" if name in self._commands else text
 
-    def local_file(self, path: str, *, is_trusted: bool) -> str:
-        return sendable_file(self._config().workspace, path, is_trusted=is_trusted)
+    def local_file(self, path: str, *, agent_id: str, is_trusted: bool) -> str:
+        return sendable_file(self._config().workspace_of(agent_id), path, is_trusted=is_trusted)
 
 
 class Routes:
