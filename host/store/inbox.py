@@ -212,6 +212,10 @@ class InboxTable:
         sql = "SELECT job FROM inbox WHERE job IS NOT NULL AND phase = 'held' ORDER BY id + 0 DESC LIMIT $1"
         return [_item(body) for (body,) in await self._db.fetch(sql, limit)]
 
+    async def held_item(self, id: int) -> InboxItem | None:
+        rows = await self._db.fetch("SELECT job FROM inbox WHERE id = $1 AND phase = 'held'", id)
+        return _item(rows[0][0]) if rows else None
+
     async def release(self, id: int) -> str | None:
         """Give a message that was set aside another go, and return its queue. Its recorded steps still count."""
         sql = """UPDATE inbox SET phase = 'intake', starts = 0, strikes = 0

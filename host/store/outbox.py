@@ -127,10 +127,8 @@ class OutboxTable:
 
     async def outcome(self, id: int) -> SendOutcome:
         """Of a row with a handle. An outcome is written before its row goes, so the row is read first."""
-        rows = await self._db.fetch(f"SELECT id, queue, {ROW_ENDING} WHERE id = $1", id)
-        if not rows:
+        if (row := await self.row(id)) is None:
             return await self.handles.outcome(id) or SendOutcome("cancelled")
-        row = row_from(rows[0])
         reason = row.progress.reason and self._secrets.mask(row.progress.reason)
         return SendOutcome("held" if row.state == "held" else "pending", reason=reason)
 
@@ -190,6 +188,10 @@ class OutboxTable:
     async def tagged(self, to: Conversation, tag: str) -> list[TaggedMessage]:
         return list((await self._state.items(TAG_SCOPE, TaggedMessage, f"{tag} {to.key} ")).values())
 
+    async def row(self, id: int) -> OutboxItem | None:
+        rows = await self._db.fetch(f"SELECT id, queue, {ROW_ENDING} WHERE id = $1", id)
+        return row_from(rows[0]) if rows else None
+
     async def rows(self, state: str, limit: int) -> list[OutboxItem]:
         """Newest first."""
         sql = f"SELECT id, queue, {ROW_ENDING} WHERE state = $1 ORDER BY id DESC LIMIT $2"
@@ -201,10 +203,8 @@ class OutboxTable:
 
     async def release(self, id: int, *, forgive_missing: bool = False) -> str | None:
         """Put a held row back in its lane, and give that lane's queue. `None` if no such row is held."""
-        rows = await self._db.fetch(f"SELECT id, queue, {ROW_ENDING} WHERE id = $1 AND state = 'held'", id)
-        if not rows:
+        if (row := await self.row(id)) is None:
             return None
-        row = row_from(rows[0])
         letter = replace(row.message, owes=()) if forgive_missing else row.message
         sql = """UPDATE outbox SET state = 'queued', is_retried = 0, since = $2, letter = $3
         WHERE id = $1 AND state = 'held' RETURNING queue"""
