@@ -20,11 +20,13 @@ from ..config.resolved import TERMINAL
 from ..config.schema import DEFAULT
 from ..inbound.accounts.plans import AccountPlan
 from ..models.catalog import Model
+from ..runtime.http import client_session
 from ..runtime.text import tokens_in
 from ..store import database_for
 from ..store.inbox import CONVERSATION_SCOPE
 from ..store.sqlite import Sqlite
 from .backups import damage_in
+from .media_checks import check_speech, check_transcription
 from .plugin_checks import run_plugin_checks
 from .status import read_queues
 from .view import HostView
@@ -47,6 +49,7 @@ async def check_all(host: HostView, config: Config, plans: list[AccountPlan]) ->
         asyncio.to_thread(_check_files, config, host.secrets),
         _check_what_waits(host),
         _check_plugins(host),
+        _check_voice(config),
         run_plugin_checks(host.plugins),
     )
     return [finding for group in groups for finding in group]
@@ -105,6 +108,11 @@ async def check_model(model: Model, tools: Sequence[ToolSchema] = ()) -> list[Fi
         fix = "Choose another model, or give the agent only the tools that this one takes."
         return [Finding("warning", at, text, fix) for text in facts.reports.values()]
     return [Finding("ok", at, f"{name} answers; window {facts.window:,} ({facts.window_source})")]
+
+
+async def _check_voice(config: Config) -> list[Finding]:
+    async with client_session(config.proxies) as http:
+        return await check_transcription(config.settings, http) + await check_speech(config.settings, http)
 
 
 async def _check_tools_and_models(host: HostView) -> list[Finding]:

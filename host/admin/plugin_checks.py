@@ -8,8 +8,9 @@ from ..plugins.registry import Registry
 from ..store.values import checked
 
 
-async def run_plugin_checks(plugins: Registry) -> list[Finding]:
-    checks = (_run(id, check) for id, plugin in plugins.plugins.items() for check in plugin.checks)
+async def run_plugin_checks(plugins: Registry, only: str | None = None) -> list[Finding]:
+    chosen = (plugin for plugin in plugins.plugins.values() if only in (None, plugin.id))
+    checks = (_run(plugin.id, check) for plugin in chosen for check in plugin.checks)
     return [finding for findings in await asyncio.gather(*checks) for finding in findings]
 
 

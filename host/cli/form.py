@@ -42,11 +42,11 @@ class Form:
     ) -> str:
         if channel is None:
             unset = [name for name in TOKEN_SOURCES if not self._draft.has("channels", name)]
-            known = [name for name in unset if self._variable(f"{name.upper()}_BOT_TOKEN")]
+            known = [name for name in unset if self.variable(f"{name.upper()}_BOT_TOKEN")]
             if token:  # only Telegram's has a colon
                 channel = "telegram" if ":" in token else "discord"
             else:
-                channel = self._ask(
+                channel = self.ask(
                     "Channel (telegram, discord or matrix)", [*known, *unset, "telegram"][0]
                 ).lower()
         if not re.fullmatch(r"[A-Za-z0-9_-]+", channel):
@@ -63,7 +63,7 @@ class Form:
             self._draft.put(("channels", channel), {"owners": [owner]} if owner else {}, CHANNEL_HINTS)
             return channel
         name = f"{channel.upper()}_BOT_TOKEN"
-        token = token.strip() or self._secret(name, f"Bot token, {TOKEN_SOURCES[channel]}")
+        token = token.strip() or self.secret(name, f"Bot token, {TOKEN_SOURCES[channel]}")
         if not token:
             raise Refusal(f"a bot token is needed: give --token, or set {name}")
         if owner and not (owner.isascii() and owner.isdigit()):
@@ -85,10 +85,10 @@ class Form:
             variable = f"{name}_{key}".upper().replace("-", "_")
             value = given.get(key, "")
             if is_secret(field):
-                value = value or self._secret(variable, key if field.is_required() else f"{key} (or empty)")
+                value = value or self.secret(variable, key if field.is_required() else f"{key} (or empty)")
                 value = value and self._draft.secret(variable, value)
             elif field.is_required():
-                value = value or self._ask(key, "")
+                value = value or self.ask(key, "")
             if value:
                 keys[key] = value.split(",") if is_list(field) else value
             elif field.is_required():
@@ -105,7 +105,7 @@ class Form:
         url = self._url_of(id, base_url.strip(), may_ask=not name)
         variable = "ANTHROPIC_API_KEY" if (id, provider) == ("other", "anthropic") else service.key_variable
         question = "API key" if service.needs_key else "API key (empty if the server needs none)"
-        api_key = api_key.strip() or self._secret(variable, question)
+        api_key = api_key.strip() or self.secret(variable, question)
         if service.needs_key and not api_key and not base_url:
             raise Refusal(f"an API key is needed: give --api-key, or set {variable}")
         # Checked now, since the list of models is asked for with them.
@@ -128,32 +128,30 @@ class Form:
             return next((id for id, each in SERVICES.items() if each.url == base_url.rstrip("/")), "other")
         if provider == "anthropic":
             return "anthropic"
-        known_name = name or self._variable("REPLYLANE_MODEL")
-        if self._variable("OPENAI_BASE_URL"):
+        known_name = name or self.variable("REPLYLANE_MODEL")
+        if self.variable("OPENAI_BASE_URL"):
             likely = "other"
         elif known_name.startswith("claude"):
             likely = "anthropic"
         elif known_name or provider:
             likely = "openai"
         else:
-            likely = next(
-                (id for id, each in SERVICES.items() if self._variable(each.key_variable)), "openai"
-            )
+            likely = next((id for id, each in SERVICES.items() if self.variable(each.key_variable)), "openai")
         if name or not self._may_ask:
             return likely
         ids = list(SERVICES)
         _show_numbered([service.title for service in SERVICES.values()])
         while True:
-            chosen = _by_number(self._ask("Model service", likely).lower(), ids)
+            chosen = _by_number(self.ask("Model service", likely).lower(), ids)
             if chosen in SERVICES:
                 return chosen
             say("Give a number or a name from the list.")
 
     def _url_of(self, id: str, given: str, *, may_ask: bool) -> str:
         service = SERVICES[id]
-        url = given or (self._variable("OPENAI_BASE_URL") if id == "other" else service.url)
+        url = given or (self.variable("OPENAI_BASE_URL") if id == "other" else service.url)
         if service.url_question and not given and (may_ask or not url):
-            url = self._ask(service.url_question, url)
+            url = self.ask(service.url_question, url)
         if not url:
             raise Refusal("the server's address is needed: give --base-url")
         validate(ModelSettings, {"base_url": url}, str(self._draft.file), "model")
@@ -164,7 +162,7 @@ class Form:
         return url
 
     def _model_name(self, service: Service, provider: str, url: str, key: str) -> str:
-        known = self._variable("REPLYLANE_MODEL")
+        known = self.variable("REPLYLANE_MODEL")
         is_azure = service is SERVICES["azure"]  # its list is of what could be deployed
         wants_list = self._may_connect and not is_azure and (self._may_ask or not known)
         names = self._listed(provider, url, key) if wants_list else []
@@ -192,21 +190,21 @@ class Form:
             _show_numbered(matches[:MODELS_SHOWN])
             if matches[MODELS_SHOWN:]:
                 say(f"…and {len(matches) - MODELS_SHOWN} more. Type a part of a name to search.")
-            answer = _by_number(self._ask(question, default), matches[:MODELS_SHOWN])
+            answer = _by_number(self.ask(question, default), matches[:MODELS_SHOWN])
             matches = [name for name in names if answer.lower() in name.lower()]
             # A name that is not listed may be an alias: given twice, it stands.
             if not self._may_ask or not answer or answer in (*names, default) or not matches:
                 return answer
             default = answer if matches[1:] else matches[0]
 
-    def _variable(self, name: str) -> str:
+    def variable(self, name: str) -> str:
         return (os.environ.get(name) or self._draft.stored.get(name, "")).strip()
 
-    def _secret(self, variable: str, question: str) -> str:
-        known = self._variable(variable)
-        return self._ask(question + (f" [{variable}]" if known else ""), known, is_secret=True)
+    def secret(self, variable: str, question: str) -> str:
+        known = self.variable(variable)
+        return self.ask(question + (f" [{variable}]" if known else ""), known, is_secret=True)
 
-    def _ask(self, question: str, default: str, *, is_secret: bool = False) -> str:
+    def ask(self, question: str, default: str, *, is_secret: bool = False) -> str:
         if not self._may_ask:
             return default
         shows_default = bool(default) and not is_secret

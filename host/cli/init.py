@@ -27,7 +27,12 @@ def init(
     ] = None,
     keys: Annotated[
         list[str] | None,
-        typer.Option("--set", help="KEY=VALUE, for matrix or a plugin's channel. Repeat it."),
+        typer.Option(
+            "--set", help="KEY=VALUE for matrix or a plugin's channel, or as in search.provider=brave."
+        ),
+    ] = None,
+    add: Annotated[
+        list[str] | None, typer.Option(help="search, transcription, speech, images or exec. Repeat it.")
     ] = None,
     token: Annotated[str, typer.Option(help="By default TELEGRAM_BOT_TOKEN or DISCORD_BOT_TOKEN.")] = "",
     owner: Annotated[str, typer.Option(help="Your sender id. By default, `run` shows a claim code.")] = "",
@@ -48,20 +53,23 @@ def init(
     replace: Annotated[bool, typer.Option("--replace", help="Change what is set already.")] = False,
     config: ConfigOption = None,
 ) -> None:
-    """Write a config, or add a channel to one. It asks for what the options leave out."""
+    """Write a config, or add a channel or an ability to one. It asks for what the options leave out."""
     from ..config.loading import FILE_NAMES, default_state_dir, find_file
     from ..config.writing import Draft
+    from .additions import TABLES, Additions, wishes
     from .form import Form
 
+    wanted, keys = wishes(add or [], keys or [])
+    may_ask = sys.stdin.isatty() and not no_input
     draft = Draft(find_file(config) or Path(FILE_NAMES[0]), may_replace=replace)
     is_first = not draft.file.exists()
-    form = Form(draft, may_ask=sys.stdin.isatty() and not no_input, may_connect=not no_check)
+    form = Form(draft, may_ask=may_ask, may_connect=not no_check)
     if proxy:
         form.add_proxy(proxy)
     names_model = bool(service or model or base_url or provider or api_key)
     added = None
-    if is_first or channel or token or owner or api_root or keys or not (names_model or proxy):
-        added = form.add_channel(channel, token, owner, api_root, keys or [])
+    if is_first or channel or token or owner or api_root or keys or not (names_model or proxy or wanted):
+        added = form.add_channel(channel, token, owner, api_root, keys)
     if adds_model := names_model or not draft.has("model"):
         form.add_model(service, model, base_url, provider, api_key)
     logging.disable()  # the findings say it all, with secrets masked
@@ -70,14 +78,30 @@ def init(
     print_findings(findings)
     if any(finding.level == "error" for finding in findings):
         raise Refusal("nothing was written. Correct that, or give --no-check")
-    draft.save()
-    say(f"Wrote {draft.file}" + (f", with its secrets in {draft.dotenv}." if draft.secrets else "."))
+    if added or adds_model or proxy:
+        draft.save()
+        say(f"Wrote {draft.file}" + (f", with its secrets in {draft.dotenv}." if draft.secrets else "."))
+    additions = Additions(draft.file, may_ask=may_ask, may_connect=not no_check, may_replace=replace)
+    for name in TABLES:
+        if name in wanted:
+            additions.add(name, wanted[name])
+        elif is_first and may_ask:
+            additions.offer(name)
+    if is_first:
+        say(f"To add more later: replylane init --add {'|'.join(TABLES)}")
+        say(f"To give the bot a character, describe it in {_made_workspace(draft.config()) / 'SOUL.md'}")
     if is_first and _has_seen_a_platform(default_state_dir() / "replylane.db"):
         say(
             "A run without a config left a store, with its owners and conversations. This config starts a new "
             f"one. To keep the old one, make this its first line:\nstate_dir = '{default_state_dir()}'"
         )
     say(f"Next: replylane run{f' --config {config}' if config else ''}")
+
+
+def _made_workspace(config: "Config") -> Path:
+    for folder in (config.state_dir, config.workspace):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return config.workspace
 
 
 def _has_seen_a_platform(store: Path) -> bool:

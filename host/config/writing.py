@@ -51,6 +51,11 @@ class Draft:
     def has(self, *path: str) -> bool:
         return self._table(path) is not None
 
+    def written(self, table: str, key: str) -> str | None:
+        """A value as the file has it, so a reference stays one."""
+        keys: Any = self._table((table,)) or {}
+        return keys.get(key) or keys.get(to_camel(key))
+
     def check_is_free(self, *path: str) -> None:
         if self.has(*path) and not self._may_replace:
             raise ConfigError(

@@ -71,7 +71,7 @@ async def as_voice_note(sound: bytes) -> bytes:
 
 def _to_opus(sound: bytes) -> bytes:
     try:
-        import av
+        import av.error
     except ModuleNotFoundError:
         problem = "the server's answer is not Opus. To convert it: pip install 'replylane[voice]'"
         raise ModelError("rejected", problem) from None
@@ -86,7 +86,7 @@ def _to_opus(sound: bytes) -> bytes:
                 frame.pts = None
                 made.mux(stream.encode(frame))  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
             made.mux(stream.encode(None))  # pyright: ignore[reportUnknownMemberType, reportUnknownArgumentType]
-    except (av.FFmpegError, IndexError):
+    except (av.error.FFmpegError, IndexError):
         raise ModelError("broken_stream", "the server's answer is not sound") from None
     return result.getvalue()
 

@@ -7,6 +7,7 @@ import pytest
 from operator_shell import Shell
 
 from replylane.host.testing import Answer, Fault, HostProcess, SimulatedModel, call, until
+from replylane.host.tools.sandbox import sandbox_problem
 
 CODE = [f"    total += step_{number}(value)" for number in range(300)]
 
@@ -24,7 +25,12 @@ async def test_a_bot_runner_gets_a_first_reply(bot):
         await terminal.answer("Model URL", f"{bot.model.url}/v1")
         await terminal.answer("API key", bot.model.api_key)
         await terminal.answer(f"(?s)1. {bot.model.name}.*Model name", "1")
-        await terminal.shows("(?s)@lane_bot.*simulated answers.*Next: replylane run")
+        await terminal.shows("(?s)@lane_bot.*simulated answers")
+        for offer in ("search the web", "understand voice", "answer with voice", "Let it draw"):
+            await terminal.answer(offer, "n")
+        if not sandbox_problem():
+            await terminal.answer("run commands", "n")
+        await terminal.shows("Next: replylane run")
         assert telegram.token not in terminal.screen
     with (file := bot.folder / "replylane.toml").open("a") as config:
         config.write("\n[http]\nport = 0\n")

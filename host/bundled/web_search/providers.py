@@ -152,7 +152,7 @@ def _unmarked(text: str) -> str:
 
 
 def _scrape(query: str, count: int, proxy: str | None) -> list[Result]:
-    from ddgs import DDGS
+    from ddgs.ddgs import DDGS
     from ddgs.exceptions import DDGSException
 
     try:
