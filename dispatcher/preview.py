@@ -73,6 +73,7 @@ class Preview:
 
     def close(self) -> None:
         self.stop()
+        self._lane_is_busy = bool  # the two hold each other, and would wait for the garbage collector
         if self._request:
             self._request.cancel()
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import mimetypes
-from collections.abc import Awaitable, Callable
+import sys
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -198,10 +199,7 @@ def _button(button: Button) -> InlineKeyboardButton:
 def _entities(chunk: Chunk) -> _Entities:
     if not chunk.spans:
         return None
-    units = {0: 0}  # position in code points -> in UTF-16 units
-    edges = {edge for span in chunk.spans for edge in (span.start, span.end)}
-    for previous, position in pairwise(sorted(edges | {0})):
-        units[position] = units[previous] + _utf16_length(chunk.text[previous:position])
+    units = _utf16_positions(chunk)
     entities: list[dict[str, str | int]] = []
     for span in chunk.spans:
         entity = {
@@ -213,6 +211,17 @@ def _entities(chunk: Chunk) -> _Entities:
             entity["url" if span.style == "link" else "language"] = span.detail
         entities.append(entity)
     return entities
+
+
+def _utf16_positions(chunk: Chunk) -> Mapping[int, int] | range:
+    """Where each edge of a span lies in UTF-16 units, by its position in code points."""
+    if _utf16_length(chunk.text) == len(chunk.text):
+        return range(sys.maxsize)
+    units = {0: 0}
+    edges = {edge for span in chunk.spans for edge in (span.start, span.end)}
+    for previous, position in pairwise(sorted(edges | {0})):
+        units[position] = units[previous] + _utf16_length(chunk.text[previous:position])
+    return units
 
 
 def _with_links_written_out(chunk: Chunk, limit: int) -> Chunk:

@@ -52,7 +52,8 @@ class Attempts:
             *turn.hooks.handlers(catalog.TRANSFORM_LLM_OUTPUT),
             *turn.hooks.handlers(catalog.BEFORE_AGENT_FINALIZE),
         ]
-        self._streams = turn.request.shows_progress and all(each.previews == "ignore" for each in rewriters)
+        is_watched = turn.request.shows_progress and turn.chat.shows_previews
+        self._streams = is_watched and all(each.previews == "ignore" for each in rewriters)
 
     async def next_reply(self, after_prompt: Sequence[ChatMessage]) -> ModelReply:
         """`after_prompt` is what this turn has added since the user's message. Raises `TurnFailed`."""

@@ -24,6 +24,8 @@ from .written_calls import PreviewGate
 
 log = logging.getLogger("replylane.agent")
 
+_Ending = FailureKind | Literal["aborted"] | None
+
 
 async def transform_input(turn: TurnState, messages: tuple[ChatMessage, ...]) -> tuple[ChatMessage, ...]:
     """For all history that leaves the host, to be summarized too: the hook may be hiding something."""
@@ -80,7 +82,7 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         "model": request.model,
     }
 
-    def ended(reply: ModelReply | None, failure: FailureKind | Literal["aborted"] | None) -> None:
+    def ended(reply: ModelReply | None, failure: _Ending) -> None:
         ms = (time.perf_counter() - began) * 1000
         usage = reply and reply.usage
         mark = ", estimated" if usage and usage.is_estimate else ""

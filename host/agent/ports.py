@@ -26,6 +26,9 @@ class TurnChat(Protocol):
     def dispatcher(self) -> ReplyDispatcher: ...
 
     @property
+    def shows_previews(self) -> bool: ...
+
+    @property
     def origin(self) -> Origin:
         """Of whatever the turn sends, to any chat."""
         ...

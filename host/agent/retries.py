@@ -76,6 +76,11 @@ async def _try(asker: Asker, health: Health, retries: int, call: Callable[[], Aw
             return False  # each further try would keep the fallback waiting as long again
         return error.retryable and not health.failure and (error.retry_after or 0) <= LONGEST_WAIT_SECONDS
 
+    began = time.monotonic()
+    try:
+        return await call()  # most calls work, and setting tenacity up costs a thirtieth of a turn
+    except ModelError as error:
+        first_failure = error
     async for attempt in tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(is_worth_retrying),
         wait=_wait,
@@ -83,7 +88,9 @@ async def _try(asker: Asker, health: Health, retries: int, call: Callable[[], Aw
         before_sleep=lambda state: asker.excuse(state.upcoming_sleep),
         reraise=True,
     ):
-        began = time.monotonic()
         with attempt:
+            if attempt.retry_state.attempt_number == 1:
+                raise first_failure
+            began = time.monotonic()
             return await call()
     raise AssertionError("tenacity returns or raises")

@@ -119,7 +119,8 @@ class ActiveMessage:
     @property
     def command(self) -> str | None:
         """The name of the known command that this message is. Any other `/word` is text for the model."""
-        match = None if self.item.background else _COMMAND.fullmatch(self.message.text.strip())
+        text = self.item.message.text
+        match = None if self.item.background or "/" not in text else _COMMAND.fullmatch(text.strip())
         return match[1].lower() if match and match[1].lower() in self._commands else None
 
     @property
@@ -214,6 +215,10 @@ class ActiveMessage:
         self._dispatcher = self._dispatcher or self._new_dispatcher()
         return self._dispatcher
 
+    @property
+    def shows_previews(self) -> bool:
+        return self.route.streaming
+
     def _new_dispatcher(self) -> ReplyDispatcher:
         message, settings = self.message, self.route.settings
         options: Options = {"on_idle": self._typing.stop}
@@ -305,7 +310,7 @@ class ActiveMessage:
         """Whether its turn has shown nothing and run nothing, here or before a restart."""
         item, dispatcher = self.item, self._dispatcher
         if dispatcher and (
-            any(dispatcher.get_queued_counts().values()) or (self.route.streaming and dispatcher.has_streamed)
+            any(dispatcher.get_queued_counts().values()) or (self.shows_previews and dispatcher.has_streamed)
         ):
             return False
         earlier_starts = item.starts - (item.marked_from is not None)

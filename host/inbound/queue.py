@@ -140,6 +140,7 @@ class ConversationQueue(Generic[Message]):
         """An idle conversation costs nothing: it leaves memory, and gives up its lease."""
         if not (self._is_closed or self.unfinished or self.is_busy or (self._lane and self._lane.has_work)):
             self.close()
+            self._lane = None  # they hold each other, and would wait for the garbage collector
             self._owner.on_idle(self.name)
             if self._is_loaded:
                 self._cluster.release(self.name)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 import tenacity
@@ -77,16 +77,33 @@ class KeyedSlots:
     """A semaphore for each key, first come first served."""
 
     def __init__(self) -> None:
-        self._slots: dict[str, tuple[asyncio.Semaphore, list[None]]] = {}
+        self._in_use: dict[str, _Slots] = {}
 
-    @contextlib.asynccontextmanager
-    async def hold(self, key: str, size: int = 1) -> AsyncGenerator[None]:
-        semaphore, users = self._slots.get(key) or self._slots.setdefault(key, (asyncio.Semaphore(size), []))
-        users.append(None)
+    def hold(self, key: str, size: int = 1) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._in_use.get(key) or _Slots(self._in_use, key, size)
+
+
+class _Slots:
+    def __init__(self, in_use: dict[str, "_Slots"], key: str, size: int) -> None:
+        self._in_use = in_use
+        self._key = key
+        self._semaphore = asyncio.Semaphore(size)
+        self._users = 0
+
+    async def __aenter__(self) -> None:
+        self._in_use[self._key] = self
+        self._users += 1
         try:
-            async with semaphore:
-                yield
-        finally:
-            users.pop()
-            if not users:
-                del self._slots[key]
+            await self._semaphore.acquire()
+        except BaseException:
+            self._leave()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._semaphore.release()
+        self._leave()
+
+    def _leave(self) -> None:
+        self._users -= 1
+        if not self._users:
+            del self._in_use[self._key]

@@ -60,8 +60,9 @@ class Tracer:
         if self._timer:
             self._timer.cancel()
         pending, self._pending, self._timer = self._pending, {}, None
-        for _, (trace, steps) in sorted(pending.items()):  # one order on all hosts, so they cannot deadlock
-            self._store.traces.append(trace.id, trace.conversation, trace.sender, steps)
+        self._store.traces.append(  # in one order on all hosts, so that they cannot deadlock
+            [(id, trace.conversation, trace.sender, steps) for id, (trace, steps) in sorted(pending.items())]
+        )
 
     def _tick(self) -> None:
         if self._store.db.trouble:

@@ -1,10 +1,12 @@
 """Each message's way, as steps with times. No message text is ever in them."""
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.json import Decoder, Encoder
 
-from .database import Database, Written
+from .database import Database
 from .values import time_of
 
 
@@ -29,16 +31,26 @@ class StoredTrace(NamedTuple):
 
 _decode = Decoder(TraceStep).decode_lines
 _encode = Encoder().encode_lines
+_ROWS_A_STATEMENT = 16
+
+
+@functools.cache
+def _appending(rows: int) -> str:
+    values = ", ".join(f"(${at + 1}, ${at + 2}, ${at + 3}, ${at + 4})" for at in range(0, 4 * rows, 4))
+    return f"""INSERT INTO traces (id, conversation, sender, steps) VALUES {values}
+    ON CONFLICT (id) DO UPDATE SET steps = traces.steps || excluded.steps WHERE length(traces.steps) < 100000"""
 
 
 class TraceTable:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def append(self, id: int, conversation: str, sender: str, steps: list[tuple[object, ...]]) -> Written:
-        sql = """INSERT INTO traces (id, conversation, sender, steps) VALUES ($1, $2, $3, $4)
-        ON CONFLICT (id) DO UPDATE SET steps = traces.steps || excluded.steps WHERE length(traces.steps) < 100000"""
-        return self._db.write(sql, id, conversation, sender, _encode(steps).decode())
+    def append(self, traces: Sequence[tuple[int, str, str, list[tuple[object, ...]]]]) -> None:
+        """Each is an id, a conversation, a sender and new steps. No id may come twice."""
+        for start in range(0, len(traces), _ROWS_A_STATEMENT):
+            rows = traces[start : start + _ROWS_A_STATEMENT]
+            values = [value for *about, steps in rows for value in (*about, _encode(steps).decode())]
+            self._db.write(_appending(len(rows)), *values)
 
     async def find(
         self,
