@@ -55,7 +55,7 @@ class _Outcome(NamedTuple):
 def room_for_files(turn: TurnState) -> int:
     """In tokens: half of what the model's window has for messages. The rest is for history and tools."""
     toolbox, request = turn.toolbox, turn.request
-    fixed = tokens_in(request.agent.system_prompt) + toolbox.tokens_of(toolbox.available_to(request))
+    fixed = tokens_in(turn.system_prompt) + toolbox.tokens_of(toolbox.available_to(request))
     free = turn.model.facts.room - fixed - tokens_in(request.message.text)
     return max(0, min(free // 2, MAX_FILE_TOKENS))
 

@@ -10,6 +10,7 @@ from ..tools.files import apply_patch_tool, read_tool
 from ..tools.function import FunctionTool
 from ..tools.web_fetch import web_fetch_tool
 from .attachment_tool import attachment_tool, show_pictures
+from .character import check_may_read
 from .message_tool import message_tool
 from .ports import Directory, Poster
 from .state import current_turn
@@ -18,7 +19,11 @@ from .tool_calls import hook_context
 
 def built_in_tools(config: Config, poster: Poster, directory: Directory) -> list[FunctionTool]:
     settings = config.settings.tools
-    tools = [message_tool(poster, directory), read_tool(_workspace), apply_patch_tool(_workspace)]
+    tools = [
+        message_tool(poster, directory),
+        read_tool(_workspace, _check_may_read),
+        apply_patch_tool(_workspace),
+    ]
     if settings.web_fetch.enabled:
         file_bytes = config.settings.limits.media_bytes
         tools.append(
@@ -42,6 +47,10 @@ def _note_page() -> None:
     turn = current_turn.get()
     if turn.config.settings.tools.web_fetch.ask_after:
         turn.mark_outside_text()
+
+
+def _check_may_read(path: str) -> None:
+    check_may_read(current_turn.get().request, path)
 
 
 def _workspace() -> Path:

@@ -15,6 +15,7 @@ from ...hooks.tools import ToolError
 from ..tools.arguments import parse_arguments
 from ..tools.function import FunctionTool
 from ..tools.workspace import sendable_file
+from .character import check_may_read
 from .history import with_calls
 from .ports import Directory, Poster
 from .request import TurnRequest
@@ -44,6 +45,7 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
         if local and "read" not in turn.tools:
             raise ToolError("Workspace files cannot be sent for this user. Only URLs can.")
         for file in local:
+            check_may_read(turn.request, file)
             try:
                 await asyncio.to_thread(sendable_file, turn.request.workspace, file)
             except Refused as refusal:

@@ -10,6 +10,7 @@ from ...hooks.language import _
 from ...hooks.merge import allows_tool
 from ...hooks.models import ChatMessage
 from ...hooks.runner import HookFailed
+from .abilities import limits_of
 from .attachments import room_for_files
 from .files import TOOL as ATTACHMENT_TOOL
 from .history import IMAGE_TOKENS
@@ -87,7 +88,8 @@ async def resolve_model(turn: TurnState, *, loads_history: bool) -> events.Befor
 async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult | None) -> Prompt:
     """Also settles `turn.tools`."""
     request = turn.request
-    prompt, text = Prompt(request.agent.system_prompt, turn.steps[0]), turn.steps[0].content
+    prompt, text = Prompt(turn.system_prompt, turn.steps[0]), turn.steps[0].content
+    own_system = prompt.base_system
 
     def build_event() -> events.BeforePromptBuildEvent:
         return events.BeforePromptBuildEvent(
@@ -121,9 +123,13 @@ async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult |
         prompt.base_system = prompt.base_system if result.system_prompt is None else result.system_prompt
         if (allowed := result.tools_allow) is not None:
             turn.tools = {name: tool for name, tool in turn.tools.items() if allows_tool(allowed, name)}
+    if prompt.base_system is own_system:  # a plugin that replaces it speaks for itself
+        prompt.base_system += f"\n\n{limits_of(turn.tools, turn.toolbox, request.has_owner_rights)}"
     for section_for in turn.setup().prompt_sections:
-        if section := section_for(turn):
+        if isinstance(section := section_for(turn), str):
             prompt.base_system += f"\n\n{section}"
+        else:
+            prompt.take(section)
     if turn.hooks.has(catalog.BEFORE_PROMPT_BUILD):
         prompt.take(await turn.hooks.run_authorized(build_event(), turn.context, turn.tools))
     if prompt.has_outside_text:

@@ -1,6 +1,6 @@
 """What the parts of one turn share."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -15,9 +15,11 @@ from ..models.catalog import Model, Models
 from ..models.health import Health, Healths
 from ..runtime.tasks import Tasks
 from ..store import Store
+from ..store.personal import scope_of
 from ..store.recent import RecentTable, Waiting
 from ..store.usage import Cap, Spent
 from .approvals import Approvals
+from .character import Character
 from .contexts import turn_context
 from .files import TurnFiles
 from .history import unanswered
@@ -28,8 +30,8 @@ from .sessions.lifecycle import Opened, Sessions
 from .toolbox import Toolbox
 from .untrusted import is_marked, mark, note_message
 
-PromptSection = Callable[["TurnState"], str | None]
-"""Gives text for the end of the system prompt. It may narrow `turn.tools`."""
+PromptSection = Callable[["TurnState"], str | events.BeforePromptBuildResult | None]
+"""Gives text for the end of the system prompt, or context as a hook would. It may narrow `turn.tools`."""
 PromptContext = Callable[["TurnState"], Awaitable[object]]
 """Gives a hook's result, whose context fields are added to the prompt."""
 
@@ -42,6 +44,8 @@ class AgentSetup(NamedTuple):
     toolbox: Toolbox
     prompt_sections: Sequence[PromptSection]
     prompt_contexts: Sequence[PromptContext]
+    characters: Mapping[str, Character]
+    """By agent."""
 
 
 class TurnServices(NamedTuple):
@@ -79,6 +83,7 @@ class TurnState:
         """The stored window: what follows the session's summary."""
         self.injections = opened.injections
         self.asides = waiting.asides
+        self.notes = waiting.notes
         self.timezone = waiting.timezone or self.config.settings.timezone
         """The sender's own, if they have set one."""
         self.talk: list[ChatMessage] = []
@@ -114,6 +119,12 @@ class TurnState:
     @property
     def toolbox(self) -> Toolbox:
         return self.setup().toolbox
+
+    @property
+    def system_prompt(self) -> str:
+        """The agent's, with its character files."""
+        character = self.setup().characters.get(self.request.agent_id)  # a reload may have removed it
+        return character.system_prompt(self.request) if character else self.request.agent.system_prompt
 
     def use(self, model: Model) -> None:
         self.model = model
@@ -212,7 +223,9 @@ async def open_turn(
     *,
     with_history: bool = True,
 ) -> TurnState:
-    recent = RecentTable(services.store.db).for_turn(request.queue, request.identity)
+    recent = RecentTable(services.store.db).for_turn(
+        request.queue, request.identity, scope_of(request.identity), request.agent_id
+    )
     opened = await services.sessions.open(request, with_history=with_history)
     await note_message(services.store.state, services.setup().config, request, opened.session.id)
     await recent

@@ -19,6 +19,7 @@ from ..runtime.text import shorten
 from ..tools.arguments import as_meant, parse_arguments
 from . import untrusted
 from .call_approval import ask_about_call, is_always_allowed
+from .character import ASK_TO_CHANGE, changes_character
 from .contexts import context_fields
 from .history import NO_RESULT, NOT_STARTED
 from .state import TurnState, current_turn
@@ -177,8 +178,11 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
         raise _Stopped(f"This call was blocked. {decision.block_reason or ''}".strip(), "blocked")
     params = decision.params if decision and decision.params is not None else params
     request = decision and decision.require_approval
-    if ctx.tool_name == "exec":  # it asks each time, whatever a plugin offers
-        request = request or _ASK_FOR_EXEC
+    own_question = _ASK_FOR_EXEC if ctx.tool_name == "exec" else None
+    if changes_character(turn.config, turn.request, ctx.tool_name, params):
+        own_question = ASK_TO_CHANGE
+    if own_question:  # it asks each time, whatever a plugin offers
+        request = request or own_question
         offered = request.allowed_decisions or ("allow-once",)
         request = replace(
             request, allowed_decisions=("deny",) if offered == ("deny",) else ("allow-once", "deny")

@@ -37,6 +37,9 @@ class Toolbox:
             before.mcp if before and before._settings.mcp == settings.mcp else _mcp_servers(config)
         )
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._tools
+
     def available_to(self, request: TurnRequest) -> dict[str, Tool]:
         """In a fixed order, so that the prompt's prefix stays the same."""
         key = (request.agent_id, request.is_owner, request.is_private)

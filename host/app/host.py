@@ -24,6 +24,7 @@ from ..admin.monitor import Monitor
 from ..admin.view import HostView
 from ..agent.approvals import Approvals
 from ..agent.builtin_tools import built_in_tools
+from ..agent.character import Character
 from ..agent.sessions.lifecycle import Sessions
 from ..agent.state import AgentSetup, TurnServices
 from ..agent.toolbox import Toolbox
@@ -33,6 +34,7 @@ from ..console.server import Server
 from ..features.interface import Feature, FeatureSpec, Service
 from ..features.knowledge.feature import Knowledge
 from ..features.media.feature import Media
+from ..features.memory.feature import Memory
 from ..features.schedules.feature import Schedules
 from ..features.skills.feature import Skills
 from ..features.subagents.feature import Subagents
@@ -178,6 +180,7 @@ class Host:
         self._all_features: list[Feature] = [
             alerts,
             self.schedules,
+            Memory(self.store, self.conversations),
             Media(agent, self.conversations, lambda: self.http),
             Subagents(agent, self.routes, self.conversations),
             self.skills,
@@ -358,6 +361,7 @@ class Host:
         features = functools.reduce(
             FeatureSpec.__or__, (each.register(config) for each in self._all_features)
         )
+        characters = {id: Character(config, id) for id in config.agents}
         taken_commands = {*self._inbound.commands.built_in, *features.commands}
         plugins = await load_plugins(self._plugin_services, config, self.inline_plugins, taken_commands)
         plans = plan_accounts(config, plugins.channels)
@@ -370,7 +374,9 @@ class Host:
         self.config = config
         self.plugins = plugins
         self._features = features
-        self._setup = AgentSetup(config, models, toolbox, features.prompt_sections, features.prompt_contexts)
+        self._setup = AgentSetup(
+            config, models, toolbox, features.prompt_sections, features.prompt_contexts, characters
+        )
         self._extensions = Extensions(
             commands=features.commands,
             buttons=features.buttons,

@@ -13,13 +13,26 @@ from .models import BaseUrl
 DOCS_TOOLS = ("search_docs", "read_docs")
 
 
+class MemorySettings(Settings):
+    enabled: bool = True
+    """Whether the model keeps notes and can search a person's earlier conversations."""
+    prompt_chars: Annotated[int, Field(ge=0)] = 4000
+    """While a person's notes and the household's fit in this, all are in the prompt. Beyond it, the best matches."""
+    household_in_groups: bool = False
+    """Shows the household's notes to the model in groups too."""
+
+
 class CronSettings(Settings):
     enabled: bool = True
-    """Whether jobs run and the `cron` tool exists. The tool is for owners, unless `tools.everyone` names it."""
+    """Whether jobs run and the `cron` tool exists. The tool is for direct chats, unless `tools.everyone` names it."""
     jobs_per_sender: Count = 20
     """The most jobs that one sender may have. It does not limit the operator."""
     min_interval_seconds: Seconds = 300
     """The least time between two runs of a job that is made in a chat."""
+    jobs_per_member: Annotated[int, Field(ge=0)] = 10
+    """A further limit for anyone but an owner. With 0, only owners have the tool."""
+    member_interval_seconds: Seconds = 3600
+    """Like `min_interval_seconds`, as a further limit for anyone but an owner."""
 
 
 def _span_of_day(text: str) -> str:

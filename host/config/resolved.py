@@ -109,6 +109,12 @@ class Config:
         return {key: account.settings for key, account in self.accounts.items()}
 
     @property
+    def has_memory(self) -> bool:
+        """In 0.1.0 memory was a plugin, whose entry can still turn it off."""
+        entry = self.settings.plugins.entries.get("memory")
+        return self.settings.memory.enabled and (entry is None or entry.enabled)
+
+    @property
     def has_terminal(self) -> bool:
         return any(channel == TERMINAL for channel, _ in self.accounts)
 

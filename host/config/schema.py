@@ -16,6 +16,7 @@ from .features import (
     HeartbeatSettings,
     InstallSettings,
     KnowledgeFolder,
+    MemorySettings,
     SkillSettings,
     SubagentSettings,
 )
@@ -60,6 +61,10 @@ class AgentSettings(Settings):
         "You are a helpful assistant in a chat app. Be clear and brief. You may use Markdown."
     )
     """What the model is told before each conversation."""
+    character: tuple[str, ...] = ("AGENTS.md", "SOUL.md", "IDENTITY.md")
+    """Files in its workspace that follow the system prompt. The default ones need not exist."""
+    owner_character: tuple[str, ...] = ("USER.md",)
+    """The same, for owners' direct chats only."""
     name: str | None = None
     """What `{identity.name}` in a response prefix stands for."""
     model: str = DEFAULT
@@ -76,6 +81,11 @@ class AgentSettings(Settings):
     """Routes chats here: `telegram`, `telegram:ACCOUNT` or `telegram:ACCOUNT:CHAT_ID`. The longest match wins."""
     knowledge: tuple[KnowledgeFolder, ...] = ()
     """Folders of docs that everyone whom this agent serves can have searched. Each is a path, or a table."""
+
+    @property
+    def character_files(self) -> tuple[str, ...]:
+        """Relative to its workspace. The model changes them only with an owner's approval."""
+        return (*self.character, *self.owner_character)
 
     @model_validator(mode="after")
     def _may_search_its_docs(self) -> Self:
@@ -257,6 +267,7 @@ class FileSettings(Settings):
     tools: ToolSettings = Field(default_factory=ToolSettings)
     skills: SkillSettings = Field(default_factory=SkillSettings)
     install: InstallSettings = Field(default_factory=InstallSettings)
+    memory: MemorySettings = Field(default_factory=MemorySettings)
     cron: CronSettings = Field(default_factory=CronSettings)
     heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
     subagents: SubagentSettings = Field(default_factory=SubagentSettings)

@@ -223,4 +223,4 @@ def _spending(spent: Spent, token_cap: float | None = None, cost_cap: float | No
 
 def _prompt_size(turn: TurnState) -> int:
     tools = turn.toolbox.tokens_of(turn.toolbox.available_to(turn.request))
-    return tokens_in(turn.request.agent.system_prompt) + tools + size_of(with_summary(turn))
+    return tokens_in(turn.system_prompt) + tools + size_of(with_summary(turn))

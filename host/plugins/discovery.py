@@ -13,8 +13,10 @@ from ..config import Config, did_you_mean
 from .modules import PREFIX, import_file
 
 ENTRY_POINT_GROUP = "replylane.plugins"
-BUNDLED = {"pairing_chat": True, "redact": False, "memory": False, "acp": False, "web_search": False}
+BUNDLED = {"pairing_chat": True, "redact": False, "acp": False, "web_search": False}
 """Whether each is on without being named under `plugins.entries`."""
+BUILT_IN = ("memory",)
+"""Plugins of 0.1.0 that are now part of the host. A config may still name them."""
 
 
 class Candidate(NamedTuple):
@@ -61,7 +63,7 @@ def discover(config: Config, inline: Mapping[str, object], prefix: str = PREFIX)
     offered = {id: _bundled(id) for id, is_on in BUNDLED.items() if is_on or id in named} | installed
     found = {id: candidate for id, candidate in offered.items() if id not in own} | own
     for id, entry in entries.items():
-        if entry.enabled and id not in found:
+        if entry.enabled and id not in found and id not in BUILT_IN:
             raise PluginError(
                 f"{config.source}: plugins.entries.{id}: no such plugin is installed or in plugins.paths. "
                 + did_you_mean(id, [*found, *BUNDLED])

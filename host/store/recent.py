@@ -1,4 +1,4 @@
-"""What was said in a conversation outside its turns, and people's time zones. All of it lives in `state`."""
+"""What was said in a conversation outside its turns, and people's time zones and notes. All of it lives in `state`."""
 
 import time
 from collections.abc import Awaitable
@@ -17,10 +17,15 @@ ASIDE_SECONDS = 7 * 86400
 MAX_ASIDES = 10
 TIMEZONE_SCOPE = "timezone"
 """Its keys are identities. Those of the other two scopes are `<queue> <id>`, and for chatter then its message's id."""
+NOTE_PREFIX = "memory\n"
+"""Starts a note's key, in its person's scope or in a household's."""
+END_OF_NOTES = "memory\v"
 
 _IN_QUEUE = "key >= $1 || ' ' AND key < $1 || '!'"
-_FOR_TURN = f"""SELECT key, value FROM state WHERE scope = '{ASIDE_SCOPE}' AND {_IN_QUEUE} AND expires > $2
-UNION ALL SELECT '', value FROM state WHERE scope = '{TIMEZONE_SCOPE}' AND key = $3"""
+_FOR_TURN = f"""SELECT scope, key, value FROM state WHERE scope = '{ASIDE_SCOPE}' AND {_IN_QUEUE} AND expires > $2
+UNION ALL SELECT scope, key, value FROM state WHERE scope = '{TIMEZONE_SCOPE}' AND key = $3
+UNION ALL SELECT scope, key, value FROM state WHERE scope = $4 AND key >= $6 AND key < $7
+UNION ALL SELECT scope, key, value FROM state WHERE scope = $5 AND key >= $6 AND key < $7"""
 
 
 class Aside(Record, frozen=True):
@@ -37,6 +42,13 @@ class Waiting(NamedTuple):
     asides: dict[str, Aside]
     """By key, oldest first."""
     timezone: str | None
+    notes: dict[str, str]
+    """As JSON, by key: the sender's and the household's."""
+
+
+def household_scope(agent_id: str) -> str:
+    """Each agent has its own, since another may serve the public."""
+    return f"household:{agent_id}"
 
 
 _aside = Decoder(Aside).decode
@@ -73,15 +85,24 @@ class RecentTable:
     def remove_aside(self, queue: str, id: int) -> Written:
         return self._db.write("DELETE FROM state WHERE scope = $1 AND key = $2", ASIDE_SCOPE, _key(queue, id))
 
-    def for_turn(self, queue: str, identity: str) -> Written:
+    def for_turn(self, queue: str, identity: str, own_scope: str, agent_id: str) -> Written:
         """Pass the result to `waiting`. Asked just before the session is read, it shares that round trip."""
-        return self._db.write(_FOR_TURN, queue, time.time(), identity)
+        notes = (own_scope, household_scope(agent_id), NOTE_PREFIX, END_OF_NOTES)
+        return self._db.write(_FOR_TURN, queue, time.time(), identity, *notes)
 
     @staticmethod
     def waiting(loaded: Written) -> Waiting:
-        values: dict[str, str] = dict(map(tuple, loaded.result()[0]))
-        zone = values.pop("", None)
-        return Waiting({key: _aside(values[key]) for key in sorted(values)}, zone and _zone(zone))
+        asides: dict[str, Aside] = {}
+        notes: dict[str, str] = {}
+        zone = None
+        for scope, key, value in sorted(map(tuple, loaded.result()[0])):
+            if scope == ASIDE_SCOPE:
+                asides[key] = _aside(value)
+            elif scope == TIMEZONE_SCOPE:
+                zone = _zone(value)
+            else:
+                notes[key] = value
+        return Waiting(asides, zone, notes)
 
     def clear(self, queue: str) -> Awaitable[object]:
         scopes = f"scope IN ('{CHATTER_SCOPE}', '{ASIDE_SCOPE}')"

@@ -23,13 +23,16 @@ MAX_PATCHED_BYTES = 8 * 2**20
 _one_patch_at_a_time = threading.Lock()
 
 
-def read_tool(workspace: Callable[[], Path]) -> FunctionTool:
+def read_tool(
+    workspace: Callable[[], Path], check: Callable[[str], None] = lambda path: None
+) -> FunctionTool:
     def read(path: str = ".", offset: Annotated[int, Field(ge=0)] = 0) -> str:
         """Read a text file, or list a folder, in the workspace.
 
         Long output comes in pages, each ending with the byte offset of the next.
         """
         target = inside(workspace(), path)
+        check(path)
         try:
             if target.is_dir():
                 with os.scandir(target) as entries:
