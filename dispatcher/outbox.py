@@ -44,6 +44,8 @@ class Origin(Record, frozen=True):
     """Its reader's, for the host's own words in it and about it."""
     sequence: int | None = None
     """Its turn's number in the session."""
+    entry: tuple[str, int] | None = None
+    """For a model's answer: its session's id, and where its turn begins in the transcript."""
     agent_id: str = "main"
     """Whose workspace its files are in."""
     spoken_for: Payer | None = None
@@ -223,6 +225,9 @@ class Outbox(Protocol):
     def keep_sent(self, row: OutboxItem, chunk: Chunk, message_id: str, seconds: float) -> Awaitable[object]:
         """Keep a chunk that the platform may yet report as not delivered."""
         ...
+
+    def keep_answer(self, row: OutboxItem, to: Conversation) -> None:
+        """Remember which messages show a model's answer, so that people can rate it."""
 
     def tag(self, to: Conversation, tag: str, message: TaggedMessage) -> Awaitable[object]: ...
 

@@ -337,6 +337,8 @@ class StoredLane(Lane[_Item]):
             await handled.finish(len(message.chunks or ()), doubt)
         if message.origin.aside and not (message.hidden or message.is_notice):
             self._outbox.keep_aside(row)
+        if message.origin.entry and not message.is_notice:
+            self._outbox.keep_answer(row, self._route.address(message.to))
         removed = self._outbox.remove(row)
         self._pipeline.report(message, message.payload, error=doubt, message_ids=row.progress.message_ids)
         note("reply", _label(message), "doubtful" if doubt else "delivered")

@@ -28,6 +28,11 @@ class Transcript:
         self._files = turn.files.fit_to_keep(self._entries, guard)
         self._first_cursor = turn.session.message_count + 1
 
+    @property
+    def start(self) -> tuple[str, int] | None:
+        """The session's id, and the position of its first entry."""
+        return (self._turn.session.id, self._first_cursor - 1) if self._entries else None
+
     def write(self) -> None:
         turn = self._turn
         if turn.request.background is None:

@@ -67,7 +67,7 @@ class Inbound:
         self.turns = TurnRunner(
             agent, config, cluster, conversations, crashes, claims, self.commands, extensions
         )
-        reactions = Reactions(store.inbox, conversations, crashes, extensions)
+        reactions = Reactions(store, conversations, crashes, extensions)
         self._intake = Intake(
             store, conversations, RateLimits(config), crashes, claims, self.commands, self.turns, reactions
         )

@@ -1,4 +1,4 @@
-"""Hands people's reactions to the plugins that asked for them, in order, and beside the chat's messages."""
+"""Records thumbs, and hands reactions to the plugins that asked for them, in order, beside the chat's messages."""
 
 import logging
 
@@ -6,12 +6,13 @@ from ...dispatcher.payloads import as_payload
 from ...hooks.api import ReactionEvent
 from ...hooks.messages import ReplyPayload
 from ...hooks.tracing import current_trace, note
-from ..store.inbox import InboxTable
+from ..store import Store
 from .active import ActiveMessage
 from .commands import speak_for_plugin
 from .conversations import Conversations, Queue
 from .crashes import CrashWatch
 from .extensions import ExtensionSource, PluginCommand
+from .feedback import has_thumb, record_vote
 
 log = logging.getLogger("replylane.flow")
 
@@ -23,19 +24,19 @@ class Reactions:
 
     def __init__(
         self,
-        inbox: InboxTable,
+        store: Store,
         conversations: Conversations,
         crashes: CrashWatch,
         extensions: ExtensionSource,
     ) -> None:
-        self._inbox = inbox
+        self._store = store
         self._conversations = conversations
         self._crashes = crashes
         self._extensions = extensions
 
     def take(self, active: ActiveMessage) -> None:
         line = active.queue.reactions
-        if not self._extensions().plugin_reactions:
+        if not (self._extensions().plugin_reactions or has_thumb(active.message.reaction)):
             active.drop("intake", "a reaction")
         elif active.item.phase == "command":
             active.drop("reaction", "not run again after a restart")
@@ -59,8 +60,10 @@ class Reactions:
             queue.rest()
 
     async def _announce(self, active: ActiveMessage) -> None:
+        if has_thumb(active.message.reaction):
+            await record_vote(self._store, active)
         active.item.phase = "command"
-        await self._inbox.save_phase(active.item)
+        await self._store.inbox.save_phase(active.item)
         request, message = active.request(), active.message
         assert message.reaction
         event = ReactionEvent(

@@ -6,6 +6,8 @@ import logging
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 
+from msgspec.structs import replace
+
 from ...hooks.language import _
 from ...hooks.tracing import current_trace, note
 from ..agent.request import Failure, TurnResult
@@ -292,6 +294,8 @@ class TurnRunner:
         if active.stopped and _has_begun(active) and not turn.is_open:
             await turn.open()  # to keep what its tools have done, and close the question that it asked
         transcript = turn.finish(result)
+        if transcript and result.reply and not result.failure:
+            active.dispatcher.origin = replace(active.dispatcher.origin, entry=transcript.start)
         postscript = notice(result.postscript) if result.postscript else None
         await active.conclude(
             result.reply, postscript, writes=(transcript.write, *also) if transcript else also

@@ -1,8 +1,9 @@
 """The lane's storage, and the operator's view of it."""
 
+import hashlib
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.json import Decoder
 from msgspec.structs import replace
@@ -34,6 +35,19 @@ UNSHOWN_SCOPE = "unshown"
 TAG_SIGNAL = "tagged"
 """Something has happened to the question with this tag."""
 TAG_SECONDS = 30 * 86400
+ANSWER_SCOPE = "answer"
+ANSWER_SECONDS = 7 * 86400
+
+
+class SentAnswer(NamedTuple):
+    trace_id: int
+    entry: tuple[str, int]
+
+
+def _answer_key(chat: Conversation, message_id: str) -> str:
+    """It names nobody. Without the thread, as Telegram gives none with a reaction."""
+    name = f"{chat.channel}:{chat.account_id}:{chat.chat_id} {message_id}"
+    return hashlib.blake2b(name.encode(), digest_size=10).hexdigest()
 
 
 class Press(Record, frozen=True):
@@ -169,6 +183,14 @@ class OutboxTable:
             saved = self.save(row)
         await saved
         return True
+
+    def keep_answer(self, row: OutboxItem, to: Conversation) -> None:
+        answer = row.message.origin.trace_id, row.message.origin.entry
+        for id in row.progress.message_ids:
+            self._state.set(ANSWER_SCOPE, _answer_key(to, id), answer, ANSWER_SECONDS)
+
+    async def answer(self, chat: Conversation, message_id: str) -> SentAnswer | None:
+        return await self._state.get(ANSWER_SCOPE, _answer_key(chat, message_id), SentAnswer)
 
     def tag(self, to: Conversation, tag: str, message: TaggedMessage) -> Written:
         return self._state.set(TAG_SCOPE, f"{tag} {to.key} {message.message_id}", message, TAG_SECONDS)

@@ -100,11 +100,18 @@ class PersonalState:
         self._db = db
 
     async def identities(self, plugin_id: str) -> list[str]:
-        sql = """SELECT DISTINCT scope FROM state WHERE scope >= $1 AND scope < $2 AND key >= $3 AND key < $4
+        return [scope.removeprefix(_SCOPE) for scope in await self._everyones("DISTINCT scope", plugin_id)]
+
+    async def values(self, plugin_id: str) -> list[str]:
+        """Everyone's, as JSON."""
+        return await self._everyones("value", plugin_id)
+
+    async def _everyones(self, column: str, plugin_id: str) -> list[str]:
+        sql = f"""SELECT {column} FROM state WHERE scope >= $1 AND scope < $2 AND key >= $3 AND key < $4
         AND (expires IS NULL OR expires > $5) ORDER BY scope"""
         prefix = prefix_of(plugin_id)
         rows = await self._db.fetch(sql, _SCOPE, _END_OF_SCOPES, prefix, prefix + "\U0010ffff", time.time())
-        return [scope.removeprefix(_SCOPE) for (scope,) in rows]
+        return [value for (value,) in rows]
 
     async def export(self, identities: Iterable[str]) -> dict[str, dict[str, dict[str, Any]]]:
         """By identity, plugin and key."""

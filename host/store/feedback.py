@@ -1,0 +1,53 @@
+"""People's thumbs on the bot's answers. It holds no text: that stays in the transcript, and goes when that does."""
+
+from msgspec.json import Decoder
+
+from ...hooks.messages import Conversation, Record
+from ...hooks.models import ChatMessage
+from ...hooks.pairing import Person
+from .database import Database
+from .outbox import SentAnswer
+from .personal import PersonalState, prefix_of, scope_of
+from .state import StateTable
+
+VOTE_SECONDS = 90 * 86400
+_NAME = "feedback"
+_PREFIX = prefix_of(_NAME)
+
+
+class Vote(Record, frozen=True):
+    answer: SentAnswer
+    is_up: bool
+    voter: Person
+    conversation: Conversation
+    at: float
+
+
+_vote = Decoder(Vote).decode
+_message = Decoder(ChatMessage).decode
+
+
+class FeedbackTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._state = StateTable(db)
+
+    async def cast(self, identity: str, vote: Vote) -> None:
+        """Filed under the voter, who has one vote for each answer."""
+        await self._state.set(scope_of(identity), f"{_PREFIX}{vote.answer.trace_id}", vote, VOTE_SECONDS)
+
+    async def withdraw(self, identity: str, answer: SentAnswer, is_up: bool) -> None:
+        place = scope_of(identity), f"{_PREFIX}{answer.trace_id}"
+        if (vote := await self._state.get(*place, Vote)) and vote.is_up == is_up:
+            await self._state.delete(*place)
+
+    async def votes(self) -> list[Vote]:
+        """Newest first."""
+        return sorted(map(_vote, await PersonalState(self._db).values(_NAME)), key=lambda vote: -vote.at)
+
+    async def exchanges(self, answers: list[SentAnswer]) -> list[list[ChatMessage]]:
+        """The entries of each one's turn, which share the time of their commit."""
+        sql = """SELECT message FROM transcript WHERE session_id = $1 AND seq >= $2 AND seq < $2 + 500
+        AND at = (SELECT at FROM transcript WHERE session_id = $1 AND seq = $2) ORDER BY seq"""
+        found = await self._db.run(*((sql, each.entry) for each in answers))
+        return [[_message(body) for (body,) in rows] for rows in found]
