@@ -45,9 +45,9 @@ async def test_each_change_of_a_reaction_is_an_event_and_none_starts_a_turn(bot)
     heard = overhear(bot)
     [reply] = bot.chat.messages(5)
     for remove in (False, True, False):
-        await bot.react(reply.id, "👍", remove=remove)
+        await bot.react(reply.id, "🔥", remove=remove)
     await bot.idle()
-    added, removed = Reaction(added=("👍",)), Reaction(removed=("👍",))
+    added, removed = Reaction(added=("🔥",)), Reaction(removed=("🔥",))
     assert [each.reaction for each in heard] == [added, removed, added]
     assert {(each.message_id, each.sender.id) for each in heard} == {(str(reply.id), "5")}
     assert len({each.event_id for each in heard}) == 3
@@ -59,7 +59,7 @@ async def test_a_reaction_in_a_group_needs_no_mention(bot):
     group = bot.chat.group()
     await bot.start(channel={"group_policy": "open"})
     message_id = bot.say("just talking", chat=group)
-    await bot.react(message_id, "👍", chat=group)
+    await bot.react(message_id, "🔥", chat=group)
     await bot.idle()
     assert (await bot.trace())[-1].outcome == "a reaction"
     assert not bot.model.requests
