@@ -6,7 +6,7 @@ from ..hooks.messages import Conversation, Record
 from ..hooks.pairing import Member, PairingRequest, Person, Standing
 
 Action = Literal[
-    "approve", "deny", "block", "unblock", "revoke", "drop", "invite", "claim code", "join", "claim"
+    "approve", "deny", "block", "unblock", "revoke", "drop", "forget", "invite", "claim code", "join", "claim"
 ]
 
 
@@ -33,6 +33,10 @@ class PairingStore(Protocol):
     async def member(self, person: Person) -> Member | None: ...
 
     async def members(self) -> list[Member]: ...
+
+    async def identify(self, given: Person) -> list[Person]:
+        """Whom an id or a `@username` means on an account. Nobody, if it is unknown and cannot be an id."""
+        ...
 
     async def direct_chat(self, person: Person) -> tuple[Conversation, str] | None:
         """Where they have written to the bot alone, and their language."""

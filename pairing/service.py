@@ -217,7 +217,7 @@ class PairingService:
         else:
             known = dict.fromkeys([*requests, *(member.person for member in await self.members())])
             named = [person for person in known if who in (person.sender_id, person.key)]
-            people = named or self._unknown(who, list(known))
+            people = named or await self._identify(who, list(known))
         if not people:
             if could_be_code(who):
                 if not may_guess:
@@ -227,6 +227,16 @@ class PairingService:
         if len(people) > 1:
             raise PairingError(_("say which one: {people}", people=either(person.key for person in people)))
         return people[0], requests.get(people[0])
+
+    async def _identify(self, who: str, known: list[Person]) -> list[Person]:
+        """A username is turned into an id now, since only ids count."""
+        given = self._unknown(who, known)
+        if who.startswith("@") and ":" not in who:
+            given = [Person(*account, who) for account in self._accounts()]
+        people = [person for each in given for person in await self._store.identify(each)]
+        if given and not people:
+            raise PairingError(_("nobody who has written is known as {who}: use their id", who=who[:100]))
+        return people
 
     def _unknown(self, who: str, known: list[Person]) -> list[Person]:
         """Whom `who` could name among those who never wrote. A dead code must not pass for an id."""

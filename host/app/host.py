@@ -396,6 +396,7 @@ class Host:
         self.pipeline.stage_budgets = {each.id: each.stage_budget_ms for each in loaded}
         self.pipeline.channel_plugins = {name: each.id for each in loaded for name in each.channels}
         self.pipeline.speaker = features.speaker
+        self.store.usage.zone = config.settings.timezone
         self.store.db.may_redact = any(map(self.hooks.has, REDACTING_HOOKS))
         return plans
 

@@ -6,6 +6,9 @@ from datetime import datetime
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
+from ..admin.usage import spent
+from ..store.spending import Total
+
 _TONES = {
     "good": "delivered|sent|answered|admitted|approve|approved|owner|applied|pass|ran|join|claim|used",
     "bad": "failed|error|timed|held|refused|block|blocked|withheld|quarantined|critical|unknown|"
@@ -59,6 +62,10 @@ def clock(seconds: float, zone: str, pattern: str = "%Y-%m-%d %H:%M:%S %Z") -> s
     return datetime.fromtimestamp(seconds, ZoneInfo(zone)).strftime(pattern)
 
 
+def cost(total: Total) -> str:
+    return spent(total).cost_text
+
+
 def diff_runs(diff: str) -> list[tuple[str, str]]:
     """Runs of lines with their tone."""
     tones = {"+": "good", "-": "bad", "@": "info"}
@@ -74,4 +81,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     "took": took,
     "figure": count,
     "clock": clock,
+    "cost": cost,
+    "exact": "{:,}".format,
 }

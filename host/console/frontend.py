@@ -1,6 +1,7 @@
 """The console's front door: who may come in, which page or action answers, and how it is rendered."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Mapping
 from importlib import resources
@@ -17,8 +18,9 @@ from ..runtime.errors import OperatorError
 from ..store import StoreError
 from . import formats
 from .access import LIFETIMES, Access
-from .pages import ACTIONS, PAGES
-from .request import NotFound, PageRequest
+from .names import Names
+from .pages import ACTIONS, DOWNLOADS, PAGES
+from .request import Download, NotFound, PageRequest
 
 PAGE_SECONDS = 5
 ACTION_SECONDS = 660  # applying a skill runs its evaluators
@@ -72,7 +74,10 @@ class Console:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        cast(Any, self._templates).filters.update(formats.FILTERS, excerpt=self._excerpt)
+        self._names = Names()
+        cast(Any, self._templates).filters.update(
+            formats.FILTERS, excerpt=self._excerpt, contact=self._names.of
+        )
 
     async def handle(self, request: web.Request) -> web.Response:
         began = time.perf_counter()
@@ -114,7 +119,7 @@ class Console:
             response = web.Response(status=303, headers={"Location": "./"})
             response.del_cookie(self._access.cookie)
             return response
-        if name not in (ACTIONS if is_action else PAGES):
+        if name not in (ACTIONS if is_action else PAGES | DOWNLOADS):
             raise NotFound("There is no such page.")
         host = self._view()
         if host.monitor.is_store_away:  # a request would only join those that wait
@@ -124,9 +129,19 @@ class Console:
             return self._render(
                 "notice", 200, notice=await asyncio.wait_for(ACTIONS[name](asked), ACTION_SECONDS)
             )
+        if name in DOWNLOADS:
+            return self._attachment(await asyncio.wait_for(DOWNLOADS[name](asked), ACTION_SECONDS))
         async with asyncio.timeout(PAGE_SECONDS):
             context, queues = await PAGES[name](asked), await read_queues(host.store)
-        return self._render(name or "overview", 200, page=name, queues=queues, query=asked.fields, **context)
+            context |= {"page": name, "queues": queues, "query": asked.fields}
+            return await self._names.render(
+                host.store, lambda: self._render(name or "overview", 200, **context)
+            )
+
+    def _attachment(self, file: Download) -> web.Response:
+        name = re.sub(r"[^A-Za-z0-9.]+", "-", file.name)
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return web.Response(body=file.body, content_type=file.content_type, charset="utf-8", headers=headers)
 
     def _is_signed_in(self, request: web.Request) -> bool:
         return self._access.accepts("session", request.cookies.get(self._access.cookie, ""))

@@ -27,6 +27,12 @@ class Flash(NamedTuple):
     goto: str | None = None
 
 
+class Download(NamedTuple):
+    name: str
+    content_type: str
+    body: bytes
+
+
 @dataclass(frozen=True)
 class PageRequest:
     host: HostView

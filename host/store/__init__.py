@@ -16,6 +16,7 @@ from .outbox import OutboxTable
 from .pairing import PairingTables
 from .people import UNLISTED, Directory
 from .sessions import SessionTables
+from .spending import SpendingTable
 from .sqlite import Sqlite
 from .state import StateTable
 from .traces import TraceTable
@@ -61,6 +62,7 @@ class Store:
         self.sessions = SessionTables(db)
         self.attachments = AttachmentTables(db, self.ids)
         self.usage = UsageTable(db, self.ids.salt)
+        self.spending = SpendingTable(db)
         self.alerts = AlertTable(db, secrets)
         self.traces = TraceTable(db)
 

@@ -65,6 +65,9 @@ class PairingTables:
         profiles = await self.profiles(people)
         return {person: each.standing for person, each in profiles.items() if each.standing}
 
+    async def identify(self, given: Person) -> list[Person]:
+        return await Directory(self._db).identify(given)
+
     async def members(self) -> list[Member]:
         rows = await self._db.fetch("SELECT body FROM people")
         return sorted((_member(body) for (body,) in rows), key=lambda member: member.at)
@@ -112,7 +115,10 @@ class PairingTables:
                 DO UPDATE SET standing = excluded.standing, body = excluded.body""",
                 (*key, member.standing, to_json(member)),
             )
-        await self._db.run(change, (f"DELETE FROM pairing_requests WHERE {_PERSON}", key), self._audit(entry))
+        listing = """INSERT INTO names VALUES ('person', $4, $1, $2, $3, '', '', NULL, 0, 0, '', '', 0)
+        ON CONFLICT DO NOTHING"""  # so that someone who never wrote is found too
+        request = f"DELETE FROM pairing_requests WHERE {_PERSON}"
+        await self._db.run(change, (request, key), (listing, (*key, person.key)), self._audit(entry))
 
     async def deny(self, person: Person, entry: AuditEntry) -> None:
         sql = f"UPDATE pairing_requests SET state = 'denied' WHERE {_PERSON}"

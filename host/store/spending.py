@@ -38,6 +38,11 @@ class Total(NamedTuple):
     def tokens(self) -> int:
         return self.input + self.output
 
+    def without(self, part: "Total") -> "Total":
+        return self._make(
+            [self.name, *(max(0, getattr(self, count) - getattr(part, count)) for count in _COUNTS)]
+        )
+
 
 def today_in(zone: str) -> date:
     return datetime.fromtimestamp(time.time(), ZoneInfo(zone)).date()
@@ -57,6 +62,15 @@ def adding(zone: str, sender: str, agent: str, model: str, writer: int, usage: U
     return _ADD, (day, day[:7], sender, agent, model, writer, *counts)
 
 
+def _totals(by: Grouping) -> str:
+    column = {"person": "sender", "day": "period"}.get(by, by)
+    rows = (
+        "'person' AND period = $1" if by == "person" else "'everyone' AND period >= $1 AND period < $1 || '.'"
+    )
+    return f"""SELECT {column}, {_SUMS} FROM spending WHERE tally = {rows}
+    GROUP BY {column} ORDER BY sum(cost) DESC, sum(input + output) DESC, {column} LIMIT $2"""
+
+
 class SpendingTable:
     """A period is a day, such as `2030-01-31`, or a month, such as `2030-01`."""
 
@@ -65,15 +79,12 @@ class SpendingTable:
 
     async def totals(self, period: str, by: Grouping, limit: int) -> list[Total]:
         """The dearest first."""
-        column = {"person": "sender", "day": "period"}.get(by, by)
-        rows = (
-            "'person' AND period = $1"
-            if by == "person"
-            else "'everyone' AND period >= $1 AND period < $1 || '.'"
-        )
-        sql = f"""SELECT {column}, {_SUMS} FROM spending WHERE tally = {rows}
-        GROUP BY {column} ORDER BY sum(cost) DESC, sum(input + output) DESC, {column} LIMIT $2"""
-        return [Total(*row) for row in await self._db.fetch(sql, period, limit)]
+        return [Total(*row) for row in await self._db.fetch(_totals(by), period, limit)]
+
+    async def split(self, period: str, by: Grouping, limit: int) -> tuple[Total, list[Total]]:
+        """With the period's whole total, as of the same moment."""
+        days, parts = await self._db.run((_totals("day"), (period, 31)), (_totals(by), (period, limit)))
+        return Total.of("", [Total(*row) for row in days]), [Total(*row) for row in parts]
 
     async def since(self, day: date) -> list[Total]:
         """By day."""

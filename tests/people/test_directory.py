@@ -1,5 +1,10 @@
 """People and groups are found by what they are called, and by any form of id."""
 
+import pytest
+
+from replylane.hooks.pairing import PairingError
+from replylane.host.features.schedules.manager import JobManager
+from replylane.host.features.schedules.timing import ScheduleError
 from replylane.host.store.people import Contact
 
 
@@ -60,3 +65,23 @@ async def test_names_come_from_messages_also_of_strangers(bot, each_platform):
     assert (grace.id, grace.is_admitted, ada.id, ada.is_admitted) == ("601", False, "5", True)
     assert await people.resolve(ada.conversation.key) == [ada]
     assert family.conversation.chat_id == str(group)
+
+
+async def test_a_username_is_resolved_to_a_person_or_refused(bot):
+    await bot.start(channel={"dm_policy": "pairing"})
+    store, pairing = bot.operator.store, bot.operator.pairing
+    jobs = JobManager(store, bot.host.config)
+    for who in ("telegram:default:@grace", "@grace", "telegram:default:grace"):
+        with pytest.raises(PairingError, match="use their id"):
+            await pairing.approve(who, by="test")
+        with pytest.raises(ScheduleError, match="use their id"):
+            await jobs.add("Hello", every="1d", creator=who)
+
+    await store.people.save(person("602", "@grace"))
+    await store.people.save(person("601", "Grace", "Grace"))
+    assert (await pairing.approve("telegram:default:@grace", by="test")).sender_id == "601"
+    assert (await jobs.add("Hello", every="1d", creator="telegram:default:@grace")).creator.sender_id == "601"
+    await store.people.save(person("603", "Another", "grace"))
+    with pytest.raises(PairingError, match="say which one"):
+        await pairing.block("@grace", by="test")
+    assert [member.person.sender_id for member in await pairing.members()] == ["601"]

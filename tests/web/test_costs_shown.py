@@ -18,8 +18,8 @@ async def test_the_console_and_the_metrics_tell_known_costs_from_unknown_ones(bo
     await bot.host.store.usage.add("telegram:5", "unlisted", Usage(40, 10))
 
     page = (await web.get("usage")).text
-    assert "priced 1 90 0 10 $0.25" in page and "unlisted 1 40 0 10 unknown" in page
-    assert "Cost today, of $5.00 $0.25 + unknown" in page
+    assert "priced $0.25 90 10 0 1" in page and "unlisted unknown 40 10 0 1" in page
+    assert "$0.25 + unknown of $5.00" in page
     metrics = (await web.get("metrics")).html
     assert 'replylane_cost_dollars_today{model="priced"} 0.25' in metrics
     assert 'replylane_cost_dollars_today{model="unlisted"}' not in metrics
@@ -33,5 +33,9 @@ async def test_they_mark_estimates(bot, web):
 
     await bot.host.store.usage.add("telegram:5", "guessed", Usage(40, 10, is_estimate=True))
     page = (await web.get("usage")).text
-    assert "guessed (estimated) 1 40" in page and "counted 1 90" in page and "Today (estimated)" in page
+    assert (
+        "guessed (estimated) unknown 40" in page
+        and "counted unknown 90" in page
+        and "Today (estimated)" in page
+    )
     assert 'replylane_estimated_calls_today{model="guessed"} 1' in (await web.get("metrics")).html

@@ -166,9 +166,9 @@ async def test_usage_adds_up_by_model_and_day(bot, web):
     await bot.ask("one")
     await bot.ask("two", 6)
     [row] = await bot.host.store.usage.daily(1)
-    text = (await web.get("usage?days=7")).text
+    text = (await web.get("usage")).text
     for name in (row.model, row.day):
-        assert f"{name} 2 {row.input:,} {row.cache_read:,} {row.output:,}" in text
+        assert f"{name} unknown {row.input:,} {row.output:,} {row.cache_read:,} 2" in text
 
 
 async def test_plugins_show_their_running_order_and_counts(bot, web):

@@ -160,7 +160,12 @@ class JobManager:
         if len(matches) != 1 or not id:
             known = ", ".join(":".join(account) for account in accounts) or "none"
             raise ScheduleError(f"write the person as channel:account:id; the accounts are: {known}")
-        return Person(*matches[0], id)
+        people = await self._store.people.identify(Person(*matches[0], id))
+        if not people:
+            raise ScheduleError(f"no person who has written is known as {id}: use their id")
+        if len(people) > 1:
+            raise ScheduleError(f"say which person: {' or '.join(each.key for each in people)}")
+        return people[0]
 
     async def _check_access(self, job: Job) -> None:
         person = job.creator
