@@ -278,7 +278,7 @@ class Drill:
                 if "draft" in text and platform.channel == "discord":
                     self.broken["previews left on Discord"] += 1
                 elif "draft" in text:
-                    self.figures["previews left in Telegram groups"] += 1
+                    self.figures["previews left on Telegram"] += 1
                 standing.update(pieces)
         self.figures["messages"] = len(self.asked)
         self.figures["pieces of answers delivered"] = len(standing)

@@ -70,6 +70,9 @@ class Pacer:
     """Replies wait for their turn. Previews never wait, and get only room that replies do not need."""
 
     PREVIEW_SHARE = 0.6
+    """Of the bot's limit."""
+    CHAT_PREVIEW_SHARE = 2 / 3
+    """Of a chat's limits. The rest is kept for the final text, which then never waits behind its previews."""
 
     def __init__(self, pacing: Pacing) -> None:
         self.hosts = 1
@@ -106,9 +109,15 @@ class Pacer:
     def try_preview(self, chat_id: str, is_group: bool) -> float | None:
         """As `wait_turn`, but `None` if there is no room to spare."""
         chat, now = self._chat(chat_id, is_group), time.monotonic()
-        if chat.opens_at(self.PREVIEW_SHARE) > now or self.is_crowded():
+        if chat.opens_at(self.CHAT_PREVIEW_SHARE) > now or self.is_crowded():
             return None
         return self._take(chat, now)
+
+    @property
+    def preview_seconds(self) -> float:
+        """The gap at which previews spread evenly over their share of a chat's limit."""
+        rate = self._pacing.chat
+        return rate.seconds / max(1, int(rate.count * self.CHAT_PREVIEW_SHARE)) if rate else 0
 
     def landed(self, turn: float) -> None:
         """The platform counts a request when it arrives. Counted from its start, a slow burst would meet the next."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import random
+import time
 from collections.abc import AsyncGenerator, Callable
 
 import tenacity
@@ -20,7 +21,10 @@ from .visible import preview_text
 
 log = logging.getLogger("replylane.lane")
 
-FIRST_AFTER_SECONDS = 0.4  # a quicker answer is better sent once
+FIRST_AFTER_SECONDS = 0.05  # a quicker answer is better sent once
+FIRST_BYTES = 16
+"""A few words, or half as many Chinese ones. The first preview waits for so much, as a phone's alert shows it."""
+LOOK_SECONDS = 0.02
 EVERY_SECONDS = 1.0
 REQUEST_SECONDS = 10
 REMOVAL_TRIES = 5
@@ -160,21 +164,30 @@ class Preview:
         self._ticker = asyncio.create_task(self._keep_showing(stream))
 
     async def _keep_showing(self, stream: Stream) -> None:
-        channel, to = self._route.channel, self._route.address(stream.to)
-        interval = EVERY_SECONDS * (3 if channel.is_group(to) else 1) if channel.pacing.chat else 0.05
+        channel, pacer, to = self._route.channel, self._route.pacer, self._route.address(stream.to)
+        is_group = channel.is_group(to)
+        least = EVERY_SECONDS * (3 if is_group else 1) if channel.pacing.chat else 0.05
+        interval = max(least, pacer.preview_seconds)
         stream.has_ended = not (channel.can_edit or channel.can_draft(to))
+        if not (self.stands or channel.can_draft(to) or pacer.is_crowded()):
+            await self._wait_for_words(stream, EVERY_SECONDS)
         while not stream.has_ended:
-            if (
-                self._route.pacer.is_crowded()
-            ):  # with many streams, most ticks end here, before any text is built
+            if pacer.is_crowded():  # with many streams, most ticks end here, before any text is built
                 await asyncio.sleep(interval * random.uniform(1, 2))
                 continue
             text = None if self._lane_is_busy() else self._new_text(stream)
-            turn = self._route.pacer.try_preview(to.chat_id, channel.is_group(to)) if text else None
+            turn = pacer.try_preview(to.chat_id, is_group) if text else None
             if text and turn and (chunk := await self._next_chunk(stream, text)):
                 self._request = request = asyncio.create_task(self._show(stream, to, chunk, turn))
                 await asyncio.wait([request])  # unlike `await`, this lets it finish if we are cancelled
-            await asyncio.sleep(interval if turn else interval * random.uniform(0.3, 0.7))
+            await asyncio.sleep(interval if turn else least * random.uniform(0.1, 0.3))
+
+    async def _wait_for_words(self, stream: Stream, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while not stream.has_ended and time.monotonic() < until:
+            if len((self._new_text(stream) or "").encode(errors="replace")) >= FIRST_BYTES:
+                return
+            await asyncio.sleep(LOOK_SECONDS)
 
     def _stages(self, stream: Stream) -> list[BudgetedStage]:
         return [*self._route.stages(), *stream.stages]

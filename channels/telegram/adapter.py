@@ -39,8 +39,8 @@ class TelegramChannel(BaseChannel):
     settings_model = TelegramSettings
     settings: TelegramSettings
     formatting = FORMATTING
-    # Telegram allows about 1 a second in a chat, 20 a minute in a group, and 30 a second in all.
-    pacing = Pacing(chat=Rate(1, 1.1), group=Rate(19, 61), bot=Rate(28, 1.05))
+    # Telegram allows about 1 a second in a chat with short bursts, 20 a minute in a group, and 30 a second in all.
+    pacing = Pacing(chat=Rate(3, 3.3), group=Rate(19, 61), bot=Rate(28, 1.05))
     can_edit = True
     can_react = True
     typing_lasts = 5
@@ -109,7 +109,7 @@ class TelegramChannel(BaseChannel):
         )
 
     def can_draft(self, to: Conversation) -> bool:
-        return not self.is_group(to)
+        return self.settings.drafts and not self.is_group(to)
 
     async def draft(self, to: Conversation, draft_id: int, chunk: Chunk) -> None:
         """Telegram cannot withdraw a draft, but an empty one replaces its text with a placeholder."""

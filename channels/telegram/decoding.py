@@ -7,7 +7,15 @@ from telegram import ExternalReplyInfo, Message, TelegramObject, Update
 
 log = logging.getLogger(__name__)
 
-ALLOWED_UPDATES = (Update.MESSAGE, Update.EDITED_MESSAGE, Update.CALLBACK_QUERY, Update.MESSAGE_REACTION)
+DRAFT_STOPPED = "stopped_message_generation"
+"""Newer than the library, so it arrives in `api_kwargs`."""
+ALLOWED_UPDATES = (
+    Update.MESSAGE,
+    Update.EDITED_MESSAGE,
+    Update.CALLBACK_QUERY,
+    Update.MESSAGE_REACTION,
+    DRAFT_STOPPED,
+)
 
 _ESSENTIAL = ("message_id", "date", "chat", "from", "sender_chat")
 """Who wrote, and where. A message is skipped rather than read without these."""

@@ -110,10 +110,9 @@ async def draft(client: TelegramClient, to: Conversation, draft_id: int, chunk: 
     topic = topic_id(to)
 
     def send_draft(text: str, entities: _Entities) -> Awaitable[bool]:
+        more = {"entities": entities, "can_stop": bool(text)}
         return client.call(
-            lambda bot: bot.send_message_draft(
-                chat_id, draft_id, text, topic, api_kwargs={"entities": entities}
-            )
+            lambda bot: bot.send_message_draft(chat_id, draft_id, text, topic, api_kwargs=more)
         )
 
     await _styled_or_plain(send_draft, chunk, MAX_TEXT)

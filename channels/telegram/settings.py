@@ -20,6 +20,8 @@ class TelegramSettings(ProxySettings):
     """The public HTTPS address of the host's HTTP server, with any path prefix. Unset, the host polls."""
     webhook_secret: SecretStr = SecretStr("")
     """Proves that a webhook call comes from Telegram. By default it is derived from the token."""
+    drafts: bool = False
+    """Stream into direct chats as a draft with a stop button. Android's app cannot send while one stands."""
 
     def model_post_init(self, context: object) -> None:
         # Every host with the token derives the same secret. As a field's value, it is masked like any other.

@@ -3,13 +3,14 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from telegram import CallbackQuery, Message, MessageReactionUpdated, ReactionType, Update, User
+from telegram import CallbackQuery, Chat, Message, MessageReactionUpdated, ReactionType, Update, User
 
 from ...hooks.messages import Conversation, InboundMessage, Quote, Reaction, Sender
 from ..wording import forwarded, lines
 from .content import Content, content_of, links_of, source_of
-from .decoding import field_json, has_field
+from .decoding import DRAFT_STOPPED, field_json, has_field
 from .sending import MAX_TEXT
 from .text import marked_text, names_bot, plain_text, without_address
 
@@ -28,6 +29,8 @@ class UpdateParser:
             return self._message(message, is_edit=update.message is None)
         if update.message_reaction:
             return self._reaction(update.message_reaction, update.update_id)
+        if stopped := update.api_kwargs.get(DRAFT_STOPPED):
+            return self._stop(stopped)
         return self._press(update.callback_query) if update.callback_query else None
 
     def _message(self, message: Message, *, is_edit: bool) -> InboundMessage | None:
@@ -81,6 +84,17 @@ class UpdateParser:
             was_mentioned=True,
             button=press.data,
             chat_name=_chat_name(press.message),
+        )
+
+    def _stop(self, stopped: dict[str, Any]) -> InboundMessage:
+        """A draft's stop button. Drafts are only in direct chats, so the chat is also the sender."""
+        chat = Chat.de_json(stopped["chat"])
+        return InboundMessage(
+            conversation=self.conversation(chat.id, stopped.get("message_thread_id")),
+            sender=Sender(str(chat.id), chat.full_name, chat.username),
+            message_id="",
+            event_id=f"{self.bot_id}:stop:{chat.id:d}:{stopped['draft_id']}",
+            text="/stop",
         )
 
     def _reaction(self, change: MessageReactionUpdated, update_id: int) -> InboundMessage | None:

@@ -139,6 +139,13 @@ class SimulatedTelegram(BotApi):
             }
         )
 
+    def stop_draft(self, user: int) -> None:
+        """Press the stop button of the draft in this user's direct chat."""
+        draft_id = self._stoppable_drafts.pop(user, None)
+        assert draft_id and self.drafts.pop(user, None), f"chat {user} has no draft with a stop button"
+        chat = {"id": user, "type": "private", "first_name": _user(user)["first_name"]}
+        self.push({"stopped_message_generation": {"chat": chat, "draft_id": draft_id}})
+
     def delete(self, message_id: int) -> None:
         """Delete a message from `say`. Telegram does not tell the bot."""
         del self._said[message_id]

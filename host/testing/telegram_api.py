@@ -44,6 +44,7 @@ class BotApi(SimulatedPlatform):
         self.calls = Counter[str]()
         """How often each Bot API method was called, whatever came of it."""
         self.drafts: dict[int, str] = {}
+        self._stoppable_drafts: dict[int, int | None] = {}
         self.unanswered_presses: set[str] = set()
         self.unfetchable: set[str] = set()
         """Media URLs that Telegram fails to get. Any other counts as fetched; none is really requested."""
@@ -188,6 +189,7 @@ class BotApi(SimulatedPlatform):
         text = rules.checked_text(request)
         self._spend(chat)
         self.drafts[chat] = text
+        self._stoppable_drafts[chat] = int(request["draft_id"]) if request.get("can_stop") else None
         if text:
             self._show(chat, text)
 

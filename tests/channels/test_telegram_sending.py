@@ -316,6 +316,8 @@ async def test_edit_and_delete(telegram, channel, send, media):
 
 async def test_drafts_and_typing(telegram, channel):
     to = channel.conversation(5)
+    assert not channel.can_draft(to)
+    channel.settings = channel.settings.model_copy(update={"drafts": True})
     assert channel.can_draft(to) and not channel.can_draft(channel.conversation(telegram.group()))
     await channel.typing(to)
     await channel.draft(to, 0, Chunk("so far"))

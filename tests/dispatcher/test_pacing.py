@@ -1,6 +1,10 @@
 import asyncio
 import time
 
+import pytest
+
+from replylane.channels.discord.adapter import DiscordChannel
+from replylane.channels.telegram.adapter import TelegramChannel
 from replylane.dispatcher.pacing import Pacer
 from replylane.hooks.channel import Pacing, Rate
 
@@ -10,6 +14,14 @@ async def test_replies_get_the_room_that_previews_must_leave():
     assert sum(pacer.try_preview(str(chat), False) is not None for chat in range(10)) == 6
     for chat in "abcd":
         await asyncio.wait_for(pacer.wait_turn(chat, False), 5)
+
+
+@pytest.mark.parametrize("channel", [TelegramChannel, DiscordChannel])
+async def test_a_final_never_waits_behind_its_own_previews(channel):
+    count = channel.pacing.chat.count
+    pacer = Pacer(Pacing(chat=Rate(count, 600)))
+    assert 0 < sum(pacer.try_preview("a", False) is not None for _ in range(count)) < count
+    await asyncio.wait_for(pacer.wait_turn("a", False), 5)
 
 
 async def test_a_waiting_reply_goes_before_any_preview():

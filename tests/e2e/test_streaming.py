@@ -211,7 +211,7 @@ async def test_a_preview_left_by_a_restart_is_not_edited_into_a_later_reply(bot,
 
 
 async def test_a_cancelled_final_withdraws_its_telegram_draft(bot):
-    await bot.start()
+    await bot.start(channel={"drafts": True})
     go = paused(bot, "Thinking aloud. ", "")
     bot.say("go")
     await until(lambda: bot.telegram.drafts.get(5))
@@ -221,6 +221,30 @@ async def test_a_cancelled_final_withdraws_its_telegram_draft(bot):
     go.set()
     await drained(bot)
     assert (bot.telegram.drafts[5], bot.chat.shown(5)) == ("", [])
+
+
+@pytest.mark.sqlite_only
+async def test_a_drafts_own_stop_button_ends_the_turn(bot):
+    await bot.start(channel={"drafts": True})
+    go = paused(bot, "Thinking aloud. ", "The rest.")
+    bot.say("go")
+    await until(lambda: bot.telegram.drafts.get(5))
+    bot.telegram.stop_draft(5)
+    await bot.chat.wait_for(5, "Stopped")
+    go.set()
+    await drained(bot)
+    assert not any("The rest" in text for text in bot.chat.ever_shown(5))
+
+
+@pytest.mark.sqlite_only
+async def test_the_first_preview_holds_a_few_words_and_becomes_the_answer(bot, each_platform, monkeypatch):
+    monkeypatch.setattr(preview, "EVERY_SECONDS", 60)
+    await bot.start()
+    bot.model.reply(Answer(deltas=["I", " think", " that it", " works", " well", "."], gap=0.05))
+    await bot.ask("go")
+    assert bot.chat.shown(5) == ["I think that it works well."]
+    assert all(text.startswith("I think that it works") for text in bot.chat.ever_shown(5))
+    assert not getattr(bot.chat, "drafts", None)
 
 
 async def test_a_configured_secret_is_masked_even_half_streamed(bot, each_platform):
