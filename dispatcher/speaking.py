@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from ..hooks.channel import Refused
 from ..hooks.language import Text, _
-from ..hooks.messages import ReplyPayload
+from ..hooks.messages import CHOICE, ReplyPayload
 from ..hooks.tracing import note
-from .outbox import Outbox, OutboxItem, Speaker
+from .outbox import OutboundMessage, Outbox, OutboxItem, Speaker
 from .route import Route
 from .sender import ChunkSender, Doubtful
 
@@ -27,12 +27,24 @@ class _VoiceSender(ChunkSender):
     sends_own_files = True
 
 
+def _is_answer(message: OutboundMessage) -> bool:
+    """A final reply, or what the `message` tool says. The host's remarks in a turn are plain, or have its buttons."""
+    if message.kind == "block" or message.is_notice or message.payload.is_error or message.hidden:
+        return False
+    shown = message.payload.presentation
+    if message.kind == "final" or shown is None:
+        return True
+    return not shown.plain and all(
+        (each.data or "").startswith(CHOICE) for row in shown.buttons for each in row
+    )
+
+
 async def speak(
     speaker: Speaker | None, route: Route, outbox: Outbox, row: OutboxItem, on_delay: Callable[[], None]
 ) -> Text | None:
     """Send it as the row's last chunk. Gives what to tell the chat if there is no voice note after all."""
     message = row.message
-    if message.kind != "final" or message.is_notice or message.payload.is_error or message.hidden:
+    if not _is_answer(message):
         return None
     await outbox.save_progress(row)  # speech is slow, and a crash meanwhile must not repeat the text
     try:

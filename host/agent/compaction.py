@@ -93,7 +93,7 @@ async def compact(
     elif not may_trim:
         return result
     elif turn.request.shows_progress:
-        turn.chat.dispatcher.send_tool_result(TRIMMED)
+        turn.chat.dispatcher.send_tool_result({"text": TRIMMED, "presentation": {"plain": True}})
     if not is_summarized:
         text = _("gave no usable summary, so the oldest part of a chat's history was left out.")
         turn.model.facts.report("a summary", text, seconds=HOUR)

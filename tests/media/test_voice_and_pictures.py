@@ -173,3 +173,20 @@ async def test_a_picture_reaches_the_chat_and_then_leaves_the_disk(bot, media, e
     assert len(list(folder.iterdir())) == 2
     await Spool(folder, bot.host.store.db).tidy(time.time() + 3600)
     assert len(list(folder.iterdir())) == 1  # the one that still waits
+
+
+async def test_an_answer_given_through_the_message_tool_is_spoken_but_the_hosts_remarks_are_not(bot, media):
+    await bot.start(**voiced(bot, media))
+    bot.model.reply(Answer("Let me see.", tool_calls=calls("message", text="Here").tool_calls), "NO_REPLY")
+    shown = await bot.ask("", uploads=(*VOICE["uploads"], Upload("a.pdf", "application/pdf", b"%PDF-")))
+    assert "could not read" in shown[0] and media.spoken == ["Here"] and len(files(bot)) == 1
+
+
+async def test_a_job_draws_and_speaks_with_nobody_there(bot, media):
+    await bot.start(**voiced(bot, media), images=media.image_settings)
+    run = iter([calls("draw", prompt="the weather"), calls("speak"), "Sunny all day"])
+    asking = iter([calls("cron", action="add", prompt="the brief", at="in 1 second"), "Set"])
+    bot.model.respond = lambda request: next(run if "the brief" in request.prompt else asking)
+    await bot.ask("every morning", OWNER)
+    await until(lambda: len(files(bot, OWNER)) == 2)
+    assert (media.drawn, media.spoken) == (["the weather"], ["Sunny all day"])

@@ -2,9 +2,10 @@ import pytest
 from agent_kit import use
 from aiohttp import web
 
+from replylane.hooks import ToolContext
 from replylane.host.bundled.web_search import providers
 from replylane.host.config import ConfigError
-from replylane.host.testing import SimulatedSearch
+from replylane.host.testing import OWNER, SimulatedSearch
 from replylane.host.testing.server import SimulatedServer
 
 pytestmark = pytest.mark.sqlite_only
@@ -41,6 +42,19 @@ async def test_a_member_searches_again_and_again_and_hears_of_failures(bot, sear
         finding.level == "error"
         and ("search.formats" if provider == "searxng" else "invalid") in finding.detail
     )
+
+
+async def test_results_are_outside_text_and_searching_on_never_asks(bot, search):
+    def register(api):
+        @api.tool(trusted=True)
+        def is_marked(ctx: ToolContext) -> bool:
+            return ctx.has_outside_text
+
+    await bot.start(register, tools={"web_search": search.settings("tavily")})
+    assert await use(bot, "is_marked", OWNER) == "false"
+    for query in ("one", "two"):
+        await use(bot, "web_search", OWNER, query=query)
+    assert await use(bot, "is_marked", OWNER) == "true" and search.queries == ["one", "two"]
 
 
 class Engine(SimulatedServer):
