@@ -137,6 +137,8 @@ class _Questions:
     def _speech(self) -> Keys | None:
         if not self._accepts("Let it answer with voice notes? That takes a speech server", default=False):
             return None
+        if "base_url" not in self._given:
+            say("Use Kokoro-FastAPI, OpenRouter or the like. OpenAI ends its speech API on 2027-01-06.")
         keys, host = self._endpoint("speech", is_served=False)
         return keys | {
             "name": self._value("name", "Speech model", "speech", "tts-1"),

@@ -157,6 +157,8 @@ def _scrape(query: str, count: int, proxy: str | None) -> list[Result]:
 
     try:
         found = DDGS(proxy=proxy).text(query, max_results=count)
-    except DDGSException as error:  # also for no results, which it cannot tell from being turned away
-        raise SearchFailed(f"the search engines gave nothing, or turned it away ({error})"[:300]) from None
+    except DDGSException:  # also for no results. Its words may quote the query, which no log should hold
+        raise SearchFailed(
+            "the search engines gave nothing, could not be reached, or turned it away"
+        ) from None
     return [Result(each.get("href"), each.get("title"), each.get("body")) for each in found]
