@@ -32,7 +32,7 @@ from .models import (
     ToolCall,
     Usage,
 )
-from .pairing import Invite, Member, PairingError, PairingRequest, Person, could_be_id
+from .pairing import Invite, Member, PairingError, PairingRequest, Person, could_be_id, deciders
 from .proxies import Proxies, ProxySettings
 from .sent import Sending, SendOutcome, SentMessage
 from .settings import Settings
@@ -92,6 +92,7 @@ __all__ = [
     "ToolError",
     "Usage",
     "could_be_id",
+    "deciders",
     "replace",
 ]
 __all__ += events.__all__

@@ -1,6 +1,6 @@
 """Pairing requests and decisions, as plugins see them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, Protocol
 
 from .messages import Conversation, Record
@@ -95,3 +95,8 @@ def could_be_id(who: str, known_ids: Iterable[str]) -> bool:
     if all(id.isdigit() for id in known_ids):
         return who.isascii() and who.isdigit()
     return not who.isalnum() and len(who.split()) == 1
+
+
+def deciders(subject: Person | Conversation, owners: Sequence[Person]) -> Sequence[Person]:
+    """The owners of its account or, while that has none, all owners."""
+    return [o for o in owners if (o.channel, o.account_id) == (subject.channel, subject.account_id)] or owners

@@ -10,9 +10,10 @@ from ....hooks import (
     PluginApi,
     ReplyPayload,
     could_be_id,
+    deciders,
 )
 from ....hooks.language import _, either, join, text_of_error
-from .common import USAGE, deciders, full, handle_of, named, plain
+from .common import USAGE, full, handle_of, named, plain
 
 PAGE_LINES = 30
 DONE = {

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 
 from ....hooks import (
     PairingRequest,
@@ -29,11 +28,6 @@ def full(account: str) -> Text:
 def handle_of(request: PairingRequest) -> str:
     """Names one request in buttons and state, and gives nothing of its code away."""
     return "#" + hashlib.sha256(f"{request.person.key} {request.expires}".encode()).hexdigest()[:20]
-
-
-def deciders(person: Person, owners: Sequence[Person]) -> Sequence[Person]:
-    """The owners of the person's account or, while it has none, all owners."""
-    return [o for o in owners if (o.channel, o.account_id) == (person.channel, person.account_id)] or owners
 
 
 def named(person: Person, name: str | None) -> str:

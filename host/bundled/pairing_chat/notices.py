@@ -12,10 +12,11 @@ from ....hooks import (
     PluginApi,
     Presentation,
     ReplyPayload,
+    deciders,
 )
 from ....hooks.language import _, in_language, join, ngettext, translate
 from .announcer import Announcer, Due
-from .common import USAGE, deciders, full, handle_of, named, plain
+from .common import USAGE, full, handle_of, named, plain
 
 SINGLE_NOTICES = 3  # in any FLOOD_SECONDS; more become a digest
 FLOOD_SECONDS = 60
