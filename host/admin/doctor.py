@@ -26,6 +26,7 @@ from ..store import database_for
 from ..store.inbox import CONVERSATION_SCOPE
 from ..store.sqlite import Sqlite
 from .backups import damage_in
+from .knowledge_checks import check_knowledge
 from .media_checks import check_speech, check_transcription
 from .plugin_checks import run_plugin_checks
 from .status import read_queues
@@ -48,6 +49,7 @@ async def check_all(host: HostView, config: Config, plans: list[AccountPlan]) ->
         _check_tools_and_models(host),
         asyncio.to_thread(_check_files, config, host.secrets),
         _check_what_waits(host),
+        check_knowledge(config),
         _check_plugins(host),
         _check_voice(config),
         run_plugin_checks(host.plugins),

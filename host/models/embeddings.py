@@ -32,7 +32,7 @@ async def embed(
     try:
         async with http.post(
             endpoint(settings.base_url, "embeddings"),
-            json={"model": settings.name, "input": texts, "encoding_format": "float"},
+            json={"model": settings.name, "input": texts},
             headers={"Authorization": f"Bearer {key}"} if key else None,
             timeout=aiohttp.ClientTimeout(total=seconds),
             allow_redirects=False,

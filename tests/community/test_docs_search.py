@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from replylane.host.admin.knowledge_checks import check_knowledge
 from replylane.host.config import ConfigError
 from replylane.host.features.knowledge import library
 from replylane.host.features.knowledge.passages import split
@@ -61,6 +62,7 @@ async def test_each_kind_of_file_is_found_and_named_and_nothing_else_is(bot, doc
     (docs / "zh.md").write_text("# 账户\n\n如果忘记密码，请点击重置链接。", "utf-16")
     (docs / "ja.txt").write_text("パスワードを忘れた場合は再設定してください。猫", "utf-8")
     (docs / "ru.md").write_text("# Оплата\n\nПодписка продлевается сама.", "utf-8")
+    (docs / "mixed.md").write_text("修改youer服务端的计划", "utf-8")
     (docs / "long.md").write_text("\n\n".join(f"Step {n}: " + "walk " * 200 for n in range(9)))
     (docs / ".env").write_text("hunter2")
     (bot.folder / "private").mkdir()
@@ -81,6 +83,8 @@ async def test_each_kind_of_file_is_found_and_named_and_nothing_else_is(bot, doc
         "密码忘了怎么办": "zh.md",
         "ﾊﾟｽﾜｰﾄﾞ再設定": "ja.txt",
         "猫": "ja.txt",
+        "youer": "mixed.md",
+        "计划": "mixed.md",
         "отменить подписку": "ru.md",
         'acme_home" OR (title: NEAR* -\0': "guide/install.md",
     }.items():
@@ -97,11 +101,17 @@ async def test_each_kind_of_file_is_found_and_named_and_nothing_else_is(bot, doc
 async def test_the_index_follows_changes_and_is_built_again_when_damaged(bot, docs):
     await bot.start(agent={"knowledge": ["docs"]})
     assert await pages(bot, "tarball") == ["guide/install.md"]
+    (docs / "broken.pdf").write_bytes(b"%PDF-1.7 cut off")
     (docs / "guide/install.md").write_text("Use the snap.")
     await until_first(bot, "snap", "guide/install.md")
     assert await pages(bot, "tarball") == []
     (docs / "guide").rename(docs / "howto")
     await until_first(bot, "snap", "howto/install.md")
+    assert [each.detail for each in await check_knowledge(bot.host.config)] == [
+        "1 of 2 files",
+        "broken.pdf is left out: it is damaged or incomplete",
+    ]
+    (docs / "broken.pdf").unlink()
 
     await bot.stop()
     [index] = (bot.folder / "state/knowledge").glob("*.db")
@@ -144,6 +154,7 @@ async def test_embeddings_find_other_words_and_their_outage_leaves_the_words(bot
         server["is_up"] = False
         assert await pages(bot, "winget") == ["guide/install.md"]
         assert any("words alone" in step.outcome for step in await bot.trace())
+        assert "HTTP 503" in (await check_knowledge(bot.host.config))[-1].detail
         await bot.stop()
 
 

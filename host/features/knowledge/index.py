@@ -4,23 +4,22 @@ import contextlib
 import hashlib
 import sqlite3
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from . import vectors
 from .passages import Passage
 from .terms import TOKENIZER, searchable, terms_of
 from .vectors import Vector
 
-T = TypeVar("T")
-
 VERSION = 1
 """In the file's name. Raise it when the schema, the splitting or `searchable` changes."""
 PAGES = 5
 MORE_PASSAGES = 2
 RANKED = 50
+MEANING_WEIGHT = 2
 CANDIDATES = 200
 MAX_MATCHES = 8000
 """Ranking takes time for each match, so the commonest words of a query are left out beyond this."""
@@ -57,8 +56,8 @@ class Hit(NamedTuple):
 
 
 class Index:
-    def __init__(self, folder: Path, agent_id: str) -> None:
-        self.file = folder / f"{agent_id}-{VERSION}.db"
+    def __init__(self, state_dir: Path, agent_id: str) -> None:
+        self.file = state_dir / "knowledge" / f"{agent_id}-{VERSION}.db"
         self._signs: tuple[str, dict[int, int]] = "", {}
 
     @contextlib.contextmanager
@@ -82,6 +81,8 @@ class Index:
             return dict(db.execute("SELECT name, stamp FROM pages"))
 
     def problems(self) -> dict[str, str]:
+        if not self.file.exists():
+            return {}
         with self._open() as db:
             return dict(db.execute("SELECT name, problem FROM pages WHERE problem IS NOT NULL"))
 
@@ -128,11 +129,13 @@ class Index:
     def search(self, query: str, meaning: Vector | None = None) -> list[Hit]:
         """The best passage of each of the best pages, and then the best of the rest."""
         with self._open() as db:
-            rankings = [_by_words(db, query), self._by_meaning(db, meaning) if meaning else []]
+            rankings = {
+                1: _by_words(db, query),
+                MEANING_WEIGHT: self._by_meaning(db, meaning) if meaning else [],
+            }
             sql = "SELECT page, part, heading, text FROM passages WHERE id = ?"
-            hits = {id: Hit(*db.execute(sql, (id,)).fetchone()) for ranking in rankings for id in ranking}
-        passages = _fused([[hits[id] for id in ranking] for ranking in rankings])
-        pages = _fused([list(dict.fromkeys(hits[id].page for id in ranking)) for ranking in rankings])
+            hits = {id: Hit(*db.execute(sql, (id,)).fetchone()) for ids in rankings.values() for id in ids}
+        passages, pages = _fused({weight: [hits[id] for id in ids] for weight, ids in rankings.items()})
         best = [next(hit for hit in passages if hit.page == page) for page in pages[:PAGES]]
         return [*best, *(hit for hit in passages if hit not in best)][: PAGES + MORE_PASSAGES]
 
@@ -161,13 +164,16 @@ def _by_words(db: sqlite3.Connection, query: str) -> list[int]:
     return [id for (id,) in db.execute(sql, (" OR ".join(terms), RANKED))] if terms else []
 
 
-def _fused(rankings: Sequence[Sequence[T]]) -> list[T]:
-    """Reciprocal rank fusion, which needs no common scale."""
-    scores = Counter[T]()
-    for ranking in rankings:
-        for rank, each in enumerate(ranking):
-            scores[each] += 10**6 // (rank + 10)
-    return [each for each, _ in scores.most_common()]
+def _fused(rankings: Mapping[int, Sequence[Hit]]) -> tuple[list[Hit], list[str]]:
+    """The passages and the pages, best first, by reciprocal rank, which needs no common scale. Keys are weights."""
+    passages, pages = defaultdict[Hit, float](float), defaultdict[str, float](float)
+    for weight, ranking in rankings.items():
+        seen = Counter[str]()
+        for rank, hit in enumerate(ranking, 2):
+            passages[hit] += weight / rank
+            pages[hit.page] += weight / rank * 0.4 ** seen[hit.page]  # or a long page would win by its length
+            seen[hit.page] += 1
+    return sorted(passages, key=lambda hit: -passages[hit]), sorted(pages, key=lambda page: -pages[page])
 
 
 def _add(db: sqlite3.Connection, page: Page) -> None:

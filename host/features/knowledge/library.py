@@ -38,7 +38,7 @@ _REFUSED = ("rejected", "overflow")
 class Library:
     def __init__(self, config: Config, agent_id: str, http: aiohttp.ClientSession) -> None:
         self.folders = Folders(config, config.agents[agent_id].knowledge)
-        self.index = Index(config.state_dir / "knowledge", agent_id)
+        self.index = Index(config.state_dir, agent_id)
         self.is_built = asyncio.Event()
         self._embeddings = config.settings.embeddings
         self._http = http
