@@ -44,6 +44,8 @@ class Origin(Record, frozen=True):
     """Its reader's, for the host's own words in it and about it."""
     sequence: int | None = None
     """Its turn's number in the session."""
+    has_outside_text: bool = False
+    """A stranger's words may have asked for its links, so the platform must not fetch them for a preview."""
     entry: tuple[str, int] | None = None
     """For a model's answer: its session's id, and where its turn begins in the transcript."""
     agent_id: str = "main"
@@ -243,6 +245,9 @@ class Outbox(Protocol):
 def with_channel_data(
     chunks: Sequence[Chunk], message: OutboundMessage, payload: ReplyPayload
 ) -> tuple[Chunk, ...]:
+    # Plain text shows what somebody else wrote, such as the very address that a question asks about.
+    if message.origin.has_outside_text or (payload.presentation and payload.presentation.plain):
+        chunks = [replace(chunk, link_previews=False) for chunk in chunks]
     place, inbound_data = message.origin.inbound_data or (None, None)
     if place != message.to:
         inbound_data = None

@@ -153,6 +153,7 @@ class ReplyDispatcher:
             if self._is_complete:
                 return
             self._stream = Stream(self._to, self.origin, self._stages, self._decorate)
+        self._stream.origin = self.origin
         self._stream.parts.append(delta)
         self._lane.stream_grew(self._stream)
 

@@ -86,6 +86,8 @@ class Chunk(Record, frozen=True):
     """The payload's."""
     inbound_data: dict[str, Any] | None = None
     """The `channel_data` of the message that this answers, in the same conversation."""
+    link_previews: bool = True
+    """If false, keep the platform from fetching its links, also after an edit. They may carry private data."""
 
 
 class MediaFile(Record, frozen=True):

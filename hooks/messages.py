@@ -106,6 +106,8 @@ class InboundMessage(Record, frozen=True):
     """`message_id` is then the message that was reacted to. A reaction starts no turn."""
     is_deleted: bool = False
     """With `is_edit`: the message is gone, so it leaves its group's talk. `sender` may be empty."""
+    has_outside_text: bool = False
+    """`text` holds words that the sender did not write, such as a link's preview. A forward need not say so."""
 
     @property
     def is_group(self) -> bool:

@@ -34,6 +34,8 @@ class ChatMessage(Record, frozen=True):
     """What a provider needs replayed within a tool loop, such as signed thinking. Never shown."""
     stamp: str | None = None
     """When and where a user wrote it, and who. A plugin's provider gets it as a message just before."""
+    is_relayed: bool = False
+    """A model wrote this user message, perhaps at a stranger's word: a subagent's task or report, or a job's prompt."""
 
 
 class ToolSchema(Record, frozen=True):

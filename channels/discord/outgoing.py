@@ -12,7 +12,7 @@ from discord import Locale
 
 from ...hooks.channel import Chunk, Refused
 from ...hooks.language import _, closest_language, translate
-from ...hooks.messages import Button
+from ...hooks.messages import Button, is_url
 from .. import voice
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ MAX_COMMANDS = 100
 NO_PINGS: dict[str, Any] = {"parse": [], "replied_user": False}
 REPEAT_PAD = "\u2063"
 """Tells apart buttons with the same data, since a `custom_id` must be unique in its message."""
+SUPPRESS_EMBEDS = 1 << 2
 IS_VOICE_MESSAGE = 1 << 13
 _FLAT_WAVEFORM = base64.b64encode(bytes([96]) * 64).decode()  # the real one would take a decoder
 _IMAGES = {".gif", ".jpeg", ".jpg", ".png", ".webp"}
@@ -30,7 +31,9 @@ _IMAGES = {".gif", ".jpeg", ".jpg", ".png", ".webp"}
 def message_body(chunk: Chunk) -> dict[str, Any]:
     taken: set[str] = set()
     rows = [{"type": 1, "components": [_button(button, taken) for button in row]} for row in chunk.buttons]
-    return {"content": chunk.text, "components": rows, "allowed_mentions": NO_PINGS}
+    body = {"content": chunk.text, "components": rows, "allowed_mentions": NO_PINGS}
+    shows_embeds = chunk.link_previews or (chunk.media and is_url(chunk.media))  # which goes as an embed
+    return body if shows_embeds else body | {"flags": SUPPRESS_EMBEDS}
 
 
 def _button(button: Button, taken: set[str]) -> dict[str, Any]:

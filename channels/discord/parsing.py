@@ -103,6 +103,7 @@ class EventParser:
             chat_name=self._chat_name(event.channel_id, location),
             bot_name=own_tag and with_names(own_tag, event, self.names),
             is_forward=bool(event.message_snapshots),
+            has_outside_text=bool(event.embeds or event.components),
         )
 
     def _chat_name(self, channel_id: str, location: ChannelLocation) -> str | None:

@@ -61,6 +61,7 @@ async def send(client: TelegramClient, to: Conversation, chunk: Chunk) -> int:
             "chat_id": to.chat_id,
             "text": text,
             "entities": entities,
+            "link_preview_options": _link_previews(chunk),
             "message_thread_id": topic_id(to),
             "reply_parameters": _reply_parameters(chunk),
             "reply_markup": _keyboard(chunk),
@@ -78,7 +79,11 @@ async def edit(client: TelegramClient, to: Conversation, message_id: str, chunk:
     def edit_text(text: str, entities: _Entities) -> Awaitable[object]:
         return client.call(
             lambda bot: bot.edit_message_text(
-                text, to.chat_id, number, api_kwargs={"entities": entities}, reply_markup=keyboard
+                text,
+                to.chat_id,
+                number,
+                api_kwargs={"entities": entities, "link_preview_options": _link_previews(chunk)},
+                reply_markup=keyboard,
             )
         )
 
@@ -182,6 +187,10 @@ def _reply_parameters(chunk: Chunk) -> ReplyParameters | None:
     if chunk.reply_to_id and chunk.reply_to_id.isdecimal():
         return ReplyParameters(int(chunk.reply_to_id), allow_sending_without_reply=True)
     return None
+
+
+def _link_previews(chunk: Chunk) -> dict[str, bool] | None:
+    return None if chunk.link_previews else {"is_disabled": True}
 
 
 def _keyboard(chunk: Chunk) -> InlineKeyboardMarkup | None:

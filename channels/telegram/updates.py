@@ -69,6 +69,7 @@ class UpdateParser:
             chat_name=_chat_name(message),
             bot_name=handle if mentioned and handle.lower() in text.lower() else None,
             is_forward=is_forward,
+            has_outside_text=any(has_field(message, name) for name in ("via_bot", "contact", "venue")),
             is_cut=not is_forward and len((message.text or "").encode("utf-16-le")) >= 2 * MAX_TEXT,
         )
 

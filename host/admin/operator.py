@@ -13,6 +13,7 @@ from ..config import Config
 from ..inbound.accounts.moves import MovedChats
 from ..runtime.errors import OperatorError
 from ..store import Store, database_for
+from ..store.permissions import Permission, PermissionTable
 from ..store.personal import PersonalState
 from ..store.recent import RecentTable
 from ..store.sessions import Session
@@ -106,6 +107,17 @@ class Operator:
         if not (await self.store.outbox.drop(id) or await self.store.inbox.drop(id)):
             raise OperatorError(f"nothing is held under the id {id}")
         self.store.db.scrub_soon()
+
+    async def permissions(self) -> list[Permission]:
+        return await PermissionTable(self.store.db).all()
+
+    async def revoke_permissions(self, id_or_identity: str) -> list[Permission]:
+        found = [each for each in await self.permissions() if id_or_identity in (each.id, each.identity)]
+        if not found:
+            raise OperatorError(f"no permission has the id or person {id_or_identity}")
+        for each in found:
+            await PermissionTable(self.store.db).revoke(each)
+        return found
 
     async def sessions(self, id_or_key: str) -> list[Session]:
         if not (found := await self.store.sessions.find(id_or_key)):

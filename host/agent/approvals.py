@@ -18,12 +18,13 @@ from ...hooks.events import ApprovalDecision, ApprovalRequest, ApprovalResolutio
 from ...hooks.language import Text, _, join, translate
 from ...hooks.merge import MAX_APPROVAL_MS
 from ...hooks.messages import Button, Conversation, Presentation, ReplyPayload
+from ...hooks.pairing import Person
 from ...hooks.tracing import note
 from ...pairing import PairingService
 from ..runtime.signals import Signals
 from ..runtime.tasks import Tasks
 from ..store import Store
-from ..store.approvals import ApprovalTable, Ending, Question
+from ..store.approvals import ApprovalTable, Ending, Question, QuestionState
 from ..store.database import Written
 from ..store.outbox import TAG_SIGNAL
 from ..store.retention import regularly
@@ -33,6 +34,7 @@ from .request import TurnRequest
 log = logging.getLogger("replylane.agent")
 
 BUTTON = "approval"
+OFFER_BUTTON = "permit"
 LOOK_SECONDS = 5  # in case a signal is missed
 RELAY_SECONDS = 6  # as long as a silent host keeps its work
 FIND_OWNERS_SECONDS = 60
@@ -43,6 +45,11 @@ LABELS: dict[ApprovalDecision, Text] = {
     "allow-once": _("Allow once"),
     "allow-always": _("Always allow"),
     "deny": _("Deny"),
+}
+BRIEF_LABELS: dict[ApprovalDecision, Text] = {
+    "allow-once": _("Once"),
+    "allow-always": _("Always"),
+    "deny": _("No"),
 }
 _MARKS = {"warning": "⚠️ ", "critical": "🛑 "}
 
@@ -137,6 +144,8 @@ class Approvals:
         about: str = "",
         message_id: int | None = None,
         subject: str = "",
+        decider: str | None = None,
+        is_brief: bool = False,
     ) -> Question:
         """It shows the title, `about` and `details`, and can be granted only where all `details` show unchanged."""
         question = Question(
@@ -146,16 +155,29 @@ class Approvals:
             time.time() + min(request.timeout_ms, MAX_APPROVAL_MS) / 1000,
             message_id,
             subject,
+            decider,
         )
         verbatim = tuple(map(_spelled_out, details))
         with self._store.db.atomic():
             self._table.add(question)
             for place, language in places.items():
-                payload = _as_message(question, request, about, verbatim, language)
+                payload = _as_message(question, request, about, verbatim, language, is_brief)
                 self._poster.post(
                     place, payload, kind="tool", tag=question.id, verbatim=verbatim, language=language
                 )
         return question
+
+    def offer(self, places: Places, words: Text, details: Sequence[str], id: str | None) -> None:
+        """Nothing waits for it. With an `id`, it has a button for the offer of that name."""
+        verbatim = tuple(map(_spelled_out, details))
+        buttons = ((Button(_("Allow for later runs"), f"{OFFER_BUTTON}:{id}"),),) if id else ()
+        for place, language in places.items():
+            text = "\n".join([_spelled_out(translate(words, language)), *verbatim])
+            payload = ReplyPayload(text, presentation=Presentation(buttons, plain=True))
+            self._poster.post(place, payload, kind="tool", tag=id, verbatim=verbatim, language=language)
+
+    def end_offer(self, place: Conversation, id: str) -> None:
+        self._poster.remove_buttons(place, id)
 
     async def has_lapsed(self, question: Question) -> bool:
         """Whether it was closed with no decision, as happens while its message is held."""
@@ -211,10 +233,15 @@ class Approvals:
             self._tasks.spawn(callback.call(resolution), label)
         return resolution
 
+    async def may_answer(self, words: str, person: Person) -> bool:
+        """For someone who is no owner."""
+        found = await self._find(words)
+        return found is not None and found.question.decider == person.key
+
     async def answer(self, words: str) -> Text:
-        """Take an owner's `<id> <decision>`, and give the reply."""
-        id, _space, word = words.strip().lower().partition(" ")
-        if (found := await self._table.get(id) if id.isalnum() else None) is None:
+        """Take `<id> <decision>`, and give the reply."""
+        word = words.strip().lower().partition(" ")[2]
+        if (found := await self._find(words)) is None:
             return CLOSED
         question = found.question
         if found.ending or found.is_abandoned or self._is_orphan(question):
@@ -241,6 +268,10 @@ class Approvals:
                 if ending is None:
                     self.close(question, "cancelled")
                 self._table.remove(question.id)
+
+    async def _find(self, words: str) -> QuestionState | None:
+        id = words.strip().lower().partition(" ")[0]
+        return await self._table.get(id) if id.isalnum() else None
 
     def _is_orphan(self, question: Question) -> bool:
         """A plugin asked it, in a process that is gone."""
@@ -276,7 +307,12 @@ class Approvals:
 
 
 def _as_message(
-    question: Question, request: ApprovalRequest, about: str, details: Sequence[str], language: str
+    question: Question,
+    request: ApprovalRequest,
+    about: str,
+    details: Sequence[str],
+    language: str,
+    is_brief: bool,
 ) -> ReplyPayload:
     mark = _MARKS.get(request.severity or "", "")
     heading = _spelled_out(
@@ -287,8 +323,9 @@ def _as_message(
         id=question.id,
         choices="|".join(question.choices),
     )
-    buttons = tuple(Button(LABELS[each], f"{BUTTON}:{question.id} {each}") for each in question.choices)
-    text = join("\n", [mark + heading, *details, "", how])
+    labels = BRIEF_LABELS if is_brief else LABELS
+    buttons = tuple(Button(labels[each], f"{BUTTON}:{question.id} {each}") for each in question.choices)
+    text = join("\n", [mark + heading, *details, *(() if is_brief else ("", how))])
     return ReplyPayload(text, presentation=Presentation((buttons,), plain=True))
 
 

@@ -7,7 +7,6 @@ from ..store.recent import ASIDE_SCOPE, Aside
 from .stamp import moment
 from .state import TurnState
 from .transcript import append_entries
-from .untrusted import mark
 
 HEADING = "[The next message went to this chat in your name on {}, from a scheduled job or a plugin.]"
 
@@ -25,4 +24,4 @@ async def take_asides(turn: TurnState) -> None:
 def _settle(turn: TurnState, key: str, aside: Aside) -> None:
     turn.store.state.delete(ASIDE_SCOPE, key)
     if aside.is_untrusted:
-        mark(turn.store.state, turn.config, turn.request, turn.session.id)
+        turn.mark_outside_text()

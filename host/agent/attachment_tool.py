@@ -64,7 +64,7 @@ def attachment_tool() -> FunctionTool:
             return await asyncio.to_thread(_search, text, search, offset, max(tokens, 100))
         return _part(text, offset, max(tokens, 100))
 
-    return FunctionTool(read_attachment, name=TOOL)
+    return FunctionTool(read_attachment, name=TOOL, trusted=True)  # each file counted when it came
 
 
 def _described(file: KeptFile) -> str:

@@ -22,6 +22,7 @@ from .history import IMAGE_TOKENS
 from .request import ModelAway
 from .retries import with_retries
 from .state import TurnState
+from .untrusted import ATTACHMENTS
 
 log = logging.getLogger("replylane.agent")
 
@@ -75,6 +76,8 @@ async def read_attachments(
         if isinstance(outcome, ModelAway):
             raise outcome
         outcomes.append(outcome)
+    if not all(map(_is_voice_note, taken)):
+        turn.mark_outside_text(ATTACHMENTS)
     reading = Reading([], [], [], has_content=any(each.refusal is None for each in outcomes))
     room -= IMAGE_TOKENS * sum(len(each.document.pictures) for each in outcomes)
     share = _fair_share([tokens_in(each.document.text) + 1 for each in outcomes], room)
@@ -85,6 +88,11 @@ async def read_attachments(
     if len(attachments) > MAX_ATTACHMENTS:
         reading.problems.append(_("I read only the first {limit} attachments.", limit=MAX_ATTACHMENTS))
     return reading
+
+
+def _is_voice_note(attachment: Attachment) -> bool:
+    """The sender's own words, unlike a recording. Platforms give these a fixed name."""
+    return attachment.kind == "audio" and (attachment.name or "").lower().startswith(("voice", "video_note."))
 
 
 def _label(kind: MediaKind, place: int | None) -> Text:

@@ -46,7 +46,7 @@ def _note_page() -> None:
     """From the first contact on, since even an error can quote the server."""
     turn = current_turn.get()
     if turn.config.settings.tools.web_fetch.ask_after:
-        turn.mark_outside_text()
+        turn.mark_outside_text("web_fetch")
 
 
 def _check_may_read(path: str) -> None:

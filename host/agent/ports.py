@@ -36,6 +36,9 @@ class TurnChat(Protocol):
     def enter_session(self, session_id: str | None, sequence: int | None = None) -> None:
         """From now on, the hooks of its message and its replies are told this."""
 
+    def note_outside_text(self) -> None:
+        """From now on, what the turn sends may hold an address that a stranger asked for."""
+
     def show_typing(self) -> None: ...
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes: ...

@@ -18,6 +18,7 @@ from ..store import Store
 from ..store.personal import scope_of
 from ..store.recent import RecentTable, Waiting
 from ..store.usage import Cap, Spent
+from . import untrusted
 from .approvals import Approvals
 from .character import Character
 from .contexts import turn_context
@@ -28,7 +29,6 @@ from .ports import TurnChat, TurnControl
 from .request import TurnRequest
 from .sessions.lifecycle import Opened, Sessions
 from .toolbox import Toolbox
-from .untrusted import is_marked, mark, note_message
 
 PromptSection = Callable[["TurnState"], str | events.BeforePromptBuildResult | None]
 """Gives text for the end of the system prompt, or context as a hook would. It may narrow `turn.tools`."""
@@ -101,7 +101,6 @@ class TurnState:
         """As they stood before the latest call."""
         self.must_scrub = False
         """Text was redacted or blocked, and must not linger in the store's files."""
-        self._is_marked = False
         self._recorded = 0
         self._billed = 0
         self._sequence = self.session.turns + 1
@@ -148,13 +147,15 @@ class TurnState:
         return sum((Spent.of(usage) for _, usage in self.spent[self._billed :]), Spent())
 
     async def has_outside_text(self) -> bool:
-        self._is_marked = self._is_marked or await is_marked(self.store.state, self.session.id)
-        return self._is_marked
+        if not self.session.has_outside_text and await untrusted.is_marked(self.store.state, self.session):
+            self.mark_outside_text()
+        return self.session.has_outside_text
 
-    def mark_outside_text(self) -> None:
-        """The model is about to read words that may be anyone's."""
-        self._is_marked = True
-        mark(self.store.state, self.config, self.request, self.session.id)
+    def mark_outside_text(self, source: str | None = None) -> None:
+        """The model is about to read words that may be anyone's, unless the operator trusts their `source`."""
+        if not (source and untrusted.is_trusted(self.config, source)):
+            untrusted.mark(self.store.state, self.config, self.request, self.session)
+            self.chat.note_outside_text()
 
     def save_usage(self) -> None:
         unsaved = self.unsaved
@@ -227,6 +228,11 @@ async def open_turn(
         request.queue, request.identity, scope_of(request.identity), request.agent_id
     )
     opened = await services.sessions.open(request, with_history=with_history)
-    await note_message(services.store.state, services.setup().config, request, opened.session.id)
     await recent
-    return TurnState(services, request, chat, control, opened, RecentTable.waiting(recent))
+    turn = TurnState(services, request, chat, control, opened, RecentTable.waiting(recent))
+    is_marked = await turn.has_outside_text() if request.is_resumed else turn.session.has_outside_text
+    if is_marked or await untrusted.is_relay(services.store.state, request):
+        turn.mark_outside_text()
+    elif request.is_shared and untrusted.joins_another(request, turn.session):
+        turn.mark_outside_text(untrusted.OTHER_PEOPLE)
+    return turn

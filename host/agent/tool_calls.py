@@ -17,11 +17,11 @@ from ...hooks.tools import Requester, Tool, ToolContext, ToolError
 from ...hooks.tracing import note
 from ..runtime.text import shorten
 from ..tools.arguments import as_meant, parse_arguments
-from . import untrusted
-from .call_approval import ask_about_call, is_always_allowed
+from .call_approval import ask_about_call, is_always_allowed, leave_out
 from .character import ASK_TO_CHANGE, changes_character
 from .contexts import context_fields
 from .history import NO_RESULT, NOT_STARTED
+from .risks import UNKNOWN_ADDRESS, Risk, risk_of, unattended_run
 from .state import TurnState, current_turn
 
 log = logging.getLogger("replylane.agent")
@@ -39,11 +39,13 @@ _ASK_AS_BEFORE = events.ApprovalRequest(
     allowed_decisions=("allow-once", "deny"),
 )
 _NOT_APPROVED = {
-    "deny": "An owner denied this call. Do not try it again unless you are asked to.",
-    "timeout": "No owner approved this call in time, so it did not run.",
+    "deny": "This call was denied. Do not try it again unless you are asked to.",
+    "timeout": "Nobody approved this call in time, so it did not run.",
     "cancelled": "This call needs an owner's approval, and none could be asked.",
     "unshown": "This call did not run. It needs an owner's approval, and could not be shown to one in full.",
 }
+
+_LEFT_OUT = "This call needs an approval, and nobody attends this run. Go on without it, and say that you left it out."
 
 
 class _Stopped(Exception):
@@ -85,7 +87,7 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
             text, outcome = await tool.call(params, ctx), "ok"
         finally:  # an error can quote outside text too
             if not was_marked and (ctx.has_outside_text or not tool.trusted):
-                turn.mark_outside_text()
+                turn.mark_outside_text(call.name)
     except asyncio.CancelledError:
         text = NO_RESULT if turn.pending_call.may_have_started else NOT_STARTED
         _report(turn, ctx, params, text, "cancelled", began)
@@ -190,29 +192,29 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
     was_asked = request and await _get_approval(turn, ctx, params, request)
     if was_asked:
         return params
-    settings = turn.config.settings.tools
-    may_leak = (
-        ctx.tool_name == "web_fetch"
-        and settings.web_fetch.ask_after
-        and untrusted.is_made_up(str(params.get("url", "")), turn.history, turn.steps)
-    )
-    uses_rights = turn.request.has_owner_rights and tool.effect_of(params, ctx) == "act"
-    if (may_leak or uses_rights) and ctx.has_outside_text:
-        if not turn.request.is_owner:
-            raise _Stopped(untrusted.UNKNOWN_ADDRESS, "blocked")
-        await _get_approval(turn, ctx, params, untrusted.REQUEST)
+    if risk := await risk_of(turn, tool, ctx, params):
+        if not (risk.decider or turn.request.is_owner) and risk.permissions[0].kind == "site":
+            raise _Stopped(UNKNOWN_ADDRESS, "blocked")  # or a busy group would call its owners for each guess
+        await _get_approval(turn, ctx, params, risk.request, risk)
     if turn.pending_call.question:  # the gate no longer asks, but an owner may have said no
         await _get_approval(turn, ctx, params, _ASK_AS_BEFORE)
     return params
 
 
 async def _get_approval(
-    turn: TurnState, ctx: ToolContext, params: dict[str, Any], request: events.ApprovalRequest
+    turn: TurnState,
+    ctx: ToolContext,
+    params: dict[str, Any],
+    request: events.ApprovalRequest,
+    risk: Risk | None = None,
 ) -> bool:
     """False if an earlier "always" stands, so that nobody was asked. Raises unless the call may run."""
-    if await is_always_allowed(turn, ctx, request):
+    if not risk and await is_always_allowed(turn, ctx, params, request):
         return False
-    ending = await ask_about_call(turn, ctx, params, request)
+    if unattended_run(turn):
+        await leave_out(turn, ctx, params, request, risk)
+        raise _Stopped(_LEFT_OUT, "left out: nobody attends the run")
+    ending = await ask_about_call(turn, ctx, params, request, risk)
     if ending in _NOT_APPROVED:
         raise _Stopped(_NOT_APPROVED[ending], f"not approved ({ending})")
     turn.chat.show_typing()

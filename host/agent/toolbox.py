@@ -1,6 +1,6 @@
 """All of a host's tools, and who may use which."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -8,6 +8,7 @@ from ...hooks.merge import allows_tool
 from ...hooks.tools import Tool
 from ..config import Config, ConfigError
 from ..config.schema import AgentSettings
+from ..documents import Picture
 from ..runtime.text import tokens_in
 from ..tools.function import FunctionTool
 from ..tools.mcp import McpServers
@@ -23,6 +24,7 @@ class Toolbox:
         own: Iterable[FunctionTool],
         of_plugins: Mapping[str, Tool],
         before: "Toolbox | None",
+        show: Callable[[Sequence[Picture]], bool],
     ) -> None:
         self._settings = settings = config.settings.tools
         self._tools: dict[str, Tool] = {tool.name: tool for tool in own}
@@ -34,7 +36,7 @@ class Toolbox:
         self._sizes: dict[str, int] = {}
         self._offers: dict[tuple[str, bool, bool], dict[str, Tool]] = {}
         self.mcp: McpServers = (
-            before.mcp if before and before._settings.mcp == settings.mcp else _mcp_servers(config)
+            before.mcp if before and before._settings.mcp == settings.mcp else _mcp_servers(config, show)
         )
 
     def __contains__(self, name: object) -> bool:
@@ -75,12 +77,12 @@ class Toolbox:
         }
 
 
-def _mcp_servers(config: Config) -> McpServers:
+def _mcp_servers(config: Config, show: Callable[[Sequence[Picture]], bool]) -> McpServers:
     servers = {
         name: server.model_copy(update={"cwd": config.path(server.cwd or ".")}) if server.command else server
         for name, server in config.settings.tools.mcp.items()
     }
     try:
-        return McpServers(servers, config.proxies)
+        return McpServers(servers, config.proxies, show)
     except ModuleNotFoundError as error:
         raise ConfigError(f"{config.source}: tools.mcp: {error}") from None

@@ -1,5 +1,7 @@
 """Turns a chat message, with its quote and attachments, into what the model reads."""
 
+import re
+
 from msgspec.structs import replace
 
 from ...hooks.language import _, join
@@ -10,9 +12,10 @@ from .attachments import read_attachments
 from .request import TurnFailed, TurnRequest
 from .stamp import stamp_of
 from .state import TurnState
-from .untrusted import note_others_words
+from .untrusted import FORWARDS, OTHER_PEOPLE
 
 MAX_QUOTE_CHARACTERS = 8000
+_MARKUP = re.compile(r"[\W_]+")
 
 
 async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
@@ -31,18 +34,32 @@ async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
     if notice:
         turn.chat.dispatcher.send_tool_result({"text": notice, "presentation": {"plain": True}})
     own = ChatMessage("user", "\n\n".join(_written_parts(request) + reading.parts), tuple(reading.images))
+    if message.is_forward or message.has_outside_text:
+        turn.mark_outside_text(FORWARDS)
     if message.quote:
+        if not _is_in_history(turn, message.quote):
+            turn.mark_outside_text(OTHER_PEOPLE if message.is_group else FORWARDS)
         own = _with_quote(await _read_quote(turn, message.quote, "In reply to"), own)
     if message.conversation.thread_id and not (turn.session.turns or turn.steps):
         own = await _with_opening_post(turn, own)
-    return replace(own, stamp=stamp_of(request, turn.timezone))
+    background = request.background
+    is_relayed = bool(background and (background.report_from or background.has_outside_text))
+    return replace(
+        own, stamp=stamp_of(request, turn.timezone), is_relayed=is_relayed and request.trigger != "event"
+    )
+
+
+def _is_in_history(turn: TurnState, quote: Quote) -> bool:
+    """Even the bot's own message can bring a page's words over from an earlier session."""
+    words = _MARKUP.sub("", quote.text)
+    return any(words in _MARKUP.sub("", entry.content) for entry in reversed(turn.history))
 
 
 async def _with_opening_post(turn: TurnState, own: ChatMessage) -> ChatMessage:
     post, quote = await turn.chat.opening_post(), turn.request.message.quote
     if post is None or (quote and quote.message_id == post.message_id):
         return own
-    note_others_words(turn.store.state, turn.config, turn.request, turn.session.id)
+    turn.mark_outside_text(OTHER_PEOPLE)
     return _with_quote(await _read_quote(turn, post, "This thread began with a post by"), own)
 
 

@@ -21,8 +21,10 @@ from ...hooks.runner import HookRunner
 from ...pairing import PairingService
 from ..admin.alerts.watch import OwnerAlerts
 from ..admin.monitor import Monitor
+from ..admin.permissions import PermissionCommands
 from ..admin.view import HostView
 from ..agent.approvals import Approvals
+from ..agent.attachment_tool import show_pictures
 from ..agent.builtin_tools import built_in_tools
 from ..agent.character import Character
 from ..agent.sessions.lifecycle import Sessions
@@ -184,6 +186,7 @@ class Host:
             Media(agent, self.conversations, lambda: self.http),
             Subagents(agent, self.routes, self.conversations),
             self.skills,
+            PermissionCommands(self.store, self.approvals),
             Knowledge(lambda: self.http),
         ]
         self.monitor = Monitor(
@@ -369,7 +372,9 @@ class Host:
         models = Models(config, plugins.providers, self.http, self.store)
         await models.recall(doubts_losses=hasattr(self, "_setup"))
         own_tools = [*built_in_tools(config, self.conversations, self.routes), *features.tools]
-        toolbox = Toolbox(config, own_tools, plugins.tools, self.tools if hasattr(self, "_setup") else None)
+        toolbox = Toolbox(
+            config, own_tools, plugins.tools, self.tools if hasattr(self, "_setup") else None, show_pictures
+        )
 
         self.config = config
         self.plugins = plugins

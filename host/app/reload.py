@@ -42,7 +42,8 @@ class Sources:
         config = load_config(self._file)
         self._written_by_the_host = (config.state_dir, *config.workspaces.values())
         plugins = [*map(config.path, config.settings.plugins.paths), installed_folder(config)]
-        self._read = {path: self._read[path] for path in self._own} | {p: self._stamps(p) for p in plugins}
+        named = [*plugins, *map(config.path, filter(None, [config.settings.tools.mcp_file]))]
+        self._read = {path: self._read[path] for path in self._own} | {p: self._stamps(p) for p in named}
         return config.for_terminal() if self._is_chat else config
 
     def look(self) -> dict[Path, Stamps]:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
+from . import mcp_json
 from .errors import ConfigError
 from .resolved import Config, parse_config
 
@@ -57,9 +58,20 @@ def config_from(text: str, file: Path, variables: Mapping[str, str]) -> Config:
     """The config that `file` would give if it held `text`."""
     try:
         tree = _expand(_parse(text, file), variables, str(file), "")
+        tree = _with_mcp_file(tree, file.parent, variables)
     except RecursionError:
         raise ConfigError(f"{file}: nested too deeply") from None
     return parse_config(tree, file.parent, str(file), file.absolute(), variables)
+
+
+def _with_mcp_file(tree: Any, folder: Path, variables: Mapping[str, str]) -> Any:
+    match tree:
+        case {"tools": {"mcp_file": str(name)} | {"mcpFile": str(name)}} if "\0" not in name:
+            file = folder / os.path.expanduser(name)  # noqa: PTH111
+            servers = mcp_json.servers_in(_parse(read_text(file), file), str(file))
+            return mcp_json.with_servers(tree, _expand(servers, variables, str(file), ""), str(file))
+        case _:
+            return tree
 
 
 def read_text(file: Path) -> str:

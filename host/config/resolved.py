@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_snake
 
 from ...hooks.messages import Conversation
 from ...hooks.proxies import Proxies
+from . import mcp_json
 from .errors import ConfigError, did_you_mean, validate
 from .models import ModelSettings
 from .schema import (
@@ -168,6 +169,9 @@ def parse_config(
     variables: Mapping[str, str] = os.environ,
 ) -> Config:
     """Check a tree of the shape of `replylane.toml`. With no channel in it, the terminal is the channel."""
+    if isinstance(tree, Mapping) and mcp_json.KEY in tree:  # pyright: ignore[reportUnnecessaryIsInstance]
+        rest = dict(tree)
+        tree = mcp_json.with_servers(rest, rest.pop(mcp_json.KEY), source)
     settings = validate(FileSettings, tree, source)
     try:
         proxies = Proxies.read(variables, settings.proxy)
@@ -244,9 +248,10 @@ def _ids_in(access: AccountSettings) -> Iterator[tuple[str, str]]:
 
 
 def _check_workspace(config: Config) -> None:
+    mcp_file = config.settings.tools.mcp_file
     for name, workspace in config.workspaces.items():
         key = "workspace" if name == MAIN else f"agents.{name}.workspace"
-        for private in (config.state_dir, config.file):
+        for private in (config.state_dir, config.file, mcp_file and config.path(mcp_file)):
             if private and private.resolve().is_relative_to(workspace.resolve()):
                 raise ConfigError(
                     f"{config.source}: {key}: it holds {private}, which a model could then read or send. "

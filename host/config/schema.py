@@ -153,6 +153,11 @@ class ToolSettings(Settings):
     """Owner tools that every admitted sender may use, with `*` as a wildcard."""
     private_in_groups: bool = False
     """Lets owner tools and private memory work in groups, where others can read the results."""
+    trusted: tuple[str, ...] = ()
+    """Sources whose words do not count as outside text: tools, with `*` as a wildcard, and `attachments`,
+    `forwards` and `other_people`."""
+    always_allow: tuple[str, ...] = ()
+    """Tools and sites that do not ask after outside text, for anyone, such as `notes__*` or `*.wikipedia.org`."""
     max_result_chars: Count = 30_000
     """Longer tool results are cut in the middle."""
     exec: ExecSettings = Field(default_factory=ExecSettings)
@@ -161,6 +166,8 @@ class ToolSettings(Settings):
     """Lets the model search the web. See `[tools.web_search]`."""
     mcp: dict[Name, McpServerSettings] = {}
     """MCP servers by name. They need the `mcp` extra."""
+    mcp_file: Path | None = None
+    """A JSON file with more of them, in the `mcpServers` form that servers' own pages show."""
 
 
 class HookOverrides(Settings):

@@ -1,9 +1,10 @@
 """The config of the built-in tools and of MCP servers."""
 
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from ...hooks.settings import Settings
 
@@ -40,16 +41,30 @@ class McpServerSettings(Settings):
     cwd: Path | None = None
     """The folder in which the program starts."""
     url: SecretStr | None = None
-    """The address of a server on streamable HTTP. It is masked as a secret, since many hold a key."""
+    """The address of a server on HTTP. It is masked as a secret, since many hold a key."""
+    type: Literal["stdio", "http", "sse"] | None = None
+    """`sse` for a server on the older HTTP transport. It is the default for a `url` that ends in `/sse`."""
     headers: dict[str, SecretStr] = Field(default_factory=dict[str, SecretStr])
     """Headers for each request, such as `Authorization`. Values are masked as secrets."""
     timeout_ms: int = Field(default=60_000, gt=0)
     """How long connecting, or one tool call, may take."""
 
+    @property
+    def is_sse(self) -> bool:
+        path = urlsplit(self.url.get_secret_value()).path if self.url else ""
+        return self.type == "sse" if self.type else path.rstrip("/").endswith("/sse")
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _as_others_spell_it(cls, given: object) -> object:
+        return "http" if given in ("streamable-http", "streamable_http", "streamableHttp") else given
+
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("set either command (with args and env) or url (with headers)")
+        if self.type and (self.type == "stdio") != bool(self.command):
+            raise ValueError('type "stdio" goes with command, and "http" and "sse" with url')
         if self.command and self.headers:
             raise ValueError("headers go with url; for a command, use env")
         if self.url and (self.args or self.env or self.cwd):

@@ -92,6 +92,7 @@ class ActiveMessage:
 
         self.session_id: str | None = None
         self._sequence: int | None = None
+        self._has_outside_text = False
         self.model: ModelSettings | None = None
         self.offered_to: PluginBinding | None = None
         """The chat's binding when the message passed intake."""
@@ -187,7 +188,13 @@ class ActiveMessage:
             inbound_data=(self.message.conversation, data) if data else None,
             language=self.language,
             agent_id=self.agent_id,
+            has_outside_text=self._has_outside_text,
         )
+
+    def note_outside_text(self) -> None:
+        self._has_outside_text = True
+        if dispatcher := self._dispatcher:
+            dispatcher.origin = replace(dispatcher.origin, has_outside_text=True)
 
     def enter_session(self, session_id: str | None, sequence: int | None = None) -> None:
         self.session_id = session_id

@@ -82,7 +82,9 @@ class BuiltInCommands:
         return _("Stopped.") if stopped or any(others) else _("Nothing of yours is running.")
 
     async def _approve(self, active: ActiveMessage, args: str) -> Text:
-        return await self._agent.approvals.answer(args) if active.item.is_owner else OWNERS_ONLY
+        approvals = self._agent.approvals
+        may_answer = active.item.is_owner or await approvals.may_answer(args, active.person)
+        return await approvals.answer(args) if may_answer else OWNERS_ONLY
 
     async def _status(self, active: ActiveMessage, args: str) -> Text:
         turn = await self._open(active)

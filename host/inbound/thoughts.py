@@ -67,6 +67,7 @@ def joined(lead: InboundMessage, messages: list[InboundMessage]) -> InboundMessa
         text="".join(pieces).removesuffix("\n\n"),
         attachments=tuple(attachment for message in messages for attachment in message.attachments),
         was_mentioned=any(message.was_mentioned for message in messages),
+        has_outside_text=any(message.is_forward or message.has_outside_text for message in messages),
         album_id=None,
         bot_name=next((message.bot_name for message in messages if message.bot_name), None),
         is_cut=messages[-1].is_cut,

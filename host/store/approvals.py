@@ -25,6 +25,8 @@ class Question(Record, frozen=True):
     """The inbox item whose turn asks, and will take the question up again after a restart."""
     subject: str = ""
     """A digest of the tool call."""
+    decider: str | None = None
+    """The key of a person who may answer though they are no owner."""
 
 
 class QuestionState(NamedTuple):

@@ -46,6 +46,9 @@ class Session(Struct, omit_defaults=True):
     """The number of its latest attachment."""
     attached_at: float = 0
     """When that came. Long after, a turn need not look for any."""
+    has_outside_text: bool = False
+    first_speaker: str | None = None
+    """In a shared session: a digest that tells who began it from everyone else."""
 
 
 _session = Decoder(Session).decode

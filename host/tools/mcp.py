@@ -2,7 +2,7 @@
 
 import asyncio
 import importlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -10,18 +10,26 @@ from ...hooks.health import Health
 from ...hooks.proxies import Proxies
 from ...hooks.tools import Tool
 from ..config.tools import McpServerSettings
+from ..documents import Picture
 
 if TYPE_CHECKING:
     from .mcp_server import McpServer
 
 
 class McpServers:
-    def __init__(self, settings: Mapping[str, McpServerSettings], proxies: Proxies | None = None) -> None:
+    def __init__(
+        self,
+        settings: Mapping[str, McpServerSettings],
+        proxies: Proxies | None = None,
+        show: Callable[[Sequence[Picture]], bool] = lambda pictures: False,
+    ) -> None:
+        """`show` gives pictures to the model, if it can see."""
         if settings and find_spec("mcp") is None:
             raise ModuleNotFoundError(
                 "MCP servers need the `mcp` extra. In the checkout, run: pip install '.[mcp]'", name="mcp"
             )
         self._settings = settings
+        self._show = show
         self._proxies = proxies or Proxies()
         self._servers: list[McpServer] = []
 
@@ -34,7 +42,7 @@ class McpServers:
         from .mcp_server import McpServer
 
         self._servers = [
-            McpServer(name, settings, self._proxies) for name, settings in self._settings.items()
+            McpServer(name, settings, self._proxies, self._show) for name, settings in self._settings.items()
         ]
         await asyncio.wait([server.connect().ready for server in self._servers], timeout=wait)
 

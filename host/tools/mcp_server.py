@@ -1,13 +1,14 @@
 """One MCP server: its connection, which is opened again after a failure, and its tools."""
 
 import asyncio
+import base64
 import logging
 import math
 import os
 import re
 import time
 import zlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ import anyio
 import httpx2
 import msgspec
 from mcp import Client, StdioServerParameters, stdio_client, types
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
@@ -25,12 +27,14 @@ from ...hooks.models import ToolSchema
 from ...hooks.proxies import Proxies
 from ...hooks.tools import Audience, Effect, ToolContext, ToolError
 from ..config.tools import McpServerSettings
+from ..documents import Picture, Unreadable, read_document
 from .function import TOOL_NAME
 
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 30
 MAX_TOOLS = 1000
+MAX_PICTURES = 4
 
 # Below this level, these log addresses that may hold keys, and the content of calls.
 for _library in ("mcp", "httpx2", "httpcore2"):
@@ -46,7 +50,14 @@ class _Connection:
 
 
 class McpServer:
-    def __init__(self, name: str, settings: McpServerSettings, proxies: Proxies) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: McpServerSettings,
+        proxies: Proxies,
+        show: Callable[[Sequence[Picture]], bool],
+    ) -> None:
+        self._show = show
         self.name = name
         self.health = Health()
         self._settings = settings
@@ -92,9 +103,10 @@ class McpServer:
                 f"The MCP server {self.name} failed: {self._reason(error)}. "
                 "The call may or may not have run. The next call connects again."
             ) from None
+        text = await _read(result, self._show)
         if result.is_error:
-            raise ToolError(_text(result))
-        return _text(result)
+            raise ToolError(text)
+        return text
 
     async def close(self) -> None:
         self._closed = True
@@ -136,11 +148,14 @@ class McpServer:
                 http = httpx2.AsyncClient(
                     transport=way, headers=headers, timeout=httpx2.Timeout(self._timeout, read=None)
                 )
-                transport = streamable_http_client(
-                    settings.url.get_secret_value(),
-                    http_client=await stack.enter_async_context(http),
-                    keep_open_on_network_error=True,
-                )
+                url = settings.url.get_secret_value()
+                if settings.is_sse:  # it opens and closes the client itself
+                    transport = sse_client(
+                        url, httpx_client_factory=lambda headers=None, timeout=None, auth=None: http
+                    )
+                else:
+                    await stack.enter_async_context(http)
+                    transport = streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
             else:
                 env = {name: value.get_secret_value() for name, value in settings.env.items()}
                 program = StdioServerParameters(
@@ -182,11 +197,13 @@ class McpTool:
     def __init__(self, server: McpServer, tool: types.Tool) -> None:
         self._server = server
         self._remote_name = tool.name
+        hints = tool.annotations  # a read that reaches the open world can carry data there
+        self._only_reads = bool(hints and hints.read_only_hint and hints.open_world_hint is False)
         self.name = tool_id(server.name, tool.name)
         self.schema = ToolSchema(self.name, tool.description or "", _parameters(tool.input_schema))
 
     def effect_of(self, params: dict[str, Any], ctx: ToolContext) -> Effect:
-        return "act"
+        return "read" if self._only_reads else "act"
 
     async def call(self, params: dict[str, Any], ctx: ToolContext) -> str:
         return await self._server.call(self._remote_name, params)
@@ -211,8 +228,9 @@ def _parameters(schema: dict[str, Any]) -> dict[str, Any]:
     return plain | {"type": "object", "properties": properties}
 
 
-def _text(result: types.CallToolResult) -> str:
+async def _read(result: types.CallToolResult, show: Callable[[Sequence[Picture]], bool]) -> str:
     parts: list[str] = []
+    pictures = 0
     for block in result.content:
         match block:
             case (
@@ -220,6 +238,15 @@ def _text(result: types.CallToolResult) -> str:
                 | types.EmbeddedResource(resource=types.TextResourceContents(text=text))
             ):
                 parts.append(text)
+            case (
+                types.ImageContent(data=data, mime_type=str(kind))
+                | types.EmbeddedResource(resource=types.BlobResourceContents(blob=data, mime_type=str(kind)))
+            ) if kind.startswith("image/"):
+                pictures += 1
+                is_shown = pictures <= MAX_PICTURES
+                parts.append(
+                    await _picture(data, kind, show) if is_shown else "[A further picture is left out.]"
+                )
             case types.ResourceLink(uri=uri):
                 parts.append(f"[link: {uri}]")
             case _:
@@ -227,3 +254,14 @@ def _text(result: types.CallToolResult) -> str:
     if not parts and result.structured_content is not None:
         return msgspec.json.encode(result.structured_content).decode()
     return "\n".join(parts)
+
+
+async def _picture(data: str, mime_type: str, show: Callable[[Sequence[Picture]], bool]) -> str:
+    """It is checked and scaled as a user's would be, since a provider refuses a whole request over a bad one."""
+    try:
+        document = await read_document(base64.b64decode(data), "", mime_type, max_pictures=1)
+    except (Unreadable, ValueError) as error:
+        return f"[A picture, which cannot be read: {error}.]"
+    if not document.pictures:
+        return document.text
+    return "[A picture follows.]" if show(document.pictures) else "[A picture, which this model cannot see.]"

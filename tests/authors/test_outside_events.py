@@ -64,7 +64,7 @@ async def test_it_has_its_senders_rights_and_outside_text_cannot_use_them_unaske
     chat, owner = await chat_of(bot, api, OWNER)
     bot.model.reply(Answer(tool_calls=[call("unlock")]), "Left shut.")
     await api.start_turn(chat, "unlock the door", key="a", sender=owner)
-    await bot.press("Deny", OWNER)
+    await bot.chat.wait_for(OWNER, "did not use unlock")
     await bot.chat.wait_for(OWNER, "Left shut.")
     assert "unlock" in str(bot.model.requests[1].tools) and tools.runs == 0
 
