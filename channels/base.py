@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
-from ..hooks.channel import REPEAT_MARK, Channel, Chunk, Finding, Inbox, Pacing, Refused
+from ..hooks.channel import REPEAT_MARK, Channel, Chunk, Finding, Inbox, NamedIds, Pacing, Refused
 from ..hooks.dispatch import Dispatcher, StageSpec
 from ..hooks.language import _
 from ..hooks.messages import Attachment, Conversation, InboundMessage, ReplyPayload
@@ -21,6 +21,8 @@ class BaseChannel(Channel):
     idempotent_for: float = 0
     can_edit: bool = False
     can_react: bool = False
+    can_open_thread: bool = False
+    gives_roles: bool = False
     typing_lasts: float = 0
     can_stop_typing: bool = False
     command_prefix: str = "/"
@@ -61,6 +63,15 @@ class BaseChannel(Channel):
     async def opening_post(self, thread: Conversation) -> InboundMessage | None:
         return None
 
+    def parent_ids(self, chat_id: str) -> Sequence[str]:
+        return ()
+
+    async def roles_of(self, group_id: str, user_id: str) -> Sequence[str]:
+        return ()
+
+    async def leave(self, group_id: str) -> None:
+        raise Refused("this channel cannot leave a group")
+
     async def direct_chat(self, user_id: str) -> Conversation:
         return self.conversation(user_id)
 
@@ -74,4 +85,7 @@ class BaseChannel(Channel):
         return ()
 
     async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
+        return []
+
+    async def check_ids(self, ids: NamedIds) -> list[Finding]:
         return []

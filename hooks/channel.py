@@ -112,6 +112,8 @@ class Pacing(Record, frozen=True):
     group: Rate | None = None
     """Applies beside `chat` where the chat is not a direct one."""
     bot: Rate | None = None
+    counts_threads_apart: bool = False
+    """Each thread has the `chat` limit to itself."""
 
 
 class Finding(Record, frozen=True):
@@ -121,6 +123,18 @@ class Finding(Record, frozen=True):
     subject: str
     detail: str
     fix: str | None = None
+
+
+class NamedIds(Record, frozen=True):
+    """The ids that an account's settings name, each with its key, for `Channel.check_ids`."""
+
+    groups: Mapping[str, str]
+    """Where the bot is admitted."""
+    chats: Mapping[str, str]
+    """Any other places."""
+    roles: Mapping[str, str]
+    people: Mapping[str, str]
+    """Where a role's id would match nobody."""
 
 
 class WebhookRequest(Record, frozen=True):
@@ -178,8 +192,14 @@ class Inbox(Protocol):
         ...
 
     def lists_group(self, chat_id: str) -> bool:
-        """Whether the config names this very chat under `groups`."""
+        """Whether the config names this very chat under `groups`, or an owner has allowed it."""
         ...
+
+    async def joined(self, group_id: str, name: str | None, by: str | None = None) -> None:
+        """The bot was added to a group or server, by the sender `by`. Owners are asked about an unknown one."""
+
+    async def left(self, group_id: str) -> None:
+        """The bot was taken out of one, so an owner's word for it ends."""
 
     async def checkpoint(self, name: str, type: type[T]) -> T | None:
         """What `set_checkpoint` kept, on any host. A restored backup brings back none of its own."""
@@ -218,6 +238,9 @@ class Channel(Protocol):
     """Seconds for which sending under the same key cannot post twice. 0 if the platform has no such key."""
     can_edit: bool
     can_react: bool
+    can_open_thread: bool
+    gives_roles: bool
+    """Whether its messages carry their sender's `role_ids`. If not, the host asks `roles_of`."""
     typing_lasts: float
     """Seconds for which one `typing` call shows. 0 if the platform has no indicator."""
     can_stop_typing: bool
@@ -282,6 +305,20 @@ class Channel(Protocol):
     async def opening_post(self, thread: Conversation) -> InboundMessage | None:
         """The message with which a thread began, if the platform can fetch it."""
 
+    async def open_thread(self, thread: Conversation, title: str) -> None:
+        """Start it from the message whose id is its `thread_id`. One that exists already counts as opened."""
+
+    def parent_ids(self, chat_id: str) -> Sequence[str]:
+        """What holds a chat, narrowest first, such as its category and its server. Rules can name these."""
+        ...
+
+    async def roles_of(self, group_id: str, user_id: str) -> Sequence[str]:
+        """A member's role ids. `group_id` is the last of a chat's `parent_ids`, or else its own."""
+        ...
+
+    async def leave(self, group_id: str) -> None:
+        """Take the bot out of a group or server. One that it is not in counts as left."""
+
     async def direct_chat(self, user_id: str) -> Conversation:
         """The conversation in which the bot writes to this user alone."""
         ...
@@ -307,4 +344,8 @@ class Channel(Protocol):
 
     async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
         """Test the account against the live platform for `replylane doctor`, without `open`."""
+        ...
+
+    async def check_ids(self, ids: NamedIds) -> list[Finding]:
+        """As `check`: whether each id names what it should, and the bot has the rights that it needs there."""
         ...
