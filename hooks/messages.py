@@ -25,11 +25,19 @@ class Conversation(Record, frozen=True):
     account_id: str
     chat_id: str
     thread_id: str | None = None
+    chain_id: str | None = None
+    """Names a chain of replies that has a history of its own. The platform knows no such place."""
 
     @property
     def key(self) -> str:
         chat = f"{self.channel}:{self.account_id}:{self.chat_id}"
-        return chat if self.thread_id is None else f"{chat}:thread:{self.thread_id}"
+        return chat + self.part
+
+    @property
+    def part(self) -> str:
+        """What follows the chat in a key."""
+        thread = "" if self.thread_id is None else f":thread:{self.thread_id}"
+        return thread if self.chain_id is None else f"{thread}:chain:{self.chain_id}"
 
 
 class Sender(Record, frozen=True):

@@ -24,5 +24,4 @@ def session_key(agent_id: str, home: Conversation, message: InboundMessage, sett
         place = f"{home.channel}:direct:{person.sender_id}"
     else:
         place = f"{home.channel}:{home.account_id}:direct:{person.sender_id}"
-    thread = "" if home.thread_id is None else f":thread:{home.thread_id}"
-    return f"agent:{agent_id}:{place}{thread}"
+    return f"agent:{agent_id}:{place}{home.part}"
