@@ -40,13 +40,13 @@ async def remove_buttons(route: Route, outbox: Outbox, to: Conversation, tag: st
 
 async def _edit(route: Route, message: TaggedMessage) -> None:
     to, is_group = message.to, route.channel.is_group(message.to)
-    turn = await route.pacer.wait_turn(to.chat_id, is_group)
+    turn = await route.pacer.wait_turn(route.pacer.chat_of(to), is_group)
     await route.ready()
     try:
         async with asyncio.timeout(DELIVER_SECONDS):
             await route.channel.edit(to, message.message_id, message.bare)
     except NotSent as error:
         if error.retry_after:
-            route.pacer.pause(to.chat_id, is_group, error.retry_after)
+            route.pacer.pause(route.pacer.chat_of(to), is_group, error.retry_after)
         raise
     route.pacer.landed(turn)

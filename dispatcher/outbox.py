@@ -216,6 +216,10 @@ class Outbox(Protocol):
         """For a row with a handle: what its message said, unless the history has it by now."""
         ...
 
+    def add_to_chain(self, to: Conversation, message_id: str) -> Awaitable[object]:
+        """Remember that a reply to this message continues that chain."""
+        ...
+
     def mark_private(self, to: Conversation, message_id: str) -> Awaitable[object]:
         """Remember that this message shows a credential, so that a quote of it is dropped."""
         ...

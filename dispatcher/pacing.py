@@ -6,6 +6,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable
 
 from ..hooks.channel import Pacing, Rate
+from ..hooks.messages import Conversation
 
 
 class _Window:
@@ -85,6 +86,10 @@ class Pacer:
         """Replies that wait for the bot's limit, first come first served."""
         self._typing = _Window(Rate(max(1, rate.count // 5), min(rate.seconds, 1))) if rate else None
         self._chats: OrderedDict[str, _Chat] = OrderedDict()
+
+    def chat_of(self, to: Conversation) -> str:
+        """The id under which the platform counts a conversation's sends."""
+        return to.thread_id if to.thread_id and self._pacing.counts_threads_apart else to.chat_id
 
     async def wait_turn(self, chat_id: str, is_group: bool) -> float:
         """Pass the result to `landed` once the request has ended."""

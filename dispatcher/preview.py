@@ -142,14 +142,14 @@ class Preview:
     async def _paced(self, to: Conversation, turn: float | None = None) -> AsyncGenerator[None]:
         pacer, is_group = self._route.pacer, self._route.channel.is_group(to)
         if turn is None:
-            turn = await pacer.wait_turn(to.chat_id, is_group)
+            turn = await pacer.wait_turn(pacer.chat_of(to), is_group)
         await self._route.ready()
         try:
             async with asyncio.timeout(REQUEST_SECONDS):
                 yield
         except NotSent as error:
             if error.retry_after:
-                pacer.pause(to.chat_id, is_group, error.retry_after)
+                pacer.pause(pacer.chat_of(to), is_group, error.retry_after)
             raise
         pacer.landed(turn)
 
@@ -176,7 +176,7 @@ class Preview:
                 await asyncio.sleep(interval * random.uniform(1, 2))
                 continue
             text = None if self._lane_is_busy() else self._new_text(stream)
-            turn = pacer.try_preview(to.chat_id, is_group) if text else None
+            turn = pacer.try_preview(pacer.chat_of(to), is_group) if text else None
             if text and turn and (chunk := await self._next_chunk(stream, text)):
                 self._request = request = asyncio.create_task(self._show(stream, to, chunk, turn))
                 await asyncio.wait([request])  # unlike `await`, this lets it finish if we are cancelled
@@ -233,7 +233,7 @@ class Preview:
             note("preview", "", f"failed: {str(error) or type(error).__name__}")
             self._shown = None
             # After a 429, what the platform still allows belongs to the reply.
-            is_paused = self._route.pacer.is_paused(to.chat_id)
+            is_paused = self._route.pacer.is_paused(self._route.pacer.chat_of(to))
             stream.has_ended = is_paused or isinstance(error, Refused | ChatMoved)
         finally:
             self._request = None
@@ -248,4 +248,6 @@ class Preview:
         except (NotSent, Refused):
             await self._forget(row)
             raise
+        if to.chain_id:
+            self._outbox.add_to_chain(to, row.progress.message_id)
         await self._outbox.save_progress(row)

@@ -78,10 +78,10 @@ class ChunkSender:
     async def _wait_turn(self, to: Conversation) -> float:
         pacer, is_group = self._route.pacer, self._route.channel.is_group(to)
         if (seconds := self._progress.not_before - time.time()) > 0:  # a 429 from before a restart
-            pacer.pause(to.chat_id, is_group, seconds)
-        if pacer.is_paused(to.chat_id):
+            pacer.pause(pacer.chat_of(to), is_group, seconds)
+        if pacer.is_paused(pacer.chat_of(to)):
             self._on_delay()
-        return await pacer.wait_turn(to.chat_id, is_group)
+        return await pacer.wait_turn(pacer.chat_of(to), is_group)
 
     async def _recover(self, to: Conversation, error: Exception) -> None:
         route, progress = self._route, self._progress
@@ -94,7 +94,7 @@ class ChunkSender:
         if not self._failures:
             log.warning("a reply to %s is %s; trying again", to.key, progress.reason)
         if retry_after := error.retry_after if isinstance(error, NotSent) else None:
-            route.pacer.pause(to.chat_id, route.channel.is_group(to), retry_after)
+            route.pacer.pause(route.pacer.chat_of(to), route.channel.is_group(to), retry_after)
             progress.not_before = time.time() + retry_after
         await self._outbox.save_progress(self._row)
         self._on_delay()

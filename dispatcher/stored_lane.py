@@ -321,6 +321,8 @@ class StoredLane(Lane[_Item]):
                 self._outbox.keep_buttons(message.to, chunk.typed_buttons, message_id)
             if message_id and self._route.channel.may_fail_for and not message.hidden:
                 self._outbox.keep_sent(row, chunk, message_id, self._route.channel.may_fail_for)
+            if message_id and message.to.chain_id:
+                self._outbox.add_to_chain(self._route.address(message.to), message_id)
             if message_id and message.hidden:
                 self._outbox.mark_private(message.to, message_id)
             if message_id and message.tag and chunk.buttons and self._route.channel.can_edit:

@@ -64,14 +64,14 @@ class TypingIndicator:
 
 async def show_typing(route: Route, to: Conversation) -> None:
     """One request for the sign, if the platform's limits leave room for it."""
-    if not route.pacer.try_typing(to.chat_id):
+    if not route.pacer.try_typing(route.pacer.chat_of(to)):
         return
     await route.ready()
     try:
         await route.channel.typing(to)
     except NotSent as error:
         if error.retry_after:
-            route.pacer.pause(to.chat_id, route.channel.is_group(to), error.retry_after)
+            route.pacer.pause(route.pacer.chat_of(to), route.channel.is_group(to), error.retry_after)
         raise
 
 

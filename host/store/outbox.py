@@ -17,6 +17,7 @@ from ...hooks.sent import SendOutcome
 from ..runtime.text import shorten
 from .database import Database, Statement, Written
 from .handles import HandleTable
+from .questions import Question, QuestionTable
 from .recent import Aside, RecentTable
 from .state import StateTable
 from .values import Ids, to_json
@@ -145,6 +146,9 @@ class OutboxTable:
             return await self.handles.outcome(id) or SendOutcome("cancelled")
         reason = row.progress.reason and self._secrets.mask(row.progress.reason)
         return SendOutcome("held" if row.state == "held" else "pending", reason=reason)
+
+    def add_to_chain(self, to: Conversation, message_id: str) -> Written:
+        return QuestionTable(self._db).keep(message_id, Question(to))
 
     def mark_private(self, to: Conversation, message_id: str) -> Written:
         return self._state.set("private", f"{to.key}:{message_id}", True, PRIVATE_SECONDS)
