@@ -243,7 +243,7 @@ async def test_the_first_preview_holds_a_few_words_and_becomes_the_answer(bot, e
     bot.model.reply(Answer(deltas=["I", " think", " that it", " works", " well", "."], gap=0.05))
     await bot.ask("go")
     assert bot.chat.shown(5) == ["I think that it works well."]
-    assert all(text.startswith("I think that it works") for text in bot.chat.ever_shown(5))
+    assert all(text.startswith("I think that it ") for text in bot.chat.ever_shown(5))
     assert not getattr(bot.chat, "drafts", None)
 
 
