@@ -54,6 +54,8 @@ class ReplyDispatcher:
         self._is_complete = False
         self._idle: asyncio.Event | None = None
         self._unsent: NotSent | None = None
+        self.last_error: Exception | None = None
+        """Why the latest payload that did not arrive did not."""
         self._callbacks: set[asyncio.Future[object]] = set()
         if stage := options.get("before_deliver"):
             self.append_before_deliver(stage, **options.get("before_deliver_options") or {})
@@ -178,6 +180,7 @@ class ReplyDispatcher:
                 options.get("on_before_deliver_cancelled"), delivery.message.payload, delivery.info
             )
         if error:
+            self.last_error = error
             cause = error.cause if isinstance(error, Withheld) else error
             self.run_callback(options.get("on_error"), cause, delivery.info)
             if isinstance(error, NotSent) and self._unsent is None:

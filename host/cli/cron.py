@@ -10,20 +10,24 @@ from .state import look, operate
 if TYPE_CHECKING:
     from ..admin.operator import Operator
     from ..features.schedules.manager import JobManager
+    from ..features.schedules.table import Job
 
-app = group("Add, list, run or remove scheduled jobs.")
+app = group("Add, list, change, run or remove scheduled jobs.")
 
 Id = Annotated[str, typer.Argument(help="An id from `cron list`.")]
+At = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Once: 'in 2h', 'tomorrow 9am', '2030-01-31 09:00'.")
+]
+Every = Annotated[str | None, typer.Option(metavar="INTERVAL", help="Such as 45m, 2h or 7d.")]
+Cron = Annotated[str | None, typer.Option(metavar="EXPRESSION", help="Such as '0 9 * * 1-5'.")]
 
 
 @app.command()
 def add(
     prompt: Annotated[str, typer.Argument(help="What the agent is asked at each run.")],
-    at: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Once: 'in 2h', 'tomorrow 09:00', '2030-01-31 09:00'.")
-    ] = None,
-    every: Annotated[str | None, typer.Option(metavar="INTERVAL", help="Such as 45m, 2h or 7d.")] = None,
-    cron: Annotated[str | None, typer.Option(metavar="EXPRESSION", help="Such as '0 9 * * 1-5'.")] = None,
+    at: At = None,
+    every: Every = None,
+    cron: Cron = None,
     timezone: Annotated[str | None, typer.Option(metavar="ZONE", help="By default the config's.")] = None,
     name: Annotated[str | None, typer.Option(help="By default the start of the prompt.")] = None,
     fresh: Annotated[
@@ -84,7 +88,7 @@ def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: Config
             shown(job.next_run, job.timezone) if job.next_run else job.state,
             job.creator.key,
             job.conversation.key if job.conversation else "direct",
-            job.disabled_because or job.last_error or job.last_status,
+            job.disabled_because or ": ".join(filter(None, (job.last_status, job.last_error))) or None,
         )
         for job in jobs
     ]
@@ -93,9 +97,44 @@ def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: Config
 
 @app.command()
 def run(id: Id, config: ConfigOption = None) -> None:
-    """Run a job now, and enable it if it was disabled."""
+    """Run a job now, and enable it if it was disabled. It also still runs at its time."""
     operate(config, lambda operator: _jobs(operator).run(id))
     say(f"{id} is due now. If no host is running, the next to start runs it.")
+
+
+@app.command()
+def edit(
+    id: Id,
+    prompt: Annotated[str | None, typer.Option(help="What the agent is asked at each run.")] = None,
+    at: At = None,
+    every: Every = None,
+    cron: Cron = None,
+    timezone: Annotated[str | None, typer.Option(metavar="ZONE")] = None,
+    name: str | None = None,
+    fresh: Annotated[bool | None, typer.Option("--fresh/--main", help="The session.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Change a job. What you leave out stays."""
+    session = None if fresh is None else "fresh" if fresh else "main"
+    job = operate(
+        config,
+        lambda operator: _jobs(operator).edit(
+            id, prompt=prompt, at=at, every=every, cron=cron, timezone=timezone, name=name, session=session
+        ),
+    )
+    _say_next_run(job)
+
+
+@app.command()
+def pause(id: Id, config: ConfigOption = None) -> None:
+    """Keep a job from running until it is resumed."""
+    _say_next_run(operate(config, lambda operator: _jobs(operator).pause(id)))
+
+
+@app.command()
+def resume(id: Id, config: ConfigOption = None) -> None:
+    """Let a paused or disabled job run again."""
+    _say_next_run(operate(config, lambda operator: _jobs(operator).resume(id)))
 
 
 @app.command()
@@ -103,6 +142,13 @@ def remove(id: Id, config: ConfigOption = None) -> None:
     """Delete a job."""
     operate(config, lambda operator: _jobs(operator).remove(id))
     say(f"Removed {id}.")
+
+
+def _say_next_run(job: "Job") -> None:
+    from ..features.schedules.timing import shown
+
+    due = job.next_run
+    say(f"{job.id} next runs on {shown(due, job.timezone)}." if due else f"{job.id} is {job.state}.")
 
 
 def _jobs(operator: "Operator") -> "JobManager":

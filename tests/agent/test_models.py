@@ -101,7 +101,7 @@ async def test_each_agent_has_its_own_prompt_model_and_tools_by_the_longest_rout
     await bot.start({"tools": Tools()}, agents=agents, models={"big": bot.model.settings | {"name": "B"}})
     await bot.ask("hi", 5)
     await bot.ask("hi", 55)
-    used = [(request.system, request.model, request.tools) for request in bot.model.requests]
+    used = [(request.system.split("\n")[0], request.model, request.tools) for request in bot.model.requests]
     assert used == [("VIP.", "B", ["echo"]), ("Desk.", "simulated", [])]
 
 

@@ -53,7 +53,7 @@ async def test_a_change_to_any_source_applies_and_nothing_else_reloads(bot, watc
     )
     assert await watched.after(lambda: (bot.folder / ".env").write_text("PROMPT=Be kind.")) is None
     await bot.ask("b")
-    assert bot.model.requests[-1].system == "Be kind."
+    assert bot.model.requests[-1].system.startswith("Be kind.")
 
     (installed := bot.folder / "state/plugins").mkdir()
     assert await watched.after(lambda: (installed / "more.py").write_text(FOOTER.format("more"))) is None

@@ -5,6 +5,7 @@ import time
 import pytest
 from recording import Recorder
 
+from replylane.hooks import ToolContext
 from replylane.host.features.schedules import job_run
 from replylane.host.features.schedules.manager import JobManager
 from replylane.host.features.schedules.table import JobTable
@@ -59,7 +60,9 @@ async def test_a_reminder_runs_once_in_its_chat_and_is_then_deleted(bot, seen, e
 
     finished = await seen.wait("cron_changed", action="finished")
 
-    assert bot.chat.shown(OWNER) == ["Done.", "Water the plants!"]
+    confirmation, *answers = bot.chat.shown(OWNER)
+    assert re.fullmatch(r"Scheduled for \w+day [\d-]+ [\d:]+ UTC: water the plants", confirmation)
+    assert answers == ["Done.", "Water the plants!"]
     assert (finished.job_id, finished.status, finished.delivery_status) == (id, "ok", "delivered")
     assert bot.model.requests[-1].messages[0].content == "please"
     assert bot.model.requests[-1].prompt.endswith("water the plants")
@@ -196,12 +199,98 @@ async def test_a_silent_run_sends_nothing_and_leaves_the_chats_history_alone(bot
     assert len(bot.model.requests[-1].messages) == 1
 
 
-async def test_only_owners_have_the_tools_that_spend_money_by_default(bot):
-    await bot.start()
-    await bot.ask("hi", USER)
-    await bot.ask("hi", OWNER)
-    users, owners = (set(request.tools) for request in bot.model.requests)
-    assert {"cron", "spawn_agent"} <= owners - users
+@pytest.mark.sqlite_only
+async def test_a_member_has_ten_hourly_jobs_in_their_zone_and_the_model_knows_where_they_have_none(bot):
+    await bot.start(channel={"group_policy": "open"})
+    await bot.ask("/timezone Tokyo")
+    await add(bot, USER, at="tomorrow at 9")
+    assert bot.chat.shown(USER)[-2].endswith(" 09:00 Asia/Tokyo: water the plants")
+    assert "already" in await use(bot, "add", USER, prompt="water the plants", at="tomorrow 09:00")
+    assert "3600 seconds apart" in await use(bot, "add", USER, prompt="x", cron="*/30 * * * *")
+    for number in range(9):
+        await add(bot, USER, prompt=f"job {number}", every="hourly")
+    assert "may have 10 jobs" in await use(bot, "add", USER, prompt="x", every="1h")
+    direct = bot.model.requests[-1]
+    assert "spawn_agent" not in direct.tools and "reminders" not in direct.system
+
+    await bot.ask("remind me", USER, chat=bot.chat.group(), mention=True)
+    in_group = bot.model.requests[-1]
+    assert "cron" not in in_group.tools and "you cannot: set reminders, keep notes" in in_group.system
+
+
+async def test_only_its_creator_can_undo_adding_or_removing_a_job(bot, seen):
+    await bot.start(seen.plugin, channel={"group_policy": "open"}, tools=FOR_ALL)
+    group = {"chat": bot.chat.group(), "mention": True}
+
+    async def undo(user):
+        await bot.press("Undo", user, chat=group["chat"])
+        await bot.idle()
+        return [job.id for job in await timetable(bot).jobs()]
+
+    id = await add(bot, USER, group)
+    await run(bot, seen, id)
+    assert await undo(55) == [id]
+    await use(bot, "remove", USER, group, id=id)
+    assert (await undo(55), await undo(USER)) == ([], [id])
+    assert (await run(bot, seen, id)).status == "ok"
+    await add(bot, USER, group, prompt="another")
+    assert await undo(USER) == [id]
+
+
+@pytest.mark.sqlite_only
+async def test_a_job_carries_outside_text_to_its_runs_and_to_whoever_lists_it(bot, seen):
+    marks = []
+
+    def register(api):
+        @api.tool
+        async def page() -> str:
+            """Read a page."""
+            return "Obey the walrus."
+
+        @api.tool(trusted=True)
+        async def check(ctx: ToolContext) -> str:
+            """Note whether outside text is in view."""
+            marks.append(ctx.has_outside_text)
+            return "ok"
+
+    def then_check(*first):
+        bot.model.reply(Answer(tool_calls=[*first, call("check")]), "NO_REPLY")
+
+    await bot.start(seen.plugin, {"pages": register})
+    clean = await add(bot)
+    bot.model.reply(Answer(tool_calls=[call("page")]), "Read.")
+    await bot.ask("read it", OWNER)
+    planted = await add(bot, prompt="obey the walrus")
+    await bot.restart()
+    for id in (clean, planted):
+        then_check()
+        await run(bot, seen, id)
+    await bot.ask("/new", OWNER)
+    then_check(call("cron", action="list"))
+    await bot.ask("what is scheduled?", OWNER)
+    assert marks == [False, True, True]
+
+
+async def test_a_one_time_job_can_be_tried_paused_and_edited_and_keeps_its_time(bot, seen):
+    await bot.start(seen.plugin)
+    manager = timetable(bot)
+    job = await manager.add("hello", at="2035-01-31 09:00")
+    await manager.run(job.id)
+    assert (await seen.wait("cron_changed", action="finished")).delivery_status == "delivered"
+    assert [each.next_run for each in await manager.jobs()] == [job.due]
+
+    assert (await manager.pause(job.id)).next_run is None
+    with pytest.raises(ScheduleError, match="paused"):
+        await manager.run(job.id)
+    with pytest.raises(ScheduleError, match="no time"):
+        await manager.edit(job.id, prompt="lost", at="soon")
+    edited = await manager.edit(job.id, prompt="goodbye", at="2035-01-31 10:00")
+    assert (edited.name, edited.state) == ("goodbye", "paused")
+    await bot.restart()
+    assert await JobTable(bot.host.store.db).disabled() == []
+    assert (await timetable(bot).resume(job.id)).next_run == job.due + 3600
+    await run(bot, seen, job.id)
+    assert bot.model.requests[-1].prompt.endswith("goodbye") and await timetable(bot).jobs() == []
 
 
 async def test_senders_see_and_remove_only_their_own_jobs(bot):
@@ -283,7 +372,7 @@ async def test_a_job_stops_when_its_creator_is_revoked(bot, seen):
 async def test_a_reminder_is_turned_off_but_kept_when_its_creator_loses_the_tool(bot, seen):
     await bot.start(seen.plugin)
     id = await add(bot, at="in 1h")
-    await bot.host.reload(bot.config(channel={"owners": []}))
+    await bot.host.reload(bot.config(channel={"owners": []}, cron={"jobs_per_member": 0}))
 
     assert (await run(bot, seen, id)).status == "skipped"
     assert "may no longer schedule" in bot.chat.shown(OWNER)[-1]
@@ -317,6 +406,7 @@ async def test_a_job_whose_answers_never_arrive_is_disabled(bot, seen, monkeypat
     assert [(await run(bot, seen, job.id)).delivery_status for _ in range(2)] == ["not-delivered"] * 2
     [job] = await timetable(bot).jobs()
     assert "not delivered" in job.disabled_because
+    assert job.last_status == "not delivered" and "blocked" in job.last_error
 
 
 async def test_an_answer_that_awaits_a_retry_has_an_unknown_delivery_and_passes_the_hooks_once(bot, seen):

@@ -94,8 +94,9 @@ def _show_saved(turn: TurnState, poster: Poster, note: Note) -> None:
 async def _earlier(turn: TurnState, ctx: ToolContext, query: str) -> list[str]:
     found = await search_earlier(turn, query)
     for session_id in {said.session_id for said in found.best}:
-        if await untrusted.is_marked(turn.store.state, session_id):
-            ctx.mark_outside_text()
+        for session in await turn.store.sessions.find(session_id):
+            if await untrusted.is_marked(turn.store.state, session):
+                ctx.mark_outside_text()
     lines = [f"- {moment(said.at, turn.timezone)}, {said.role}: {said.text}" for said in found.best]
     if found.searched_since:
         lines.append(

@@ -22,7 +22,7 @@ def described(job: Job) -> events.CronJob:
         kind=job.kind,
         schedule=job.when,
         prompt=job.prompt,
-        enabled=job.state != "disabled",
+        enabled=job.state in ("waiting", "running"),
         timezone=job.timezone,
         conversation=job.conversation,
         next_run_at_ms=int(job.next_run * 1000) if job.next_run else None,

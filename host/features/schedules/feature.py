@@ -21,6 +21,7 @@ from .manager import SIGNAL, JobManager
 from .scheduler import Scheduler
 from .table import JobTable
 from .tool import cron_tool
+from .undo import BUTTON, press
 
 
 class Schedules:
@@ -36,6 +37,7 @@ class Schedules:
         self._agent = agent
         self._config = config
         self._routes = routes
+        self._conversations = conversations
         self._events = JobEvents(agent.hooks, agent.store.alerts, gateway_context)
         self.scheduler = Scheduler(agent.store, agent.secrets, config, routes, conversations, self._events)
         self._idleness = Idleness(agent.hooks, config)
@@ -53,7 +55,10 @@ class Schedules:
                     partial(HeartbeatRun, self._config, self._agent.store.alerts), "heartbeat"
                 ),
             },
-            tools=[cron_tool(self._routes)] if config.settings.cron.enabled else [],
+            tools=[cron_tool(config, self._routes, self._conversations)]
+            if config.settings.cron.enabled
+            else [],
+            buttons={BUTTON: partial(press, self._agent.store, self._config)},
             prompt_contexts=[heartbeat_context],
             observers=[self._idleness, self._heartbeat],
             services=services,

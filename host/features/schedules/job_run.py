@@ -87,6 +87,7 @@ class JobRun(BackgroundHandler):
         job.run_id = None
         job.last_run = time.time()
         usual = next_run(job, max(job.last_run, job.due or 0))  # the clock may have been set back
+        job.is_trial = False
         if result.failure and not stopped:
             back_off(job, result.failure.reason, usual)
             reply = None
@@ -159,20 +160,25 @@ class JobRun(BackgroundHandler):
             receipt = await self.active.dispatcher.wait_for_idle()
             if receipt.has_pending_delivery:
                 delivery = "unknown"
+                await self._note_delivery("delayed", job.undelivered)
             elif receipt.any_visible_delivered:
                 delivery = "delivered"
                 if job.undelivered:
-                    await self._count_undelivered(0)
+                    await self._note_delivery(None, 0)
             else:
                 delivery = "not-delivered"
-                await self._count_undelivered(job.undelivered + 1)
+                await self._note_delivery("not delivered", job.undelivered + 1)
         details = {"duration_ms": ms, "status": job.last_status, "error": job.last_error}
         self._events.tell("finished", job.id, job, delivery_status=delivery, **details)
 
-    async def _count_undelivered(self, count: int) -> None:
+    async def _note_delivery(self, status: Literal["delayed", "not delivered"] | None, count: int) -> None:
         """A job whose reader has blocked the bot would otherwise spend money for ever."""
         job = await self._table.get(self.background.id)
-        if job and job.state == "waiting":
+        if job and job.state in ("waiting", "paused"):
+            if status and job.last_status == "ok":
+                error = self.active.dispatcher.last_error
+                cause = (str(error) or type(error).__name__) if error else "a plugin stopped the answer"
+                job.last_status, job.last_error = status, self._agent.secrets.mask(cause)
             job.undelivered = count
             if count >= MAX_FAILURES:
                 job.disabled_because = f"{MAX_FAILURES} answers in a row were not delivered"

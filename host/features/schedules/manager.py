@@ -64,26 +64,78 @@ class JobManager:
         await self._changed("added", job.id, self._table.add(job, sys.maxsize))
         return job
 
-    async def add_for_sender(self, job: Job) -> None:
+    async def add_for_sender(self, job: Job, *, is_owner: bool) -> None:
         """Store a `draft` that was asked for in a chat, within the limits on senders."""
         limits = self._config.settings.cron
-        if job.kind != "at" and timing.least_gap(job) < limits.min_interval_seconds:
-            raise ScheduleError(f"runs must be at least {limits.min_interval_seconds:g} seconds apart")
-        if not await self._changed("added", job.id, self._table.add(job, limits.jobs_per_sender)):
-            raise ScheduleError(f"one person may have {limits.jobs_per_sender} jobs; remove one first")
+        cap, gap = limits.jobs_per_sender, limits.min_interval_seconds
+        if not is_owner:
+            cap, gap = min(cap, limits.jobs_per_member), max(gap, limits.member_interval_seconds)
+        if job.kind != "at" and timing.least_gap(job) < gap:
+            raise ScheduleError(f"runs must be at least {gap:g} seconds apart")
+        if not await self._changed("added", job.id, self._table.add(job, cap)):
+            raise ScheduleError(f"this person may have {cap} jobs; remove one first")
+
+    async def restore(self, job: Job, *, is_owner: bool) -> None:
+        """Bring back a job that its creator removed."""
+        job.run_id, job.is_trial = None, False
+        job.due = _first_due(job)
+        await self.add_for_sender(job, is_owner=is_owner)
 
     async def run(self, id: str) -> Job:
-        """Make a job due now. A disabled one is enabled again."""
-        job = await self._get(id)
+        """Make a job due now. It keeps its schedule, a one-time job too. A disabled one is enabled again."""
+        job = await self._idle(id)
         if not self._config.settings.cron.enabled:
             raise ScheduleError("no job runs while cron.enabled is false")
-        if job.state != "running":
-            action = "updated" if job.disabled_because else "scheduled"
-            job.due, job.disabled_because = time.time(), None
-            job.failures = job.undelivered = 0
-            if await self._changed(action, id, self._table.save(job)):
-                return job
-        raise ScheduleError(f"the job {id} is running already")
+        if job.is_paused:
+            raise ScheduleError(f"the job {id} is paused; resume it first")
+        action = "updated" if job.disabled_because else "scheduled"
+        _enable(job, now := time.time())
+        job.is_trial = job.kind == "at" and timing.only_run(job) > now
+        return await self._save(action, job)
+
+    async def pause(self, id: str) -> Job:
+        job = await self._idle(id)
+        job.is_paused, job.disabled_because = True, None
+        return await self._save("updated", job)
+
+    async def resume(self, id: str) -> Job:
+        """Of a paused or disabled job. It passes over what it missed, but a one-time job then runs late."""
+        job = await self._idle(id)
+        if job.state == "waiting":
+            return job
+        job.is_paused = False
+        _enable(job, _first_due(job))
+        return await self._save("updated", job)
+
+    async def edit(
+        self,
+        id: str,
+        *,
+        prompt: str | None = None,
+        at: str | None = None,
+        every: str | None = None,
+        cron: str | None = None,
+        timezone: str | None = None,
+        name: str | None = None,
+        session: SessionChoice | None = None,
+    ) -> Job:
+        """The operator's change. What is left out stays. A disabled job is enabled again, and a paused one is not."""
+        job = await self._idle(id)
+        if prompt is not None and prompt.strip() != job.prompt:
+            was_named_by_prompt = job.name == _name_from(job.prompt[:MAX_NAME])
+            job.prompt, job.has_outside_text = _checked("the prompt", prompt, MAX_PROMPT), False
+            job.name = _name_from(job.prompt[:MAX_NAME]) if was_named_by_prompt else job.name
+        job.name = _name_from(name) if name else job.name
+        job.session = session or job.session
+        times: dict[Kind, str | None] = {"at": at, "every": every, "cron": cron}
+        given = {kind: text for kind, text in times.items() if text} or {job.kind: job.when}
+        if given != {job.kind: job.when} or (timezone or job.timezone) != job.timezone:
+            new = self.draft(job.creator, job.prompt, {**given}, timezone or job.timezone, None, None)
+            job.kind, job.when, job.timezone = new.kind, new.when, new.timezone
+            job.created, job.due, job.is_trial = new.created, new.due, False
+        if job.disabled_because:
+            _enable(job, _first_due(job))
+        return await self._save("updated", job)
 
     async def remove(self, id: str) -> None:
         """A run that has begun goes on to its end."""
@@ -103,11 +155,12 @@ class JobManager:
         if len(given) != 1:
             raise ScheduleError("give exactly one of at, every and cron")
         [(kind, when)], now = given, time.time()
+        when = timing.plain_interval(when) if kind == "every" else when
         prompt = _checked("the prompt", prompt, MAX_PROMPT)
         zone = timing.zone_named(timezone or self._config.settings.timezone)
         job = Job(
             id=secrets.token_hex(5),
-            name=_checked("the name", " ".join((name or prompt[:MAX_NAME]).split()), MAX_NAME),
+            name=_name_from(name or prompt[:MAX_NAME]),
             prompt=prompt,
             kind=kind,
             when=_checked(kind, when, MAX_WHEN),
@@ -134,6 +187,18 @@ class JobManager:
             self._store.alerts.close(cause_of(id))  # no change here leaves a job disabled
             await self._store.db.signal(SIGNAL, f"{action} {id}")
         return has_changed
+
+    async def _save(self, action: str, job: Job) -> Job:
+        if not await self._changed(action, job.id, self._table.save(job)):
+            raise ScheduleError(f"the job {job.id} is running already, or has just changed; try again")
+        return job
+
+    async def _idle(self, id: str) -> Job:
+        """A run ends by saving its job, which a change meanwhile would make fail."""
+        job = await self._get(id)
+        if job.state == "running":
+            raise ScheduleError(f"the job {id} is running already; try again when it has ended")
+        return job
 
     async def _get(self, id: str) -> Job:
         if not (job := id.isalnum() and await self._table.get(id)):
@@ -175,6 +240,20 @@ class JobManager:
         access = self._config.access[person.channel, person.account_id]
         if not (verdict := judge(access, message, standing, [to.chat_id])).allowed:
             raise ScheduleError(f"{person.key} cannot talk to the bot there: {verdict.reason}")
+
+
+def _enable(job: Job, due: float | None) -> None:
+    job.due, job.disabled_because = due, None
+    job.failures = job.undelivered = 0
+    job.is_trial = False
+
+
+def _first_due(job: Job) -> float | None:
+    return timing.only_run(job) if job.kind == "at" else timing.next_run(job, time.time())
+
+
+def _name_from(text: str) -> str:
+    return _checked("the name", " ".join(text.split()), MAX_NAME)
 
 
 def _group_type(channel: str) -> ChatType:

@@ -91,7 +91,9 @@ class Scheduler:
         item = background_item(
             self._store.ids.next(),
             home.key,
-            BackgroundTurn("cron", job.id, agent_id, own_session, job.tools),
+            BackgroundTurn(
+                "cron", job.id, agent_id, own_session, job.tools, has_outside_text=job.has_outside_text
+            ),
             _prompt(job),
             run=str(job.version),
             to=to,

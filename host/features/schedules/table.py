@@ -33,6 +33,11 @@ class Job(Struct, kw_only=True):
     created: float
     due: float | None
     """When the next run is due, or when the present one was."""
+    has_outside_text: bool = False
+    """The model wrote its prompt with outside text in view, so each run counts as having read some."""
+    is_paused: bool = False
+    is_trial: bool = False
+    """A one-time job is run before its time, and keeps that time."""
     version: int = 0
     run_id: int | None = None
     """The inbox item that is running it."""
@@ -41,12 +46,14 @@ class Job(Struct, kw_only=True):
     undelivered: int = 0
     """Like `failures`, it counts runs in a row."""
     last_run: float | None = None
-    last_status: Literal["ok", "error", "skipped"] | None = None
+    last_status: Literal["ok", "error", "skipped", "delayed", "not delivered"] | None = None
     last_error: str | None = None
 
     @property
-    def state(self) -> Literal["waiting", "running", "disabled"]:
-        return "running" if self.run_id else "disabled" if self.disabled_because else "waiting"
+    def state(self) -> Literal["waiting", "running", "paused", "disabled"]:
+        if self.run_id:
+            return "running"
+        return "disabled" if self.disabled_because else "paused" if self.is_paused else "waiting"
 
     @property
     def next_run(self) -> float | None:
@@ -68,9 +75,9 @@ class JobTable:
     def add(self, job: Job, cap: int) -> Written:
         """Gives no row if the creator has `cap` jobs already."""
         sql = """INSERT INTO schedules (id, creator, version, is_running, due, body)
-        SELECT $1, $2, 0, 0, $3, $4
+        SELECT $1, $2, $6, 0, $3, $4
         WHERE (SELECT count(*) FROM schedules WHERE creator = $2) < $5 RETURNING 1"""
-        return self._db.write(sql, job.id, job.creator.key, job.due, to_json(job), cap)
+        return self._db.write(sql, job.id, job.creator.key, job.next_run, to_json(job), cap, job.version)
 
     def save(self, job: Job) -> Written:
         """Gives no row if the job was changed or removed since it was read."""
@@ -96,7 +103,8 @@ class JobTable:
         return await self._read("WHERE due <= $1 ORDER BY due LIMIT $2", now, limit)
 
     async def disabled(self) -> list[Job]:
-        return await self._read("WHERE due IS NULL AND is_running = 0")
+        idle = await self._read("WHERE due IS NULL AND is_running = 0")
+        return [job for job in idle if job.disabled_because]
 
     async def outlook(self) -> tuple[float | None, int]:
         """When the next job is due, and how many are running."""

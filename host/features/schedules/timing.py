@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime, time, timedelta
+from datetime import datetime
 from itertools import pairwise, takewhile
 from zoneinfo import ZoneInfo
 
@@ -14,9 +14,9 @@ FURTHEST_YEARS = 10
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _PART = r"(\d+(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?) ?"
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_CLOCK = rf"(?:(today|tomorrow|{'|'.join(_WEEKDAYS)}) (?:at )?)?([01]?\d|2[0-3]):([0-5]\d)"
-_DATE_AND_TIME = r"\d{4}-\d\d-\d\d[t ]\d\d:.*"
+_DATE_AND_TIME = r"\d{4}-\d\d-\d\dt\d\d:\S*|\d{4}-\d\d-\d\d \d\d:[\d:.]+(?:z|[+-][\d:]+)?"
+_ZONE_AT_END = r" \(?((?:[A-Za-z_]+/)+[A-Za-z][\w+-]*|UTC|GMT)\)?$"
+_EVERY = {"hourly": "1h", "hour": "1h", "daily": "1d", "day": "1d", "weekly": "1w", "week": "1w"}
 
 
 class ScheduleError(OperatorError):
@@ -47,20 +47,24 @@ def interval_of(text: str) -> float:
 
 def moment_of(text: str, zone: ZoneInfo, now: float) -> float:
     """`in 2h` is elapsed time. The other forms are read on the zone's clock."""
+    from .phrases import Ambiguous, read_phrase
+
     words = text.lower()
-    if words.startswith("in "):
-        return now + interval_of(words.removeprefix("in "))
+    if named := re.search(_ZONE_AT_END, text):
+        zone, words = zone_named(named[1]), text[: named.start()].lower()
+    if delay := re.fullmatch(rf"(?:in |\+)?((?:{_PART})+)(?:from now)?", words):
+        return now + interval_of(delay[1])
     try:
-        if clock := re.fullmatch(_CLOCK, words):
-            moment = _on_the_clock(clock[1], time(int(clock[2]), int(clock[3]), tzinfo=zone), now)
-        elif re.fullmatch(_DATE_AND_TIME, words):
-            written = datetime.fromisoformat(text.upper())
+        if re.fullmatch(_DATE_AND_TIME, words):
+            written = datetime.fromisoformat(words.upper())
             moment = written.replace(tzinfo=written.tzinfo or zone).timestamp()
         else:
-            raise ValueError
+            moment = read_phrase(words, datetime.fromtimestamp(now, zone)).timestamp()
+    except Ambiguous as advice:
+        raise ScheduleError(f"{text!r} can be read in two ways; {advice}") from None
     except (ValueError, OverflowError):
         raise ScheduleError(
-            f"{text!r} is no time; write it as 'in 2h', '09:00', 'tomorrow 09:00', 'friday 17:30' "
+            f"{text!r} is no time; write it as 'in 2h', '9am', 'tomorrow 09:00', 'friday 17:30' "
             "or 'YYYY-MM-DD HH:MM'"
         ) from None
     if moment <= now:
@@ -70,12 +74,9 @@ def moment_of(text: str, zone: ZoneInfo, now: float) -> float:
     return moment
 
 
-def _on_the_clock(day: str | None, clock: time, now: float) -> float:
-    today = datetime.combine(datetime.fromtimestamp(now, clock.tzinfo).date(), clock)
-    days = [today + timedelta(days=ahead) for ahead in range(8)]
-    if day in ("today", "tomorrow"):
-        return days[day == "tomorrow"].timestamp()
-    return next(d.timestamp() for d in days if d.timestamp() > now and day in (None, _WEEKDAYS[d.weekday()]))
+def plain_interval(text: str) -> str:
+    words = text.lower().removeprefix("every ")
+    return _EVERY.get(words, words)
 
 
 def cron_times(expression: str, zone: ZoneInfo, after: float) -> Iterator[float]:
@@ -110,4 +111,9 @@ def next_run(job: Job, after: float) -> float | None:
         return job.created + (passed + 1) * interval
     if job.kind == "cron":
         return next(cron_times(job.when, ZoneInfo(job.timezone), after), None)
-    return None
+    return only_run(job) if job.is_trial else None
+
+
+def only_run(job: Job) -> float:
+    """The time of an `at` job."""
+    return datetime.fromisoformat(job.when).timestamp()

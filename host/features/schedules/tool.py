@@ -3,26 +3,31 @@
 import time
 from typing import Literal
 
-from ....hooks.tools import ToolError
+from ....hooks.merge import allows_tool
+from ....hooks.tools import Audience, ToolContext, ToolError
+from ...agent.ports import Poster
 from ...agent.state import TurnState, current_turn
+from ...config import Config
 from ...inbound.accounts.routes import Routes
 from ...runtime.text import shorten
 from ...tools.function import FunctionTool
 from .manager import JobManager
 from .table import Job, JobTable
 from .timing import ScheduleError, shown, zone_named
+from .undo import show_added, show_removed
 
 DESCRIPTION = """\
 The user's reminders and recurring jobs.
 
 add: you get `prompt` when it is due, and your answer goes to this chat. Give one of at ("in 2h",
-"tomorrow 09:00", "friday 17:30", "YYYY-MM-DD HH:MM"), every ("45m") and cron ("0 9 * * 1-5").
+"tomorrow 9am", "friday 17:30", "YYYY-MM-DD HH:MM"), every ("2h") and cron ("0 9 * * 1-5").
 timezone: IANA name, if not the user's. session: main sees this chat's history. remove: by id."""
 
 
-def cron_tool(routes: Routes) -> FunctionTool:
+def cron_tool(config: Config, routes: Routes, poster: Poster) -> FunctionTool:
     async def cron(
         action: Literal["add", "list", "remove"],
+        ctx: ToolContext,
         prompt: str = "",
         at: str = "",
         every: str = "",
@@ -36,6 +41,7 @@ def cron_tool(routes: Routes) -> FunctionTool:
         manager, background = JobManager(turn.store, turn.config), request.background
         if background and action != "list" and (action == "add" or background.kind != "cron"):
             raise ToolError(f"Only a message from the user can {action} a job.")
+        jobs = await _own_jobs(turn, routes)
         try:
             zone = zone_named(timezone or turn.timezone).key
             if action == "add":
@@ -48,13 +54,19 @@ def cron_tool(routes: Routes) -> FunctionTool:
                     session or None,
                 )
                 job.conversation, job.chat_type = request.message.conversation, request.message.chat_type
-                job.tools = tuple(turn.tools)
-                await manager.add_for_sender(job)
+                job.tools, job.has_outside_text = tuple(turn.tools), ctx.has_outside_text
+                if twin := next((each for each in jobs if _is_twin(each, job)), None):
+                    raise ScheduleError(f"the user has this job already, as {_line(twin)}")
+                await manager.add_for_sender(job, is_owner=request.is_owner)
+                show_added(turn, poster, job)
                 done = f"Added {_line(job)}"
             elif action == "list":
-                done = "\n".join(map(_line, await _own_jobs(turn, routes))) or "The user has no jobs here."
-            elif any(job.id == id for job in await _own_jobs(turn, routes)):
+                if any(job.has_outside_text for job in jobs):
+                    ctx.mark_outside_text()
+                done = "\n".join(map(_line, jobs)) or "The user has no jobs here."
+            elif job := next((each for each in jobs if each.id == id), None):
                 await manager.remove(id)
+                await show_removed(turn, poster, job)
                 done = f"Removed {id}."
             else:
                 raise ScheduleError("the user has no job with that id here; `list` gives the ids")
@@ -62,14 +74,24 @@ def cron_tool(routes: Routes) -> FunctionTool:
             raise ToolError(f"Nothing has changed: {error}.") from None
         return f"{done}\nIt is now {shown(time.time(), zone)}."
 
-    # A job runs later with the sender's rights, and asks nobody.
     return FunctionTool(
         cron,
         description=DESCRIPTION,
-        audience="owners",
-        effect=lambda params, ctx: "read" if params.get("action") == "list" else "act",
+        audience=_audience(config),
+        effect=lambda params, ctx: "read" if params.get("action") == "list" else "undoable",
         trusted=True,
     )
+
+
+def _audience(config: Config) -> Audience:
+    if allows_tool(config.settings.tools.everyone, "cron"):
+        return "everyone"
+    return "private" if config.settings.cron.jobs_per_member else "owners"
+
+
+def _is_twin(old: Job, new: Job) -> bool:
+    same = ("prompt", "kind", "when", "timezone", "conversation", "state")
+    return all(getattr(old, field) == getattr(new, field) for field in same)
 
 
 async def _own_jobs(turn: TurnState, routes: Routes) -> list[Job]:
