@@ -19,6 +19,7 @@ from ..store.recent import RecentTable
 from ..store.sessions import Session
 from ..store.sqlite import Sqlite
 from ..store.values import time_of, to_json
+from .finding import People
 
 
 class Waiting(NamedTuple):
@@ -34,6 +35,8 @@ class Waiting(NamedTuple):
     trace_id: int | None
     owes: tuple[str, ...] = ()
     """The stages and guards that it has yet to pass."""
+    sender: str | None = None
+    """The id of the person who wrote it, or whom it answers."""
 
 
 def missing_store(config: Config) -> Path | None:
@@ -63,6 +66,10 @@ class Operator:
     def config(self) -> Config:
         return self._config()
 
+    @property
+    def people(self) -> People:
+        return People(self.store, self.config)
+
     async def outbox(self, limit: int) -> list[Waiting]:
         """What is held comes first, then what is still being tried."""
         messages = [
@@ -75,6 +82,7 @@ class Operator:
                 item.held_because or self._likely_reason(item.message.conversation),
                 item.message.text,
                 item.id,
+                sender=item.message.sender.id,
             )
             for item in await self.store.inbox.held(limit)
         ]
@@ -89,6 +97,7 @@ class Operator:
                 row.message.payload.text or "",
                 row.message.origin.trace_id,
                 row.message.owes if row.message.chunks is None else (),
+                row.message.origin.sender_id,
             )
             for state in ("held", "queued")
             for row in await self.store.outbox.rows(state, limit)

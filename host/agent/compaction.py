@@ -97,7 +97,8 @@ async def compact(
     if not is_summarized:
         text = _("gave no usable summary, so the oldest part of a chat's history was left out.")
         turn.model.facts.report("a summary", text, seconds=HOUR)
-    session.window_start, turn.history = session.window_start + cut, history[cut:]
+    session.leave_out(cut)
+    turn.history = history[cut:]
     await turn.store.sessions.save(session)
     note("compaction", "", f"{'summarized' if is_summarized else 'trimmed'} {cut} messages")
     if is_summarized:

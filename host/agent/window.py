@@ -203,7 +203,7 @@ class Window:
         turn = self._turn
         if size_of(turn.history) > 4 * budget:
             start = start_of_last(turn.history, 2 * budget)
-            turn.session.window_start += start
+            turn.session.leave_out(start)
             turn.history = turn.history[start:]
 
     def _envelope(self) -> events.Envelope:

@@ -17,6 +17,7 @@ from . import (
     install,
     outbox,
     pairing,
+    people,
     plugins,
     run,
     sessions,
@@ -24,6 +25,7 @@ from . import (
     status,
     subcommands,
     trace,
+    usage,
 )
 from .common import Refusal, group, refusals
 
@@ -39,13 +41,14 @@ for command in (
     doctor.doctor,
     status.status,
     trace.trace,
+    usage.usage,
     feedback.feedback,
     hooks.hooks,
     backup.backup,
     copy_store.copy_store,
 ):
     app.command()(command)
-for module in (pairing, outbox, sessions, cron, skills, plugins):
+for module in (pairing, people, outbox, sessions, cron, skills, plugins):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 plugins.app.command("install")(install.install_plugin)
 plugins.app.command("remove")(install.remove_plugin)

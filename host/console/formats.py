@@ -10,7 +10,7 @@ from ..admin.usage import spent
 from ..store.spending import Total
 
 _TONES = {
-    "good": "delivered|sent|answered|admitted|approve|approved|owner|applied|pass|ran|join|claim|used",
+    "good": "delivered|sent|answered|admitted|approve|approved|allowed|owner|applied|pass|ran|join|claim|used",
     "bad": "failed|error|timed|held|refused|block|blocked|withheld|quarantined|critical|unknown|"
     "cannot|down|auth|quota|rate_limit|overflow|rejected|unavailable|broken_stream",
     "warn": "trouble|not|uncertain|doubtful|ignored|cancelled|interrupted|aborted|stopped|resumed|falling|"

@@ -21,7 +21,7 @@ from ..cluster import Cluster
 from ..runtime.tasks import Tasks
 from ..store import Store
 from ..store.database import Written
-from ..store.inbox import CONVERSATION_SCOPE, Backlog, InboxItem
+from ..store.inbox import CONVERSATION_SCOPE, PAUSE, Backlog, InboxItem
 from ..store.tracer import Tracer
 from ..store.values import checked, time_of
 from .accounts.routes import AccountRoute, Routes
@@ -152,6 +152,9 @@ class Conversations:
             self.active[name].refresh()
 
     def on_backlog(self, queue: Queue, backlog: Backlog) -> None:
+        if (until := queue.setting(PAUSE, float)) and time.time() < until:
+            self.tasks.spawn(self._pause(queue, queue.interrupt(), until), "pausing a conversation")
+            return
         for row in backlog.rows_beyond(queue.row_ids(), queue.name):
             self._take_reply(queue, row)
         if self._on_item:
@@ -212,6 +215,18 @@ class Conversations:
         for queue in queues.values():
             queue.close()
         self.tasks.interrupt()
+
+    async def _pause(self, queue: Queue, ending: list[asyncio.Task[None]], until: float) -> None:
+        """It keeps its lease until nothing of it can write any more."""
+        if ending:
+            await asyncio.wait(ending)
+        name, state = queue.name, self._store.state
+        self.active.pop(name, None)
+        self._tracer.flush()
+        state.set(PAUSE, name, until, until - time.time())
+        self._cluster.release(name)
+        if await state.get(CONVERSATION_SCOPE, f"{name} {PAUSE}") != until:  # it has missed that wake
+            self.wake(name)
 
     def _take_reply(self, queue: Queue, row: OutboxItem) -> None:
         to, origin = row.message.to, row.message.origin

@@ -31,6 +31,8 @@ class SerialQueue(Generic[Message]):
         self.parked: Message | None = None
         """It has begun, and waits for a model. Only commands pass it."""
         self.task: asyncio.Task[None] | None = None
+        self.parking: asyncio.Task[None] | None = None
+        """It waits to bring `parked` back."""
 
     @property
     def begun(self) -> list[Message]:
@@ -90,7 +92,7 @@ class ConversationQueue(Generic[Message]):
     @property
     def takes_posts(self) -> bool:
         """Whether a payload can go straight into the lane without overtaking one that a read will bring."""
-        return self._is_loaded and not self._reads_with_posts
+        return self._is_loaded and not (self._reads_with_posts or self._is_closed)
 
     def expect_post(self) -> None:
         self._reads_with_posts = len(self._reads)
@@ -150,6 +152,15 @@ class ConversationQueue(Generic[Message]):
         if self._lane:
             self._lane.redirect = self._submit_late
             self._lane.close()
+
+    def interrupt(self) -> list[asyncio.Task[None]]:
+        """Close it, and cancel the work in hand, which stays in the store. Gives the tasks that have yet to end."""
+        lines = (self.intake, self.express, self.reactions, self.turns)
+        tasks = [task for line in lines for task in (line.task, line.parking) if task]
+        self.close()
+        for task in tasks:
+            task.cancel()
+        return [*tasks, self._lane.worker] if self._lane and self._lane.worker else tasks
 
     def _submit_late(self, delivery: Delivery) -> Awaitable[object]:
         if delivery.message.origin.trace_id not in self.unfinished:

@@ -199,12 +199,13 @@ class TurnRunner:
         active.queue.turns.parked = active
         for behind in active.queue.turns.waiting:
             tell_if_delayed(behind)
-        self._conversations.tasks.spawn(self._resume_later(active, healths), "waiting for a model")
+        resuming = self._resume_later(active, healths)
+        active.queue.turns.parking = self._conversations.tasks.spawn(resuming, "waiting for a model")
 
     async def _resume_later(self, active: ActiveMessage, healths: Sequence[Health]) -> None:
         await self._outages.wait(active, healths)
         active.has_waited = True
-        active.queue.turns.parked = None
+        active.queue.turns.parked = active.queue.turns.parking = None
         active.queue.turns.waiting.appendleft(active)
         self._start(active.queue)
 

@@ -59,6 +59,9 @@ def migrations_after(version: int) -> list[tuple[int, str]]:
 class Database(ABC):
     """Requests take effect in the order in which they are made, whether or not they are awaited."""
 
+    keeps_dead_rows = False
+    """Whether deleted rows stay in its files even after `rebuild`."""
+
     def __init__(self) -> None:
         self.patience = 5.0
         """Seconds for which an unavailable store is tried again. A host waits for ever."""

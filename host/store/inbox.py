@@ -23,6 +23,9 @@ Phase = Literal["intake", "turn", "command", "held"]
 
 CONVERSATION_SCOPE = "conversation"
 """The state scope of what a queue needs for every message. Keys are `<queue> <name>`."""
+PAUSE = "pause"
+"""Under this name a queue has the time until which no host may work on it. Its holder confirms by writing that time
+to the scope of the same name, under the queue."""
 
 
 class BackgroundTurn(Record, frozen=True):

@@ -115,7 +115,9 @@ class PairingTables:
                 DO UPDATE SET standing = excluded.standing, body = excluded.body""",
                 (*key, member.standing, to_json(member)),
             )
-        listing = """INSERT INTO names VALUES ('person', $4, $1, $2, $3, '', '', NULL, 0, 0, '', '', 0)
+        listing = """INSERT INTO names
+        (kind, key, channel, account_id, id, name, username, is_admitted, seen, handle, words, mark)
+        VALUES ('person', $4, $1, $2, $3, '', '', 0, 0, '', '', 0)
         ON CONFLICT DO NOTHING"""  # so that someone who never wrote is found too
         request = f"DELETE FROM pairing_requests WHERE {_PERSON}"
         await self._db.run(change, (request, key), (listing, (*key, person.key)), self._audit(entry))

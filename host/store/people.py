@@ -191,14 +191,22 @@ class Directory:
             for each in _contacts(await self._db.fetch(sql, given.channel, given.account_id, handle))
         ]
 
-    async def resolve(self, who: str, kind: Kind | None = None, limit: int = 50) -> list[Contact]:
+    async def resolve(
+        self, who: str, kind: Kind | None = None, limit: int = 50, *, in_part: bool = False
+    ) -> list[Contact]:
         """Whom `who` means: by id if any has it, else by `@username`, else by whole words of a name or a username.
 
         More than one is a question for whoever asked. Strangers are among them, so check access before acting.
+        With `in_part`, parts of words count where nothing else does.
         """
+        by_id = f"SELECT {_COLUMNS} FROM names WHERE id IN ($1, $2, $3) AND $4 IN ('', kind) ORDER BY seen DESC, key"
+        id = plain_id(who)  # most often it is one, and the index saves a pass over all names
+        rows = await self._db.fetch(by_id, id, id.partition(":")[2], id.split(":", 2)[-1], kind or "")
+        if found := [each for each in _contacts(rows) if id in (each.id, *each.forms)]:
+            return found[:limit]
         ranked = await self._ranked(who, kind, limit)
         best = min((rank for rank, _ in ranked), default=0)
-        return [contact for rank, contact in ranked if rank == best and rank < 3]
+        return [contact for rank, contact in ranked if rank == best and (in_part or rank < 3)]
 
     async def search(
         self, text: str, kind: Kind | None = None, limit: int = 50, skip: int = 0

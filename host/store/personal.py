@@ -5,6 +5,7 @@ declares a `PersonalData`, and lists that in `admin/people/catalog.py`.
 """
 
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -27,7 +28,12 @@ class Subject:
     contacts: list[Contact]
     identities: list[str]
     """Values from before their accounts were linked stand under each account's own identity."""
-    out_of_reach: list[str] = field(default_factory=list[str])
+    aliases: set[str] = field(default_factory=set[str])
+    """Other names under which they have written."""
+    summarized: set[str] = field(default_factory=set[str])
+    """The sessions that have just lost lines of theirs, from which a running turn may yet make a summary."""
+    removed: Counter[str] = field(default_factory=Counter[str])
+    out_of_reach: set[str] = field(default_factory=set[str])
     """Whatever cannot forget them whole says so here, in a sentence."""
 
     @property

@@ -64,6 +64,8 @@ class Expelled(StoreError):
 
 
 class Postgres(Database):
+    keeps_dead_rows = True
+
     def __init__(self, url: str) -> None:
         super().__init__()
         self.member: str | None = None

@@ -29,6 +29,8 @@ class Session(Struct, omit_defaults=True):
     """Also the next entry's number."""
     window_start: int = 0
     """Earlier entries stay stored, but reach the model only through `summary`."""
+    gaps: list[int] = []
+    """The numbers in the window whose entries were removed with their sender."""
     summary: str | None = None
     model: str | None = None
     """Chosen with `/model`."""
@@ -49,6 +51,13 @@ class Session(Struct, omit_defaults=True):
     has_outside_text: bool = False
     first_speaker: str | None = None
     """In a shared session: a digest that tells who began it from everyone else."""
+
+    def leave_out(self, count: int) -> None:
+        """Move the window past so many entries."""
+        self.window_start += count
+        while self.gaps and self.gaps[0] < self.window_start:
+            del self.gaps[0]
+            self.window_start += 1
 
 
 _session = Decoder(Session).decode

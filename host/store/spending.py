@@ -14,7 +14,8 @@ Grouping = Literal["model", "person", "agent", "day"]
 _COUNTS = ("calls", "input", "output", "cache_read", "priced_tokens", "cost", "estimates")
 _SUMS = ", ".join(f"sum({count})" for count in _COUNTS)
 _CALL = "1, $7, $8, $9, $10, $11, $12"
-_ADD = f"""INSERT INTO spending VALUES ('everyone', $1, '', $4, $5, $6, {_CALL}),
+_ADD = f"""INSERT INTO spending (tally, period, sender, agent, model, writer, {", ".join(_COUNTS)})
+VALUES ('everyone', $1, '', $4, $5, $6, {_CALL}),
 ('person', $1, $3, $4, $5, 0, {_CALL}), ('person', $2, $3, $4, $5, 0, {_CALL})
 ON CONFLICT (tally, period, sender, agent, model, writer)
 DO UPDATE SET {", ".join(f"{count} = spending.{count} + excluded.{count}" for count in _COUNTS)}"""

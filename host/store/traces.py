@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from msgspec.json import Decoder, Encoder
 
-from .database import Database
+from .database import Database, Rows, Statement
+from .people import Contact
 from .values import time_of
 
 
@@ -68,10 +69,33 @@ class TraceTable:
             AND replace(':' || conversation || ':', ':' || $4 || ':', '') <> ':' || conversation || ':')
         ORDER BY id DESC LIMIT $5"""
         low, high = (id, id) if id is not None else (0, (before or 2**63) - 1)
-        rows = await self._db.fetch(sql, low, high, sender, chat, limit)
-        return [
-            StoredTrace(id, key, sender, sorted(_decode(steps), key=_time)) for id, key, sender, steps in rows
+        return _traces(await self._db.fetch(sql, low, high, sender, chat, limit))
+
+    async def of(
+        self, contacts: Sequence[Contact], limit: int, before: int | None = None
+    ) -> list[StoredTrace]:
+        """From these people, and in these chats or their threads. Newest first."""
+        sql = """SELECT id, conversation, sender, steps FROM traces WHERE id < $1 AND ({})
+        ORDER BY id DESC LIMIT $2"""
+        page = (before or 2**63 - 1, limit)
+        from_person = sql.format("sender = $3 AND substr(conversation, 1, length($4)) = $4")
+        statements: list[Statement] = [
+            (from_person, (*page, each.id, f"{each.channel}:{each.account_id}:"))
+            for each in contacts
+            if each.kind == "person"
         ]
+        if chats := [each.key for each in contacts if each.kind == "chat"]:  # they have no index, so one pass
+            in_chat = "conversation = ${0} OR conversation > ${0} || ':' AND conversation < ${0} || ';'"
+            in_any = " OR ".join(in_chat.format(number) for number in range(3, 3 + len(chats)))
+            statements.append((sql.format(in_any), (*page, *chats)))
+        rows = {row[0]: row for found in await self._db.run(*statements) for row in found}
+        return _traces([rows[id] for id in sorted(rows, reverse=True)[:limit]])
+
+
+def _traces(rows: Rows) -> list[StoredTrace]:
+    return [
+        StoredTrace(id, key, sender, sorted(_decode(steps), key=_time)) for id, key, sender, steps in rows
+    ]
 
 
 def _time(step: TraceStep) -> float:

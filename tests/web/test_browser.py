@@ -90,11 +90,12 @@ async def test_markup_stays_text_and_every_page_fits_a_phone_with_nothing_from_o
     page.on("request", lambda request: requested.append(request.url))
     await enter(page, bot)
 
-    for name in PAGES:
+    ids["person"] = "5"
+    for name in PAGES.keys() - {"forgotten"}:
         reply = await page.goto(bot.host.server.url + name + (f"?id={ids[name]}" if name in ids else ""))
         assert reply.status == 200 and not await page.locator(".injected, body script").count(), name
         assert await page.evaluate("document.documentElement.scrollWidth") <= 360, name
-        if name in ("pairing", "held", "schedules", *ids):
+        if name in ("pairing", "people", "held", "schedules", *ids):
             assert MARKUP[:50] in await page.inner_text("main"), name
     assert all(url.startswith(bot.host.server.url) for url in requested)
 
@@ -166,3 +167,35 @@ async def test_a_form_on_another_port_cannot_act_for_a_signed_in_operator(bot, p
         await page.get_by_text("Go").click()
         await expect(page.locator("main")).to_contain_text("did not come from the console")
     assert not await bot.operator.pairing.members()
+
+
+async def test_a_person_is_found_by_name_and_forgotten(bot, page):
+    await bot.start(channel={"dm_policy": "allowlist", "allow_from": ["601", "5"]})
+    bot.model.reply(Answer(tool_calls=[call("memory_save", text="Keeps a quokka")]), "Saved.")
+    await bot.ask("I keep a quokka", 601, name="Grace Höpper")
+    await bot.ask("hello", 7, name="A stranger")
+    await bot.ask("hello", name="Ada")
+    bot.host.tracer.flush()
+    await enter(page, bot)
+    await page.get_by_role("link", name="People").click()
+    await expect(page.locator("#people li")).to_have_count(4)  # the owner has never written
+    await page.get_by_label("Find a person").fill("hopp")
+    await page.keyboard.press("Enter")
+    await expect(page.locator("#people li")).to_have_count(1)
+    await page.locator("#people a").click()
+    await expect(page.locator("#notes")).to_contain_text("Keeps a quokka")
+    await page.locator("#sessions li a").click()
+    await expect(page.locator("#transcript")).to_contain_text("I keep a quokka")
+    await page.go_back()
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Export").click()
+    assert "I keep a quokka" in (await (await download.value).path()).read_text()
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    await page.get_by_role("button", name="Forget").click()
+    await expect(page.locator("#removed")).to_contain_text("Notes")
+    await expect(page.locator("#out-of-reach")).to_contain_text("Backups")
+    assert await page.evaluate("document.documentElement.scrollWidth") <= 360
+    files = [file.read_bytes() for file in (bot.folder / "state").rglob("*") if file.is_file()]
+    assert not any(word in data for data in files for word in (b"quokka", b"Grace"))
+    assert any(b"Ada" in data for data in files)
