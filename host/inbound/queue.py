@@ -127,6 +127,10 @@ class ConversationQueue(Generic[Message]):
         written.add_done_callback(lambda _: self._forget(item))
         return written
 
+    def hand_on(self, item: InboxItem) -> None:
+        """To the queue that it now names, which the caller wakes."""
+        self._store.inbox.move(item).add_done_callback(lambda _: self._forget(item))
+
     def hold_reply(self, row: OutboxItem, reason: str) -> None:
         """For one that has no lane. It counts as unfinished until that is on disk."""
         row.hold(reason)

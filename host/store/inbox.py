@@ -72,6 +72,16 @@ class InboxItem(Struct, omit_defaults=True):
     was_told: bool = False
     """Whether its chat has heard of that."""
     is_staff: bool = False
+    parent_ids: tuple[str, ...] = ()
+    """What holds its chat, for a host that does not receive that chat."""
+    asked_in: Conversation | None = None
+    """Where it was written, if it was given a conversation of its own."""
+    owes_thread: bool = False
+    """Its conversation is a thread that may not exist yet."""
+
+    @property
+    def as_written(self) -> InboundMessage:
+        return replace(self.message, conversation=self.asked_in) if self.asked_in else self.message
 
 
 class Backlog(NamedTuple):
@@ -176,6 +186,11 @@ class InboxTable:
         return self._db.write(
             "UPDATE inbox SET job = $2 WHERE id = $1 AND job IS NOT NULL", item.id, self._db.erasable(item)
         )
+
+    def move(self, item: InboxItem) -> Written:
+        """To the queue that it now names."""
+        sql = "UPDATE inbox SET queue = $2, job = $3 WHERE id = $1 AND job IS NOT NULL"
+        return self._db.write(sql, item.id, item.queue, self._db.erasable(item))
 
     def hold(self, item: InboxItem, reason: str) -> Written:
         """Set it aside for the operator, with the reason."""
