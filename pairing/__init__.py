@@ -1,20 +1,22 @@
 """Who may talk to the bot: policies, pairing codes, invites and owners."""
 
-from .policy import Verdict, admits_group, context_size, judge, may_overhear, named_people, needs_mention
+from .policy import UNKNOWN_GROUP, Verdict, context_size, judge, may_overhear, named_people, needs_mention
 from .records import AuditEntry, PairingStore, Ticket
+from .rules import GroupRules
 from .service import MAX_PENDING, PairingService, full_accounts, person_of
 from .settings import AccessSettings, GroupSettings
 
 __all__ = [
     "MAX_PENDING",
+    "UNKNOWN_GROUP",
     "AccessSettings",
     "AuditEntry",
+    "GroupRules",
     "GroupSettings",
     "PairingService",
     "PairingStore",
     "Ticket",
     "Verdict",
-    "admits_group",
     "context_size",
     "full_accounts",
     "judge",

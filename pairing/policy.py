@@ -9,7 +9,7 @@ from ..hooks.messages import InboundMessage, Sender
 from ..hooks.pairing import Member, Standing
 from .settings import EVERYONE, AccessSettings, GroupSettings
 
-_DEFAULT_GROUP = GroupSettings()
+UNKNOWN_GROUP = "this chat is not under `groups`"
 
 
 class Verdict(NamedTuple):
@@ -22,9 +22,9 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    access: AccessSettings, message: InboundMessage, standing: Standing | None, chat_ids: Sequence[str]
+    access: AccessSettings, message: InboundMessage, standing: Standing | None, group: GroupSettings | None
 ) -> Verdict:
-    """`chat_ids` holds the chat's id and its former ones, since the config may name any of them."""
+    """`group` is the rule for a group message's place, if that is admitted."""
     sender = message.sender
     is_owner = standing == "owner" or sender.id in access.owners
     if sender.is_bot:
@@ -32,14 +32,19 @@ def judge(
     if standing == "blocked" and not is_owner:
         return Verdict(False, "the sender is blocked")
     if message.is_group:
-        group = _group_rules(access, chat_ids)
         if access.group_policy == "disabled":
             return Verdict(False, "group_policy is disabled")
         if group is None:
-            return Verdict(False, "this chat is not under `groups`")
+            return Verdict(False, UNKNOWN_GROUP)
+        if not group.enabled:
+            return Verdict(False, "this place's rule says enabled = false")
         if is_owner or sender.id in group.staff or _has_any(sender, group.staff_roles):
             return Verdict(True, "allowed group", is_owner, is_staff=True)
-        if not (EVERYONE in group.allow_from or sender.id in group.allow_from):
+        if not (
+            EVERYONE in group.allow_from
+            or sender.id in group.allow_from
+            or _has_any(sender, group.allow_from)
+        ):
             return Verdict(False, "the sender is not in this group's allow_from")
         if group.roles and not _has_any(sender, group.roles):
             return Verdict(False, "the sender has none of this group's roles")
@@ -59,28 +64,26 @@ def judge(
     return Verdict(False, "the sender is not paired", may_pair=True)
 
 
-def needs_mention(access: AccessSettings, message: InboundMessage, chat_ids: Sequence[str]) -> bool:
-    """Whether this is a group message that was not meant for the bot."""
+def needs_mention(message: InboundMessage, group: GroupSettings | None) -> bool:
+    """Whether this is a group message that was not meant for the bot.
+
+    With `threads`, that also depends on who began the thread, so admission has settled `was_mentioned`.
+    """
     if not message.is_group or message.was_mentioned:
         return False
-    return (_group_rules(access, chat_ids) or _DEFAULT_GROUP).require_mention
+    return group is None or group.require_mention or group.threads
 
 
 def may_overhear(
-    access: AccessSettings, message: InboundMessage, standing: Standing | None, chat_ids: Sequence[str]
+    access: AccessSettings, message: InboundMessage, standing: Standing | None, group: GroupSettings | None
 ) -> bool:
     """Whether a group message may be shown as context. A bot gets no answer, but people may ask about its words."""
     as_person = replace(message, sender=replace(message.sender, is_bot=False))
-    return message.is_group and judge(access, as_person, standing, chat_ids).allowed
+    return message.is_group and judge(access, as_person, standing, group).allowed
 
 
-def context_size(access: AccessSettings, chat_ids: Sequence[str]) -> int:
-    group = _group_rules(access, chat_ids) or _DEFAULT_GROUP
-    return access.group_context if group.context is None else group.context
-
-
-def admits_group(access: AccessSettings, chat_ids: Sequence[str]) -> bool:
-    return access.group_policy != "disabled" and _group_rules(access, chat_ids) is not None
+def context_size(access: AccessSettings, group: GroupSettings | None) -> int:
+    return access.group_context if group is None or group.context is None else group.context
 
 
 def named_people(access: AccessSettings, members: Iterable[Member]) -> dict[str, float]:
@@ -96,13 +99,6 @@ def named_people(access: AccessSettings, members: Iterable[Member]) -> dict[str,
         elif member.standing == "owner" or access.dm_policy != "allowlist":
             people.setdefault(id, member.at)
     return people
-
-
-def _group_rules(access: AccessSettings, chat_ids: Sequence[str]) -> GroupSettings | None:
-    rule = next((access.groups[id] for id in chat_ids if id in access.groups), None)
-    if rule is None and access.group_policy == "open":
-        rule = access.groups.get(EVERYONE, _DEFAULT_GROUP)
-    return rule and access.group_defaults.model_copy(update=rule.model_dump(exclude_unset=True))
 
 
 def _has_any(sender: Sender, roles: Sequence[str]) -> bool:

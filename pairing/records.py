@@ -6,7 +6,19 @@ from ..hooks.messages import Conversation, Record
 from ..hooks.pairing import Member, PairingRequest, Person, Standing
 
 Action = Literal[
-    "approve", "deny", "block", "unblock", "revoke", "drop", "forget", "invite", "claim code", "join", "claim"
+    "approve",
+    "deny",
+    "block",
+    "unblock",
+    "revoke",
+    "drop",
+    "forget",
+    "invite",
+    "claim code",
+    "allow group",
+    "leave group",
+    "join",
+    "claim",
 ]
 
 

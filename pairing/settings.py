@@ -12,10 +12,12 @@ Id = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 
 class GroupSettings(Settings):
+    enabled: bool = True
+    """`false` keeps the bot silent here, as in one channel of an admitted server."""
     require_mention: bool = True
     """Answer only when the bot is mentioned, replied to, or named in a command."""
     allow_from: tuple[Id, ...] = (EVERYONE,)
-    """The sender ids that the bot listens to in this group. Owners always count."""
+    """The sender ids, or role ids, that the bot listens to in this group. Owners and staff always count."""
     context: Annotated[int, Field(ge=0, le=200)] | None = None
     """Replaces `group_context` in this group."""
     roles: tuple[Id, ...] = ()
@@ -24,6 +26,18 @@ class GroupSettings(Settings):
     """The role ids that count as staff. On Telegram, `"admin"` stands for the group's administrators."""
     staff: tuple[Id, ...] = ()
     """The sender ids that count as staff. Owners always do."""
+    agent: str | None = None
+    """The agent that answers here, whatever `serves` says."""
+    prompt: str = ""
+    """Added to the agent's system prompt here."""
+    threads: bool = False
+    """Each question gets a conversation of its own: a thread on Discord, and elsewhere a chain of replies."""
+    history_tokens: Annotated[int, Field(ge=0)] = 8000
+    """The most of the shared history that the model sees. Older turns are left out. 0 is all that its window holds."""
+
+    @property
+    def may_name_roles(self) -> bool:
+        return bool(self.roles or self.staff_roles) or EVERYONE not in self.allow_from
 
 
 class AccessSettings(Settings):
@@ -34,9 +48,10 @@ class AccessSettings(Settings):
     owners: tuple[Id, ...] = ()
     """Sender ids that decide on pairing and approvals, and may use owner tools."""
     group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"
-    """`allowlist` answers only in the chats under `groups`."""
+    """`allowlist` answers only in the places under `groups`, and in those that an owner allows."""
     groups: dict[Id, GroupSettings] = {}
-    """Rules by chat id. Threads and topics follow their parent. `"*"` covers the other groups of an `open` account."""
+    """Rules by the id of a server, category, channel or group, or by `CHAT_ID:thread:TOPIC_ID`. For each key, the
+    narrowest rule that sets it wins. `"*"` covers the other groups of an `open` account."""
     group_defaults: GroupSettings = Field(default_factory=GroupSettings)
     """The rule that every group starts from. It admits no group by itself."""
     group_context: Annotated[int, Field(ge=0, le=200)] = 20

@@ -102,6 +102,20 @@ def fit(history: Sequence[ChatMessage], turn: Sequence[ChatMessage], tokens: int
     return fitted
 
 
+def shortened(messages: Sequence[ChatMessage], tokens: int) -> list[ChatMessage]:
+    """The longest lose their middle, until all fit in about `tokens`."""
+    sizes = [tokens_in(each.content) for each in messages]
+    room = tokens - (size_of(messages) - sum(sizes))
+    fitted = list(messages)
+    for done, at in enumerate(sorted(range(len(sizes)), key=sizes.__getitem__)):
+        share = max(50, room // (len(sizes) - done))
+        if sizes[at] > share:
+            text = fitted[at].content
+            fitted[at] = replace(fitted[at], content=shorten(text, len(text) * share // sizes[at]))
+        room -= min(sizes[at], share)
+    return fitted
+
+
 def unanswered(steps: Sequence[ChatMessage]) -> Sequence[ToolCall]:
     """The latest calls that have no result yet. Calls run in order, so these are the last of their message."""
     for answered, step in enumerate(reversed(steps)):

@@ -45,6 +45,8 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
     agent: AgentSettings
     session_key: str
     reset: ResetSettings
+    history_tokens: int
+    """The most of the history that it is shown. 0 is no limit but the model's."""
     workspace: Path
     is_owner: bool
     is_staff: bool
@@ -60,6 +62,9 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
     @property
     def has_owner_rights(self) -> bool:
         return self.is_owner and self.is_private
+
+    def may_choose(self, model_id: str | None) -> bool:
+        return self.is_owner or model_id in (self.agent.model, *self.agent.offered_models)
 
     @property
     def shows_progress(self) -> bool:

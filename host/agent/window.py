@@ -13,7 +13,7 @@ from ..runtime.text import tokens_in
 from ..store.sessions import SessionTables
 from .compaction import compact, with_summary
 from .files import pictures_after_results
-from .history import fit, mend, size_of, start_of_count, start_of_last
+from .history import fit, mend, shortened, size_of, start_of_count, start_of_last
 from .model_calls import transform_input
 from .prompt import Prompt
 from .request import TurnFailed
@@ -105,7 +105,7 @@ class Window:
 
     async def prepare(self) -> None:
         turn, prompt = self._turn, self._prompt
-        self._shown = with_summary(turn)
+        self._shown = self._within(limit) if (limit := turn.request.history_tokens) else with_summary(turn)
         collected = await turn.ask(
             catalog.CONTEXT_COLLECT,
             lambda: events.ContextCollectEvent(
@@ -197,6 +197,18 @@ class Window:
         self._shown = with_summary(self._turn) if compaction.shown is None else compaction.shown
         await self._project()
         return compaction.contributions
+
+    def _within(self, limit: int) -> list[ChatMessage]:
+        """Old turns are left out with no summary, which the asker would pay for. Several go at once, for caching."""
+        turn = self._turn
+        if size_of(with_summary(turn)) <= limit:
+            return with_summary(turn)
+        latest = max((at for at, each in enumerate(turn.history) if each.role == "user"), default=0)
+        if start := min(latest, start_of_last(turn.history, limit * 0.6)):
+            note("context", "", f"left out {start} messages, to stay within history_tokens")
+            turn.session.window_start += start
+            turn.history = turn.history[start:]
+        return shortened(with_summary(turn), limit)
 
     def _slide(self, budget: int) -> None:
         """Where plugins keep the request small, nothing compacts, yet a turn must not load ever more history."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,8 @@ from pydantic.alias_generators import to_snake
 from ...hooks.messages import Conversation
 from ...hooks.proxies import Proxies
 from . import mcp_json
-from .errors import ConfigError, did_you_mean, validate
+from .errors import ConfigError, validate
+from .matching import problems_in_account, problems_in_routes
 from .models import ModelSettings
 from .schema import (
     DEFAULT,
@@ -30,7 +31,6 @@ from .schema import (
 
 TERMINAL = "terminal"
 _TERMINAL_KEYS = {"owners": ["local"], "pacing": False, "queue_mode": "followup"}
-_NUMBERED_CHANNELS = ("telegram", "discord")
 _URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|[?&]password=([^&]+)")
 
 
@@ -125,15 +125,22 @@ class Config:
         log = self.settings.log
         return "warning" if self.has_terminal and "level" not in log.model_fields_set else log.level
 
-    def agent_for(self, *conversations: Conversation) -> str:
-        """Give a chat under each of its ids."""
-        matches = [
-            (route.count(":"), name)
-            for name, agent in self.agents.items()
-            for route in agent.serves
-            if any(f"{conversation.key}:".startswith(f"{route}:") for conversation in conversations)
-        ]
-        return max(matches)[1] if matches else MAIN
+    @cached_property
+    def _agents_by_route(self) -> dict[str, str]:
+        return {route: name for name, agent in self.agents.items() for route in agent.serves}
+
+    def agent_for(self, chat: Conversation, places: Sequence[str] = ()) -> str:
+        """By `serves`. `places` are all the ids that cover a group's chat, narrowest first."""
+        if not (served := self._agents_by_route):
+            return MAIN
+        account = f"{chat.channel}:{chat.account_id}"
+        routes = (
+            chat.key,
+            *(f"{account}:{each}" for each in places or (chat.chat_id,)),
+            account,
+            chat.channel,
+        )
+        return next((served[route] for route in routes if route in served), MAIN)
 
     def with_settings(self, **keys: object) -> "Config":
         """The values are not checked, and the accounts stay."""
@@ -178,9 +185,8 @@ def parse_config(
     except ValueError as error:
         raise ConfigError(str(error)) from None
     config = Config(settings, _accounts(settings, source), source, Path(folder).absolute(), file, proxies)
-    _check_ids(config)
+    _check_matches(config)
     _check_workspace(config)
-    _check_routes(config)
     return config
 
 
@@ -224,27 +230,14 @@ def _in_snake_case(value: object, source: str, at: str) -> dict[str, Any]:
     return renamed
 
 
-def _check_ids(config: Config) -> None:
-    """A name in place of an id would match nobody, and nothing would say so."""
-    for account in config.accounts.values():
-        if account.channel not in _NUMBERED_CHANNELS:
-            continue
-        for key, id in _ids_in(account.settings):
-            if not re.fullmatch(r"\*|-?[1-9][0-9]*", id):
-                raise ConfigError(
-                    f"{config.source}: {account.at}.{key}: "
-                    "must be one id, in digits. `replylane trace` shows a message's sender and chat."
-                )
-
-
-def _ids_in(access: AccountSettings) -> Iterator[tuple[str, str]]:
-    """Each sender id and chat id, with the key that it stands under."""
-    lists = {"owners": access.owners, "allow_from": access.allow_from}
-    for chat, group in access.groups.items():
-        yield f"groups.{chat}", chat
-        lists[f"groups.{chat}.allow_from"] = group.allow_from
-    for key, ids in lists.items():
-        yield from ((f"{key}.{index}", id) for index, id in enumerate(ids))
+def _check_matches(config: Config) -> None:
+    problems = [
+        (f"{account.at}.{key}", problem)
+        for account in config.accounts.values()
+        for key, problem in problems_in_account(account.channel, account.settings, config.settings)
+    ]
+    for at, problem in (*problems, *problems_in_routes(config.settings, config.accounts)):
+        raise ConfigError(f"{config.source}: {at}: {problem}")
 
 
 def _check_workspace(config: Config) -> None:
@@ -256,14 +249,4 @@ def _check_workspace(config: Config) -> None:
                 raise ConfigError(
                     f"{config.source}: {key}: it holds {private}, which a model could then read or send. "
                     "Choose a folder of its own."
-                )
-
-
-def _check_routes(config: Config) -> None:
-    known = {TERMINAL, *config.settings.channels, *map(":".join, config.accounts)}
-    for name, agent in config.agents.items():
-        for route in agent.serves:
-            if (account := ":".join(route.split(":")[:2])) not in known:
-                raise ConfigError(
-                    f'{config.source}: agents.{name}.serves: there is no "{account}". {did_you_mean(account, known)}'
                 )

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import cast
 
 from msgspec.structs import replace
@@ -20,14 +20,14 @@ from ...hooks.dispatch import PayloadLike
 from ...hooks.events import PluginBinding, RuntimeIdentity, Trigger
 from ...hooks.language import Text, _, closest_language
 from ...hooks.messages import Attachment, InboundMessage, Quote, ReplyPayload
-from ...pairing import judge, person_of
+from ...pairing import GroupSettings, judge, person_of
 from ..agent.approvals import BUTTON as APPROVAL_BUTTON
 from ..agent.contexts import runtime_identity
 from ..agent.request import Failure, TurnFailureKind, TurnRequest
 from ..agent.sessions.keys import identity_of, session_key
 from ..config import ConfigSource
 from ..config.models import ModelSettings
-from ..config.schema import MAIN
+from ..config.schema import MAIN, ResetSettings, SessionSettings
 from ..models.health import Setbacks
 from ..store import Store
 from ..store.database import Written
@@ -37,11 +37,14 @@ from .accounts.routes import AccountRoute
 from .chatter import Chatter
 from .clock import TurnClock
 from .queue import ConversationQueue, SerialQueue
+from .roles import with_roles
 from .thoughts import joined
 
 log = logging.getLogger("replylane.flow")
 
 TYPING_AFTER_SECONDS = 0.25
+GROUP_SILENCE_MINUTES = 6 * 60
+ROLES_SECONDS = 600
 FAILED = _("Something went wrong on my side. Please try again.")
 _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL)
 
@@ -49,6 +52,11 @@ _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL)
 def notice(text: Text) -> ReplyPayload:
     """For the host's fixed words alone: no failing guard stops it."""
     return Notice(text, is_error=True)
+
+
+@cache
+def _after_long_silence() -> ResetSettings:
+    return ResetSettings(mode="idle", idle_minutes=GROUP_SILENCE_MINUTES)
 
 
 class ActiveMessage:
@@ -82,7 +90,9 @@ class ActiveMessage:
 
         chat, background, settings = item.message.conversation, item.background, config().settings
         home = route.moves.home(chat)
-        agent_id = (background and background.agent_id) or config().agent_for(chat, home)
+        agent_id = (background and background.agent_id) or route.groups.agent_for(
+            config(), chat, is_group=item.message.is_group
+        )
         self.agent_id = agent_id if agent_id in settings.agents else MAIN
         self._agent = settings.agents.get(agent_id, settings.agent)
         self.session_key = (background and background.session_key) or session_key(
@@ -112,6 +122,11 @@ class ActiveMessage:
     @property
     def message(self) -> InboundMessage:
         return self.item.message
+
+    @property
+    def rule(self) -> GroupSettings | None:
+        """Its group's, as it is now."""
+        return self.route.groups.rule(self.message.conversation) if self.message.is_group else None
 
     @property
     def is_staff(self) -> bool:
@@ -151,7 +166,9 @@ class ActiveMessage:
         """The message and its sender's rights as they are now."""
         config, message = self._config(), self.message
         settings = config.settings
-        chat_kind = "thread" if message.conversation.thread_id else "group" if message.is_group else "direct"
+        agent, rule = self._agent, self.rule
+        if rule and rule.prompt:
+            agent = agent.model_copy(update={"system_prompt": f"{agent.system_prompt}\n\n{rule.prompt}"})
         return TurnRequest(
             run_id=str(self.item.id),
             queue=self.queue.name,
@@ -159,11 +176,10 @@ class ActiveMessage:
             person=self.person,
             identity=identity_of(self.person, settings.session),
             agent_id=self.agent_id,
-            agent=self._agent,
+            agent=agent,
             session_key=self.session_key,
-            reset=self.route.settings.reset
-            or settings.session.reset_by_type.get(chat_kind)
-            or settings.session.reset,
+            reset=self._reset_rule(settings.session, rule),
+            history_tokens=rule.history_tokens if rule else 0,
             workspace=config.workspace_of(self.agent_id),
             is_owner=self.item.is_owner,
             is_staff=self.is_staff,
@@ -173,6 +189,18 @@ class ActiveMessage:
             trigger=self._trigger,
             background=self.item.background,
         )
+
+    def _reset_rule(self, session: SessionSettings, rule: GroupSettings | None) -> ResetSettings:
+        chat = self.message.conversation
+        kind = "thread" if chat.part else "group" if self.message.is_group else "direct"
+        if chosen := self.route.settings.reset or session.reset_by_type.get(kind):
+            return chosen
+        if rule is None or "reset" in session.model_fields_set:
+            return session.reset
+        is_one_question = chat.chain_id or (
+            rule.threads and chat.thread_id and self.route.channel.can_open_thread
+        )
+        return session.reset if is_one_question else _after_long_silence()
 
     @property
     def origin(self) -> Origin:
@@ -234,11 +262,14 @@ class ActiveMessage:
             options["response_prefix_context"] = self._prefix_context
         if settings.human_delay.mode != "off":
             options["human_delay"] = cast(HumanDelay, settings.human_delay.model_dump())
-        quotes = message.is_group and not self.item.background and message.button is None
+        written_in = self.item.as_written.conversation
+        to = written_in if self.item.owes_thread else message.conversation
+        is_beside = to.thread_id == written_in.thread_id
+        quotes = message.is_group and is_beside and not self.item.background and message.button is None
         dispatcher = ReplyDispatcher(
             self.queue.lane(self.route),
             self._pipeline,
-            message.conversation,
+            to,
             options,
             self.origin,
             message.message_id if quotes else None,
@@ -295,8 +326,11 @@ class ActiveMessage:
         standing, language, _mark = (await self._store.pairing.profiles([self.person]))[self.person]
         if self.item.background:  # no platform gave it
             self.language = closest_language(language) or self.route.language
-        chat_ids = self.route.moves.chat_ids(self.route.address(self.message.conversation).chat_id)
-        verdict = judge(self.route.settings, self.message, standing, chat_ids)
+        message, rule = self.message, self.rule
+        if self.item.background and not message.sender.role_ids:
+            # An outage of the platform must not pass for a lost role.
+            message = await with_roles(self.route, message, rule, ROLES_SECONDS if rule and rule.roles else 0)
+        verdict = judge(self.route.settings, message, standing, rule)
         # What the clock starts has its creator's rights as they are now. Nothing else gains any on the way.
         may_gain = self._trigger != "user"
         self.item.is_owner = verdict.is_owner and (self.item.is_owner or may_gain)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...hooks.channel import PRESS_COMMAND
 from ...hooks.messages import Conversation, InboundMessage
 from ...hooks.pairing import Person, Standing
-from ...pairing import judge, needs_mention, person_of
+from ...pairing import UNKNOWN_GROUP, GroupSettings, judge, needs_mention, person_of
 from ..store import Store, StoreError
 from ..store.database import Written
 from ..store.inbox import InboxItem
@@ -19,6 +19,8 @@ from ..store.tracer import MessageTrace, Tracer
 from .accounts.routes import AccountRoute
 from .chatter import Addresses, Chatter
 from .conversations import Conversations
+from .questions import Questions
+from .roles import with_roles
 from .strangers import Strangers
 
 log = logging.getLogger("replylane.pairing")
@@ -49,6 +51,7 @@ class Admission:
         self._strangers = strangers
         self._chatter = Chatter(route, store)
         self._addresses = Addresses(store)
+        self._questions = Questions(route, store)
         self._in_order = asyncio.Lock()
 
     async def admit(
@@ -82,18 +85,22 @@ class Admission:
                         self._note_names(message, profiles, is_admitted=True)
                         let_in.add(message.conversation)
                         continue
-                chat_ids = self._route.moves.chat_ids(message.conversation.chat_id)
-                verdict = judge(access, message, standings.get(person), chat_ids)
+                rule = self._route.groups.rule(message.conversation) if message.is_group else None
+                if rule and self._lacks_roles(message):
+                    message = await with_roles(self._route, message, rule)
+                verdict = judge(access, message, standings.get(person), rule)
                 self._note_names(message, profiles, is_admitted=verdict.allowed)
                 if verdict.allowed:
                     let_in.add(message.conversation)
                     message = await self._as_command(message)
                 is_group_talk = verdict.allowed and message.is_group and not message.reaction
-                if is_group_talk:
-                    message = await self._as_meant(trace.id, message, chat_ids, items)
-                is_chatter = is_group_talk and needs_mention(access, message, chat_ids)
+                if is_group_talk and rule:
+                    message = await self._as_meant(trace.id, message, rule, items)
+                is_chatter = is_group_talk and needs_mention(message, rule)
                 if verdict.may_pair and not (message.button or message.is_edit or message.reaction):
                     applications += self._strangers.apply(message, trace)
+                elif verdict.reason == UNKNOWN_GROUP and message.was_mentioned:
+                    await self._ask_about_group(message, trace)
                 elif not verdict.allowed:
                     trace.note("access", "", f"ignored: {verdict.reason}")
                     if message.sender.is_bot and not message.reaction:
@@ -107,8 +114,8 @@ class Admission:
                     queue = self._route.moves.home(message.conversation).key
                     item = InboxItem(trace.id, queue, message, verdict.is_owner, is_staff=verdict.is_staff)
                     items[trace.id] = item, trace
-                    if message.is_group and message.was_mentioned:
-                        self._addresses.add(trace.id, message)
+                    if rule:
+                        await self._place(item, rule, items)
             if write_checkpoints:  # they must not pass a pairing request that is not yet on disk
                 await asyncio.gather(*applications)
             with store.db.atomic():
@@ -144,15 +151,43 @@ class Admission:
         return message
 
     async def _as_meant(
-        self, id: int, message: InboundMessage, chat_ids: Sequence[str], unstored: Container[int]
+        self, id: int, message: InboundMessage, rule: GroupSettings, unstored: Container[int]
     ) -> InboundMessage:
         """The mention may be in an earlier part of the same thought, or be added by an edit."""
         if message.is_edit and message.was_mentioned:
             return await self._chatter.promoted(id, message)
-        if not needs_mention(self._route.settings, message, chat_ids):
+        if rule.threads and await self._questions.is_addressed(message, rule):
+            return replace(message, was_mentioned=True)
+        if not needs_mention(message, rule):
             return message
         queue = self._route.moves.home(message.conversation).key
-        return replace(message, was_mentioned=await self._addresses.is_continued_by(message, queue, unstored))
+        return replace(message, was_mentioned=bool(await self._addresses.begun_in(message, queue, unstored)))
+
+    async def _place(self, item: InboxItem, rule: GroupSettings, unstored: Container[int]) -> None:
+        """Settle the conversation of an admitted group message."""
+        message, chat = item.message, item.message.conversation
+        item.parent_ids = self._route.groups.remember_parents(chat.chat_id)
+        if rule.threads:
+            begun = await self._addresses.begun_in(message, item.queue, unstored)
+            if (own := await self._questions.conversation_for(message, begun)) != chat:
+                item.message = replace(message, conversation=own)
+                item.queue = self._route.moves.home(own).key
+                item.asked_in = chat
+                item.owes_thread = own.chain_id is None and not message.is_edit
+        if message.was_mentioned:
+            self._addresses.add(item)
+
+    def _lacks_roles(self, message: InboundMessage) -> bool:
+        """Discord names no roles when a reaction is taken back."""
+        is_bare = bool(message.reaction and message.reaction.removed)
+        return not message.sender.role_ids and (is_bare or not self._route.channel.gives_roles)
+
+    async def _ask_about_group(self, message: InboundMessage, trace: MessageTrace) -> None:
+        groups, chat = self._route.groups, message.conversation
+        name = message.chat_name and message.chat_name.partition(" > ")[0]
+        by = person_of(message).key
+        outcome = await groups.request(groups.outermost(chat.chat_id), name, by, has_joined=False)
+        trace.note("access", "", "; ".join(filter(None, [f"ignored: {UNKNOWN_GROUP}", outcome])))
 
     async def _as_command(self, message: InboundMessage) -> InboundMessage:
         """Turn a typed button into its press, and the channel's command prefix into a slash."""

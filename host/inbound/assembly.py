@@ -13,7 +13,6 @@ from ..store.tracer import Tracer
 from .accounts.health import AccountHealth
 from .accounts.inbox import AccountInbox
 from .accounts.menu import Menu
-from .accounts.moves import MovedChats
 from .accounts.registry import Account, Accounts
 from .accounts.routes import AccountRoute, Routes
 from .accounts.supervisor import Supervisor
@@ -27,6 +26,7 @@ from .crashes import CrashWatch
 from .extensions import ExtensionSource
 from .intake import Intake
 from .limits import RateLimits
+from .questions import ThreadOpener
 from .reactions import Reactions
 from .strangers import Strangers
 from .turns import TurnRunner
@@ -69,7 +69,15 @@ class Inbound:
         )
         reactions = Reactions(store, conversations, crashes, extensions)
         self._intake = Intake(
-            store, conversations, RateLimits(config), crashes, claims, self.commands, self.turns, reactions
+            store,
+            conversations,
+            RateLimits(config),
+            crashes,
+            claims,
+            self.commands,
+            self.turns,
+            reactions,
+            ThreadOpener(store, conversations, agent.secrets),
         )
         self.accounts = Accounts(routes, pipeline, agent.tasks, self._build_account)
 
@@ -77,6 +85,8 @@ class Inbound:
         self._conversations.start(self._take)
 
     def _take(self, item: InboxItem, queue: Queue, route: AccountRoute) -> None:
+        if item.parent_ids:
+            route.groups.recall_parents(item.message.conversation.chat_id, item.parent_ids)
         active = ActiveMessage(
             item,
             queue,
@@ -94,7 +104,7 @@ class Inbound:
         route = AccountRoute(
             account,
             AccountHealth(account.key, self._secrets),
-            MovedChats(account.key, self._store),
+            self._store,
             self._cluster,
             self._config,
             lambda: self._extensions().plugin_stages,

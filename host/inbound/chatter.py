@@ -9,13 +9,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ...hooks.channel import NotSent, Refused
-from ...hooks.messages import InboundMessage, Quote
+from ...hooks.messages import Conversation, InboundMessage, Quote
 from ...hooks.pairing import Standing
-from ...pairing import context_size, may_overhear, person_of
+from ...pairing import GroupSettings, context_size, may_overhear, person_of
 from ..store import Store
 from ..store.inbox import Backlog, InboxItem
 from ..store.recent import RecentTable
 from .accounts.routes import AccountRoute
+from .roles import with_roles
 from .thoughts import FOLLOW_SECONDS, continues
 
 log = logging.getLogger("replylane.flow")
@@ -31,7 +32,7 @@ class Chatter:
 
     def keep(self, id: int, message: InboundMessage, standing: Standing | None) -> None:
         """If the group's rules allow. It is stored with the next commit."""
-        size = context_size(self._route.settings, self._chat_ids(message))
+        size = context_size(self._route.settings, self._rule(message))
         if not size or message.button or not self._may_overhear(message, standing):
             return
         quote = message.quote and Quote(message.quote.message_id, author=message.quote.author)
@@ -46,9 +47,10 @@ class Chatter:
 
     async def before(self, item: InboxItem) -> list[InboundMessage]:
         """Oldest first. Its senders are judged anew, since the rules may have changed."""
-        size = context_size(self._route.settings, self._chat_ids(item.message))
+        size = context_size(self._route.settings, self._rule(item.message))
+        queue = self._route.moves.home(item.asked_in).key if item.asked_in else item.queue
         said: dict[str, InboundMessage] = {}
-        for message in await self._table.chatter(item.queue, item.id) if size else ():
+        for message in await self._table.chatter(queue, item.id) if size else ():
             original = said.get(message.message_id)
             if original and message.is_edit:
                 said[message.message_id] = replace(original, text=message.text)
@@ -67,13 +69,17 @@ class Chatter:
     async def opening_post(self, item: InboxItem) -> Quote | None:
         """The message that began the item's thread, if that is another one."""
         thread = self._route.address(item.message.conversation)
+        if thread.thread_id == item.message.message_id:
+            return None
         try:
             await self._route.ready()
             post = await self._route.channel.opening_post(thread)
         except (NotSent, Refused, ConnectionError, TimeoutError) as error:
             log.warning("the opening post of %s cannot be read: %s", thread.key, error)
             return Quote("")
-        if post is None or post.message_id == item.message.message_id or not await self._allowed([post]):
+        if post is None or post.message_id == item.message.message_id:
+            return None
+        if not await self._allowed([await with_roles(self._route, post, self._rule(post))]):
             return None
         if await self._store.outbox.is_private(post.conversation, post.message_id):
             return None
@@ -86,10 +92,10 @@ class Chatter:
         return [each for each in messages if self._may_overhear(each, standings.get(person_of(each)))]
 
     def _may_overhear(self, message: InboundMessage, standing: Standing | None) -> bool:
-        return may_overhear(self._route.settings, message, standing, self._chat_ids(message))
+        return may_overhear(self._route.settings, message, standing, self._rule(message))
 
-    def _chat_ids(self, message: InboundMessage) -> list[str]:
-        return list(self._route.moves.chat_ids(self._route.address(message.conversation).chat_id))
+    def _rule(self, message: InboundMessage) -> GroupSettings | None:
+        return self._route.groups.rule(message.conversation)
 
 
 class _Address(NamedTuple):
@@ -97,6 +103,9 @@ class _Address(NamedTuple):
     last_id: int
     message: InboundMessage
     at: float
+    queue: str
+    conversation: Conversation
+    """The one that it went to, which may be its own."""
 
 
 class Addresses:
@@ -107,33 +116,42 @@ class Addresses:
         self._latest: OrderedDict[tuple[str, str], _Address] = OrderedDict()
         self._recalled: set[str] = set()
 
-    def add(self, id: int, message: InboundMessage) -> None:
-        now = time.monotonic()
+    def add(self, item: InboxItem) -> None:
+        id, message, now = item.id, item.as_written, time.monotonic()
         earlier = self._latest.pop(_speaker(message), None)
         first_id = earlier.first_id if earlier and continues(earlier.message, message) else id
         if not (message.button or message.is_edit or message.text.startswith("/")):
-            self._latest[_speaker(message)] = _Address(first_id, id, message, now)
+            self._latest[_speaker(message)] = _Address(
+                first_id, id, message, now, item.queue, item.message.conversation
+            )
         while self._latest and now - next(iter(self._latest.values())).at > FOLLOW_SECONDS:
             self._latest.popitem(last=False)
 
-    async def is_continued_by(self, message: InboundMessage, queue: str, unstored: Container[int]) -> bool:
-        """`unstored` are the ids of those that came with it, and are about to be stored."""
+    async def begun_in(
+        self, message: InboundMessage, queue: str, unstored: Container[int]
+    ) -> Conversation | None:
+        """Where the unanswered thought went that this message continues.
+
+        `unstored` are the ids of those that came with it, and are about to be stored.
+        """
         if queue not in self._recalled:
             await self._recall(queue)
         earlier = self._latest.get(_speaker(message))
         if earlier is None or not continues(earlier.message, message):
-            return False
+            return None
         if earlier.message.is_cut or earlier.last_id in unstored:
-            return True
-        unanswered = await self._backlog(queue)  # another host may be the one that answers
-        return earlier.first_id in unanswered.items or earlier.last_id in unanswered.items
+            return earlier.conversation
+        unanswered = (await self._backlog(earlier.queue)).items  # another host may be the one that answers
+        return (
+            earlier.conversation if earlier.first_id in unanswered or earlier.last_id in unanswered else None
+        )
 
     async def _recall(self, queue: str) -> None:
         """The part with the mention may have come before this host began to receive."""
         known = set(self._latest)
         for item in (await self._backlog(queue)).items_beyond(set()):
             if item.message.was_mentioned and not item.background and _speaker(item.message) not in known:
-                self.add(item.id, item.message)
+                self.add(item)
         if len(self._recalled) >= MAX_RECALLED:
             self._recalled.clear()
         self._recalled.add(queue)

@@ -19,6 +19,7 @@ from .conversations import Conversations, Queue
 from .crashes import CrashWatch
 from .joining import withdraw
 from .limits import RateLimits
+from .questions import ThreadOpener
 from .queue import SerialQueue
 from .reactions import Reactions
 from .thoughts import album_texts, joined, lead_in
@@ -39,6 +40,7 @@ class Intake:
         commands: Commands,
         turns: TurnRunner,
         reactions: Reactions,
+        threads: ThreadOpener,
     ) -> None:
         self._store = store
         self._conversations = conversations
@@ -48,6 +50,7 @@ class Intake:
         self._commands = commands
         self._turns = turns
         self._reactions = reactions
+        self._threads = threads
 
     def take(self, active: ActiveMessage) -> None:
         """A message that was just read from the store, in whichever phase it had reached."""
@@ -93,11 +96,12 @@ class Intake:
     async def _take_message(self, active: ActiveMessage) -> None:
         if active.message.album_id:
             await self._gather_album(active)
-            chat_ids = active.route.moves.chat_ids(active.message.conversation.chat_id)
-            if needs_mention(active.route.settings, active.message, chat_ids):
-                Chatter(active.route, self._store).keep(active.item.id, active.message, None)
+            if needs_mention(active.message, active.rule):
+                Chatter(active.route, self._store).keep(active.item.id, active.item.as_written, None)
                 active.drop("access", NO_MENTION)
                 return
+        if active.item.owes_thread and not await self._threads.open(active):
+            return
         await self._restate(active)
         if active.message.is_group and not (
             active.command or active.message.button or active.item.background
@@ -184,11 +188,15 @@ class Intake:
         button, quote = message.button or "", message.quote
         if button.startswith(CHOICE) and not button.startswith(CHOICE + "/"):
             active.item.message = replace(message, text=button.removeprefix(CHOICE), button=None)
-        elif quote and await self._store.outbox.is_private(message.conversation, quote.message_id):
+        elif quote and await self._is_private(active, quote.message_id):
             active.item.message = replace(message, quote=None)
         else:
             return
         self._store.inbox.rewrite(active.item)
+
+    async def _is_private(self, active: ActiveMessage, message_id: str) -> bool:
+        chats = filter(None, (active.message.conversation, active.item.asked_in))
+        return any([await self._store.outbox.is_private(chat, message_id) for chat in chats])
 
 
 def _is_edited_by(original: ActiveMessage, edit: ActiveMessage) -> bool:

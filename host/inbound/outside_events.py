@@ -22,6 +22,7 @@ from .accounts.routes import Routes
 from .active import ActiveMessage
 from .background import BackgroundHandler, ChatType, TurnKind, background_item
 from .conversations import Conversations
+from .roles import with_roles
 
 KIND = "event"
 MAX_WAITING = 100
@@ -97,7 +98,7 @@ class OutsideEvents:
         chat_type = await self._chat_type(to, person)
         queue = self._routes.home(to).key
         id = self._store.ids.next()
-        turn = self._turn(id, to, event)
+        turn = self._turn(id, to, event, chat_type)
         sender = Sender(person.sender_id)
         item = background_item(
             id, queue, turn, event.prompt(), run=queue, to=to, sender=sender, chat_type=chat_type
@@ -111,9 +112,9 @@ class OutsideEvents:
     async def session_key(self, to: Conversation, person: Person) -> str:
         return self._key(to, person, await self._chat_type(to, person))
 
-    def _turn(self, id: int, to: Conversation, event: OutsideEvent) -> BackgroundTurn:
+    def _turn(self, id: int, to: Conversation, event: OutsideEvent, chat_type: ChatType) -> BackgroundTurn:
         config = self._config()
-        own_agent = config.agent_for(to, self._routes.home(to))
+        own_agent = self._routes.agent_for(config, to, is_group=chat_type != "direct")
         agent_id = event.agent_id or own_agent
         if agent_id not in config.agents:
             raise LookupError(f"the config has no agent {agent_id}. {did_you_mean(agent_id, config.agents)}")
@@ -131,7 +132,8 @@ class OutsideEvents:
         to = message.conversation
         route = self._routes.of(to)
         standing = (await self._store.pairing.standings([person])).get(person)
-        verdict = judge(route.settings, message, standing, route.moves.chat_ids(route.address(to).chat_id))
+        rule = route.groups.rule(to) if message.is_group else None
+        verdict = judge(route.settings, await with_roles(route, message, rule), standing, rule)
         if not verdict.allowed:
             where = "a chat that is not their direct one" if message.is_group else "their direct chat"
             raise PermissionError(f"{person.key} has no access to {to.key}, {where}: {verdict.reason}")
@@ -139,7 +141,8 @@ class OutsideEvents:
     def _key(self, to: Conversation, person: Person, chat_type: ChatType) -> str:
         config, home = self._config(), self._routes.home(to)
         message = InboundMessage(to, Sender(person.sender_id), "", "", chat_type=chat_type)
-        return session_key(config.agent_for(to, home), home, message, config.settings.session)
+        agent_id = self._routes.agent_for(config, to, is_group=message.is_group)
+        return session_key(agent_id, home, message, config.settings.session)
 
     async def _chat_type(self, to: Conversation, person: Person) -> ChatType:
         """Any chat but the person's own counts as a group, so their private data cannot reach another's."""

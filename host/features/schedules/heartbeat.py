@@ -101,7 +101,8 @@ class Heartbeat(TurnObserver):
         if not self._store.inbox.backlog(waiting).items:
             [was_added] = await self._conversations.enqueue(item)
             if was_added:
-                self._idleness.window_opened(self._config().agent_for(to))
+                agent_id = self._routes.agent_for(self._config(), to, is_group=item.message.is_group)
+                self._idleness.window_opened(agent_id)
 
     async def _target(self) -> tuple[Conversation, str]:
         """An owner's direct chat and id."""

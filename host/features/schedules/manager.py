@@ -9,6 +9,7 @@ from ....hooks.messages import Conversation, InboundMessage, Sender
 from ....hooks.pairing import Person
 from ....pairing import judge
 from ...config import Config
+from ...inbound.accounts.groups import Groups
 from ...inbound.background import ChatType
 from ...store import Store
 from ...store.database import Written
@@ -235,10 +236,12 @@ class JobManager:
     async def _check_access(self, job: Job) -> None:
         person = job.creator
         to = job.conversation or Conversation(person.channel, person.account_id, person.sender_id)
-        message = InboundMessage(to, Sender(person.sender_id), "", "", chat_type=job.chat_type)
+        account = self._config.accounts[person.channel, person.account_id]
+        rule = (await Groups.stored(account, self._store)).rule(to)
+        sender = Sender(person.sender_id, role_ids=rule.roles if rule else ())  # roles are judged at each run
+        message = InboundMessage(to, sender, "", "", chat_type=job.chat_type)
         standing = (await self._store.pairing.standings([person])).get(person)
-        access = self._config.access[person.channel, person.account_id]
-        if not (verdict := judge(access, message, standing, [to.chat_id])).allowed:
+        if not (verdict := judge(account.settings, message, standing, rule)).allowed:
             raise ScheduleError(f"{person.key} cannot talk to the bot there: {verdict.reason}")
 
 

@@ -86,7 +86,7 @@ class Scheduler:
                 self._events.tell_moved(job)
             return
         home = self._routes.home(to)
-        agent_id = self._config().agent_for(to, home)
+        agent_id = self._routes.agent_for(self._config(), to, is_group=job.chat_type != "direct")
         own_session = f"agent:{agent_id}:cron:{job.id}" if job.session == "fresh" else None
         item = background_item(
             self._store.ids.next(),

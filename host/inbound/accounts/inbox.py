@@ -8,7 +8,7 @@ from urllib.parse import quote
 from ....dispatcher.pipeline import SendPipeline
 from ....hooks.channel import Endpoint, MediaFile, WebhookHandler, WebhookRequest, WebhookResponse
 from ....hooks.messages import Conversation, InboundMessage
-from ....pairing import admits_group, named_people
+from ....pairing import named_people
 from ...config import ConfigSource
 from ...store import Store
 from ...store.cursors import CHECKPOINT_SCOPE
@@ -78,10 +78,18 @@ class AccountInbox:
         return {id: since for id, since in admitted.items() if id not in people.with_cursor}
 
     def admits_group(self, conversation: Conversation) -> bool:
-        return admits_group(self._route.settings, self._route.moves.chat_ids(conversation.chat_id))
+        rule = self._route.groups.rule(conversation)
+        return rule is not None and rule.enabled
 
     def lists_group(self, chat_id: str) -> bool:
-        return any(each in self._route.settings.groups for each in self._route.moves.chat_ids(chat_id))
+        return self._route.groups.lists(chat_id)
+
+    async def joined(self, group_id: str, name: str | None, by: str | None = None) -> None:
+        adder = by and f"{self._route.account.key}:{by}"
+        await self._route.groups.request(group_id, name, adder, has_joined=True)
+
+    async def left(self, group_id: str) -> None:
+        await self._route.groups.forget(group_id)
 
     async def checkpoint(self, name: str, type: type[T]) -> T | None:
         return await self._store.state.get(CHECKPOINT_SCOPE, f"{self._route.account.key} {name}", type)

@@ -25,7 +25,7 @@ class MovedChats:
         self._new_ids |= {key.removeprefix(prefix): new for key, new in stored.items()}
 
     async def add(self, old_chat_id: str, new_chat_id: str) -> None:
-        if old_chat_id not in self._new_ids and old_chat_id != self._current_id(new_chat_id):
+        if old_chat_id not in self._new_ids and old_chat_id != self.current_id(new_chat_id):
             log.info("%s: chat %s is now %s", self._key, old_chat_id, new_chat_id)
             self._new_ids[old_chat_id] = new_chat_id
             self._store.state.set(SCOPE, f"{self._key}:{old_chat_id}", new_chat_id)
@@ -34,7 +34,7 @@ class MovedChats:
     def address(self, conversation: Conversation) -> Conversation:
         """The conversation under its chat's present id, to which replies go."""
         if conversation.chat_id in self._new_ids:
-            return replace(conversation, chat_id=self._current_id(conversation.chat_id))
+            return replace(conversation, chat_id=self.current_id(conversation.chat_id))
         return conversation
 
     def home(self, conversation: Conversation) -> Conversation:
@@ -47,5 +47,5 @@ class MovedChats:
         former = next((old for old, new in self._new_ids.items() if new == chat_id), None)
         return [chat_id, *(self.chat_ids(former) if former else ())]
 
-    def _current_id(self, chat_id: str) -> str:
-        return self._current_id(self._new_ids[chat_id]) if chat_id in self._new_ids else chat_id
+    def current_id(self, chat_id: str) -> str:
+        return self.current_id(self._new_ids[chat_id]) if chat_id in self._new_ids else chat_id

@@ -84,7 +84,7 @@ class Accounts:
         """Give each account a route whose channel is never opened, for a command beside the host."""
         for plan in plans:
             route, channel = self._build(plan.config).route, plan.build()
-            await route.moves.load()
+            await route.groups.load()
             route.install(channel, [self._pipeline.step(spec) for spec in channel.stages()])
             route.is_detached = True
             self._routes.add(route)
@@ -111,7 +111,7 @@ class Accounts:
                 route.reset_pacing()
             return
         channel = plan.build()
-        await (self._retire(account) if account.built_from else route.moves.load())
+        await (self._retire(account) if account.built_from else route.groups.load())
         account.built_from = (plan.channel, plan.settings)
         route.install(channel, [self._pipeline.step(spec) for spec in channel.stages()])
         self._routes.add(route)

@@ -14,10 +14,12 @@ from ....hooks.language import closest_language
 from ....hooks.messages import Conversation, Sender
 from ....hooks.pairing import Person
 from ...cluster import Cluster
-from ...config import ConfigSource
+from ...config import Config, ConfigSource
 from ...config.resolved import AccountConfig
 from ...config.schema import AccountSettings
+from ...store import Store
 from ...tools.workspace import sendable_file
+from .groups import Groups
 from .health import AccountHealth
 from .moves import MovedChats
 
@@ -35,7 +37,7 @@ class AccountRoute:
         self,
         account: AccountConfig,
         health: AccountHealth,
-        moves: MovedChats,
+        store: Store,
         cluster: Cluster,
         config: ConfigSource,
         plugin_stages: Callable[[], Sequence[BudgetedStage]],
@@ -45,7 +47,8 @@ class AccountRoute:
         self.account = account
         self.health = health
         self.send_health = SendHealth()
-        self.moves = moves
+        self.moves = MovedChats(account.key, store)
+        self.groups = Groups(lambda: self.account, self.moves, store)
         self.is_open = asyncio.Event()
         self.is_detached = False
         """In a command beside the host, which connects to no platform."""
@@ -72,6 +75,7 @@ class AccountRoute:
 
     def install(self, channel: Channel, stages: Sequence[BudgetedStage]) -> None:
         self.channel = channel
+        self.groups.ask_channel = channel.parent_ids
         self._own_stages = stages
         self.health.set("starting")
         self.is_open.clear()
@@ -152,6 +156,10 @@ class Routes:
         """As `MovedChats.home`, also where the account is gone."""
         route = self.get(conversation.channel, conversation.account_id)
         return route.moves.home(conversation) if route else conversation
+
+    def agent_for(self, config: Config, chat: Conversation, *, is_group: bool) -> str:
+        route = self.get(chat.channel, chat.account_id)
+        return route.groups.agent_for(config, chat, is_group=is_group) if route else config.agent_for(chat)
 
     def account_keys(self) -> list[str]:
         return [route.account.key for route in self]
