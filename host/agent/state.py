@@ -147,7 +147,7 @@ class TurnState:
         return sum((Spent.of(usage) for _, usage in self.spent[self._billed :]), Spent())
 
     async def has_outside_text(self) -> bool:
-        if not self.session.has_outside_text and await untrusted.is_marked(self.store.state, self.session.id):
+        if not self.session.has_outside_text and await untrusted.is_marked(self.store.state, self.session):
             self.mark_outside_text()
         return self.session.has_outside_text
 

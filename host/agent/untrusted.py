@@ -1,11 +1,9 @@
 """A model obeys whatever it reads, so a session that holds outside text is marked. `risks.py` says what then asks."""
 
 import hashlib
-import time
 
 from ...hooks.merge import allows_tool
 from ..config import Config
-from ..store.retention import DAY
 from ..store.sessions import Session
 from ..store.state import StateTable
 from .request import TurnRequest
@@ -22,17 +20,16 @@ def is_trusted(config: Config, source: str) -> bool:
 
 def mark(state: StateTable, config: Config, request: TurnRequest, session: Session) -> None:
     """It lasts as long as the session, since answers and summaries carry the words on."""
-    seconds = (config.settings.retention.session_days + 1) * DAY
-    # The session itself is saved only when its turn ends. Renewed each day, this row outlasts it.
-    if not session.has_outside_text or session.updated // DAY != time.time() // DAY:
+    seconds = config.settings.retention.session_days * 86400
+    if not session.has_outside_text:  # the session itself is saved only when its turn ends
         state.set(SCOPE, session.id, True, seconds)
     session.has_outside_text = True
     if request.background:  # its report carries them on too
         state.set(SCOPE, f"run {request.background.id}", True, seconds)
 
 
-async def is_marked(state: StateTable, session_id: str) -> bool:
-    return bool(await state.get(SCOPE, session_id))
+async def is_marked(state: StateTable, session: Session) -> bool:
+    return session.has_outside_text or bool(await state.get(SCOPE, session.id))
 
 
 async def is_run_marked(state: StateTable, background_id: str) -> bool:
