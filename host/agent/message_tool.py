@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import Field
 
-from ...dispatcher.outbox import Origin
+from ...dispatcher.outbox import Handle, Origin
 from ...hooks.channel import Refused
 from ...hooks.messages import CHOICE, Button, Conversation, Presentation, ReplyPayload
 from ...hooks.models import ChatMessage
@@ -18,15 +18,16 @@ from ..tools.workspace import sendable_file
 from .character import check_may_read
 from .history import with_calls
 from .ports import Directory, Poster
-from .request import TurnRequest
+from .recipients import find_chat
 from .state import TurnState, current_turn
 
 DESCRIPTION = """\
 Send a chat message now. Your final answer is sent anyway: use this only for files, buttons or another chat.
 
 files: http(s) URLs or workspace paths. choices: short button labels; a press comes back as a user message.
-to: another chat, as `channel:account:chat_id` (owners only)."""
+to: another person or group, by name or address (owners only)."""
 SENT_HERE = "Sent. Do not repeat it in your answer."
+OUTCOME_SECONDS = 5
 
 
 def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
@@ -40,7 +41,7 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
         if turn.request.background and turn.request.background.is_mute:
             raise ToolError("This run may send no messages.")
         here = turn.request.message.conversation
-        target = _other_chat(turn.request, directory, to) if to and _is_elsewhere(to, here) else here
+        target = await find_chat(turn, directory, to) if to and _is_elsewhere(to, here) else here
         local = [file for file in files if not file.startswith(("http://", "https://"))]
         if local and "read" not in turn.tools:
             raise ToolError("Workspace files cannot be sent for this user. Only URLs can.")
@@ -52,7 +53,9 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
                 raise ToolError(f"{file} cannot be sent: {refusal}.") from None
         buttons = Presentation(tuple((_button(choice),) for choice in choices)) if choices else None
         payload = ReplyPayload(text, media_urls=files, presentation=buttons)
-        if target == here and turn.request.shows_progress:
+        if target != here:
+            return await _send_elsewhere(turn, poster, target, payload)
+        if turn.request.shows_progress:
             is_queued = turn.chat.dispatcher.send_tool_result(payload)
         else:
             is_queued = (
@@ -60,7 +63,7 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
             )
         if not is_queued:
             raise ToolError("There was nothing to send.")
-        return SENT_HERE if target == here else f"Queued for {target.key}."
+        return SENT_HERE
 
     return FunctionTool(
         message,
@@ -68,6 +71,21 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
         effect=lambda params, ctx: "act" if _is_elsewhere(params.get("to"), ctx.conversation) else "read",
         trusted=True,
     )
+
+
+async def _send_elsewhere(turn: TurnState, poster: Poster, to: Conversation, payload: ReplyPayload) -> str:
+    """The sender cannot see that chat, so the model must hear whether it arrived."""
+    handle = Handle(turn.store.ids.next(), "send")
+    stored = poster.post(to, payload, kind="tool", origin=await _origin(turn, to), handle=handle)
+    if stored is None:
+        raise ToolError("There was nothing to send.")
+    await stored
+    outcome = await turn.store.outbox.wait_for_outcome(handle.id, OUTCOME_SECONDS)
+    if outcome.status == "delivered":
+        return f"Delivered to {to.key}."
+    if outcome.status == "pending":
+        return f"Queued for {to.key}. It has not arrived yet, and is tried again by itself."
+    raise ToolError(f"It was not delivered to {to.key}: {outcome.reason or 'a plugin stopped it'}.")
 
 
 async def _origin(turn: TurnState, target: Conversation) -> Origin:
@@ -88,18 +106,6 @@ def _button(choice: str) -> Button:
     if not choice.strip() or choice.lstrip().startswith("/") or len(data.encode()) > 64:
         raise ToolError("A choice is up to 60 bytes of text, and does not start with a slash.")
     return Button(choice, data)
-
-
-def _other_chat(request: TurnRequest, directory: Directory, to: str) -> Conversation:
-    if not request.has_owner_rights:
-        raise ToolError("For this user, messages can only go to the current conversation. Leave `to` out.")
-    address, _, thread = to.partition(":thread:")
-    here, parts = request.message.conversation, address.split(":", 2)
-    channel, account_id, chat_id = parts if len(parts) == 3 else (here.channel, here.account_id, address)
-    if len(parts) == 2 or f"{channel}:{account_id}" not in directory.account_keys():
-        accounts = ", ".join(directory.account_keys())
-        raise ToolError(f"Write `to` as channel:account:chat_id. The accounts are: {accounts}.")
-    return Conversation(channel, account_id, chat_id, thread or None)
 
 
 def texts_sent_here(steps: Sequence[ChatMessage]) -> set[str]:

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable
 from typing import Protocol
 
-from ...dispatcher.outbox import Origin
+from ...dispatcher.outbox import Handle, Origin
 from ...dispatcher.reply_dispatcher import ReplyDispatcher
 from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Attachment, Conversation, InboundMessage, Quote, ReplyKind
@@ -97,6 +97,7 @@ class Poster(Protocol):
         tag: str | None = None,
         verbatim: tuple[str, ...] = (),
         origin: Origin = ...,
+        handle: Handle | None = None,
         language: str | None = None,
     ) -> Awaitable[object] | None:
         """Put a payload in any conversation's lane. `None` if it was empty."""

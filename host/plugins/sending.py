@@ -1,8 +1,6 @@
 """A plugin's sends, and the handles on them that `replylane.hooks.sent` documents."""
 
-import asyncio
 import logging
-import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -19,9 +17,6 @@ from ..agent.state import current_turn
 from .calling import Caller, from_any_thread
 from .checking import checked_conversation, checked_name, checked_seconds
 from .services import PluginServices
-
-FIRST_LOOK_SECONDS = 0.01
-LONGEST_LOOK_SECONDS = 0.5
 
 
 class Sends:
@@ -89,15 +84,7 @@ class Sends:
         return await self._change(to, replace(self._reaction(emoji, remove), message_id=message_id))
 
     async def outcome(self, id: int, seconds: float) -> SendOutcome:
-        """From the store, since another host may hold the lane."""
-        deadline = time.monotonic() + checked_seconds(seconds)
-        pause = FIRST_LOOK_SECONDS
-        while True:
-            outcome = await self._store.outbox.outcome(id)
-            if outcome.status != "pending" or time.monotonic() >= deadline:
-                return outcome
-            await asyncio.sleep(min(pause, deadline - time.monotonic()))
-            pause = min(pause * 2, LONGEST_LOOK_SECONDS)
+        return await self._store.outbox.wait_for_outcome(id, checked_seconds(seconds))
 
     def _reaction(self, emoji: str, remove: bool) -> Handle:
         action = "unreact" if remove else "react"

@@ -1,5 +1,6 @@
 """The lane's storage, and the operator's view of it."""
 
+import asyncio
 import hashlib
 import time
 from collections.abc import Sequence
@@ -26,6 +27,8 @@ _progress = Decoder(Progress).decode
 _letter = Decoder(OutboundMessage).decode
 
 ROW_ENDING = "state, since, coalesce(progress, '{}'), letter FROM outbox LEFT JOIN progress USING (id)"
+FIRST_LOOK_SECONDS = 0.01
+LONGEST_LOOK_SECONDS = 0.5
 PRIVATE_SECONDS = 30 * 86400
 MAX_ASIDE_CHARACTERS = 8000
 BUTTON_SCOPE = "typed button"
@@ -139,6 +142,17 @@ class OutboxTable:
 
     def forget_aside(self, row: OutboxItem) -> Written:
         return RecentTable(self._db).remove_aside(row.queue, _aside_id(row))
+
+    async def wait_for_outcome(self, id: int, seconds: float) -> SendOutcome:
+        """From the store, since another host may hold the lane."""
+        deadline = time.monotonic() + seconds
+        pause = FIRST_LOOK_SECONDS
+        while True:
+            outcome = await self.outcome(id)
+            if outcome.status != "pending" or time.monotonic() >= deadline:
+                return outcome
+            await asyncio.sleep(min(pause, deadline - time.monotonic()))
+            pause = min(pause * 2, LONGEST_LOOK_SECONDS)
 
     async def outcome(self, id: int) -> SendOutcome:
         """Of a row with a handle. An outcome is written before its row goes, so the row is read first."""
