@@ -322,6 +322,9 @@ class PluginApi(Subscriber, Protocol):
     def invite_link(self, channel: str, account_id: str, code: str) -> str | None:
         """A link that sends the code to the bot, where the platform has such links."""
 
+    async def message_link(self, conversation: Conversation, message_id: str) -> str | None:
+        """A link that opens a group's message for its members, where the platform has such links."""
+
     async def bind(self, conversation: Conversation, data: dict[str, Any] | None = None) -> bool:
         """Take the conversation's messages in `inbound_claim`. False if another plugin has it."""
         ...

@@ -335,6 +335,9 @@ class Channel(Protocol):
     def invite_link(self, code: str) -> str | None:
         """A link that makes whoever opens it send `/start <code>` to the bot."""
 
+    async def message_link(self, conversation: Conversation, message_id: str) -> str | None:
+        """A link that opens this message of a group for its members."""
+
     def prepare_dispatch(self, dispatcher: Dispatcher, message: InboundMessage) -> None:
         """Called before a message is answered, to append stages for that answer alone."""
 

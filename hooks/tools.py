@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import field
 
-from .messages import Conversation, Record
+from .messages import Conversation, InboundMessage, Record
 from .models import ToolSchema
 from .pairing import Person
 
@@ -49,6 +49,8 @@ class ToolContext(Record, frozen=True):
     """Whether the requester is an owner, or counts as staff in this group."""
     outside_text: threading.Event = field(default_factory=threading.Event)
     """Behind `has_outside_text` and `mark_outside_text`."""
+    message: InboundMessage | None = None
+    """The one that the turn answers."""
 
     @property
     def has_outside_text(self) -> bool:

@@ -21,6 +21,7 @@ from . import checks, errors, outgoing, wire
 from .content import files_of
 from .event_queue import EventQueue
 from .gateway import GatewayClient
+from .history import History
 from .internals import MultipartParameters, Route
 from .parsing import ChannelLocation, EventParser
 from .rest import RestClient, check_size
@@ -170,6 +171,9 @@ class DiscordChannel(BaseChannel):
 
     async def react(self, to: Conversation, message_id: str, emoji: str, *, remove: bool = False) -> None:
         change = self._rest.remove_own_reaction if remove else self._rest.add_reaction
+        if message_id == to.thread_id:  # the thread began with it, and only a forum keeps that in the thread
+            with suppress(Refused):
+                return await change(to.chat_id, message_id, emoji)
         await change(_channel_id(to), message_id, emoji)
 
     async def typing(self, to: Conversation) -> None:
@@ -203,6 +207,14 @@ class DiscordChannel(BaseChannel):
                 )
                 if post.type != _THREAD_NOTICE:
                     return self._parser.parse(post, ChannelLocation(guild_id, parent_id))
+        return None
+
+    async def message_link(self, conversation: Conversation, message_id: str) -> str | None:
+        with suppress(NotSent, Refused):
+            if guild_id := (await History(self._rest, self._parser).locate(conversation.chat_id)).guild_id:
+                place = f"https://discord.com/channels/{guild_id}/{_channel_id(conversation)}"
+                # The message that a thread began with may be outside it.
+                return place if message_id == conversation.thread_id else f"{place}/{message_id}"
         return None
 
     async def direct_chat(self, user_id: str) -> Conversation:

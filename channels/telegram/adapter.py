@@ -164,6 +164,13 @@ class TelegramChannel(BaseChannel):
             return f"https://t.me/{self._username}?start={code}"
         return None
 
+    async def message_link(self, conversation: Conversation, message_id: str) -> str | None:
+        """Only a supergroup's messages have links."""
+        if (number := -int(conversation.chat_id) - 10**12) <= 0:
+            return None
+        topic = f"?thread={conversation.thread_id}" if conversation.thread_id else ""
+        return f"https://t.me/c/{number}/{message_id}{topic}"
+
     async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
         subject = f"{self.name}:{self.account_id}"
         return await checks.check(self.settings, subject, hears_all_in_groups=hears_all_in_groups)

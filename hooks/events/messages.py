@@ -49,6 +49,9 @@ class BeforeDispatchEvent(InboundEvent, frozen=True, kw_only=True):
     body: str | None = None
     channel: str | None = None
     is_group: bool | None = None
+    media: tuple[Attachment, ...] = ()
+    reply_to_self: bool = False
+    """It replies to one of the bot's messages."""
 
 
 class BeforeDispatchResult(Record, frozen=True):

@@ -155,6 +155,7 @@ def _tool_context(turn: TurnState, call: ToolCall) -> ToolContext:
         identity=request.identity,
         abort_signal=turn.control.abort_signal,
         is_staff=request.is_staff,
+        message=request.message,
     )
 
 

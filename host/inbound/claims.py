@@ -114,6 +114,8 @@ class Claims:
             body=message.text,
             channel=message.conversation.channel,
             is_group=message.is_group,
+            media=message.attachments,
+            reply_to_self=bool(message.quote and message.quote.from_self),
         )
         context = events.MessageContext(**_context_fields(active))
         seconds = self._config().settings.limits.intake_seconds

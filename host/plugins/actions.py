@@ -195,6 +195,12 @@ class PluginActions:
         return self._services.routes.of(Conversation(channel, account_id, "")).channel.invite_link(code)
 
     @from_any_thread
+    async def message_link(self, conversation: Conversation, message_id: str) -> str | None:
+        route = self._services.routes.of(checked_conversation(conversation))
+        await route.opened()
+        return await route.channel.message_link(route.address(conversation), message_id)
+
+    @from_any_thread
     async def bind(self, conversation: Conversation, data: dict[str, Any] | None = None) -> bool:
         own = PluginBinding(self.id, data, time.time())
         checked_argument(own, PluginBinding, "a binding's data must be a dict of JSON values")

@@ -13,7 +13,7 @@ from ..config import Config, did_you_mean
 from .modules import PREFIX, import_file
 
 ENTRY_POINT_GROUP = "replylane.plugins"
-BUNDLED = {"pairing_chat": True, "redact": False, "acp": False, "web_search": False}
+BUNDLED = {"pairing_chat": True, "redact": False, "acp": False, "handoff": False, "web_search": False}
 """Whether each is on without being named under `plugins.entries`."""
 BUILT_IN = ("memory",)
 """Plugins of 0.1.0 that are now part of the host. A config may still name them."""

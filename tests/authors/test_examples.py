@@ -49,21 +49,6 @@ async def test_links_are_rewritten_in_previews_too(bot):
     assert not any("wiki.inter" in text for text in bot.chat.ever_shown(USER))
 
 
-async def test_a_human_takes_over_through_a_restart_and_hands_back(bot):
-    await start(bot, "handoff")
-    await bot.ask("/human")
-    await bot.restart()
-    assert await bot.ask("my order is late") == []
-    assert bot.chat.shown(OWNER)[-1] == "telegram:default:5: my order is late"
-    assert await bot.ask("/reply telegram:default:5 It left today.", OWNER) == ["Sent."]
-    assert bot.chat.shown(USER)[-1] == "It left today." and not bot.model.requests
-    await bot.ask("/bot")
-    assert await bot.ask("hi") == ["You said: hi"]
-    assert await bot.ask("/reply telegram:default:5 Late.", OWNER) == [
-        "That chat is not waiting for a person."
-    ]
-
-
 async def test_the_faq_answers_without_the_model(bot):
     await start(bot, "faq")
     assert await bot.ask("when are  you OPEN") == ["From 9 to 5, Monday to Friday."]
