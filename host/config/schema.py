@@ -235,6 +235,8 @@ class AccountSettings(AccessSettings):
     """Stay within the platform's send limits. A 429 is obeyed either way."""
     response_prefix: str | None = None
     """Put before each reply. It may hold `{model}`, `{modelFull}`, `{provider}`, `{think}`, `{identity.name}`."""
+    waiting_reaction: Annotated[str, Field(min_length=1)] | None = None
+    """An emoji, such as 👀, that the bot puts on a message while it waits for its answer."""
     human_delay: DelaySettings = Field(default_factory=DelaySettings)
     queue_mode: QueueMode | None = None
     """Replaces `session.queue_mode` here."""

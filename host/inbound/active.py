@@ -39,6 +39,7 @@ from .clock import TurnClock
 from .queue import ConversationQueue, SerialQueue
 from .roles import with_roles
 from .thoughts import joined
+from .waiting_mark import WaitingMark
 
 log = logging.getLogger("replylane.flow")
 
@@ -99,6 +100,7 @@ class ActiveMessage:
             self.agent_id, home, item.message, settings.session
         )
         self._typing = self._new_typing()
+        self._mark: WaitingMark | None = None
 
         self.session_id: str | None = None
         self._sequence: int | None = None
@@ -311,6 +313,15 @@ class ActiveMessage:
         if self.route.channel.typing_lasts and not self.item.background:
             self._typing.start(TYPING_AFTER_SECONDS)
 
+    def mark_waiting(self) -> None:
+        emoji = self.route.settings.waiting_reaction
+        if (
+            emoji
+            and self.route.channel.can_react
+            and not (self._mark or self.item.background or self.command)
+        ):
+            self._mark = WaitingMark(self.item, emoji, self._store.ids, lambda: self.queue.lane(self.route))
+
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         await self.route.opened()
         return await self.route.channel.download(attachment, max_bytes)
@@ -385,6 +396,8 @@ class ActiveMessage:
             for write in writes:
                 write()
             self._send(replies)
+            if self._mark:
+                self._mark.remove()
             written = self.queue.finish(self.item, held_because)
             self.is_concluded = True
         self.release()

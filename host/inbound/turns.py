@@ -68,6 +68,7 @@ class TurnRunner:
         if active.item.phase == "intake":
             self._crashes.pass_intake(active.item)
         turns.waiting.append(active)
+        active.mark_waiting()
         tell_if_delayed(active)
         if turns.running and self._is_incomplete(turns.running):
             turns.running.supersede()
