@@ -18,6 +18,7 @@ from ..config import Config
 from ..config.loading import dotenv_beside, read_text
 from ..config.resolved import TERMINAL
 from ..config.schema import DEFAULT
+from ..inbound.accounts.groups import Groups
 from ..inbound.accounts.plans import AccountPlan
 from ..models.catalog import Model
 from ..runtime.http import client_session
@@ -26,6 +27,7 @@ from ..store import database_for
 from ..store.inbox import CONVERSATION_SCOPE
 from ..store.sqlite import Sqlite
 from .backups import damage_in
+from .groups.named_ids import named_ids
 from .knowledge_checks import check_knowledge
 from .media_checks import check_speech, check_transcription
 from .plugin_checks import run_plugin_checks
@@ -45,7 +47,7 @@ MODEL_FIXES = {
 async def check_all(host: HostView, config: Config, plans: list[AccountPlan]) -> list[Finding]:
     """`config` is the real one. The host's own may stand in an empty store for one that does not exist yet."""
     groups = await asyncio.gather(
-        *(check_channel(plan) for plan in plans),
+        *(_check_account(host, plan) for plan in plans),
         _check_tools_and_models(host),
         asyncio.to_thread(_check_files, config, host.secrets),
         _check_what_waits(host),
@@ -66,10 +68,32 @@ def unusable(error: Exception) -> Finding:
     return Finding("error", "config", str(error), "The host cannot start until this is corrected.")
 
 
-async def check_channel(plan: AccountPlan) -> list[Finding]:
-    at, groups = plan.config.at, plan.config.settings.groups.values()
+async def _check_account(host: HostView, plan: AccountPlan) -> list[Finding]:
+    findings = await check_channel(plan)
+    if any(each.level == "error" for each in findings):
+        return findings
+    ids = named_ids(host.config, plan.config, await Groups.stored(plan.config, host.store))
     try:
-        checking = plan.build().check(hears_all_in_groups=any(not each.require_mention for each in groups))
+        more = await asyncio.wait_for(plan.build().check_ids(ids), CHECK_SECONDS)
+    except Exception as error:
+        more = [Finding("warning", "groups", f"not checked: {error!r}")]
+    at, keys = (
+        plan.config.at,
+        {*ids.groups.values(), *ids.chats.values(), *ids.roles.values(), *ids.people.values()},
+    )
+    return findings + [
+        each if each.subject in keys else Finding(each.level, at, f"{each.subject}: {each.detail}", each.fix)
+        for each in more
+    ]
+
+
+async def check_channel(plan: AccountPlan) -> list[Finding]:
+    at, access = plan.config.at, plan.config.settings
+    hears_all = any(
+        each.threads or not each.require_mention for each in (access.group_defaults, *access.groups.values())
+    )
+    try:
+        checking = plan.build().check(hears_all_in_groups=hears_all)
         findings = await asyncio.wait_for(checking, CHECK_SECONDS)
     except Exception as error:
         return [Finding("error", at, repr(error), "Check the network and this channel's keys.")]

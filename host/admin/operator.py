@@ -20,6 +20,7 @@ from ..store.sessions import Session
 from ..store.sqlite import Sqlite
 from ..store.values import time_of, to_json
 from .finding import People
+from .group_decisions import GroupDecisions
 
 
 class Waiting(NamedTuple):
@@ -60,6 +61,7 @@ class Operator:
     def __init__(self, config: Callable[[], Config], store: Store) -> None:
         self.store = store
         self.pairing = PairingService(store.pairing, lambda: config().access, self._tell)
+        self.groups = GroupDecisions(config, store)
         self._config = config
 
     @property

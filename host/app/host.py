@@ -20,6 +20,7 @@ from ...hooks.messages import Conversation
 from ...hooks.runner import HookRunner
 from ...pairing import PairingService
 from ..admin.alerts.watch import OwnerAlerts
+from ..admin.groups.watch import GroupWatch
 from ..admin.monitor import Monitor
 from ..admin.permissions import PermissionCommands
 from ..admin.view import HostView
@@ -181,6 +182,7 @@ class Host:
         )
         self._all_features: list[Feature] = [
             alerts,
+            GroupWatch(self.store, in_force, self.cluster, self.routes, self.conversations, self._services),
             self.schedules,
             Memory(self.store, self.conversations),
             Media(agent, self.conversations, lambda: self.http),
@@ -450,7 +452,7 @@ class Host:
 
     def _look_again(self) -> None:
         for account in self.accounts:
-            self._services.spawn(account.route.moves.load(), "reading moved chats")
+            self._services.spawn(account.route.groups.load(), "reading groups")
         for queue in self.conversations.active.values():
             queue.refresh()
 
