@@ -21,6 +21,8 @@ async def memory_command(store: Store, active: ActiveMessage, args: str) -> Text
     notes = await table.all()
     verb, *ids = args.lower().replace(",", " ").split() or ["list"]
     if verb in ("list", "show") and not ids:
+        if any(note.has_outside_text for note in notes.values()):
+            active.note_outside_text()
         return _listing(list(notes.values()))
     if verb not in ("forget", "delete", "keep") or not ids:
         return USAGE

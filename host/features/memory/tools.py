@@ -65,6 +65,8 @@ def memory_tools(poster: Poster) -> list[FunctionTool]:
             Removed(turn.store, ctx.identity, "notes").keep(id, note)
             written = notes.delete(note)
         await written
+        if note.has_outside_text:
+            turn.chat.note_outside_text()
         show_with_undo(turn, poster, _("Forgotten: {note}", note=note.text), f"{BUTTON}:restore:{id}")
         return "Forgotten."
 

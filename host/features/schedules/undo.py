@@ -33,6 +33,8 @@ def show_added(turn: TurnState, poster: Poster, job: Job) -> None:
 
 async def show_removed(turn: TurnState, poster: Poster, job: Job) -> None:
     await Removed(turn.store, turn.request.identity, "jobs").keep(job.id, job)
+    if job.has_outside_text:
+        turn.chat.note_outside_text()
     text = _("No longer scheduled: {prompt}", prompt=_shown(job))
     show_with_undo(turn, poster, text, f"{BUTTON}:restore:{job.id}")
 
