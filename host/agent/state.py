@@ -105,7 +105,9 @@ class TurnState:
         self._billed = 0
         self._sequence = self.session.turns + 1
         self._context: events.TurnContext | None = None
-        self.use(self.models.named(self.session.model, request.agent.model))
+        # Only an owner chooses for a shared session. Anyone else's choice lasts while it is offered.
+        is_kept = request.is_shared or request.may_choose(self.session.model)
+        self.use(self.models.named(self.session.model if is_kept else None, request.agent.model))
 
     @property
     def config(self) -> Config:

@@ -69,6 +69,8 @@ class AgentSettings(Settings):
     """What `{identity.name}` in a response prefix stands for."""
     model: str = DEFAULT
     """A name under `[models]`. `default` is the one in `[model]`."""
+    offered_models: tuple[str, ...] = ()
+    """The other models that anyone may choose with `/model`. Owners choose among all."""
     tools: tuple[str, ...] = ("*",)
     """The tools that this agent may use, with `*` as a wildcard. It only narrows a sender's rights."""
     workspace: Path | None = None
@@ -78,7 +80,8 @@ class AgentSettings(Settings):
     max_steps: Count = 20
     """The most model calls in one turn."""
     serves: tuple[str, ...] = ()
-    """Routes chats here: `telegram`, `telegram:ACCOUNT` or `telegram:ACCOUNT:CHAT_ID`. The longest match wins."""
+    """Routes chats here: `telegram`, `telegram:ACCOUNT` or `telegram:ACCOUNT:PLACE`, with a chat id or any key of
+    `groups`. The narrowest wins."""
     knowledge: tuple[KnowledgeFolder, ...] = ()
     """Folders of docs that everyone whom this agent serves can have searched. Each is a path, or a table."""
 
@@ -104,6 +107,12 @@ class ResetSettings(Settings):
     idle_minutes: Annotated[float, Field(ge=0)] = 0
     """With `idle` or `daily`: the silence after which a message starts a new session. 0 is never."""
 
+    @model_validator(mode="after")
+    def _has_a_mode(self) -> Self:
+        if self.model_fields_set and "mode" not in self.model_fields_set:
+            raise ValueError('this has no effect without mode = "idle" or "daily"')
+        return self
+
 
 class SessionSettings(Settings):
     dm_scope: Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"] = (
@@ -113,6 +122,7 @@ class SessionSettings(Settings):
     identity_links: dict[Name, tuple[Annotated[str, Field(pattern=r"^[^:]+:.+$")], ...]] = {}
     """Gives one person one history and memory: `ada = ["telegram:123", "discord:456"]`."""
     reset: ResetSettings = Field(default_factory=ResetSettings)
+    """While no reset rule is set, a group's shared history starts afresh after six hours of silence."""
     reset_by_type: dict[Literal["direct", "group", "thread"], ResetSettings] = {}
     """Replaces `reset` for one type of chat."""
     queue_mode: QueueMode = "collect"
@@ -294,6 +304,9 @@ class FileSettings(Settings):
         models = {"model": self.model} | {f"models.{name}": model for name, model in self.models.items()}
         agents = {"agent": self.agent} | {f"agents.{name}": agent for name, agent in self.agents.items()}
         wanted = [(f"{at}.fallbacks", name) for at, model in models.items() for name in model.fallbacks]
+        wanted += [
+            (f"{at}.offered_models", name) for at, agent in agents.items() for name in agent.offered_models
+        ]
         for at, name in wanted + [(f"{at}.model", agent.model) for at, agent in agents.items()]:
             if name not in (known := [DEFAULT, *self.models]):
                 raise ValueError(f'{at}: there is no model "{name}". {did_you_mean(name, known)}')

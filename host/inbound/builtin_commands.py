@@ -26,6 +26,7 @@ from .extensions import Command, ExtensionSource
 from .joining import queue_mode, stoppable, withdraw
 
 OWNERS_ONLY = _("Only an owner can do that.")
+STAFF_ONLY = _("Several people share this conversation, so only an owner or staff can do that.")
 _WINDOW_SOURCES: dict[WindowSource, Text] = {
     "configured": _("configured"),
     "from the server": _("from the server"),
@@ -67,6 +68,8 @@ class BuiltInCommands:
         }
 
     async def _new(self, active: ActiveMessage, args: str) -> Text:
+        if not _may_change_history(active):
+            return STAFF_ONLY
         RecentTable(self._agent.store.db).clear(active.queue.name)
         await self._agent.sessions.reset(active.request(), "reset" if active.command == "reset" else "new")
         done = _("Started a new conversation.")
@@ -119,7 +122,7 @@ class BuiltInCommands:
 
     async def _model(self, active: ActiveMessage, args: str) -> Text:
         turn = await self._open(active)
-        models = turn.models.by_id
+        models = {id: each for id, each in turn.models.by_id.items() if turn.request.may_choose(id)}
         chosen = next((model for model in models.values() if args in (model.id, model.settings.name)), None)
         if not args or chosen is None:
             heading = _("Choose one with /model NAME:")
@@ -155,6 +158,8 @@ class BuiltInCommands:
         return join("\n", lines)
 
     async def _compact(self, active: ActiveMessage, args: str) -> Text:
+        if not _may_change_history(active):
+            return STAFF_ONLY
         turn = await self._open(active)
         await turn.model.window_finder.find()
         budget = turn.model.facts.room
@@ -207,6 +212,10 @@ class BuiltInCommands:
     async def _open(self, active: ActiveMessage) -> TurnState:
         control = QueueControl(active, self._agent.store.inbox, self._crashes, self._config)
         return await open_turn(self._agent, active.request(), active, control)
+
+
+def _may_change_history(active: ActiveMessage) -> bool:
+    return active.is_staff or not active.message.is_group
 
 
 def _spending(spent: Spent, token_cap: float | None = None, cost_cap: float | None = None) -> Text:

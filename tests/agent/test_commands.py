@@ -49,7 +49,8 @@ async def test_a_plugins_command_takes_arguments_keeps_to_owners_and_fails_brief
 
 
 async def test_model_chooses_among_the_configured_ones_for_that_chat(bot):
-    await bot.start(channel=GROUPS, models={"big": bot.model.settings | {"name": "B"}})
+    models = {"big": bot.model.settings | {"name": "B"}}
+    await bot.start(channel=GROUPS, models=models, agent={"offered_models": ["big"]})
     assert "no such model" in (await bot.ask("/model gpt-9"))[0]
     assert await bot.ask("/model big") == ["Now using B."]
     assert "Only an owner" in (await bot.ask("/model big", **open_group(bot)))[0]
@@ -58,7 +59,7 @@ async def test_model_chooses_among_the_configured_ones_for_that_chat(bot):
     await bot.ask("hi")
     await bot.ask("hi", 6)
     assert "Model: B (big)" in (await bot.ask("/status"))[0]
-    await bot.restart(models=None)
+    await bot.restart(models=None, agent=None)
     await bot.ask("hi")
     assert [request.model for request in bot.model.requests] == ["B", "simulated", "simulated"]
 

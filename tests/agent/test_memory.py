@@ -14,7 +14,7 @@ async def save(bot, text, user=USER, **more):
 
 async def shown(bot, user=USER, text="hello", **where):
     """All that the model is shown in a new session."""
-    await bot.ask("/new", user, **where)
+    await bot.ask("/new", OWNER if where else user, **where)
     await bot.ask(text, user, **where)
     return "\n".join([bot.model.requests[-1].system, *seen(bot)])
 

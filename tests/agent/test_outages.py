@@ -137,6 +137,7 @@ async def test_it_resumes_from_its_steps(bot, restarts):
 
 async def test_commands_pass_a_waiting_message_and_model_moves_it(bot, no_probes):
     Outage(bot)
+    bot.tree(agent={"offered_models": ["b"]})
     await bot.start(models=with_backup(bot)["models"], limits={"turns": 1, "backlog": 2}, session=FOLLOWUP)
     assert await bot.ask("one") + await bot.ask("two") + await bot.ask("three") == []
     [status] = await bot.ask("/status")

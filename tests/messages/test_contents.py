@@ -88,7 +88,7 @@ async def test_the_bots_name_stays_inside_a_sentence(bot):
     group = bot.chat.group()
     await bot.ask(f"{tag}, is {tag} awake?", chat=group, name="Ada")
     assert last(bot).content in ("Ada: is @lane_bot awake?", "Ada: is @replylane awake?")
-    assert await bot.ask(f"/new {tag}", chat=group) == ["Started a new conversation."]
+    assert await bot.ask(f"/new {tag}", 1, chat=group) == ["Started a new conversation."]
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ async def test_an_edit_counts_and_a_new_session_forgets(bot):
     bot.chat.edit(bot.say("at six", user=6, chat=group), "at seven")
     seen = await seen_when_asked(bot, group)
     assert "at seven" in seen and "at six" not in seen
-    await bot.ask("/new", chat=group, mention=True)
+    await bot.ask("/new", 1, chat=group, mention=True)
     assert "at seven" not in await seen_when_asked(bot, group)
 
 

@@ -45,7 +45,7 @@ async def test_a_long_conversation(bot, profile):
     model.context_window, model.respond = 6000, act
     async with SimulatedModel(profile="deepseek" if profile == "anthropic" else "anthropic") as other:
         first = other.settings | {"name": "other", "fallbacks": ["default"]}
-        await bot.start({"tools": tools}, models={"other": first})
+        await bot.start({"tools": tools}, models={"other": first}, agent={"offered_models": ["other"]})
         answers = await bot.ask("use echo")
         answers += await bot.ask("look", uploads=(Upload("a.png", "image/png", PNG),))
         bot.say("use wait")
