@@ -50,6 +50,9 @@ class MemoryInbox:
     def admits_group(self, conversation):
         return True
 
+    async def joined(self, group_id, name, by=None):
+        pass
+
     async def checkpoint(self, name, type):
         return msgspec.json.decode(self.checkpoints.get(name, b"null"), type=type | None)
 

@@ -3,14 +3,25 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
 
-from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, NotSent, Pacing, Rate, Refused
+from ...hooks.channel import (
+    ChannelFailed,
+    Chunk,
+    Finding,
+    Inbox,
+    MessageGone,
+    NamedIds,
+    NotSent,
+    Pacing,
+    Rate,
+    Refused,
+)
 from ...hooks.language import ENGLISH, _
 from ...hooks.messages import Attachment, Conversation, InboundMessage, is_url
 from ...hooks.settings import Settings
@@ -31,6 +42,8 @@ log = logging.getLogger(__name__)
 
 _CANNOT_REPLY = (160002, 50035)  # no Read Message History; a reference that Discord finds invalid
 _THREAD_NOTICE = 18  # "so-and-so started a thread"
+_HAS_THREAD = 160004
+_NO_SUCH_MEMBER = (10004, 10007)  # the guild or the member is unknown
 _CLOCK_SKEW = 2.0
 _PAGES_TO_SEARCH = 10
 
@@ -49,10 +62,12 @@ class DiscordChannel(BaseChannel):
         uncaptioned=voice.SUFFIXES,
     )
     # Discord allows 50 requests a second in all. Typing takes up to 7, and logging in and lookups need the rest.
-    pacing = Pacing(chat=Rate(5, 5), bot=Rate(35, 1))
+    pacing = Pacing(chat=Rate(5, 5), bot=Rate(35, 1), counts_threads_apart=True)
     idempotent_for = 60  # Discord promises "a few minutes"
     can_edit = True
     can_react = True
+    can_open_thread = True
+    gives_roles = True
     group_type = "channel"
     typing_lasts = 10
 
@@ -217,6 +232,35 @@ class DiscordChannel(BaseChannel):
                 return place if message_id == conversation.thread_id else f"{place}/{message_id}"
         return None
 
+    async def open_thread(self, thread: Conversation, title: str) -> None:
+        """A message can have only one thread, which takes the message's id."""
+        path = "/channels/{channel_id}/messages/{message_id}/threads"
+        route = Route("POST", path, channel_id=thread.chat_id, message_id=thread.thread_id)
+        name = title.encode("utf-16-le")[:200].decode("utf-16-le", "ignore")
+        try:
+            await self._rest.request(route, json={"name": name, "auto_archive_duration": 1440})
+        except errors.Rejected as error:
+            if error.code != _HAS_THREAD:
+                raise
+
+    def parent_ids(self, chat_id: str) -> Sequence[str]:
+        return self._parser.parent_ids(chat_id) if self._opened else ()
+
+    async def roles_of(self, group_id: str, user_id: str) -> Sequence[str]:
+        try:
+            return msgspec.convert(await self._rest.get_member(group_id, user_id), wire.Member).roles
+        except errors.Rejected as error:
+            if error.code not in _NO_SUCH_MEMBER:
+                raise
+            return ()
+
+    async def leave(self, group_id: str) -> None:
+        try:
+            await self._rest.leave_guild(group_id)
+        except errors.Rejected as error:
+            if error.code not in _NO_SUCH_MEMBER:
+                raise
+
     async def direct_chat(self, user_id: str) -> Conversation:
         return self.conversation((await self._rest.start_private_message(user_id))["id"])
 
@@ -233,6 +277,9 @@ class DiscordChannel(BaseChannel):
 
     async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
         return await checks.check(self.settings, hears_all_in_groups=hears_all_in_groups)
+
+    async def check_ids(self, ids: NamedIds) -> list[Finding]:
+        return await checks.check_ids(self.settings, ids)
 
 
 def _channel_id(to: Conversation) -> str:

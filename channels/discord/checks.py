@@ -1,10 +1,13 @@
 """What `replylane doctor` says about a Discord account."""
 
+from contextlib import suppress
+
+import msgspec
 from discord import Permissions
 from discord.utils import oauth_url
 
-from ...hooks.channel import Finding, NotSent, Refused
-from . import errors
+from ...hooks.channel import Finding, NamedIds, NotSent, Refused
+from . import errors, wire
 from .rest import RestClient
 from .settings import DiscordSettings
 
@@ -15,7 +18,12 @@ PERMISSIONS = Permissions(
     read_message_history=True,  # for catch-up and replies
     attach_files=True,
     embed_links=True,
+    create_public_threads=True,
+    add_reactions=True,
 )
+MAX_GUILDS = 20
+"""That `doctor` looks at."""
+_COPY_ID = "Switch on Developer Mode in Discord's settings, and choose Copy ID in its menu."
 
 
 async def check(settings: DiscordSettings, *, hears_all_in_groups: bool) -> list[Finding]:
@@ -33,8 +41,70 @@ async def check(settings: DiscordSettings, *, hears_all_in_groups: bool) -> list
     return [
         Finding("ok", "Discord token", f"logged in as {user.username}"),
         _intent(settings.message_content, enabled=application.may_read_content, needed=hears_all_in_groups),
-        Finding("ok", "Discord invite", f"add the bot to a server: {invite}"),
+        Finding(
+            "ok", "Discord invite", f"it asks for {_names(PERMISSIONS)}. Add the bot to a server: {invite}"
+        ),
     ]
+
+
+async def check_ids(settings: DiscordSettings, ids: NamedIds) -> list[Finding]:
+    """All ids look alike on Discord, so only Discord can tell a role from a person."""
+    rest = RestClient(settings)
+    try:
+        guilds = msgspec.convert(await rest.get_guilds(MAX_GUILDS), list[wire.Guild])
+        homes = {id: await _guild_of(rest, id, guilds) for id in {*ids.groups, *ids.chats}}
+        used = {homes[id] for id in ids.groups}
+        roles = {each.id: msgspec.convert(await rest.get_roles(each.id), list[wire.Role]) for each in guilds}
+    except (NotSent, Refused, ValueError) as error:
+        return [Finding("warning", "Discord servers", f"not checked: {error}")]
+    finally:
+        await rest.close()
+    known = {role.id for guild, each in roles.items() for role in each if role.id != guild}
+    findings = [_in_guild(guild, roles[guild.id]) for guild in guilds if guild.id in used]
+    findings += (
+        Finding("error", key, f"{id} is no server, category or channel that the bot can see", _COPY_ID)
+        for id, key in {**ids.chats, **ids.groups}.items()
+        if homes[id] is None
+    )
+    findings += (
+        Finding("error", key, f"{id} is a role, and only people count here", "Roles go in a group's rule.")
+        for id, key in ids.people.items()
+        if id in known
+    )
+    if len(guilds) < MAX_GUILDS:
+        findings += (
+            Finding("error", key, f"{id} is no role that a member can be given", _COPY_ID)
+            for id, key in ids.roles.items()
+            if id not in known
+        )
+    return findings
+
+
+async def _guild_of(rest: RestClient, id: str, guilds: list[wire.Guild]) -> str | None:
+    """Empty for a direct chat, and `None` if there is no such place."""
+    if any(each.id == id for each in guilds):
+        return id
+    with suppress(Refused):
+        return msgspec.convert(await rest.get_channel(id), wire.Channel).guild_id or ""
+    with suppress(Refused):
+        return msgspec.convert(await rest.get_guild(id), wire.Guild).id
+    return None
+
+
+def _in_guild(guild: wire.Guild, roles: list[wire.Role]) -> Finding:
+    subject, granted = f"server {guild.name!r} ({guild.id})", Permissions(int(guild.permissions))
+    listed = ", ".join(f"{role.name!r} {role.id}" for role in roles if role.id != guild.id and not role.tags)
+    detail = f"Its roles: {listed or 'none'}"
+    if granted.administrator or granted.is_superset(PERMISSIONS):
+        return Finding("ok", subject, f"the bot's roles have the permissions that it needs. {detail}")
+    missing = _names(Permissions(PERMISSIONS.value & ~granted.value))
+    fix = "Open the invite link again, or give them to the bot's role."
+    return Finding("warning", subject, f"the bot's roles lack {missing}. {detail}", fix)
+
+
+def _names(permissions: Permissions) -> str:
+    names = (name.replace("read_messages", "view_channels") for name, is_set in permissions if is_set)
+    return ", ".join(name.replace("_", " ").title().replace(" In ", " in ") for name in names)
 
 
 def _intent(asked: bool | None, *, enabled: bool, needed: bool) -> Finding:

@@ -42,7 +42,7 @@ BOOKMARK_SECONDS = 5
 EVENTS = (
     *("MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", "GUILD_CREATE", "GUILD_ROLE_CREATE"),
     *("CHANNEL_CREATE", "THREAD_CREATE", "THREAD_UPDATE", "THREAD_LIST_SYNC"),
-    *("GUILD_UPDATE", "GUILD_ROLE_UPDATE", "CHANNEL_UPDATE"),
+    *("GUILD_UPDATE", "GUILD_DELETE", "GUILD_ROLE_UPDATE", "CHANNEL_UPDATE"),
     *("MESSAGE_REACTION_ADD", "MESSAGE_REACTION_REMOVE", "MESSAGE_DELETE", "MESSAGE_DELETE_BULK"),
 )
 _PRESS, _COMMAND = 3, 2
@@ -118,6 +118,11 @@ class EventQueue:
                     guild = msgspec.convert({"id": data.get("guild_id"), **data}, wire.Guild)
                     parser.learn_guild(guild)
                     self._gaps.add_guild(guild, self._is_admitted)
+                    # Discord gives this field for a guild that the bot was in before.
+                    if name == "GUILD_CREATE" and "unavailable" not in data:
+                        self._tell_inbox(partial(self._inbox.joined, guild.id, guild.name))
+                case "GUILD_DELETE" if not data.get("unavailable"):
+                    self._tell_inbox(partial(self._inbox.left, str(data["id"])))
                 case "GUILD_UPDATE":
                     parser.learn_guild(msgspec.convert(data, wire.Guild))
                 case "CHANNEL_CREATE" | "CHANNEL_UPDATE" | "THREAD_CREATE" | "THREAD_UPDATE":
@@ -220,6 +225,9 @@ class EventQueue:
             if latest == self._latest_message:
                 self._latest_message = 0
         self._bookmarking = None
+
+    def _tell_inbox(self, call: Callable[[], Awaitable[None]]) -> None:
+        self._tasks.create_task(self._retry_store(call))
 
     def _is_admitted(self, channel: str) -> bool:
         location = self._parser.locations.get(channel) or ChannelLocation(None)

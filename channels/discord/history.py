@@ -53,9 +53,12 @@ class History:
         )
 
     async def locate(self, channel: str) -> ChannelLocation:
-        return self._parser.locations.get(channel) or self._parser.learn_channel(
+        location = self._parser.locations.get(channel) or self._parser.learn_channel(
             msgspec.convert(await _retry_read(lambda: self._rest.get_channel(channel)), wire.Channel)
         )
+        if location.parent_id:  # for its category, which a rule may name
+            await self.locate(location.parent_id)
+        return location
 
     async def direct_chat(self, user_id: str) -> wire.Channel:
         """Discord gives a bot no list of its direct chats. Opening one again finds it, and shows nothing."""

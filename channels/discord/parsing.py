@@ -23,6 +23,8 @@ class ChannelLocation(NamedTuple):
 
     guild_id: str | None
     parent_id: str | None = None
+    category_id: str | None = None
+    """A thread's is its parent's, and is looked up there."""
 
 
 class EventParser:
@@ -40,7 +42,7 @@ class EventParser:
     def learn_channel(self, channel: wire.Channel, guild_id: str | None = None) -> ChannelLocation:
         if len(self.locations) >= MAX_LOCATIONS:
             self.locations.clear()  # each is looked up again when it is next needed
-        location = ChannelLocation(channel.guild_id or guild_id, channel.thread_parent)
+        location = ChannelLocation(channel.guild_id or guild_id, channel.thread_parent, channel.category)
         self.locations[channel.id] = location
         self._learn_name(channel)
         return location
@@ -62,6 +64,13 @@ class EventParser:
             self.learn_channel(channel, guild.id)
         if guild.roles:
             self.learn_roles(guild.id, guild.roles)
+
+    def parent_ids(self, channel_id: str) -> tuple[str, ...]:
+        location = self.locations.get(channel_id)
+        if location is None or location.guild_id is None:
+            return ()
+        category = self.locations.get(location.parent_id or "", location).category_id
+        return (category, location.guild_id) if category else (location.guild_id,)
 
     def wants(self, message: wire.Message) -> bool:
         return message.author.id != self.bot_id and message.type in _WRITTEN

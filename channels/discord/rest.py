@@ -91,6 +91,10 @@ class RestClient(HTTPClient):
         error = errors.from_response(response.status, response.headers, body)
         if isinstance(error, NotSent) and error.retry_after and "X-RateLimit-Global" in response.headers:
             self._limit(_GLOBAL, error.retry_after)
+        elif isinstance(error, NotSent) and error.retry_after and route.path.endswith("/threads"):
+            self._limit(
+                bucket, error.retry_after
+            )  # no lane waits this out, and the next question would ask again
         raise error
 
     def _limit(self, bucket: str, seconds: float) -> None:

@@ -61,8 +61,11 @@ class Channel(Struct):
 
     @property
     def thread_parent(self) -> str | None:
-        """Any other channel's `parent_id` is its category."""
         return self.parent_id if self.type in _THREAD_TYPES else None
+
+    @property
+    def category(self) -> str | None:
+        return None if self.type in _THREAD_TYPES else self.parent_id
 
 
 class Role(Struct):
@@ -77,6 +80,8 @@ class Guild(Struct):
     channels: tuple[Channel, ...] = ()
     threads: tuple[Channel, ...] = ()
     roles: tuple[Role, ...] = ()
+    permissions: str = "0"
+    """The bot's, in the list of its own guilds."""
 
 
 class Ready(Struct):

@@ -1,5 +1,6 @@
 """A Discord on loopback, for the real adapter to talk to. This file is what its users can do."""
 
+import itertools
 import re
 import time
 from typing import Any, ClassVar
@@ -37,6 +38,7 @@ class SimulatedDiscord(DiscordRest):
 
     def __init__(self) -> None:
         super().__init__()
+        self._guild_numbers = itertools.count()
         self._said: dict[int, Channel] = {}
 
     @property
@@ -48,8 +50,16 @@ class SimulatedDiscord(DiscordRest):
         shards = self.gateway.shards_connected
         return bool(shards) and len(shards) >= self.gateway.identifies[-1].get("shard", (0, 1))[1]
 
-    def group(self, name: str | None = None) -> int:
-        guild = (2**36 + len(self._guilds)) << 22
+    def group(
+        self, name: str | None = None, *, beside: int | None = None, category: int | None = None
+    ) -> int:
+        """A channel in a guild that the bot joins now, or in the guild of the channel `beside`."""
+        if beside:
+            guild = self.server(beside)
+            channel = self._add(Channel(self._new_id(), guild, name=name, category=category), guild)
+            self.gateway.dispatch("CHANNEL_CREATE", channel.describe(), guild)
+            return channel.id
+        guild = (2**36 + next(self._guild_numbers)) << 22
         channel = self._add(Channel(self._new_id(), guild, name=name or "general"), guild)
         self.gateway.dispatch("GUILD_CREATE", self._describe_guild(guild), guild)
         return channel.id
@@ -66,11 +76,6 @@ class SimulatedDiscord(DiscordRest):
         if not archived:
             self.gateway.dispatch("THREAD_CREATE", channel.describe(), guild)
         return channel.id
-
-    def _add(self, channel: Channel, guild: int) -> Channel:
-        self._channels[channel.id] = channel
-        self._guilds[guild].append(channel)
-        return channel
 
     def say(
         self,

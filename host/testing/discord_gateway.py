@@ -182,7 +182,7 @@ class Gateway:
         }
         session.dispatch("READY", ready)
         for guild in guilds if session.intents & GUILDS else ():
-            session.dispatch("GUILD_CREATE", guild)
+            session.dispatch("GUILD_CREATE", guild | {"unavailable": False})
         return None
 
     def _resume(self, connection: _Connection, data: Json) -> int | None:

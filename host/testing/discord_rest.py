@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 from aiohttp import web
+from discord import Permissions
 
 from .discord_gateway import APPLICATION, BOT, Json, without_content
 from .discord_markdown import visible
@@ -73,6 +74,13 @@ class DiscordRest(DiscordWorld, ABC):
     async def _route(self, request: web.Request, path: list[str]) -> web.Response:
         gateway = self.gateway
         match request.method, *path:
+            case "GET", "channels", number if number.isdecimal() and int(number) not in self._channels:
+                guild = next(
+                    (c.guild for c in self._channels.values() if self.category(c.id) == int(number)), None
+                )
+                if guild is None:
+                    raise ApiError(404, 10003, "Unknown Channel")
+                return answer({"id": number, "type": 4, "guild_id": str(guild)})
             case _, "channels", number, *rest:
                 require(number.isdecimal(), "channel_id")
                 return await self._in_channel(request, self.channel_state(int(number)), rest)
@@ -88,7 +96,18 @@ class DiscordRest(DiscordWorld, ABC):
                 )
             case "POST", "users", "@me", "channels":
                 return answer(self.channel_state(int((await request.json())["recipient_id"])).describe())
-            case "GET", "guilds", _, "members", user:
+            case "GET", "users", "@me", "guilds":
+                granted = {"permissions": str(Permissions(**dict.fromkeys(self.permissions, True)).value)}
+                return answer([{"id": str(id), "name": "Simulated server"} | granted for id in self._guilds])
+            case _, *_, "guilds", guild if not guild.isdecimal() or int(guild) not in self._guilds:
+                raise ApiError(404, 10004, "Unknown Guild")
+            case "DELETE", "users", "@me", "guilds", guild:
+                self.left.append(int(guild))
+                self.remove_bot(int(guild))
+                return web.Response(status=204)
+            case "GET", "guilds", guild, "members", user:
+                if int(guild) not in self._guilds:
+                    raise ApiError(404, 10004, "Unknown Guild")
                 return answer(self._member(int(user)))
             case "GET", "guilds", guild, "roles":
                 return answer(self._describe_guild(int(guild))["roles"])
@@ -117,6 +136,8 @@ class DiscordRest(DiscordWorld, ABC):
         match request.method, *path:
             case "POST", "messages":
                 return await self._write(request, channel, None)
+            case "POST", "messages", number, "threads":
+                return await self._open_thread(request, channel, number)
             case "PATCH", "messages", number:
                 return await self._write(request, channel, number)
             case "POST", "typing":
@@ -132,6 +153,8 @@ class DiscordRest(DiscordWorld, ABC):
                 return answer(self._as_history(channel, self._message(channel, number)))
             case "PUT" | "DELETE", "messages", number, "reactions", emoji, "@me":
                 self._message(channel, number)
+                if request.method == "PUT":
+                    self._need(channel, "add_reactions", "read_message_history")
                 if emoji.isascii() and not re.fullmatch(r"\w+:\d+", emoji):
                     raise ApiError(400, 10014, "Unknown Emoji")
                 own = self.reactions[int(number)]
@@ -144,6 +167,27 @@ class DiscordRest(DiscordWorld, ABC):
                 return web.Response(status=204)
             case _:
                 raise ApiError(404, 0, "404: Not Found")
+
+    def _need(self, channel: Channel, *permissions: str) -> None:
+        if channel.guild and not self.permissions - self._channels[channel.chat].denied >= set(permissions):
+            raise ApiError(403, 50013, "Missing Permissions")
+
+    async def _open_thread(self, request: web.Request, channel: Channel, number: str) -> web.Response:
+        name = (await request.json()).get("name", "")
+        require(1 <= len(name.strip()) <= 100, "name")
+        if channel.parent or not channel.guild:
+            raise ApiError(400, 50024, "Cannot execute action on this channel type")
+        self._need(channel, "create_public_threads", "read_message_history")
+        self._message(channel, number)
+        headers = self._spend(-channel.id, *self.thread_limit)
+        if int(number) in self._channels:
+            raise ApiError(400, 160004, "A thread has already been created for this message")
+        thread = self._add(Channel(int(number), channel.guild, channel.id, name=name), channel.guild)
+        self.threads_opened[thread.id] = name
+        self.gateway.dispatch("THREAD_CREATE", thread.describe(), channel.guild)
+        while channel.stalled:
+            await asyncio.sleep(0.01)
+        return answer(thread.describe(), headers=headers)
 
     def _message(self, channel: Channel, number: str) -> Json:
         require(number.isdecimal(), "message_id")
@@ -208,6 +252,8 @@ class DiscordRest(DiscordWorld, ABC):
         return response
 
     def _create(self, channel: Channel, body: Json, upload: Upload | None) -> Json:
+        self._need(channel, "send_messages_in_threads" if channel.parent else "send_messages")
+        self._need(channel, *["attach_files"] * bool(upload), *["embed_links"] * bool(body.get("embeds")))
         check_message(body, has_file=upload is not None)
         buttons = buttons_of(body)
         nonce = body.get("nonce")

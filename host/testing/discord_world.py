@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from ...channels.discord.checks import PERMISSIONS
 from .discord_gateway import BOT_ID, Gateway, Json
 from .platform import SimulatedPlatform, Upload, UserEvent
 
@@ -28,8 +29,12 @@ class Channel:
     readable_history: bool = True
     """Without Read Message History, history is empty and replies are refused."""
     stalled: bool = False
-    """Requests for history wait while this is set."""
+    """Requests for history, and the answer to opening a thread, wait while this is set."""
     name: str | None = None
+    category: int | None = None
+    """By default, its guild's first."""
+    denied: set[str] = field(default_factory=set[str])
+    """The permissions that it takes from the bot, by discord.py's names. Its threads follow it."""
 
     @property
     def chat(self) -> int:
@@ -39,7 +44,7 @@ class Channel:
         common = {"id": str(self.id), "last_message_id": str(self.order[-1]) if self.order else None}
         if self.guild is None:
             return common | {"type": 1}
-        kind, parent = (11, self.parent) if self.parent else (0, self.guild + 2)  # else its category
+        kind, parent = (11, self.parent) if self.parent else (0, self.category or self.guild + 2)
         return common | {
             "type": kind,
             "name": self.name,
@@ -58,6 +63,15 @@ class DiscordWorld(SimulatedPlatform, ABC):
         self.history_shows_nonces = False
         self.roles: dict[int, list[int]] = {}
         """Each user's role ids, in every guild."""
+        self.role_names: dict[int, str] = {}
+        self.permissions = {name for name, is_set in PERMISSIONS if is_set}
+        """What the bot's role may do in every guild. At first, just what the invite link asks for."""
+        self.thread_limit = (50, 300)
+        """So many new threads in one channel, in so many seconds. Discord has such a limit, and does not state it."""
+        self.threads_opened: dict[int, str] = {}
+        """The bot's, with their names."""
+        self.left: list[int] = []
+        """The guilds that the bot has left."""
         self.pinged: list[str] = []
         """Each mention by the bot that would have notified someone."""
         self.acknowledged: dict[int, Json] = {}
@@ -79,6 +93,22 @@ class DiscordWorld(SimulatedPlatform, ABC):
         """The role that Discord made for the bot in this group's guild."""
         return (self._channels[group].guild or 0) + 1
 
+    def server(self, group: int) -> int:
+        return self._channels[group].guild or 0
+
+    def category(self, group: int) -> int:
+        return self._channels[group].category or self.server(group) + 2
+
+    def remove_bot(self, guild: int) -> None:
+        for channel in self._guilds.pop(guild):
+            channel.forbidden = True
+        self.gateway.dispatch("GUILD_DELETE", {"id": str(guild)}, guild)
+
+    def _add(self, channel: Channel, guild: int) -> Channel:
+        self._channels[channel.id] = channel
+        self._guilds[guild].append(channel)
+        return channel
+
     def expire_links(self) -> None:
         """Make every attachment URL given out so far stop working."""
         self._link_generation += 1
@@ -95,6 +125,7 @@ class DiscordWorld(SimulatedPlatform, ABC):
             "roles": [
                 {"id": str(guild)},
                 {"id": str(guild + 1), "name": "Lane", "tags": {"bot_id": str(BOT_ID)}},
+                *({"id": str(id), "name": name} for id, name in self.role_names.items()),
             ],
             "channels": [channel.describe() for channel in channels if not channel.parent],
             "threads": [

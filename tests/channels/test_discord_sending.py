@@ -166,7 +166,7 @@ async def test_check_gives_the_invite_link(discord):
     query = parse_qs(urlsplit(findings[-1].detail.split()[-1]).query)
     assert query["client_id"] == [str(discord.bot_id)]
     assert query["scope"] == ["bot applications.commands"]
-    assert query["permissions"] == [str(sum(1 << bit for bit in (10, 11, 14, 15, 16, 38)))]
+    assert query["permissions"] == [str(sum(1 << bit for bit in (6, 10, 11, 14, 15, 16, 35, 38)))]
 
 
 @pytest.mark.parametrize(
