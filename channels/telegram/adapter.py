@@ -1,18 +1,30 @@
 """One Telegram bot, as a channel."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
 from telegram import BotCommand, ReactionTypeCustomEmoji, ReactionTypeEmoji
 from telegram.constants import ChatAction, ReactionEmoji
 
-from ...hooks.channel import ChannelFailed, Chunk, Finding, Inbox, MessageGone, Pacing, Rate, Refused
+from ...hooks.channel import (
+    ChannelFailed,
+    Chunk,
+    Finding,
+    Inbox,
+    MessageGone,
+    NamedIds,
+    Pacing,
+    Rate,
+    Refused,
+    Unreachable,
+)
 from ...hooks.language import _
 from ...hooks.messages import Attachment, Conversation
 from ..base import BaseChannel
 from . import checks, sending
+from .admins import ADMIN, Administrators
 from .api import TelegramClient
 from .errors import TOKEN_FIX, BadRequest, BadToken
 from .files import MAX_DOWNLOAD
@@ -48,6 +60,7 @@ class TelegramChannel(BaseChannel):
     def __init__(self, account_id: str, settings: TelegramSettings) -> None:
         super().__init__(account_id, settings)
         self._client = TelegramClient(settings)
+        self._admins = Administrators(self._client)
         self._username: str | None = None
         self._receiver: UpdateReceiver | None = None
         self._webhook_url: str | None = None
@@ -138,6 +151,13 @@ class TelegramChannel(BaseChannel):
             raise too_large
         return data
 
+    async def roles_of(self, group_id: str, user_id: str) -> Sequence[str]:
+        return (ADMIN,) if await self._admins.include(group_id, user_id) else ()
+
+    async def leave(self, group_id: str) -> None:
+        with suppress(Unreachable):  # it is not in the group
+            await self._client.call(lambda bot: bot.leave_chat(group_id))
+
     async def set_menus(
         self, commands: Mapping[str, str], language: str, translations: Mapping[str, Mapping[str, str]]
     ) -> None:
@@ -174,6 +194,9 @@ class TelegramChannel(BaseChannel):
     async def check(self, *, hears_all_in_groups: bool) -> list[Finding]:
         subject = f"{self.name}:{self.account_id}"
         return await checks.check(self.settings, subject, hears_all_in_groups=hears_all_in_groups)
+
+    async def check_ids(self, ids: NamedIds) -> list[Finding]:
+        return await checks.check_groups(self.settings, ids.groups)
 
 
 def _too_large(limit: int) -> Refused:

@@ -15,6 +15,7 @@ ALLOWED_UPDATES = (
     Update.CALLBACK_QUERY,
     Update.MESSAGE_REACTION,
     DRAFT_STOPPED,
+    Update.MY_CHAT_MEMBER,
 )
 
 _ESSENTIAL = ("message_id", "date", "chat", "from", "sender_chat")

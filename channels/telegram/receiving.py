@@ -4,12 +4,13 @@ import asyncio
 import hmac
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
-from telegram import Update
+from telegram import ChatMember, Update
 
 from ...hooks.channel import Inbox, NotSent, Refused
 from ...hooks.messages import InboundMessage
@@ -118,11 +119,11 @@ class UpdateReceiver:
                 presses.append(update.callback_query.id)
             if message:
                 messages.append(message)
-            elif moved := migration(update):
+            elif tell := _news(inbox, update):
                 if messages:
                     await inbox.accept(*messages)
                     messages.clear()
-                await inbox.chat_moved(*moved)
+                await tell()
         if messages:
             await inbox.accept(*messages)
         for press in presses[: MAX_UNANSWERED_PRESSES - len(self._answers)]:
@@ -139,6 +140,24 @@ class UpdateReceiver:
         """Stop the button's spinner, which stops by itself if this fails."""
         with suppress(NotSent, Refused, Uncertain):
             await self._client.call(lambda bot: bot.answer_callback_query(press))
+
+
+def _news(inbox: Inbox, update: Update) -> Callable[[], Awaitable[None]] | None:
+    """Tells the inbox that a group has moved, or that the bot has come or gone."""
+    if moved := migration(update):
+        return partial(inbox.chat_moved, *moved)
+    change = update.my_chat_member
+    if change is None or change.chat.type not in ("group", "supergroup"):
+        return None
+    if not _is_in(change.new_chat_member):
+        return partial(inbox.left, str(change.chat.id))
+    if _is_in(change.old_chat_member):
+        return None
+    return partial(inbox.joined, str(change.chat.id), change.chat.title, str(change.from_user.id))
+
+
+def _is_in(member: ChatMember) -> bool:
+    return getattr(member, "is_member", member.status not in (ChatMember.LEFT, ChatMember.BANNED))
 
 
 def _last_update_id(batch: list[Any]) -> int:

@@ -41,6 +41,13 @@ class SimulatedTelegram(BotApi):
         self._groups[chat] = {"id": chat, "type": "group", "title": name or f"Group {-chat}"}
         return chat
 
+    def add_bot(self, user: int, group: int, *, admin: bool = False) -> None:
+        """From now on, only as an admin does the bot get this group's reactions, or pass privacy mode."""
+        self._change_status(group, "administrator" if admin else "member", _user(user))
+
+    def remove_bot(self, user: int, group: int) -> None:
+        self._change_status(group, "left", _user(user))
+
     def thread(self, group: int, name: str | None = None) -> int:
         """The bot counts as the topic's opener: the case that most looks like a reply to it."""
         if group < 0:
@@ -125,12 +132,14 @@ class SimulatedTelegram(BotApi):
     def react(
         self, user: int, message_id: int, emoji: str, *, chat: int | None = None, remove: bool = False
     ) -> None:
-        """As for a user without Premium, a new reaction replaces their last. In a group, the bot counts as an admin."""
+        """As for a user without Premium, a new reaction replaces their last."""
         message = self._find(chat or user, message_id)
         assert message, f"chat {chat or user} has no message {message_id}"
         old = self._user_reactions.get((user, message_id), [])
         new = [] if remove else [{"type": "emoji", "emoji": emoji}]
         self._user_reactions[user, message_id] = new
+        if self.bot_status.get(message["chat"]["id"], "administrator") != "administrator":
+            return
         change = {"chat": message["chat"], "message_id": message_id, "user": _user(user)}
         self.push(
             {
@@ -185,7 +194,10 @@ class SimulatedTelegram(BotApi):
         self.updates.wake()
 
     def _announce(self, kind: str, message: Json) -> None:
-        if self.privacy_mode and message["chat"]["id"] < 0:
+        status = self.bot_status.get(message["chat"]["id"])
+        if status == "left":
+            return
+        if self.privacy_mode and message["chat"]["id"] < 0 and status != "administrator":
             answers_bot = message.get("reply_to_message", {}).get("from") is self.bot
             if not (
                 answers_bot or re.match(rf"/\w+(@{self.bot['username']})?(\s|$)", message.get("text", ""))

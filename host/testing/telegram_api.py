@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -26,6 +26,11 @@ _NESTED = {
     "commands",
     "reaction",
 }
+_ADMIN_RIGHTS = (
+    *("can_be_edited", "is_anonymous", "can_manage_chat", "can_delete_messages", "can_manage_video_chats"),
+    *("can_restrict_members", "can_promote_members", "can_change_info", "can_invite_users"),
+    *("can_post_stories", "can_edit_stories", "can_delete_stories"),
+)
 
 
 class BotApi(SimulatedPlatform):
@@ -40,6 +45,10 @@ class BotApi(SimulatedPlatform):
         """The chats whose person has turned voice notes off."""
         self.privacy_mode = False
         """Whether groups deliver only the commands and replies that are meant for the bot."""
+        self.admins: defaultdict[int, set[int]] = defaultdict(set)
+        """The people among each group's administrators."""
+        self.bot_status: dict[int, str] = {}
+        """By group, from `add_bot` on: `member`, `administrator` or `left`."""
         self.updates = UpdateQueue()
         self.calls = Counter[str]()
         """How often each Bot API method was called, whatever came of it."""
@@ -76,6 +85,11 @@ class BotApi(SimulatedPlatform):
             "answerCallbackQuery": self._answer_press,
             "setMyCommands": self._set_commands,
             "getFile": self._get_file,
+            "getChatAdministrators": self._administrators,
+            "getChatMember": lambda request: self._bot_as(
+                self.bot_status.get(self._chat_id(request), "administrator")
+            ),
+            "leaveChat": lambda request: self._change_status(self._chat_id(request), "left", self.bot),
         }
 
     def routes(self) -> Iterable[web.RouteDef]:
@@ -220,6 +234,22 @@ class BotApi(SimulatedPlatform):
         require(len(self._files[file_id]) <= rules.MAX_DOWNLOAD, "file is too big")
         return self._file_json(file_id) | {"file_path": f"files/{file_id}"}
 
+    def _administrators(self, request: Json) -> list[Json]:
+        people = (
+            {"id": id, "is_bot": False, "first_name": "Admin"} for id in self.admins[self._chat_id(request)]
+        )
+        return [{"status": "administrator", "user": each} for each in (*people, self.bot)]
+
+    def _bot_as(self, status: str) -> Json:
+        rights = dict.fromkeys(_ADMIN_RIGHTS if status == "administrator" else (), False)
+        return {"status": status, "user": self.bot} | rights
+
+    def _change_status(self, chat: int, status: str, by: Json) -> None:
+        old = self._bot_as(self.bot_status.get(chat, "member" if status == "left" else "left"))
+        self.bot_status[chat] = status
+        change = {"chat": self._groups[chat], "from": by, "date": int(time.time()), "old_chat_member": old}
+        self.updates.push({"my_chat_member": change | {"new_chat_member": self._bot_as(status)}})
+
     def _file_json(self, file_id: str) -> Json:
         return {"file_id": file_id, "file_unique_id": file_id, "file_size": len(self._files[file_id])}
 
@@ -231,6 +261,8 @@ class BotApi(SimulatedPlatform):
             upgraded = "Bad Request: group chat was upgraded to a supergroup chat"
             raise ApiError(400, upgraded, migrate_to_chat_id=self._moved[chat])
         require(chat > 0 or chat in self._groups, "chat not found")
+        if self.bot_status.get(chat) == "left":
+            raise ApiError(403, "Forbidden: bot is not a member of the group chat")
         return chat
 
     def _spend(self, chat: int) -> None:
