@@ -19,6 +19,7 @@ from . import (
     outbox,
     pairing,
     people,
+    permissions,
     plugins,
     run,
     sessions,
@@ -49,7 +50,7 @@ for command in (
     copy_store.copy_store,
 ):
     app.command()(command)
-for module in (pairing, people, groups, outbox, sessions, cron, skills, plugins):
+for module in (pairing, people, groups, permissions, outbox, sessions, cron, skills, plugins):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 plugins.app.command("install")(install.install_plugin)
 plugins.app.command("remove")(install.remove_plugin)
