@@ -55,10 +55,11 @@ class People:
     async def one(self, who: str) -> Subject:
         """Raises `OperatorError` unless it means exactly one human."""
         settings, directory = self._config.settings.session, self._store.people
+        if not plain_id(who):
+            raise OperatorError("say whom: give a name, a @username or an id")
         peers = settings.identity_links.get(who.strip(), [who])
-        found = [each for peer in peers for each in await self._unlisted(peer)]
-        for peer in () if found and len(peers) == 1 else peers:
-            found += await directory.resolve(peer, "person")
+        found = [each for peer in peers for each in await self._with_id(peer)]
+        found = found or await directory.resolve(who, "person")
         found = found or await self._known_to_plugins(peers)
         humans = {identity_of(each.person, settings): each for each in found}
         if not humans:
@@ -69,9 +70,7 @@ class People:
             raise OperatorError(f"say which one: {' or '.join(map(str, [*humans.values()][:MOST_NAMED]))}")
         [identity] = humans
         own = list(settings.identity_links.get(identity, [identity]))
-        for peer in own:
-            everywhere = [*await directory.resolve(peer, "person"), *await self._unlisted(peer)]
-            found += [each for each in everywhere if f"{each.channel}:{each.id}" == peer]
+        found += [each for peer in own for each in await self._with_id(peer)]
         return Subject(
             list({each.key: each for each in found}.values()), list(dict.fromkeys([identity, *own]))
         )
@@ -95,7 +94,9 @@ class People:
         table = self._store.sessions
         reads = [table.of_person(each.key, limit) for each in contacts if each.kind == "person"]
         reads += [
-            table.find(f"agent:{agent}:{chat.channel}:{chat.account_id}:{kind}:{chat.key.split(':', 2)[2]}")
+            table.under(
+                f"agent:{agent}:{chat.channel}:{chat.account_id}:{kind}:{chat.key.split(':', 2)[2]}", limit
+            )
             for chat in contacts
             if chat.kind == "chat"
             for agent in self._config.agents
@@ -108,6 +109,9 @@ class People:
         directory, links = self._store.people, self._config.settings.session.identity_links
         linked = [each for peer in links.get(text, ()) for each in await directory.resolve(peer)]
         return linked or await directory.resolve(text, limit=MOST_SEARCHED, in_part=True)
+
+    async def _with_id(self, id: str) -> list[Contact]:
+        return [*await self._store.people.with_id(id, "person"), *await self._unlisted(id)]
 
     async def _unlisted(self, text: str) -> list[Contact]:
         """Those in the config who never wrote, and whose id is the text, if there is one."""

@@ -12,7 +12,7 @@ import msgspec
 from ...hooks.messages import Conversation, InboundMessage
 from ...hooks.pairing import Person
 from .database import Database
-from .people import SPEAKER, Contact, Directory, is_shared, plain_id
+from .people import SPEAKER, Contact, Directory, is_main, is_shared, plain_id
 from .traces import TraceStep
 from .values import time_of
 
@@ -112,7 +112,7 @@ class EarlierPeople:
             if person and not is_shared(key):
                 self._db.write("UPDATE sessions SET person = $2 WHERE id = $1", id, person)
             elif chat:
-                is_group = key.split(":")[2:3] != ["main"]
+                is_group = not is_main(key)
                 await self._attribute(id, sorted(self._turns[chat.key if is_group else ""]), is_group)
 
     def _sender_in(self, key: str, chat: Conversation) -> Person | None:

@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from ...hooks.messages import Conversation, InboundMessage
 from ...hooks.pairing import Person
 from .database import Database, Rows, Written
@@ -115,6 +117,11 @@ def is_shared(session_key: str) -> bool:
     return bool(_SHARED.fullmatch(session_key))
 
 
+def is_main(session_key: str) -> bool:
+    """Whether it is the one that all direct chats share, under `dm_scope = "main"`."""
+    return session_key.split(":")[2:3] == ["main"]
+
+
 def _contacts(rows: Rows) -> list[Contact]:
     return [Contact(*row)._replace(is_admitted=bool(Contact(*row).is_admitted)) for row in rows]
 
@@ -127,6 +134,7 @@ class Directory:
     def note(self, message: InboundMessage, is_admitted: bool, known: int | None) -> int:
         """Record who wrote, and where, unless `known` shows that nothing is new. Gives the person's mark."""
         sender, chat, now = message.sender, message.conversation, time.time()
+        chat = replace(chat, chain_id=None) if chat.chain_id else chat
         state = f"{is_admitted}{now // SEEN_SECONDS}"
         mark = _mark(f"{sender.name}\n{sender.username}\n{message.is_group}{state}")
         if mark != known and sender.id:
@@ -164,7 +172,7 @@ class Directory:
         """For keys of people, conversations and sessions, and for identities. A direct chat gives its person."""
         sql = f"""SELECT {_COLUMNS} FROM names WHERE id IN ($1, $2)
         UNION ALL SELECT {_COLUMNS} FROM names WHERE chat_id = $2"""
-        plain = {key: plain_id(key) for key in keys}
+        plain = {key: plain_id(key).partition(":chain:")[0] for key in keys}
         places = [key.partition(":thread:")[0] for key in plain.values()]
         found = await self._db.run(
             *((sql, (place.partition(":")[2], place.split(":", 2)[-1])) for place in places)
@@ -191,6 +199,13 @@ class Directory:
             for each in _contacts(await self._db.fetch(sql, given.channel, given.account_id, handle))
         ]
 
+    async def with_id(self, text: str, kind: Kind | None = None) -> list[Contact]:
+        sql = f"""SELECT {_COLUMNS} FROM names WHERE id IN ($1, $2, $3) AND $4 IN ('', kind)
+        ORDER BY seen DESC, key"""
+        id = plain_id(text)
+        rows = await self._db.fetch(sql, id, id.partition(":")[2], id.split(":", 2)[-1], kind or "")
+        return [each for each in _contacts(rows) if id in (each.id, *each.forms)]
+
     async def resolve(
         self, who: str, kind: Kind | None = None, limit: int = 50, *, in_part: bool = False
     ) -> list[Contact]:
@@ -199,10 +214,7 @@ class Directory:
         More than one is a question for whoever asked. Strangers are among them, so check access before acting.
         With `in_part`, parts of words count where nothing else does.
         """
-        by_id = f"SELECT {_COLUMNS} FROM names WHERE id IN ($1, $2, $3) AND $4 IN ('', kind) ORDER BY seen DESC, key"
-        id = plain_id(who)  # most often it is one, and the index saves a pass over all names
-        rows = await self._db.fetch(by_id, id, id.partition(":")[2], id.split(":", 2)[-1], kind or "")
-        if found := [each for each in _contacts(rows) if id in (each.id, *each.forms)]:
+        if found := await self.with_id(who, kind):  # its index saves a pass over all names
             return found[:limit]
         ranked = await self._ranked(who, kind, limit)
         best = min((rank for rank, _ in ranked), default=0)

@@ -135,6 +135,12 @@ class SessionTables:
         sql = "SELECT body, is_current FROM sessions WHERE id = $1 OR key = $1 ORDER BY updated DESC"
         return [_listed(*row) for row in await self._db.fetch(sql, id_or_key)]
 
+    async def under(self, key: str, limit: int) -> list[Session]:
+        """With this key, or in its threads and chains. Newest first."""
+        sql = """SELECT body, is_current FROM sessions WHERE key = $1 OR key > $1 || ':' AND key < $1 || ';'
+        ORDER BY updated DESC LIMIT $2"""
+        return [_listed(*row) for row in await self._db.fetch(sql, key, limit)]
+
     async def of_person(self, key: str, limit: int) -> list[Session]:
         """Their own, and those in which they have written. Newest first."""
         sql = """SELECT body, is_current FROM sessions WHERE id IN (

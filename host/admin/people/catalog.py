@@ -6,7 +6,7 @@ from ...features.subagents.personal import SUBAGENTS
 from ...store.personal import PersonalData
 from .records import DECISIONS, NAMES, SETTINGS, TRACES, USAGE, VALUES
 from .sessions import FILES, SESSIONS
-from .shared_lines import LINES
+from .shared_lines import LINES, THREADS
 from .waiting import MESSAGES, REPLIES, TALK
 
 KINDS: list[PersonalData] = [
@@ -20,6 +20,7 @@ KINDS: list[PersonalData] = [
     SETTINGS,
     FILES,
     LINES,
+    THREADS,
     SESSIONS,
     TRACES,
     USAGE,

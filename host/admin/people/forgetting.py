@@ -12,7 +12,7 @@ from ....pairing import AuditEntry
 from ...runtime.errors import OperatorError
 from ...store import Store
 from ...store.inbox import CONVERSATION_SCOPE, PAUSE
-from ...store.people import is_shared, plain_id
+from ...store.people import is_main, is_shared, plain_id
 from ...store.personal import Subject
 from ..status import read_hosts
 from .catalog import KINDS
@@ -63,7 +63,7 @@ async def _queues(store: Store, subject: Subject) -> set[str]:
     queues = await queues_of(store, subject) | {chat.key for chat in subject.chats}
     for part in await parts_of(store, subject):
         key, chat = part.session.key, part.session.conversation
-        if key.split(":")[2:3] == ["main"]:  # any direct chat's turn may be in it
+        if is_main(key):  # any direct chat's turn may be in it
             queues.update(await store.inbox.busy_queues())
         elif is_shared(key):
             queues.add(plain_id(key))  # which follows a chat that has moved

@@ -12,15 +12,21 @@ from ....hooks.models import ChatMessage
 from ...runtime.text import one_line_name
 from ...store import Store
 from ...store.database import Statement
-from ...store.people import SPEAKER
+from ...store.people import SPEAKER, is_main
 from ...store.personal import PersonalData, Subject, for_each
+from ...store.questions import SCOPE as QUESTION_SCOPE
+from ...store.questions import Question
 from ...store.sessions import Session
 from ...store.values import to_json
 
 PAGE = 2000
+LOOKS = 50
 REMOVED_QUOTE = "[In reply to a message that was removed]"
 
 _QUOTE = re.compile(r"\[(?:In reply to|This thread began with a post by) ([^\n]*)\](?:\n> .*)+")
+_SIGNED = re.compile(r"group chat.*; from (.+?)(?: \(@[^()]*\))?(?:; .* is you)?\]")
+_CHAT_NAME = re.compile(r'(?<=group chat) ".*"(?=; from |\]$)')
+_session = msgspec.json.Decoder(Session).decode
 _entry = msgspec.json.Decoder(ChatMessage).decode
 
 
@@ -28,6 +34,7 @@ _entry = msgspec.json.Decoder(ChatMessage).decode
 class Part:
     session: Session
     names: set[str]
+    is_their_thread: bool
     lines: dict[int, tuple[float, ChatMessage]] = field(default_factory=dict[int, tuple[float, ChatMessage]])
     """Their turns whole, since an answer repeats what it answers."""
     quotes: dict[int, ChatMessage] = field(default_factory=dict[int, ChatMessage])
@@ -55,49 +62,69 @@ def without_quotes(text: str, names: Collection[str]) -> str:
     return _QUOTE.sub(lambda quote: REMOVED_QUOTE if one_line_name(quote[1]) in names else quote[0], text)
 
 
-async def parts_of(store: Store, subject: Subject) -> list[Part]:
-    db = store.db
-    ids = {
-        id
-        for (id,) in await for_each(
-            db, "SELECT DISTINCT session_id FROM transcript WHERE sender = $1", subject.keys
-        )
+async def threads_of(store: Store, subject: Subject) -> dict[str, Conversation]:
+    """Those that are named after a question of theirs, by their key in the store."""
+    questions = await store.state.items(QUESTION_SCOPE, Question)
+    return {
+        key: each.conversation
+        for key, each in questions.items()
+        if subject.is_sender(each.conversation, each.asker)
     }
+
+
+async def parts_of(store: Store, subject: Subject) -> list[Part]:
+    await _learn_aliases(store, subject)
+    threads = set((await threads_of(store, subject)).values())
+    sql = "SELECT DISTINCT session_id FROM transcript WHERE sender = $1"
+    ids = {id for (id,) in await for_each(store.db, sql, subject.keys)} | subject.summarized
+    rows = [
+        *await store.db.fetch("SELECT id, body, person FROM sessions WHERE person IS NULL"),
+        *await for_each(store.db, "SELECT id, body, person FROM sessions WHERE id = $1", ids),
+    ]
+    sessions = {
+        id: replace(_session(body), person=person) for id, body, person in rows if person not in subject.keys
+    }
+    parts = [
+        Part(
+            each,
+            names_of(subject, each.conversation) if each.conversation else set(),
+            each.conversation in threads,
+        )
+        for each in sessions.values()
+    ]
+    ids |= await _mentioning(store, [each for each in parts if each.session.id not in ids])
+    parts = [
+        each for each in parts if each.session.id in ids or each.is_their_thread or is_main(each.session.key)
+    ]
+    for part in parts:
+        await _read(store, subject, part)
+    return [
+        each
+        for each in parts
+        if each.lines or each.quotes or each.in_doubt or each.session.id in subject.summarized
+    ]
+
+
+async def _learn_aliases(store: Store, subject: Subject) -> None:
     sql = """SELECT message FROM transcript WHERE sender = $1 AND message LIKE '{"role":"user"%group chat%'"""
-    for (body,) in await for_each(db, sql, subject.keys):
-        if signed := re.search(
-            r"group chat.*; from (.+?)(?: \(@[^()]*\))?(?:; .* is you)?\]", _entry(body).stamp or ""
-        ):
+    for (body,) in await for_each(store.db, sql, subject.keys):
+        if signed := _SIGNED.search(_entry(body).stamp or ""):
             subject.aliases.add(signed[1])
-    parts: list[Part] = []
-    sql = "SELECT body FROM sessions WHERE person IS NULL"
-    shared = [*await db.fetch(sql), *await for_each(db, "SELECT body FROM sessions WHERE id = $1", ids)]
-    for session in {
-        each.id: each for each in (msgspec.json.decode(body, type=Session) for (body,) in shared)
-    }.values():
-        names = names_of(subject, session.conversation) if session.conversation else set[str]()
-        is_main = session.key.split(":")[2:3] == ["main"]
-        is_theirs = session.person in subject.keys
-        if not is_theirs and (session.id in ids or is_main or await _mentions(store, session, names)):
-            part = await _read(store, subject, Part(session, names), is_main)
-            if part.lines or part.quotes or part.in_doubt or session.id in subject.summarized:
-                parts.append(part)
-    return parts
 
 
-async def _mentions(store: Store, session: Session, names: set[str]) -> bool:
-    sql = "SELECT 1 FROM transcript WHERE session_id = $1 AND replace(message, $2, '') <> message LIMIT 1"
-    return (
-        any(await store.db.run(*((sql, (session.id, to_json(name)[1:-1])) for name in names)))
-        if names
-        else False
-    )
+async def _mentioning(store: Store, parts: list[Part]) -> set[str]:
+    """The ids of the sessions in which a name of theirs stands anywhere."""
+    sql = "SELECT session_id FROM transcript WHERE session_id = $1 AND replace(message, $2, '') <> message LIMIT 1"
+    looks = [(sql, (part.session.id, to_json(name)[1:-1])) for part in parts for name in part.names]
+    found = [await store.db.run(*looks[start : start + LOOKS]) for start in range(0, len(looks), LOOKS)]
+    return {id for results in found for rows in results for (id,) in rows}
 
 
-async def _read(store: Store, subject: Subject, part: Part, is_main: bool) -> Part:
+async def _read(store: Store, subject: Subject, part: Part) -> None:
     """A line with no sender is from release 0.1.0, and goes by the name that it begins with."""
     session, is_theirs, after = part.session, False, -1
-    has_namesake = await _has_namesake(store, subject, part)
+    is_unsigned = is_main(session.key)
+    has_namesake: bool | None = None
     sql = f"""SELECT seq, at, message, sender FROM transcript WHERE session_id = $1 AND seq > $2
     ORDER BY seq LIMIT {PAGE}"""
     while rows := await store.db.fetch(sql, session.id, after):
@@ -108,15 +135,20 @@ async def _read(store: Store, subject: Subject, part: Part, is_main: bool) -> Pa
                 is_theirs = sender in subject.keys
             elif entry.role == "user":
                 speaker = SPEAKER.match(entry.content)
-                is_signed = bool(speaker and speaker[1] in part.names and not is_main)
+                is_signed = bool(speaker and speaker[1] in part.names and not is_unsigned)
+                if is_signed and has_namesake is None:
+                    has_namesake = await _has_namesake(store, subject, part)
                 is_theirs = is_signed and not has_namesake
-                part.in_doubt += is_main or (is_signed and has_namesake)
+                part.in_doubt += is_unsigned or (is_signed and not is_theirs)
             if is_theirs:
                 part.lines[seq] = (at, entry)
                 continue
-            if (content := without_quotes(entry.content, part.names)) != entry.content:
-                part.quotes[seq] = replace(entry, content=content)
-    return part
+            stamp = entry.stamp and part.is_their_thread and _CHAT_NAME.sub("", entry.stamp)
+            rest = replace(
+                entry, content=without_quotes(entry.content, part.names), stamp=stamp or entry.stamp
+            )
+            if rest != entry:
+                part.quotes[seq] = rest
 
 
 async def _has_namesake(store: Store, subject: Subject, part: Part) -> bool:
@@ -161,4 +193,21 @@ def _removal(subject: Subject, part: Part) -> list[Statement]:
     return [*statements, ("UPDATE sessions SET body = $2 WHERE id = $1", (session.id, to_json(session)))]
 
 
+async def _export_threads(store: Store, subject: Subject) -> list[object]:
+    threads = await threads_of(store, subject)
+    return [
+        str(each)
+        for each in (await store.people.get((chat.key for chat in threads.values()), "chat")).values()
+    ]
+
+
+async def _forget_threads(store: Store, subject: Subject) -> int:
+    threads = await threads_of(store, subject)
+    for key in threads:
+        store.state.delete(QUESTION_SCOPE, key)
+    sql = "DELETE FROM names WHERE kind = 'chat' AND key = $1 RETURNING 1"
+    return len(await for_each(store.db, sql, {chat.key for chat in threads.values() if chat.thread_id}))
+
+
+THREADS = PersonalData("titles of their threads", _export_threads, _forget_threads)
 LINES = PersonalData("lines in shared sessions", _export, _forget)
