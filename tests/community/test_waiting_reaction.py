@@ -17,6 +17,7 @@ async def test_the_mark_goes_however_the_wait_ends(bot, each_platform, monkeypat
     await until(lambda: marks[running] == marks[behind] == {"👀"} and bot.model.requests)
     await bot.restart()
     go.set()
+    await until(lambda: len(bot.model.requests) == 3)
     await bot.idle()
     assert bot.chat.shown(USER) == ["First"] and not (marks[running] or marks[behind])
 
