@@ -14,7 +14,7 @@ from ...hooks import catalog
 from ...hooks.channel import Finding
 from ...hooks.events import PluginBinding
 from ...hooks.models import ChatMessage, ModelError, ModelRequest, ToolSchema
-from ..config import Config
+from ..config import Config, did_you_mean
 from ..config.loading import dotenv_beside, read_text
 from ..config.resolved import TERMINAL
 from ..config.schema import DEFAULT
@@ -26,6 +26,7 @@ from ..runtime.text import tokens_in
 from ..store import database_for
 from ..store.inbox import CONVERSATION_SCOPE
 from ..store.sqlite import Sqlite
+from ..tools.sandbox import sandbox_problem
 from .backups import damage_in
 from .groups.named_ids import named_ids
 from .knowledge_checks import check_knowledge
@@ -53,6 +54,8 @@ async def check_all(host: HostView, config: Config, plans: list[AccountPlan]) ->
         _check_what_waits(host),
         check_knowledge(config),
         _check_plugins(host),
+        _check_skills(host),
+        asyncio.to_thread(_check_sandbox, config),
         _check_voice(config),
         run_plugin_checks(host.plugins),
     )
@@ -232,11 +235,48 @@ async def _check_plugins(host: HostView) -> list[Finding]:
     for id, problem in plugins.failed.items():
         fix = f"Repair or uninstall it, or set plugins.entries.{id}.enabled = false."
         findings.append(Finding("error", f"plugin {id}", problem, fix))
-    for problem in host.skills.library.folders.problems:
-        findings.append(
-            Finding("warning", "skills", problem, "Correct that skill, or take it out of skills.paths.")
-        )
     return [*findings, *_preview_findings(host), *await _check_bindings(host)]
+
+
+async def _check_skills(host: HostView) -> list[Finding]:
+    library, config = host.skills.library, host.config
+    names = [skill.name for skill in await library.list()]
+    fix = "Correct that skill, or take it out of skills.paths."
+    findings = [Finding("warning", "skills", problem, fix) for problem in library.folders.problems]
+    for name, why in library.unusable.items():
+        findings.append(
+            Finding("warning", "skills", f"{name} is not in use: {why}", "Provide that, or remove it.")
+        )
+    for id, agent in config.agents.items():
+        for pattern in agent.skills or ():
+            if "*" not in pattern and pattern not in names:
+                fix = did_you_mean(pattern, names) or "Install it."
+                findings.append(Finding("warning", f"agent {id}", f"there is no skill named {pattern}", fix))
+    return findings
+
+
+def _check_sandbox(config: Config) -> list[Finding]:
+    settings, at = config.settings.tools.exec, "tools.exec"
+    problem = sandbox_problem()
+    if not settings.enabled:
+        return [
+            Finding(
+                "ok",
+                at,
+                f"off; it would have no sandbox, as {problem}" if problem else "off; its sandbox works",
+            )
+        ]
+    if not settings.sandbox:
+        findings = [Finding("ok", at, "the sandbox is turned off, so commands ask")]
+    elif problem:
+        fix = "On Linux, install bubblewrap 0.8 or later, and let it make user namespaces."
+        findings = [Finding("warning", at, f"no sandbox, so commands ask: {problem}", fix)]
+    else:
+        findings = [Finding("ok", at, "the sandbox works")]
+    missing = (path for path in map(config.path, settings.paths) if not path.is_dir())
+    return findings + [
+        Finding("error", at, f"{path} is no folder", f"Correct {at}.paths.") for path in missing
+    ]
 
 
 def _preview_findings(host: HostView) -> Iterator[Finding]:

@@ -1,10 +1,7 @@
 """The tools that every host has, wired to the turn that calls them."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
-from ...hooks import catalog, events
-from ...hooks.tools import ToolContext
 from ..config import Config
 from ..tools.files import apply_patch_tool, read_tool
 from ..tools.function import FunctionTool
@@ -13,11 +10,12 @@ from .attachment_tool import attachment_tool, show_pictures
 from .character import check_may_read
 from .message_tool import message_tool
 from .ports import Directory, Poster
-from .state import current_turn
-from .tool_calls import hook_context
+from .state import ProgramFolders, current_turn
 
 
-def built_in_tools(config: Config, poster: Poster, directory: Directory) -> list[FunctionTool]:
+def built_in_tools(
+    config: Config, poster: Poster, directory: Directory, program_folders: ProgramFolders
+) -> list[FunctionTool]:
     settings = config.settings.tools
     tools = [
         message_tool(poster, directory),
@@ -36,9 +34,9 @@ def built_in_tools(config: Config, poster: Poster, directory: Directory) -> list
             )
         )
     if settings.exec.enabled:
-        from ..tools.exec import exec_tool
+        from .exec_tool import exec_tool
 
-        tools.append(exec_tool(settings.exec, _workspace, _exec_environment))
+        tools.append(exec_tool(config, program_folders))
     return [*tools, attachment_tool()]
 
 
@@ -55,9 +53,3 @@ def _check_may_read(path: str) -> None:
 
 def _workspace() -> Path:
     return current_turn.get().request.workspace
-
-
-async def _exec_environment(ctx: ToolContext) -> Mapping[str, str]:
-    turn = current_turn.get()
-    event = events.ResolveExecEnvEvent(tool_name=ctx.tool_name, session_key=ctx.session_key)
-    return await turn.hooks.run(catalog.RESOLVE_EXEC_ENV, event, hook_context(turn, ctx)) or {}

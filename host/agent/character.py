@@ -77,7 +77,7 @@ class Character:
             for file in everything:
                 file.refresh()
             self._prompts = (self._with(self._for_all), self._with(everything))
-        return self._prompts[_is_owners_own_chat(request)]
+        return self._prompts[is_owners_own_chat(request)]
 
     def _with(self, files: list[_File]) -> str:
         sections = [f"## {Path(file.name).name}\n\n{file.text}" for file in files if file.text]
@@ -103,13 +103,13 @@ def changes_character(config: Config, request: TurnRequest, tool: str, params: d
 def check_may_read(request: TurnRequest, path: str) -> None:
     """Where others may use the file tools, the owners' files must not reach them that way either."""
     files = (request.workspace / name for name in request.agent.owner_character)
-    if not _is_owners_own_chat(request) and _overlap(
+    if not is_owners_own_chat(request) and _overlap(
         [request.workspace / path.removeprefix("file://")], files
     ):
         raise ToolError(f"{path} is only for an owner's direct chat.")
 
 
-def _is_owners_own_chat(request: TurnRequest) -> bool:
+def is_owners_own_chat(request: TurnRequest) -> bool:
     answers_elsewhere = request.background and request.background.reply_to
     return request.is_owner and not (request.message.is_group or answers_elsewhere)
 

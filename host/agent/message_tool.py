@@ -14,6 +14,7 @@ from ...hooks.models import ChatMessage
 from ...hooks.tools import ToolError
 from ..tools.arguments import parse_arguments
 from ..tools.function import FunctionTool
+from ..tools.outputs import copy_to_send
 from ..tools.workspace import sendable_file
 from .character import check_may_read
 from .history import with_calls
@@ -42,17 +43,12 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
             raise ToolError("This run may send no messages.")
         here = turn.request.message.conversation
         target = await find_chat(turn, directory, to) if to and _is_elsewhere(to, here) else here
-        local = [file for file in files if not file.startswith(("http://", "https://"))]
-        if local and "read" not in turn.tools:
-            raise ToolError("Workspace files cannot be sent for this user. Only URLs can.")
-        for file in local:
-            check_may_read(turn.request, file)
-            try:
-                await asyncio.to_thread(sendable_file, turn.request.workspace, file)
-            except Refused as refusal:
-                raise ToolError(f"{file} cannot be sent: {refusal}.") from None
+        has_exec = turn.config.settings.tools.exec.enabled
+        files = tuple([await _sendable(turn, file, as_copy=has_exec) for file in files])
         buttons = Presentation(tuple((_button(choice),) for choice in choices)) if choices else None
-        payload = ReplyPayload(text, media_urls=files, presentation=buttons)
+        payload = ReplyPayload(
+            text, media_urls=files, presentation=buttons, trusted_local_media=has_exec and bool(files)
+        )
         if target != here:
             return await _send_elsewhere(turn, poster, target, payload)
         if turn.request.shows_progress:
@@ -86,6 +82,23 @@ async def _send_elsewhere(turn: TurnState, poster: Poster, to: Conversation, pay
     if outcome.status == "pending":
         return f"Queued for {to.key}. It has not arrived yet, and is tried again by itself."
     raise ToolError(f"It was not delivered to {to.key}: {outcome.reason or 'a plugin stopped it'}.")
+
+
+async def _sendable(turn: TurnState, file: str, *, as_copy: bool) -> str:
+    if file.startswith(("http://", "https://")):
+        return file
+    request = turn.request
+    check_may_read(request, file)
+    if as_copy:
+        workspace = request.workspace if request.has_owner_rights or "read" in turn.tools else None
+        return await asyncio.to_thread(copy_to_send, turn.config.state_dir, turn.session.id, workspace, file)
+    if "read" not in turn.tools:
+        raise ToolError("Workspace files cannot be sent for this user. Only URLs can.")
+    try:
+        await asyncio.to_thread(sendable_file, request.workspace, file)
+    except Refused as refusal:
+        raise ToolError(f"{file} cannot be sent: {refusal}.") from None
+    return file
 
 
 async def _origin(turn: TurnState, target: Conversation) -> Origin:

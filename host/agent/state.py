@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
+from pathlib import Path
 from typing import NamedTuple
 
 from ...dispatcher.secrets import Secrets
@@ -34,6 +35,8 @@ PromptSection = Callable[["TurnState"], str | events.BeforePromptBuildResult | N
 """Gives text for the end of the system prompt, or context as a hook would. It may narrow `turn.tools`."""
 PromptContext = Callable[["TurnState"], Awaitable[object]]
 """Gives a hook's result, whose context fields are added to the prompt."""
+ProgramFolders = Callable[["TurnState", str], Awaitable[Sequence[Path]]]
+"""Gives further folders that a command of `exec` may read and run."""
 
 
 class AgentSetup(NamedTuple):

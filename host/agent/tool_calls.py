@@ -17,6 +17,7 @@ from ...hooks.tools import Requester, Tool, ToolContext, ToolError
 from ...hooks.tracing import note
 from ..runtime.text import shorten
 from ..tools.arguments import as_meant, parse_arguments
+from ..tools.function import FunctionTool
 from .call_approval import ask_about_call, is_always_allowed, leave_out
 from .character import ASK_TO_CHANGE, changes_character
 from .contexts import context_fields
@@ -81,7 +82,9 @@ async def run_tool(turn: TurnState, call: ToolCall) -> ChatMessage:
         if was_marked := await turn.has_outside_text():
             ctx.mark_outside_text()
         params = await _pass_gate(turn, tool, ctx, params)
-        tool = _find(turn, call.name)  # an approval can take minutes
+        judged, tool = tool, _find(turn, call.name)  # an approval can take minutes
+        if tool is not judged and _asks(tool, params) and not _asks(judged, params):
+            raise _Stopped("The settings changed meanwhile, so this call did not run.", "blocked")
         await turn.pending_call.start()
         try:
             text, outcome = await tool.call(params, ctx), "ok"
@@ -119,6 +122,10 @@ def _find(turn: TurnState, name: str) -> Tool:
         return present[name]
     choices = ", ".join(each for each in turn.tools if each in present) or "none"
     raise _Stopped(f"There is no tool {name[:64]!r} here. The tools are: {choices}.", "unknown tool")
+
+
+def _asks(tool: Tool, params: dict[str, Any]) -> bool:
+    return isinstance(tool, FunctionTool) and tool.asks is not None and tool.asks(params)
 
 
 def _report(
@@ -181,7 +188,7 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
         raise _Stopped(f"This call was blocked. {decision.block_reason or ''}".strip(), "blocked")
     params = decision.params if decision and decision.params is not None else params
     request = decision and decision.require_approval
-    own_question = _ASK_FOR_EXEC if ctx.tool_name == "exec" else None
+    own_question = _ASK_FOR_EXEC if _asks(tool, params) else None
     if changes_character(turn.config, turn.request, ctx.tool_name, params):
         own_question = ASK_TO_CHANGE
     if own_question:  # it asks each time, whatever a plugin offers

@@ -60,6 +60,7 @@ from ..store import Store, database_for
 from ..store.retention import prune, regularly
 from ..store.sessions import Session
 from ..store.tracer import Tracer
+from ..tools.outputs import prune_outputs
 from .gateway import PluginLifetime
 
 log = logging.getLogger("replylane.host")
@@ -373,7 +374,10 @@ class Host:
         self.secrets.add(secret for plan in plans for secret in plan.secrets())
         models = Models(config, plugins.providers, self.http, self.store)
         await models.recall(doubts_losses=hasattr(self, "_setup"))
-        own_tools = [*built_in_tools(config, self.conversations, self.routes), *features.tools]
+        own_tools = [
+            *built_in_tools(config, self.conversations, self.routes, self.skills.library.folders_for),
+            *features.tools,
+        ]
         toolbox = Toolbox(
             config, own_tools, plugins.tools, self.tools if hasattr(self, "_setup") else None, show_pictures
         )
@@ -422,6 +426,7 @@ class Host:
         services: dict[str, Service] = {
             "the sweep": self.conversations.sweep,
             "retention": partial(regularly, partial(prune, self.store.db, self.config.settings.retention)),
+            "deleting old output": partial(regularly, partial(prune_outputs, self.config.state_dir)),
             **self._features.services,
             "closing old questions": self.approvals.tidy_regularly,
             "the monitor": self.monitor.run,

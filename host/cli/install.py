@@ -9,6 +9,7 @@ from .common import ConfigOption, say
 from .state import with_hooks
 
 if TYPE_CHECKING:
+    from ..app.host import Host
     from ..features.skills.install import Installed
 
 Source = Annotated[str, typer.Argument(help="A folder, a zip or tar archive, or a git URL.")]
@@ -18,22 +19,45 @@ Update = Annotated[bool, typer.Option("--update", help="Replace the one of the s
 
 
 def install_skill(
-    source: Source, ref: Ref = None, path: Inside = None, update: Update = False, config: ConfigOption = None
+    source: Source,
+    skill: Annotated[
+        list[str] | None,
+        typer.Option("--skill", metavar="NAME", help="One of a source's many. Repeat it for more."),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every skill of the source.")] = False,
+    ref: Ref = None,
+    path: Inside = None,
+    update: Update = False,
+    config: ConfigOption = None,
 ) -> None:
-    """Install a skill, once before_install has passed it."""
+    """Install skills, once before_install has passed them."""
     from ..config import load_config
     from ..features.skills import install
-    from ..features.skills.staging import stage
+    from ..features.skills.records import SkillError
+    from ..features.skills.staging import stage_some
 
-    loaded = load_config(config)
-    with stage(loaded, source, ref, path) as staged:
-        installed = with_hooks(
-            loaded,
-            lambda host: install.install_skill(
-                host.skills.library, host.hooks, host.secrets, staged, update=update
-            ),
-        )
-    _report(installed, "It is live from the next turn.")
+    loaded, names = load_config(config), ["*"] if everything else skill or []
+
+    done: list[Installed] = []
+    refusals: list[str] = []
+
+    async def install_each(host: "Host") -> None:
+        for staged in chosen:
+            try:
+                done.append(
+                    await install.install_skill(
+                        host.skills.library, host.hooks, host.secrets, staged, update=update
+                    )
+                )
+            except SkillError as error:
+                refusals.append(f"{staged.name}: {error}" if chosen[1:] else str(error))
+
+    with stage_some(loaded, source, ref, path, lambda paths: install.choose_skills(paths, names)) as chosen:
+        with_hooks(loaded, install_each)
+    for installed in done:
+        _report(installed, "It is live from the next turn.")
+    if refusals:
+        raise SkillError("\n".join(refusals))
 
 
 def install_plugin(
@@ -78,3 +102,5 @@ def _report(installed: "Installed", when: str) -> None:
     for finding in installed.findings:
         say(finding_line(finding))
     say(f"Installed {installed.name}. {when}")
+    for warning in installed.warnings:
+        say(f"Warning: {warning}.")

@@ -23,7 +23,7 @@ from .state import config_for_reading, with_hooks
 
 if TYPE_CHECKING:
     from ..features.skills.feature import Skills
-    from ..features.skills.records import Review
+    from ..features.skills.records import Review, Skill
 
 T = TypeVar("T")
 
@@ -66,11 +66,17 @@ def _print_review(review: "Review", as_json: bool) -> None:
 @app.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the live skills."""
-    skills = _reading(config, lambda skills: skills.library.list())
+
+    async def read(feature: "Skills") -> "tuple[tuple[Skill, ...], dict[str, str]]":
+        return await feature.library.list(), feature.library.unusable
+
+    skills, unusable = _reading(config, read)
     if as_json:
         return print_json(skills)
     rows = [(s.name, s.version and s.version.declared_version, s.source, s.description[:80]) for s in skills]
     print_table(("name", "version", "source", "description"), rows, "There are no skills.")
+    for name, why in unusable.items():
+        say(f"{name} is not in use: {why}.")
 
 
 @app.command()

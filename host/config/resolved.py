@@ -90,6 +90,12 @@ class Config:
         """An agent that a reload has removed must not fall back on the main agent's files."""
         return self.workspaces.get(agent_id) or self.state_dir / f"workspace-{agent_id}"
 
+    @property
+    def exec_bins(self) -> list[str]:
+        """What `tools.exec.paths` adds to a command's `PATH`."""
+        folders = [self.path(path).resolve() for path in self.settings.tools.exec.paths]
+        return [str(folder / "bin" if (folder / "bin").is_dir() else folder) for folder in folders]
+
     def skills_of(self, agent_id: str) -> tuple[str, ...]:
         """Patterns for the names of an agent's skills."""
         agent = self.settings.agent if agent_id == MAIN else self.settings.agents.get(agent_id)

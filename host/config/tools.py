@@ -1,17 +1,42 @@
 """The config of the built-in tools and of MCP servers."""
 
+import re
+import shlex
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from ...hooks.settings import Settings
 
 
+def _one_command(entry: str) -> str:
+    if not shlex.split(entry) or not is_simple_command(entry.replace("*", "x")):
+        raise ValueError("must be one command, with no pipe, redirection or variable. Put ? and & in quotes")
+    return entry
+
+
+def is_simple_command(command: str) -> bool:
+    """Plain words and quotes only. A shell then finds the same words as `shlex`, and no second command."""
+    return bool(re.fullmatch(r"""(?:[\w@%+=:,./ -]|'[^'\n]*'|"[^"$`\\\n]*")*+""", command))
+
+
 class ExecSettings(Settings):
     enabled: bool = False
-    """Whether the model may run shell commands. They run as the host's user, with no sandbox."""
+    """Whether the model may run shell commands."""
+    sandbox: bool = True
+    """Where bubblewrap works, commands run in a sandbox and do not ask. With `false`, each asks."""
+    allow: tuple[Annotated[str, AfterValidator(_one_command)], ...] = ()
+    """Commands that run outside the sandbox without asking, such as `git status` or `gh issue list *`."""
+    paths: tuple[Path, ...] = ()
+    """More folders of programs, such as a virtual environment. Commands can read them, and find those in `bin`."""
+    env: dict[str, SecretStr] = Field(default_factory=dict[str, SecretStr])
+    """Variables for commands outside the sandbox, such as a skill's API key. Values are masked as secrets."""
+    max_memory_bytes: int = Field(default=2**30, ge=2**25)
+    """For all of a sandbox's processes together."""
+    max_processes: int = Field(default=128, ge=8)
+    """The most processes and threads in a sandbox."""
     timeout_ms: int = Field(default=60_000, gt=0)
     """How long one command may run."""
     max_output_bytes: int = Field(default=2**20, gt=0)

@@ -1,21 +1,21 @@
-"""The `exec` tool: one shell command, with limits. It needs a POSIX system."""
+"""Runs one command, with limits. It needs a POSIX system."""
 
 import asyncio
 import os
 import re
 import signal
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, STDOUT
 
-from ...hooks.tools import ToolContext, ToolError
+from ...hooks.tools import ToolError
 from ..config.tools import ExecSettings
-from .function import FunctionTool
+from .sandbox import Meter, kill_inside
 
-ExtraEnv = Callable[[ToolContext], Awaitable[Mapping[str, str]]]
+METER_SECONDS = 0.1
 
-_INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "USER", "LOGNAME")
+_INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "USER", "LOGNAME")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _FORBIDDEN = re.compile(
     r"PATH|(DY)?LD_.*|NODE_OPTIONS|(BASH_)?ENV"  # these choose the code that runs
@@ -25,22 +25,14 @@ _FORBIDDEN = re.compile(
 )
 
 
-def exec_tool(
-    settings: ExecSettings, workspace: Callable[[], Path], extra_env: ExtraEnv | None = None
-) -> FunctionTool:
-    async def run(command: str, ctx: ToolContext) -> str:
-        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        env["HOME"] = str(workspace().absolute())
-        for name, value in (await extra_env(ctx)).items() if extra_env else ():
-            if _NAME.fullmatch(name) and not _FORBIDDEN.fullmatch(name):
-                env[name] = value
-        return await _run(command, env, workspace(), settings)
-
-    description = (
-        "Run a shell command in the workspace, with no input, and get its exit code and output. "
-        f"It is stopped after {settings.timeout_ms / 1000:g} s. Background processes end with it."
-    )
-    return FunctionTool(run, name="exec", description=description, audience="owners")
+def environment(added: Mapping[str, str]) -> dict[str, str]:
+    """The host's own holds secrets, so only the basics are passed on."""
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return inherited | {
+        name: value
+        for name, value in added.items()
+        if _NAME.fullmatch(name) and not _FORBIDDEN.fullmatch(name)
+    }
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -70,17 +62,17 @@ def _kill_group(process: asyncio.SubprocessTransport) -> None:
 
 
 async def _start(
-    command: str, env: dict[str, str], workspace: Path, output: _Output
+    words: list[str], env: dict[str, str], cwd: Path, output: _Output
 ) -> asyncio.SubprocessTransport:
     """Cancelled halfway, asyncio would end only the shell, and not what that has started by then."""
     loop = asyncio.get_running_loop()
     starting = loop.create_task(
-        loop.subprocess_shell(
+        loop.subprocess_exec(
             lambda: output,
-            command,
+            *words,
             stdin=DEVNULL,
             stderr=STDOUT,
-            cwd=workspace,
+            cwd=cwd,
             env=env,
             start_new_session=True,
         )
@@ -95,27 +87,53 @@ async def _start(
         raise
 
 
-async def _run(command: str, env: dict[str, str], workspace: Path, settings: ExecSettings) -> str:
-    if "\0" in command:  # uvloop would run only the part before it, which is not what was approved
+async def _watch(pid: int, output: _Output, meter: Meter | None) -> str | None:
+    """Until the command is over, or passes the limit that is returned."""
+    while True:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(output.over.wait(), METER_SECONDS if meter else None)
+            return None
+        if meter and (excess := await asyncio.to_thread(meter.excess, pid)):
+            return excess
+
+
+async def _end(process: asyncio.SubprocessTransport, output: _Output, *, is_confined: bool) -> None:
+    try:
+        if not is_confined:
+            _kill_group(process)
+        elif process.get_returncode() is None:
+            kill_inside(process.get_pid())
+        with suppress(TimeoutError):  # a daemon that left the group may hold the pipe for ever
+            await asyncio.wait_for(output.closed.wait(), 2)
+    finally:
+        if process.get_returncode() is None:
+            _kill_group(process)
+        process.close()
+
+
+async def run_command(
+    command: str | list[str],
+    env: dict[str, str],
+    cwd: Path,
+    settings: ExecSettings,
+    meter: Meter | None = None,
+) -> str:
+    """`command` is a line for the shell, or a sandbox's words, which come with its `meter`."""
+    words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+    if "\0" in words[-1]:  # uvloop would run only the part before it, which is not what was approved
         raise ToolError("Cannot start the command: it holds a NUL character.")
     output = _Output(settings.max_output_bytes)
     try:
-        await asyncio.to_thread(workspace.mkdir, parents=True, exist_ok=True)
-        process = await _start(command, env, workspace, output)
+        process = await _start(words, env, cwd, output)
     except (OSError, ValueError) as error:
         raise ToolError(f"Cannot start the command: {error}") from None
-    stopped = None
     try:
-        await asyncio.wait_for(output.over.wait(), settings.timeout_ms / 1000)
+        async with asyncio.timeout(settings.timeout_ms / 1000):
+            stopped = await _watch(process.get_pid(), output, meter)
     except TimeoutError:
         stopped = f"Stopped after {settings.timeout_ms / 1000:g} s."
     finally:
-        _kill_group(process)
-        try:
-            with suppress(TimeoutError):  # a daemon that left the group may hold the pipe for ever
-                await asyncio.wait_for(output.closed.wait(), 2)
-        finally:
-            process.close()
+        await _end(process, output, is_confined=meter is not None)
     if len(output.data) > output.limit:
         stopped = f"Stopped after {output.limit:,} bytes of output."
     text = output.data[: output.limit].decode(errors="replace")

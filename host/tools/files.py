@@ -16,7 +16,7 @@ from pydantic import Field
 from ...hooks.tools import ToolError
 from .function import FunctionTool
 from .patch import Change, edit, parse
-from .workspace import inside
+from .workspace import inside, open_inside, regular, without_sandboxes
 
 PAGE_BYTES = 12_000
 MAX_PATCHED_BYTES = 8 * 2**20
@@ -40,19 +40,12 @@ def read_tool(
                         entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries
                     )
                 return _page(io.BytesIO("\n".join(names).encode(errors="replace")), path, offset)
-            with _regular(target, path).open("rb") as file:
+            with open_inside(workspace(), path) as file:
                 return _page(file, path, offset)
         except OSError as error:
             raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
 
     return FunctionTool(read, audience="owners", effect="read", trusted=True)
-
-
-def _regular(target: Path, name: str) -> Path:
-    """Opening a pipe or a device could block for ever."""
-    if not target.is_file():
-        raise ToolError(f"{name} is not a regular file." if target.exists() else f"{name} does not exist.")
-    return target
 
 
 def _page(file: BinaryIO, name: str, offset: int) -> str:
@@ -91,9 +84,10 @@ def apply_patch_tool(workspace: Callable[[], Path]) -> FunctionTool:
         changes = parse(input)
         with _one_patch_at_a_time:
             try:
-                plan = _Plan(workspace())
-                done = [plan.add(change) for change in changes]
-                plan.commit()
+                with without_sandboxes(workspace()):
+                    plan = _Plan(workspace())
+                    done = [plan.add(change) for change in changes]
+                    plan.commit()
             except OSError as error:
                 raise ToolError(f"Cannot apply the patch: {error.strerror}. Nothing was changed.") from None
             except ToolError as error:
@@ -121,7 +115,7 @@ class _Plan:
         if (change.action == "Delete" or change.move_to) and (self._workspace / name).is_symlink():
             raise ToolError(f"{name} is a link, which a patch cannot delete or move.")
         if path not in self._contents:
-            _regular(path, name)
+            regular(path, name)
         elif self._contents[path] is None:
             raise ToolError(f"{name} is deleted or moved earlier in the patch.")
         if change.action == "Delete":

@@ -25,6 +25,7 @@ class FunctionTool:
     `invoke` runs the function in place of a direct call, with the same keyword arguments.
     `effect` may be a function of a call's unchecked parameters. By default only an owners' tool acts.
     The results count as outside text, unless the tool is `trusted`.
+    `asks` tells which calls need an owner's approval, whatever the model has read.
     The types are first read when `schema` is: it raises for one that JSON cannot express.
     """
 
@@ -38,6 +39,7 @@ class FunctionTool:
         invoke: Callable[..., Awaitable[Any]] | None = None,
         effect: Effect | Callable[[dict[str, Any], ToolContext], Effect] | None = None,
         trusted: bool = False,
+        asks: Callable[[dict[str, Any]], bool] | None = None,
     ) -> None:
         self.name: str = name or getattr(function, "__name__", "")
         if not TOOL_NAME.fullmatch(self.name):
@@ -47,6 +49,7 @@ class FunctionTool:
                 raise TypeError(f"the tool {self.name} must take each argument by name, unlike {parameter}")
         self.audience: Audience = audience
         self.trusted = trusted
+        self.asks = asks
         self._effect: Effect | Callable[[dict[str, Any], ToolContext], Effect] = effect or (
             "act" if audience == "owners" else "read"
         )

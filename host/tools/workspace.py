@@ -2,7 +2,11 @@
 
 import errno
 import os
+import sys
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from ...hooks.channel import Refused
 from ...hooks.tools import ToolError
@@ -24,6 +28,45 @@ def inside(workspace: Path, path: str | Path) -> Path:
     if not target.is_relative_to(root):
         raise ToolError(f"{path} is outside the workspace. Give a path relative to it.")
     return target
+
+
+def regular(target: Path, name: str) -> Path:
+    """Opening a pipe or a device could block for ever."""
+    if not target.is_file():
+        raise ToolError(f"{name} is not a regular file." if target.exists() else f"{name} does not exist.")
+    return target
+
+
+def open_inside(workspace: Path, path: str) -> BinaryIO:
+    """A running sandbox can swap a file for a link after any check, so what was opened is checked too."""
+    target = regular(inside(workspace, path), path)
+    if sys.platform != "linux":
+        return target.open("rb")
+    file = os.fdopen(os.open(target, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb")
+    if (opened := Path(f"/proc/self/fd/{file.fileno()}")).readlink() != target or not opened.is_file():
+        file.close()
+        raise ToolError(f"{path} changed while it was opened.")
+    return file
+
+
+@contextmanager
+def without_sandboxes(workspace: Path) -> Generator[None]:
+    """Each sandbox that can write there holds a shared lock on the folder."""
+    if sys.platform != "linux":
+        yield
+        return
+    import fcntl
+
+    workspace.mkdir(parents=True, exist_ok=True)
+    lock = os.open(workspace, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ToolError("A command is running in the workspace. Try again when it has ended.") from None
+        yield
+    finally:
+        os.close(lock)
 
 
 def sendable_file(workspace: Path, path: str, *, is_trusted: bool = False) -> str:

@@ -15,7 +15,7 @@ from replylane.host.testing.server import SimulatedServer
 MCP = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "tools" / "mcp_example.py")]}
 PATCH = "*** Begin Patch\n*** Add File: plan.txt\n+the plan\n*** End Patch"
 OWNER_TOOLS = {"read", "apply_patch", "exec"}
-EXEC = {"exec": {"enabled": True}}
+EXEC = {"exec": {"enabled": True, "sandbox": False}}
 
 
 def asking(resolutions=None, **request):

@@ -263,7 +263,9 @@ async def test_after_tool_call_is_told_of_results_errors_and_cancellations(bot):
 async def test_resolve_exec_env_adds_variables_but_not_dangerous_ones(bot, monkeypatch):
     monkeypatch.setenv("HOST_KEY", "kept from commands")
     added = {"GREETING": "hello", "LD_BIND_NOW": "1", "https_proxy": "x"}
-    await bot.start(on("resolve_exec_env", lambda event: added), tools={"exec": {"enabled": True}})
+    await bot.start(
+        on("resolve_exec_env", lambda event: added), tools={"exec": {"enabled": True, "sandbox": False}}
+    )
     bot.model.reply(calls("exec", command="echo [$GREETING$LD_BIND_NOW$https_proxy$HOST_KEY]"), "done")
     bot.say("run", OWNER)
     await bot.press("Allow once", OWNER)

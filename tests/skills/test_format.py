@@ -56,7 +56,7 @@ def test_other_keys_spare_spaces_and_a_rule_in_the_body_are_fine():
         ("---\n- tea\n---\n", "`name` must be"),
         ("---\n---\n", "`name` must be"),
         *((skill_md(name), "`name` must be") for name in ("Tea", "a--b", "-a", "../a", "a" * 65, "[a]", "")),
-        *((skill_md(description=text), "`description` must be") for text in ("", "[a]", "x" * 1025)),
+        *((skill_md(description=text), "`description` must be") for text in ("", "[a]")),
     ],
     ids=lambda value: ascii(value[:30]),
 )

@@ -10,7 +10,7 @@ from skill_files import Watcher, files, next_request, skill_md, use, write
 from replylane.host.config import ConfigError
 from replylane.host.features.skills import library
 from replylane.host.features.skills.records import SkillError
-from replylane.host.testing import OWNER, HostProcess, until
+from replylane.host.testing import OWNER, HostProcess
 
 OBSERVER = """
 import asyncio
@@ -123,18 +123,11 @@ async def test_a_long_file_is_read_in_pages_that_add_up_to_it(bot):
 async def test_edits_in_the_operators_folder_hold_without_a_reload_and_a_broken_skill_is_named(
     bot, monkeypatch, caplog
 ):
-    monkeypatch.setattr(library, "RESCAN_SECONDS", 0.01)
+    monkeypatch.setattr(library, "RESCAN_SECONDS", 0)
     own = write(bot.folder / "own", {"tea/SKILL.md": skill_md(), "twin/SKILL.md": skill_md()})
     await bot.start(skills={"paths": ["own"]})
     write(own, {"draft": skill_md(description="Brew it well."), "x/SKILL.md": "No front matter"})
     (own / "draft").replace(own / "tea" / "SKILL.md")
-    skills = bot.host.skills
-    await until(
-        lambda: (
-            skills.library.matching(["tea"])["tea"].description == "Brew it well."
-            and len(skills.library.folders.problems) == 2
-        )
-    )
     assert (await next_request(bot)).system.endswith("\n- tea: Brew it well.")
     assert caplog.text.count("twin: ") == 1 and f"{own / 'x'}: SKILL.md must start with" in caplog.text
 

@@ -6,17 +6,15 @@ import pytest
 from replylane.hooks.tools import ToolError
 from replylane.host.config.tools import ExecSettings
 from replylane.host.testing.server import until
-from replylane.host.tools.exec import exec_tool
+from replylane.host.tools.exec import environment, run_command
 
 CHILD = "sleep 60 & echo $! > tmp; mv tmp pid"
 
 
 @pytest.fixture
-def run(workspace, ctx):
-    def run(command, extra_env=None, **settings):
-        return exec_tool(ExecSettings(**settings), lambda: workspace, extra_env).call(
-            {"command": command}, ctx
-        )
+def run(workspace):
+    def run(command, added=None, **settings):
+        return run_command(command, environment(added or {}), workspace, ExecSettings(**settings))
 
     return run
 
@@ -35,12 +33,8 @@ async def test_output_and_exit_code(run, workspace):
 async def test_the_environment_holds_no_secret_and_no_override(run, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unwanted")
     dropped = "PATH LD_LIBRARY_PATH DYLD_X NODE_OPTIONS https_proxy SSL_CERT_FILE CURL_CA_BUNDLE A=B"
-
-    async def extra_env(ctx):
-        return dict.fromkeys(dropped.split(), "unwanted") | {"RUN": ctx.run_id}
-
-    output = await run("env", extra_env)
-    assert "RUN=run" in output and "PATH=" in output and "unwanted" not in output
+    output = await run("env", dict.fromkeys(dropped.split(), "unwanted") | {"RUN": "run"})
+    assert "RUN=run" in output and "unwanted" not in output
 
 
 async def test_a_timeout_ends_the_whole_group(run, workspace):

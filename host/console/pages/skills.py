@@ -8,11 +8,15 @@ from ..request import MAX_ROWS, ROWS, Context, Flash, PageRequest
 
 
 async def skills(request: PageRequest) -> Context:
-    workshop = request.host.skills.workshop
+    workshop, library = request.host.skills.workshop, request.host.skills.library
+    await library.rescan()
     pending, latest = await workshop.proposals("pending", MAX_ROWS), await workshop.proposals(None, ROWS)
     return {
-        "skills": await request.host.skills.library.list(),
-        "problems": request.host.skills.library.folders.problems,
+        "skills": await library.list(),
+        "problems": [
+            *library.folders.problems,
+            *(f"{name}: {why}" for name, why in library.unusable.items()),
+        ],
         "pending": pending,
         "decided": [each for each in latest if each.status != "pending"],
     }

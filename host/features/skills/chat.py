@@ -20,6 +20,7 @@ async def answer(library: SkillLibrary, workshop: Workshop, args: str) -> Text:
     try:
         match args.split():
             case []:
+                await library.rescan()
                 names = ", ".join(skill.name for skill in await library.list()) or _("none")
                 pending = [report.headline(each) for each in await workshop.proposals("pending")]
                 return join(

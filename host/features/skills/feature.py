@@ -49,6 +49,7 @@ class Skills:
             commands={
                 "skills": Command(_("Read and decide proposed skills"), self._command, is_listed=False)
             },
+            prompt_contexts=[self.library.prompt_context],
             prompt_sections=[self.library.prompt_section],
             services={
                 "skills": self.library.run,

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from .records import Skill, SkillError
 
 log = logging.getLogger("replylane.skills")
 
-_Stamp = tuple[Path, int, int]
+_Stamp = tuple[str, int, int]
 
 
 class Folders:
@@ -25,7 +26,10 @@ class Folders:
 
     def scan(self) -> None:
         """Parses only the files that changed."""
-        self._seen = {stamp: self._seen.get(stamp) or _read(stamp[0]) for stamp in self._stamps()}
+        stamps = list(self._stamps())
+        if stamps == list(self._seen):
+            return
+        self._seen = {stamp: self._seen.get(stamp) or _read(Path(stamp[0])) for stamp in stamps}
         skills: dict[str, Skill] = {}
         problems: list[str] = []
         for found in self._seen.values():
@@ -38,16 +42,17 @@ class Folders:
         self.skills, self.problems = skills, problems
 
     def _stamps(self) -> Iterator[_Stamp]:
+        """Paths are strings here, as making a `Path` takes longer than asking the disk."""
         for path in self._paths:
             try:
-                folders = [path] if (path / MAIN_FILE).exists() else sorted(path.iterdir())
+                names = ["."] if (path / MAIN_FILE).exists() else sorted(os.listdir(path))  # noqa: PTH208
             except OSError:
                 continue  # as while the folder is being replaced
-            for folder in folders:
-                with contextlib.suppress(OSError):  # it is no skill
-                    status = (folder / MAIN_FILE).lstat()
-                    if folder is path or not is_left_out(folder.name):
-                        yield folder / MAIN_FILE, status.st_ctime_ns, status.st_size
+            for name in names:
+                if name == "." or not is_left_out(name):
+                    with contextlib.suppress(OSError):  # it is no skill
+                        status = os.lstat(file := f"{path}/{name}/{MAIN_FILE}")
+                        yield file, status.st_ctime_ns, status.st_size
 
 
 def _read(file: Path) -> Skill | str:
@@ -56,7 +61,9 @@ def _read(file: Path) -> Skill | str:
             raise SkillError(
                 f"{MAIN_FILE} must be a plain file of up to {MAX_SKILL_BYTES >> 20} MiB, not a link"
             )
-        name, description, _ = front_matter(main_text(file.read_bytes()))
+        front = front_matter(main_text(file.read_bytes()))
     except (SkillError, OSError) as error:
         return f"{file.parent}: {error}"
-    return Skill(name, description, str(file.parent))
+    if front.warning:
+        log.warning("the skill %s: %s", front.name, front.warning)
+    return Skill(front.name, front.description, str(file.parent), needs=front.needs)

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from ....hooks.events import SkillBundle, SkillFile, SkillVersion
-from .records import Skill, SkillError
+from .needs import needs_in
+from .records import Needs, Skill, SkillError
 
 MAIN_FILE = "SKILL.md"
 MAX_FRONT_MATTER = 16_384
+MAX_DESCRIPTION = 1_024
 MAX_BRACKETS = 200
 MAX_SKILL_BYTES = 10 * 2**20
 MAX_FILES = 2_000
@@ -30,6 +32,8 @@ class FrontMatter(NamedTuple):
     name: str
     description: str
     version: str | None
+    needs: Needs
+    warning: str | None
 
 
 def main_text(data: bytes) -> str:
@@ -67,10 +71,20 @@ def front_matter(text: str) -> FrontMatter:
             f"{MAIN_FILE}: `name` must be 1 to 64 of a-z and 0-9, with single hyphens between words"
         )
     description = " ".join(_UNPRINTABLE.sub(" ", _text_of(fields, "description") or "").split())
-    if not 0 < len(description) <= 1024:
-        raise SkillError(f"{MAIN_FILE}: `description` must be text of 1 to 1,024 characters")
+    if not description:
+        raise SkillError(f"{MAIN_FILE}: `description` must be text that says when to use the skill")
+    is_long = len(description) > MAX_DESCRIPTION
+    warning = (
+        f"only the first {MAX_DESCRIPTION:,} characters of its description are used" if is_long else None
+    )
     version = _text_of(fields.get("metadata"), "version") or _text_of(fields, "version")
-    return FrontMatter(name, description, version and _UNPRINTABLE.sub("", version))
+    return FrontMatter(
+        name,
+        description[:MAX_DESCRIPTION],
+        version and _UNPRINTABLE.sub("", version),
+        needs_in(fields),
+        warning,
+    )
 
 
 def _text_of(fields: object, key: str) -> str | None:
@@ -142,10 +156,14 @@ def files_of(bundle: SkillBundle) -> dict[str, bytes]:
 
 
 def describe(bundle: SkillBundle, source: str, source_version: str | None = None) -> Skill:
-    name, description, declared = front_matter(bundle.skill_md)
+    name, description, declared, needs, _ = front_matter(bundle.skill_md)
     content = _sha256(bundle.skill_md.encode())
     return Skill(
-        name, description, source, SkillVersion(name, content, bundle.tree_sha256, declared, source_version)
+        name,
+        description,
+        source,
+        SkillVersion(name, content, bundle.tree_sha256, declared, source_version),
+        needs,
     )
 
 

@@ -54,6 +54,20 @@ def clone(url: str, ref: str | None, folder: Path, variables: Mapping[str, str] 
         return process.communicate(timeout=MAX_SECONDS)[0].decode().strip()
 
 
+def paths_in(folder: Path, inside: str) -> list[str]:
+    """Of the files under a folder of the cloned commit."""
+    with _git(folder, f"--git-dir={folder}", "ls-tree", "-rz", "--name-only", f"HEAD:{inside}") as process:
+        return process.communicate(timeout=MAX_SECONDS)[0].decode(errors="replace").split("\0")
+
+
+def split_page_address(url: str) -> tuple[str, str | None, str | None]:
+    """The repository, branch and folder that a GitHub or GitLab page shows."""
+    found = re.fullmatch(
+        r"(https://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/([^/]+)/?(.*?)(?:/?SKILL\.md)?", url
+    )
+    return (found[1], found[2], unquote(found[3])) if found else (url, None, None)
+
+
 @contextlib.contextmanager
 def archive(folder: Path, inside: str) -> Generator[IO[bytes]]:
     """A folder of the cloned commit, as a tar stream to read to its end."""

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ....dispatcher.secrets import Secrets
 from ....hooks import catalog, events
 from ....hooks.runner import HookFailed, HookRunner
-from .format import describe, read_folder
+from .format import MAIN_FILE, describe, front_matter, read_folder
 from .library import SkillLibrary
 from .records import SkillError
 from .report import finding_line
@@ -17,6 +18,25 @@ from .staging import Staged
 class Installed(NamedTuple):
     name: str
     findings: Sequence[events.ScanFinding]
+    warnings: Sequence[str] = ()
+
+
+def choose_skills(paths: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The folders to install from a source with these files. `names` are folders' names, and `*` is all."""
+    folders = [path.parent for path in map(PurePosixPath, paths) if path.name == MAIN_FILE]
+    if not folders or MAIN_FILE in paths:
+        return [""]
+    found: dict[str, str] = {}
+    for folder in sorted(folders, key=lambda folder: (str(folder).startswith("."), len(folder.parts))):
+        if not any(parent in folders for parent in folder.parents):
+            found.setdefault(folder.name, str(folder))  # many keep a copy for each host, in a hidden folder
+    if "*" in names or (len(found) == 1 and not names):
+        return list(found.values())
+    if not names or not found.keys() >= set(names):
+        raise SkillError(
+            f"choose with --skill NAME, or add --all. Its skills are: {', '.join(sorted(found))}"
+        )
+    return [found[name] for name in dict.fromkeys(names)]
 
 
 async def install_skill(
@@ -29,7 +49,10 @@ async def install_skill(
     info = events.SkillInfo(skill.name, skill.name, skill.description)
     findings = await pass_gate(hooks, secrets, staged, info, exists=before is not None, update=update)
     await library.put(skill, bundle, before)
-    return Installed(skill.name, findings)
+    warnings = [front_matter(bundle.skill_md).warning]
+    if lack := library.unusable.get(skill.name):
+        warnings.append(f"the model is not told of it, as {lack}")
+    return Installed(skill.name, findings, list(filter(None, warnings)))
 
 
 async def pass_gate(

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import re
+import shutil
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -17,20 +19,19 @@ from ...runtime.tasks import Tasks
 from ...store import Store, StoreError
 from .folders import Folders
 from .format import read_folder
+from .needs import Machine
 from .records import PendingEvent, Proposal, Skill, SkillError, proposal_event
+from .shelf import READ_TOOL, Shelf, listed
 from .tables import SkillTables
+from .unpacking import is_unpacked, unpack
 
-READ_TOOL = "read_skill"
 SIGNAL = "skills"
 RESCAN_SECONDS = 1
 HAND_OVER_SECONDS = 1
 RECHECK_SECONDS = 30
 """Signals are hints: a host that missed one catches up after this long."""
-INTRODUCTION = (
-    "# Skills\n"
-    f"Each skill below holds instructions for one kind of task. When one fits, read it with {READ_TOOL} "
-    "before you act, and follow it."
-)
+MAX_MOUNTED = 32
+"""With more skills, a command gets those that it names, and those that the conversation has read."""
 
 
 class SkillLibrary:
@@ -42,7 +43,11 @@ class SkillLibrary:
         self._config = config
         self._stored: list[Skill] = []
         self._live: dict[str, Skill] = {}
-        self._sections: dict[tuple[str, ...], str | None] = {}
+        self.unusable: dict[str, str] = {}
+        """Why, by name. No model is told of these."""
+        self._shelves: dict[tuple[str, ...], Shelf] = {}
+        self._scanned = float("-inf")
+        self._scanning: asyncio.Task[None] | None = None
         self._folders = Folders(())
         self._folders_of: Config | None = None
         self._changed = asyncio.Event()
@@ -58,43 +63,84 @@ class SkillLibrary:
         """Runs from start to shutdown, and is cancelled and called again on each reload."""
         self._is_running = True
         await self.list()  # queued at once, and so answered before any turn gets to its prompt
-        rescans = self._config().settings.skills.paths
-        rescanning = self._tasks.spawn(self._rescan(), "rescanning skills") if rescans else None
-        try:
-            while True:
-                self._changed.clear()
-                with contextlib.suppress(StoreError):  # it is logged, and the next round tries again
-                    await self.finish(self._catch_up)
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(RECHECK_SECONDS):
-                        await self._changed.wait()
-        finally:
-            if rescanning:
-                rescanning.cancel()
+        while True:
+            self._changed.clear()
+            with contextlib.suppress(StoreError):  # it is logged, and the next round tries again
+                await self.finish(self._catch_up)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(RECHECK_SECONDS):
+                    await self._changed.wait()
 
     def on_signal(self, body: str) -> None:
         self._changed.set()
+
+    async def prompt_context(self, turn: TurnState) -> events.AgentTurnPrepareResult | None:
+        """Where the system prompt cannot list every skill, a message comes with those that suit it best."""
+        await self.rescan()
+        if not self._live or (shelf := self.shelf_of(turn.request.agent_id)).is_listed:
+            return None
+        if READ_TOOL not in turn.toolbox.available_to(turn.request):
+            return None
+        found = listed(shelf.search(turn.request.message.text, 3), 300)
+        return events.AgentTurnPrepareResult(append_context=found and f"[Skills that may fit]\n{found}")
 
     def prompt_section(self, turn: TurnState) -> str | None:
         """Appended to the system prompt. With no skill to read, the turn also loses the tool for reading."""
         if READ_TOOL not in turn.tools:
             return None
-        patterns = turn.config.skills_of(turn.request.agent_id)
-        if patterns not in self._sections:
-            lines = [f"- {name}: {skill.description}" for name, skill in self.matching(patterns).items()]
-            self._sections[patterns] = "\n".join([INTRODUCTION, *lines]) if lines else None
-        if self._sections[patterns] is None:
+        section = self.shelf_of(turn.request.agent_id).section if self._live else None
+        if section is None:
             turn.tools = dict(turn.tools)
             del turn.tools[READ_TOOL]
-        return self._sections[patterns]
+        return section
 
-    def matching(self, patterns: Sequence[str]) -> dict[str, Skill]:
-        return {name: skill for name, skill in self._live.items() if allows_tool(patterns, name)}
+    def shelf_of(self, agent_id: str) -> Shelf:
+        """The skills on an agent's list that can work here."""
+        patterns = self._config().skills_of(agent_id)
+        if patterns not in self._shelves:
+            usable = (
+                name for name in self._live if name not in self.unusable and allows_tool(patterns, name)
+            )
+            self._shelves[patterns] = Shelf({name: self._live[name] for name in usable})
+        return self._shelves[patterns]
+
+    async def rescan(self) -> None:
+        """Turns ask for this, so an idle host never looks at the folders."""
+        if self._config().settings.skills.paths and time.monotonic() - self._scanned >= RESCAN_SECONDS:
+            self._scanned = time.monotonic()
+            self._scanning = self._tasks.spawn(self._scan(), "rescanning skills")
+        if self._scanning and not self._scanning.done():
+            await asyncio.shield(self._scanning)
+
+    async def folder_of(self, skill: Skill) -> Path:
+        """Where `exec` finds its files, in the sandbox and outside."""
+        if skill.version is None:
+            return Path(skill.source).resolve()
+        folder = self._unpacked(skill.name)
+        if not is_unpacked(folder, skill.version.tree_sha256):
+            await asyncio.to_thread(unpack, await self.bundle(skill.name), folder)
+        return folder
+
+    async def folders_for(self, turn: TurnState, command: str) -> Sequence[Path]:
+        skills = list(self.shelf_of(turn.request.agent_id).skills.values())
+        if len(skills) > MAX_MOUNTED:
+            calls = (call for message in (*turn.history, *turn.steps) for call in message.tool_calls)
+            words = set(
+                re.findall(
+                    r"[\w.-]+", " ".join([command, *(c.arguments for c in calls if c.name == READ_TOOL)])
+                )
+            )
+            skills = [
+                skill
+                for skill in skills
+                if skill.name in words or (not skill.version and Path(skill.source).name in words)
+            ]
+        return [await self.folder_of(skill) for skill in skills]
 
     async def list(self) -> tuple[Skill, ...]:
         """By name, as they are now. The operator's folders win over the store."""
         self._stored = await self.tables.live()
-        self._combine()
+        self._combine(rechecks_needs=True)
         return tuple(self._live.values())
 
     async def bundle(self, name: str) -> events.SkillBundle:
@@ -127,6 +173,7 @@ class SkillLibrary:
                 self.check_is_writable(name)
                 raise SkillError(f"there is no skill named {name!r}")
             await self.announce("remove", before, None)
+            await asyncio.to_thread(shutil.rmtree, self._unpacked(name), ignore_errors=True)
 
         await self.finish(commit)
 
@@ -195,13 +242,20 @@ class SkillLibrary:
         if news.of_proposal:
             self._hooks.emit(catalog.SKILL_PROPOSAL_CHANGED, news.of_proposal, events.HookContext())
 
-    async def _rescan(self) -> None:
-        while True:
-            await asyncio.sleep(RESCAN_SECONDS)
-            await asyncio.to_thread(self.folders.scan)
-            self._combine()
+    def _unpacked(self, name: str) -> Path:
+        return self._config().state_dir.resolve() / "skill-files" / name
 
-    def _combine(self) -> None:
-        by_name = {skill.name: skill for skill in self._stored} | self.folders.skills
-        self._live = dict(sorted(by_name.items()))
-        self._sections = {}
+    async def _scan(self) -> None:
+        await asyncio.to_thread(lambda: self.folders.scan())
+        self._combine()
+
+    def _combine(self, *, rechecks_needs: bool = False) -> None:
+        live = {skill.name: skill for skill in self._stored} | self.folders.skills
+        if live == self._live and not rechecks_needs:
+            return
+        machine = Machine(self._config())
+        unusable = {name: lack for name, skill in live.items() if (lack := machine.lacks(skill.needs))}
+        if (live, unusable) != (self._live, self.unusable):
+            self._live = dict(sorted(live.items()))
+            self.unusable = unusable
+            self._shelves = {}

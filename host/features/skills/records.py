@@ -15,6 +15,13 @@ class SkillError(OperatorError):
     """A skill, a proposal or an install is refused. The message says why."""
 
 
+class Needs(Record, frozen=True):
+    os: tuple[str, ...] = ()
+    bins: tuple[str, ...] = ()
+    any_bins: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+
+
 class Skill(Record, frozen=True):
     """A live skill, without its files."""
 
@@ -24,6 +31,7 @@ class Skill(Record, frozen=True):
     """`workshop`, `install`, or the path of its folder."""
     version: events.SkillVersion | None = None
     """`None` for a skill in one of the operator's folders."""
+    needs: Needs = Needs()
 
 
 class Contents(Record, frozen=True):

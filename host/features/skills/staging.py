@@ -13,7 +13,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, cast
 
@@ -74,11 +74,25 @@ def scratch_folder(config: Config) -> Generator[Path]:
         yield scratch
 
 
+Choose = Callable[[Sequence[str]], Sequence[str]]
+"""Is given the paths of a source's files, and gives the folders to take. An empty one is the whole source."""
+
+
 @contextlib.contextmanager
 def stage(
     config: Config, source: str, ref: str | None = None, inside: str | None = None
 ) -> Generator[Staged]:
     """`ref` is a git branch or tag, and `inside` a folder of the repository. It blocks."""
+    with stage_some(config, source, ref, inside, lambda paths: [""]) as [staged]:
+        yield staged
+
+
+@contextlib.contextmanager
+def stage_some(
+    config: Config, source: str, ref: str | None, inside: str | None, choose: Choose
+) -> Generator[list[Staged]]:
+    source, page_ref, page_folder = git.split_page_address(source)
+    ref, inside = ref or page_ref, inside or page_folder
     is_git = git.is_url(source)
     origin = git.without_credentials(source) if is_git else _absolute(source)
     if not any(fnmatch.fnmatchcase(origin, pattern) for pattern in config.settings.install.sources):
@@ -86,12 +100,13 @@ def stage(
     if not is_git and (ref or inside):
         raise SkillError("--ref and --path go with a git URL. For a local repository, write file:///path")
     with scratch_folder(config) as scratch:
-        tree = _Tree(scratch / "files")
         try:
             if is_git:
-                staged = _stage_git(source, ref, path_parts(inside or ""), tree, scratch, config.proxies)
+                staged = list(
+                    _stage_git(source, ref, path_parts(inside or ""), choose, scratch, config.proxies)
+                )
             else:
-                staged = _stage_local(Path(origin), tree, scratch)
+                staged = list(_stage_chosen(Path(origin), choose, scratch))
         except SkillError as error:
             raise SkillError(f"{origin}: {error}") from None
         except OSError as error:
@@ -106,20 +121,36 @@ def _absolute(path: str) -> str:
 
 
 def _stage_git(
-    url: str, ref: str | None, inside: list[str], tree: "_Tree", scratch: Path, proxies: Proxies
-) -> Staged:
+    url: str, ref: str | None, inside: list[str], choose: Choose, scratch: Path, proxies: Proxies
+) -> Iterator[Staged]:
     commit = git.clone(url, ref, scratch / "git", proxies.variables())
-    with git.archive(scratch / "git", "/".join(inside)) as stream:
-        _unpack_tar(stream, tree)
     origin = git.without_credentials(url)
-    name = inside[-1] if inside else re.split("[/:]", origin.rstrip("/"))[-1].removesuffix(".git")
-    return Staged(tree.folder, scratch, "git", origin, name, commit)
+    for number, folder in enumerate(choose(git.paths_in(scratch / "git", "/".join(inside)))):
+        parts, tree = [*inside, *path_parts(folder)], _Tree(scratch / f"files-{number}")
+        with git.archive(scratch / "git", "/".join(parts)) as stream:
+            _unpack_tar(stream, tree)
+        name = parts[-1] if parts else re.split("[/:]", origin.rstrip("/"))[-1].removesuffix(".git")
+        yield Staged(tree.folder, scratch, "git", origin, name, commit)
+
+
+def _stage_chosen(path: Path, choose: Choose, scratch: Path) -> Iterator[Staged]:
+    if path.is_dir():
+        _check_holds_no_state(path, scratch)
+        for number, folder in enumerate(choose([name for name, _ in walk(path)])):
+            yield _stage_local(path / folder, _Tree(scratch / f"files-{number}"), scratch)
+        return
+    whole = _stage_local(path, _Tree(scratch / "files"), scratch)
+    for folder in choose([name for name, _ in walk(whole.folder)]):
+        yield whole._replace(folder=whole.folder / folder, name=Path(folder).name or whole.name)
+
+
+def _check_holds_no_state(path: Path, scratch: Path) -> None:
+    if scratch.resolve().is_relative_to(path):
+        raise SkillError("it holds this host's state folder. Name the skill's or plugin's own folder")
 
 
 def _stage_local(path: Path, tree: "_Tree", scratch: Path) -> Staged:
     if stat.S_ISDIR(path.stat().st_mode):
-        if scratch.resolve().is_relative_to(path):
-            raise SkillError("it holds this host's state folder. Name the skill's or plugin's own folder")
         for name, entry in walk(path):
             if not entry.is_file(follow_symlinks=False):
                 raise _not_plain(name)

@@ -1,6 +1,7 @@
 """The model's two tools: one reads a skill, and one proposes a skill."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,15 +10,19 @@ from msgspec.structs import replace
 
 from ....hooks import events
 from ....hooks.tools import ToolContext, ToolError
+from ...agent.state import current_turn
 from ...config import Config, did_you_mean
 from ...tools.function import FunctionTool
 from .format import MAIN_FILE, MAX_SKILL_BYTES, files_of, main_text, plain_files
-from .library import READ_TOOL, SkillLibrary
+from .library import SkillLibrary
 from .records import SkillError
+from .shelf import READ_TOOL, listed
 
 if TYPE_CHECKING:
     from .workshop import Workshop
 
+BASE_DIR = "{baseDir}"
+_SHELL_BLOCK = re.compile(r"```(ba)?sh|\{baseDir\}|scripts/")
 MAX_LISTED_FILES = 200
 
 
@@ -28,10 +33,20 @@ def skill_tools(
 
     async def read_skill(ctx: ToolContext, name: str, path: str = MAIN_FILE, offset: int = 0) -> str:
         """Read a skill's instructions, or another of its files by its path within the skill."""
-        if name not in (own := skills.matching(config.skills_of(ctx.agent_id))):
-            raise ToolError(f"there is no skill named {name!r}. {did_you_mean(name, own)}".strip())
+        shelf = skills.shelf_of(ctx.agent_id)
+        if (skill := shelf.skills.get(name)) is None:
+            if not shelf.is_listed and (found := shelf.search(name, 10)):
+                return f"Read one of these by its name:\n{listed(found, 300)}"
+            raise ToolError(f"there is no skill named {name!r}. {did_you_mean(name, shelf.skills)}".strip())
         try:
-            text = await _text_of(skills, name, path.removeprefix("./"))
+            text = await _text_of(skills, name, path := path.removeprefix("./").removeprefix(f"{BASE_DIR}/"))
+            if "exec" in current_turn.get().tools:
+                folder = str(await skills.folder_of(skill))
+                text = text.replace(BASE_DIR, folder) if path.endswith(".md") else text
+                if path == MAIN_FILE:
+                    text = f"[For exec, this skill's files are in {folder}]\n{text}"
+            elif path == MAIN_FILE and _SHELL_BLOCK.search(text):
+                text = f"[You cannot run commands for this user. Say so if the task needs one.]\n{text}"
         except SkillError as error:
             raise ToolError(str(error)) from None
         except (OSError, UnicodeDecodeError):

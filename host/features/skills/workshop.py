@@ -189,7 +189,7 @@ class Workshop:
                 f"{MAIN_FILE} has {size:,} bytes, and a proposal's may have {MAX_BODY_BYTES:,}. "
                 "Move details into other files"
             )
-        name, description, _ = front_matter(text)
+        name, description, *_ = front_matter(text)
         self._skills.check_is_writable(name)
         return name, description
 

@@ -1,0 +1,71 @@
+"""The files that commands make: each session's output folder, and the copies that go to chats."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from ...hooks.tools import ToolError
+from .workspace import open_inside
+
+OUTPUT = "/output"
+KEPT_SECONDS = 2 * 86400
+"""Longer than a send is retried."""
+MAX_SENT_BYTES = 100 * 2**20
+
+
+def scratch_of(state_dir: Path) -> Path:
+    """Whatever lies directly in it is deleted once it is old."""
+    return state_dir / "exec"
+
+
+def output_folder(state_dir: Path, session_id: str) -> Path:
+    return scratch_of(state_dir) / f"output-{hashlib.sha256(session_id.encode()).hexdigest()[:24]}"
+
+
+def new_folder(state_dir: Path, prefix: str) -> Path:
+    scratch_of(state_dir).mkdir(mode=0o700, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=scratch_of(state_dir)))
+
+
+def copy_to_send(state_dir: Path, session_id: str, workspace: Path | None, path: str) -> str:
+    """A copy that no later command can change, or swap for a link, while it waits in the outbox."""
+    path, root = path.removeprefix("file://"), workspace
+    for prefix in (OUTPUT, "$OUTPUT", str(output := output_folder(state_dir, session_id))):
+        if path.startswith(f"{prefix}/"):
+            path, root = path.removeprefix(f"{prefix}/"), output
+            break
+    if root is None:
+        raise ToolError(f"For this user, only files in {OUTPUT} and URLs can be sent.")
+    try:
+        with open_inside(root, path) as source:
+            if (size := os.fstat(source.fileno()).st_size) > MAX_SENT_BYTES:
+                raise ToolError(f"{path} is larger than {MAX_SENT_BYTES >> 20} MiB.")
+            copy = new_folder(state_dir, "sent") / Path(path).name
+            copy.write_bytes(source.read(size))
+    except OSError as error:
+        raise ToolError(f"{path} cannot be sent: {error.strerror}.") from None
+    return str(copy)
+
+
+async def prune_outputs(state_dir: Path, now: float) -> None:
+    def prune() -> None:
+        for folder in scratch_of(state_dir).glob("*"):
+            with suppress(OSError):  # the next round tries again
+                if not now - KEPT_SECONDS < folder.stat().st_mtime < now + KEPT_SECONDS:
+                    _delete(folder)
+
+    await asyncio.to_thread(prune)
+
+
+def _delete(folder: Path) -> None:
+    """A command may have taken away the right to enter its folders."""
+    folder.chmod(0o700)
+    for parent, names, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in names):
+            if not inner.is_symlink():
+                inner.chmod(0o700)
+    shutil.rmtree(folder)
