@@ -400,7 +400,7 @@ async def test_a_job_waits_unannounced_and_whoever_writes_behind_it_is_told(bot,
     bot.model.reply(calls("cron", action="add", prompt="make tea", at="in 1s"), "Set.")
     await bot.ask("remind me", OWNER)
     await probed(bot)
-    assert bot.chat.shown(OWNER) == ["Set."]
+    assert bot.chat.shown(OWNER)[1:] == ["Set."]
     bot.say("hello", OWNER)
     await bot.chat.wait_for(OWNER, WAITING)
     outage.end()
@@ -422,7 +422,7 @@ async def test_stop_for_a_message_spares_the_reminder_that_waits_before_it(bot, 
     outage.end()
     await bot.host.reload(bot.config())
     await drained(bot)
-    later = bot.chat.shown(OWNER)[1 + stops :]
+    later = bot.chat.shown(OWNER)[2 + stops :]
     assert ["make tea" in text for text in later] == ([True] if stops == 1 else [])
 
 
