@@ -19,6 +19,7 @@ from replylane.dispatcher.outbox import Origin, OutboundMessage, Progress
 from replylane.hooks.messages import Conversation, ReplyPayload
 from replylane.hooks.models import ChatMessage
 from replylane.hooks.pairing import Member, PairingRequest, Person
+from replylane.host.admin.usage import periods
 from replylane.host.config import parse_config
 from replylane.host.features.schedules.manager import JobManager
 from replylane.host.store import Store, database_for
@@ -32,16 +33,31 @@ MESSAGES = 1_000_000
 PAGE_GOAL_MS = 100
 COMMAND_GOAL_MS = 400
 TOKEN = "a-token-for-the-benchmark"
+FIRST_NAMES = ("Grace", "Ada", "Alan", "Edsger", "Barbara")
 PAGES = (
     *("", "pairing", "pairing?find=nobody", "traces", "traces?sender=nobody", "traces?chat=nobody"),
-    *("trace?id={trace}", "held", "sessions", "session?id=s0", "usage", "usage?days=365"),
+    *("trace?id={trace}", "held", "sessions", "session?id=s0", "usage", "usage?period=last-month"),
+    *(
+        "people",
+        "people?find=nobody",
+        "people?find=grace+ho",
+        "people?find=@user0",
+        "person?id=telegram:default:0",
+    ),
+    *(
+        "traces?find=grace",
+        "traces?find=group",
+        "traces?find=nobody",
+        "sessions?find=grace",
+        "sessions?find=group",
+    ),
     *("plugins", "schedules", "skills", "metrics", "readyz"),
 )
 WITH_GOAL = ("--help", "status", "pairing list")
 COMMANDS = (
     *WITH_GOAL,
     *("pairing log", "trace", "trace --sender 0", "outbox list", "sessions list", "sessions show s0"),
-    *("cron list", "skills list", "plugins list", "hooks"),
+    *("cron list", "skills list", "plugins list", "hooks", "people list", "people show 0", "usage"),
 )
 
 
@@ -65,7 +81,40 @@ def fill(path, messages):
         "inbox": (
             (first + n, f"event {n}", f"queue {n % 9999}", "done", 0, 0, None) for n in range(messages)
         ),
-        "transcript": ((f"s{n // 50}", n % 50, now, text) for n in range(messages)),
+        "transcript": (  # every tenth session is a group's
+            (f"s{n // 50}", n % 50, now, text, None if n // 50 % 10 else f"telegram:default:{n % 9999}")
+            for n in range(messages)
+        ),
+        "names": (
+            (
+                kind,
+                f"telegram:default:{id}",
+                "telegram",
+                "default",
+                id,
+                name,
+                handle,
+                chat,
+                1,
+                now - n,
+                handle,
+                name.lower(),
+                0,
+            )
+            for n in people
+            for kind, id, name, handle, chat in (
+                ("person", str(n), f"{FIRST_NAMES[n % 5]} Hopper-{n}", f"user{n}", str(n)),
+                ("chat", f"-{n}", f"Group {n}", "", None),
+            )[: 1 if n % 10 else 2]
+        ),
+        "spending": (
+            (tally, period, sender, "main", model, 0, 12, 30_000 + n, 900, 0, 30_900 + n, n / 1000, 0)
+            for model in ("small", "large")
+            for tally, period, sender, n in (
+                *(("everyone", day_of(now - day * 86400), "", 10**9) for day in range(400)),
+                *(("person", each.name, f"telegram:{n}", n) for each in periods("UTC") for n in people),
+            )
+        ),
         "sessions": (
             (
                 f"s{n}",
@@ -74,6 +123,7 @@ def fill(path, messages):
                 now - n,
                 0,
                 to_json(Session(f"s{n}", f"k{n}", "main", now, now - n, now, to, 50)),
+                f"telegram:default:{n}" if n % 10 else None,
             )
             for n in people
         ),
@@ -151,13 +201,13 @@ async def measure(folder, messages):
 def main():
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         few, many = asyncio.run(measure(Path(small), 50)), asyncio.run(measure(Path(large), MESSAGES))
-    print(f"{'median ms':<26}{'50 messages':>12}{f'{MESSAGES:,}':>12}{'ratio':>7}{'goal':>6}")
+    print(f"{'median ms':<32}{'50 messages':>12}{f'{MESSAGES:,}':>12}{'ratio':>7}{'goal':>6}")
     missed = False
     for name, ms in many.items():
         goal = PAGE_GOAL_MS if name.startswith("/") else COMMAND_GOAL_MS if name in WITH_GOAL else None
         missed |= (is_late := bool(goal and ms > goal))
         print(
-            f"{name:<26}{few[name]:>12.1f}{ms:>12.1f}{ms / few[name]:>7.1f}{goal or '':>6}{'  missed' * is_late}"
+            f"{name:<32}{few[name]:>12.1f}{ms:>12.1f}{ms / few[name]:>7.1f}{goal or '':>6}{'  missed' * is_late}"
         )
     return int(missed)
 
