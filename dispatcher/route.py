@@ -30,6 +30,8 @@ class Route(Protocol):
     async def ready(self) -> None:
         """Raises `NotSent` if this host may not send now."""
 
+    async def is_blocked(self, sender_id: str) -> bool: ...
+
     def address(self, conversation: Conversation) -> Conversation:
         """The conversation under its chat's present id."""
         ...

@@ -6,6 +6,7 @@ from ..hooks.channel import NotSent, Refused
 
 IN_A_ROW = 3
 LONG_PAUSE_SECONDS = 60
+OVERDUE_SECONDS = 5
 
 
 class SendHealth:
@@ -13,10 +14,19 @@ class SendHealth:
         self.has_worked = False
         self.failing_since: float | None = None
         self.reason = ""
+        self.unanswered: dict[int, float] = {}
+        """When each send that is under way began, of those since the latest that worked."""
         self._failures = 0
         self._refusing: set[str] = set()
 
+    @property
+    def overdue_since(self) -> float | None:
+        """A platform that hangs fails no send until its deadline, long after anyone can tell."""
+        since = min(self.unanswered.values(), default=None)
+        return since if since and time.time() - since >= OVERDUE_SECONDS else None
+
     def worked(self) -> None:
+        self.unanswered.clear()
         if not self.has_worked:
             self.has_worked = True
             self.failing_since = None

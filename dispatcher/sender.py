@@ -30,6 +30,18 @@ class Doubtful(Exception):
     """Two sends of a chunk may each have worked, and the platform cannot tell us. There is no third."""
 
 
+class Unwanted(Exception):
+    """Its recipient was blocked while it waited."""
+
+
+async def check_recipient(route: Route, row: OutboxItem) -> None:
+    """It costs a read, so it is for a row that has waited. What a plugin sends may be about a person, not to them."""
+    message = row.message
+    answered = None if message.origin.plugins else message.origin.sender_id
+    if await route.is_blocked(answered or message.to.chat_id):
+        raise Unwanted("the person it is for is blocked")
+
+
 class ChunkSender:
     counts_refusals = True
     """Whether they tell of the account's health."""
@@ -43,9 +55,10 @@ class ChunkSender:
         self._progress = row.progress
         self._on_delay = on_delay
         self._failures = 0
+        self._has_waited = False
 
     async def deliver(self, chunk: Chunk, label: str = "") -> str:
-        """Send the row's next chunk, and give its message id. Raises `Refused` or `Doubtful`."""
+        """Send the row's next chunk, and give its message id. Raises `Refused`, `Doubtful` or `Unwanted`."""
         route, progress = self._route, self._progress
         label = label or f"chunk {progress.sent + 1} of {len(self._row.message.chunks or ())}"
         while True:
@@ -54,7 +67,10 @@ class ChunkSender:
             if progress.doubts > 1 and not route.channel.idempotent_for:
                 raise Doubtful
             to = route.address(self._row.message.to)
-            turn, began = await self._wait_turn(to), time.perf_counter()
+            turn = await self._wait_turn(to)
+            if self._has_waited:
+                await check_recipient(route, self._row)
+            began = time.perf_counter()
             try:
                 message_id = await self._attempt(to, chunk)
             except Refused as refusal:
@@ -80,11 +96,13 @@ class ChunkSender:
         if (seconds := self._progress.not_before - time.time()) > 0:  # a 429 from before a restart
             pacer.pause(pacer.chat_of(to), is_group, seconds)
         if pacer.is_paused(pacer.chat_of(to)):
+            self._has_waited = True
             self._on_delay()
         return await pacer.wait_turn(pacer.chat_of(to), is_group)
 
     async def _recover(self, to: Conversation, error: Exception) -> None:
         route, progress = self._route, self._progress
+        self._has_waited = True
         if isinstance(error, ChatMoved):
             await route.chat_moved(to.chat_id, error.chat_id)
             if route.address(to) != to:
@@ -138,17 +156,21 @@ class ChunkSender:
         return await self._post(to, chunk)
 
     async def _post(self, to: Conversation, chunk: Chunk) -> str:
-        progress = self._progress
+        progress, unanswered = self._progress, self._route.send_health.unanswered
         progress.first_tried = progress.first_tried if progress.doubts else time.time()
         progress.in_flight = True
         await self._outbox.save_progress(self._row)
         try:
             await self._route.ready()  # the commit may have taken long enough to lose the right to send
+            if chunk.media is None:  # an upload may take its time
+                unanswered[self._row.id] = progress.first_tried
             async with asyncio.timeout(DELIVER_SECONDS):
                 return await self._route.channel.send(to, chunk, self._row.key)
         except (NotSent, Refused):
             progress.in_flight = False
             raise
+        finally:
+            unanswered.pop(self._row.id, None)
 
     async def _replace_preview(self, to: Conversation, chunk: Chunk, preview_id: str) -> bool:
         """Edit the preview into the chunk. Failing that, delete it. Both are safe to repeat."""

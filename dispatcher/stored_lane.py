@@ -24,7 +24,7 @@ from .pipeline import BudgetedStage, SendPipeline, Withheld
 from .preview import Preview
 from .renaming import alias_of
 from .route import Route
-from .sender import RETRY_FOR_SECONDS, ChunkSender, Doubtful
+from .sender import RETRY_FOR_SECONDS, ChunkSender, Doubtful, Unwanted, check_recipient
 from .speaking import speak
 from .withheld import WithheldReplies
 
@@ -32,6 +32,8 @@ log = logging.getLogger("replylane.lane")
 
 MAX_QUEUED = 1000
 MAX_CLEARINGS = 3
+APOLOGY = "notice of the failure"
+"""How a trace labels one."""
 UNDELIVERED = _("A reply could not be delivered. The bot's operator can send it again.")
 IN_DOUBT = _("Part of a reply may not have reached you. The bot's operator can send it again.")
 
@@ -44,7 +46,7 @@ class _Item(NamedTuple):
 
 
 def _label(message: OutboundMessage) -> str:
-    return "notice of the failure" if message.is_apology else message.kind
+    return APOLOGY if message.is_apology else message.kind
 
 
 async def _is_stored(saving: Awaitable[object]) -> bool:
@@ -67,6 +69,8 @@ class StoredLane(Lane[_Item]):
         self._outbox = outbox
         self._on_rest = on_rest
         self._preview = Preview(queue, route, outbox, pipeline, lambda: self.worker is not None)
+        self._has_waited = False
+        """Since the queue was last empty. Someone may have been blocked meanwhile."""
         self._has_started = False
         self._is_closed = False
         self._withheld: WithheldReplies | None = None
@@ -166,6 +170,8 @@ class StoredLane(Lane[_Item]):
                 await asyncio.shield(saving)
             if handled and not await handled.begin([each.row for each in self._queue], self._withheld):
                 return
+            if saving is None or self._has_waited:
+                await check_recipient(self._route, row)
             if row.message.chunks is None and (self._stages(delivery) or self._pipeline.has_handlers):
                 # Plugin code may crash the host, so the store must know of this first.
                 await (asyncio.shield(saving) if saving else self._count_clearing(row))
@@ -177,6 +183,10 @@ class StoredLane(Lane[_Item]):
             if not row.message.is_change:  # which adds nothing below the preview
                 await self._preview.hand_over(row)
             await self._send(delivery, row, handled)
+        except Unwanted as unwanted:
+            await self._drop(row, unwanted)
+            delivery.settle("cancelled")
+            await self._preview.remove()
         except Exception as error:
             if saving and not await _is_stored(saving):  # whatever made it will make it again
                 note("reply", _label(row.message), "not sent: its commit failed")
@@ -200,6 +210,11 @@ class StoredLane(Lane[_Item]):
         finally:
             self.is_delayed = self._has_started = False
 
+    async def _drop(self, row: OutboxItem, why: Unwanted) -> None:
+        await self._outbox.remove(row)
+        self._pipeline.report(row.message, None, error=str(why), message_ids=row.progress.message_ids)
+        note("reply", _label(row.message), f"dropped: {why}")
+
     async def _close_tag(self, row: OutboxItem, tag: str) -> None:
         if self._withheld:  # it is too late to ask
             for unsent in self._withheld.take_all(lambda each: each.message.tag == tag):
@@ -221,10 +236,14 @@ class StoredLane(Lane[_Item]):
         """False if it is to be tried once more."""
         current_trace.set(delivery.trace)
         try:
+            await check_recipient(self._route, row)
             if row.message.chunks is None and not await self._recheck(delivery, row):
                 await self._outbox.remove(row)
                 note("reply", _label(row.message), "cancelled")
                 return True
+        except Unwanted as unwanted:
+            await self._drop(row, unwanted)
+            return True
         except asyncio.CancelledError:
             row.progress.clearings = 0  # a reload is no crash
             raise
@@ -348,7 +367,7 @@ class StoredLane(Lane[_Item]):
         delivery.settle("failed_after_send" if doubt else "delivered")
 
     def _delayed(self) -> None:
-        self.is_delayed = True
+        self.is_delayed = self._has_waited = True
         for item in list(self._queue):
             item.delivery.settle("deferred")
 
@@ -384,4 +403,5 @@ class StoredLane(Lane[_Item]):
             preview.follow(preview.stream)
 
     def _rest(self) -> None:
+        self._has_waited = False
         self._on_rest()

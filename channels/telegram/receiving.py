@@ -22,7 +22,9 @@ from .updates import UpdateParser, migration
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 25
+POLL_SECONDS = 10
+"""Until a poll is due back, a Telegram that hangs looks like one that has no news."""
+OVERDUE_SECONDS = 3.0
 POLL_DEADLINE = 35.0
 SHORTEST_IDLE_POLL = 0.5
 """A proxy may answer a long poll at once, with nothing or with the same updates again."""
@@ -45,10 +47,7 @@ class UpdateReceiver:
         while True:
             asked = parameters
             began = time.monotonic()
-            # Unparsed, since `Bot.get_updates` fails a whole batch over one update that it cannot parse.
-            batch = await self._client.call_unparsed(
-                "getUpdates", {**parameters, "allowed_updates": ALLOWED_UPDATES}, POLL_DEADLINE
-            )
+            batch = await self._get_updates(inbox, parameters)
             await self._store(inbox, batch)
             # An offset is used once: ids can restart lower, and a stale one would discard them.
             parameters = {"timeout": POLL_SECONDS}
@@ -103,6 +102,18 @@ class UpdateReceiver:
         for task in self._answers:
             task.cancel()
         await asyncio.gather(*self._answers, return_exceptions=True)
+
+    async def _get_updates(self, inbox: Inbox, parameters: Mapping[str, int]) -> list[Any]:
+        """An overdue poll is reported at once and waited for still, since the link may only be slow."""
+        report = partial(inbox.report, healthy=False, detail="Telegram is not answering: a poll is overdue")
+        overdue = asyncio.get_running_loop().call_later(parameters["timeout"] + OVERDUE_SECONDS, report)
+        try:
+            # Unparsed, since `Bot.get_updates` fails a whole batch over one update that it cannot parse.
+            return await self._client.call_unparsed(
+                "getUpdates", {**parameters, "allowed_updates": ALLOWED_UPDATES}, POLL_DEADLINE
+            )
+        finally:
+            overdue.cancel()
 
     async def _store(self, inbox: Inbox, batch: Iterable[Any]) -> None:
         """Hand a batch of updates over, in order."""

@@ -119,6 +119,8 @@ class Monitor:
         if sending.failing_since and health in ("ok", "standby"):
             health = "cannot_send"
             detail = self._secrets.mask(sending.reason)
+        elif (since := sending.overdue_since) and health in ("ok", "standby"):
+            health, detail = "trouble", f"a send has had no answer for {time.time() - since:.0f} s"
         last_heard = account.route.health.last_heard
         return AccountStatus(
             account.key, health, detail, account.received, last_heard, account.supervisor.shards

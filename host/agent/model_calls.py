@@ -14,6 +14,7 @@ from ...dispatcher.reasoning import starts_in_reasoning
 from ...hooks import catalog, events
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
+from ..models.advice import without_quotes
 from ..models.facts import STARTS_IN_REASONING
 from ..models.health import TEST_PROMPT
 from .history import request_size, size_of
@@ -82,12 +83,12 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         "model": request.model,
     }
 
-    def ended(reply: ModelReply | None, failure: _Ending) -> None:
+    def ended(reply: ModelReply | None, failure: _Ending, words: str = "") -> None:
         ms = (time.perf_counter() - began) * 1000
         usage = reply and reply.usage
         mark = ", estimated" if usage and usage.is_estimate else ""
         outcome = failure or f"answered ({usage and usage.total} tokens{mark})"
-        note("model", model.label, outcome, ms)
+        note("model", model.label, f"{outcome}: {words}" if words else outcome, ms)
         request_id = reply and reply.request_id
         turn.tell(
             catalog.MODEL_CALL_ENDED,
@@ -111,11 +112,11 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         raise
     except ModelError as error:
         log.warning("model %s failed: %s", model.id, error)
-        ended(None, error.kind)
+        ended(None, error.kind, without_quotes(turn.secrets.mask(str(error)), request))
         raise
     except Exception as error:  # a plugin's provider
         log.exception("model %s failed", model.id)
-        ended(None, "rejected")
+        ended(None, "rejected", type(error).__name__)
         raise ModelError("rejected", type(error).__name__) from None
     usage = count_call(turn, usage_of(request, reply))
     if reply.usage is not usage:

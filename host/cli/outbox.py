@@ -15,6 +15,7 @@ from .common import (
     say,
     when,
 )
+from .pairing import me
 from .state import look, operate
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def retry(
 
     async def work(operator: "Operator") -> None:
         for id in await _chosen(operator, ids, everything):
-            await operator.retry(id, forgive_missing=without_missing_stages)
+            await operator.retry(id, forgive_missing=without_missing_stages, by=me())
             say(f"Queued {id} again.")
 
     operate(config, work)
@@ -63,7 +64,7 @@ def drop(ids: Ids = None, everything: All = False, config: ConfigOption = None) 
 
     async def work(operator: "Operator") -> None:
         for id in await _chosen(operator, ids, everything):
-            await operator.drop(id)
+            await operator.drop(id, by=me())
             say(f"Dropped {id}.")
 
     operate(config, work)

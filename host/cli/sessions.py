@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 app = group("List, read, export or delete stored conversations.")
 
 Which = Annotated[str, typer.Argument(metavar="SESSION", help="An id or a key from `sessions list`.")]
-PAGE = 1000
 
 
 @app.command("list")
@@ -54,19 +53,10 @@ def show(
 @app.command()
 def export(which: Which, config: ConfigOption = None) -> None:
     """Print every message as a line of JSON. A key exports each session that had it."""
-    import json
-
-    import msgspec
 
     async def work(operator: "Operator") -> None:
-        for session in reversed(await operator.sessions(which)):
-            for start in range(0, session.message_count, PAGE):
-                entries = await operator.store.sessions.entries(session.id, start, PAGE)
-                lines = (
-                    {"session": session.id, "seq": seq, "at": at} | msgspec.to_builtins(m)
-                    for seq, at, m in entries
-                )
-                typer.echo("\n".join(map(json.dumps, lines)))
+        async for lines in operator.export(reversed(await operator.sessions(which))):
+            typer.echo(lines, nl=False)
 
     look(config, work)
 

@@ -18,7 +18,7 @@ from .state import look
 
 if TYPE_CHECKING:
     from ..admin.operator import Operator
-    from ..store.traces import StoredTrace
+    from ..admin.stories import Story
 
 
 def _trace_id(text: str) -> int:
@@ -37,25 +37,36 @@ def trace(
 ) -> None:
     """Show a message's way, with timings. By default, the latest message."""
 
-    async def read(operator: "Operator") -> "tuple[list[StoredTrace], dict[int | None, int]]":
+    async def read(operator: "Operator") -> "tuple[list[Story], dict[int | None, int]]":
+        from ..admin.stories import stories
+
         held = {entry.trace_id: entry.id for entry in await operator.outbox(1000) if entry.state == "held"}
         if id is not None or chat or sender or limit > 1:
-            return await operator.store.traces.find(limit, id=id, chat=chat, sender=sender), held
-        latest = await operator.store.traces.find(100)  # a notice that a message caused has a later trace
-        return ([each for each in latest if each.sender] or latest)[:1], held
+            found = await operator.store.traces.find(limit, id=id, chat=chat, sender=sender)
+        else:
+            latest = await operator.store.traces.find(100)  # a notice that a message caused has a later trace
+            found = ([each for each in latest if each.sender] or latest)[:1]
+        return await stories(operator.store, found), held
 
     traces, held = look(config, read)
     if as_json:
         return print_json(
-            [t._asdict() | {"id": str(t.id), "steps": [s._asdict() for s in t.steps]} for t in traces]
+            [
+                t._asdict()
+                | {"id": str(t.id), "outcome": outcome._asdict(), "steps": [s._asdict() for s in t.steps]}
+                for t, outcome in traces
+            ]
         )
     if not traces:
         raise Refusal(
             "no such message was traced. If it never reached the bot, `replylane doctor` may say why"
         )
-    for found in reversed(traces):
+    for found, outcome in reversed(traces):
         source = f"from {found.sender} in" if found.sender else "to"
         say(f"{found.id}  {when(found.at)}  {source} {found.conversation}")
+        say(f"Outcome: {outcome}")
+        if outcome.fix:
+            say(outcome.fix)
         rows = [
             (
                 f"+{(step.at - found.at) * 1000:.0f} ms",

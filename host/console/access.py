@@ -52,6 +52,11 @@ def _same(offered: str, expected: str) -> bool:
     return hmac.compare_digest(offered.encode(errors="replace"), expected.encode())
 
 
+def name_of(issued: str) -> str:
+    """Tells one pass from all others, and opens nothing."""
+    return issued.partition("_")[0]
+
+
 class Access:
     """A pass stands in for the token in a link or a cookie. Any host with the same token accepts it."""
 
@@ -68,12 +73,13 @@ class Access:
         return scheme.lower() == "bearer" and self.is_token(offered)
 
     def issue(self, purpose: Purpose) -> str:
-        expires = int(time.time()) + LIFETIMES[purpose]
-        return f"{expires}.{self._sign(f'{purpose} {expires}')}"
+        name = f"{int(time.time()) + LIFETIMES[purpose]}.{secrets.token_hex(8)}"
+        return f"{name}_{self._sign(f'{purpose} {name}')}"
 
     def accepts(self, purpose: Purpose, offered: str) -> bool:
-        expires, _, signature = offered.partition(".")
-        return _same(signature, self._sign(f"{purpose} {expires}")) and int(expires) > time.time()
+        name = name_of(offered)
+        is_ours = _same(offered, f"{name}_{self._sign(f'{purpose} {name}')}")
+        return is_ours and int(name.partition(".")[0]) > time.time()
 
     def _sign(self, text: str) -> str:
         return hmac.digest(self._token.encode(), text.encode(errors="replace"), "sha256").hex()[:40]

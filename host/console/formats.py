@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
+from ..admin.stories import headed
 from ..admin.usage import spent
 from ..store.spending import Total
 
@@ -14,21 +15,21 @@ _TONES = {
     "bad": "failed|error|timed|held|refused|block|blocked|withheld|quarantined|critical|unknown|"
     "cannot|down|auth|quota|rate_limit|overflow|rejected|unavailable|broken_stream",
     "warn": "trouble|not|uncertain|doubtful|ignored|cancelled|interrupted|aborted|stopped|resumed|falling|"
-    "warn|disabled|queued|pending|stale|revise|revoke|deny|denied",
-    "info": "changed|claimed|handled|standby|starting|merged|invite|running",
+    "warn|disabled|queued|pending|stale|revise|revoke|deny|denied|drop|dropped|waiting|paused",
+    "info": "changed|claimed|handled|standby|starting|merged|invite|running|retried|unblock",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split("|")}
 
 
 def tone(outcome: str) -> str:
     """A colour for an outcome, by its first word."""
+    if outcome == "not delivered":  # for good, unlike the other outcomes that start so
+        return "bad"
     return _TONE_OF.get(re.split(r"\W", outcome, maxsplit=1)[0], "plain")
 
 
-def headed(outcome: str) -> tuple[str, str]:
-    """`held as 12: it was refused` gives `held` and `it was refused`."""
-    head, _, detail = outcome.partition(": ")
-    return re.sub(r" as \d+$", "", head), detail
+def is_bad(outcome: str) -> bool:
+    return tone(outcome) == "bad"
 
 
 def code_spans(text: str) -> list[tuple[str, bool]]:
@@ -66,6 +67,14 @@ def cost(total: Total) -> str:
     return spent(total).cost_text
 
 
+def short_clock(seconds: float, now: float, zone: str) -> str:
+    """As much of the date as differs from today's."""
+    then, today = (datetime.fromtimestamp(each, ZoneInfo(zone)) for each in (seconds, now))
+    year = f" {then.year}" if then.year != today.year else ""
+    day = f"{then:%a} {then.day} {then:%b}{year} " if then.date() != today.date() else ""
+    return f"{day}{then:%H:%M}"
+
+
 def diff_runs(diff: str) -> list[tuple[str, str]]:
     """Runs of lines with their tone."""
     tones = {"+": "good", "-": "bad", "@": "info"}
@@ -81,6 +90,7 @@ FILTERS: dict[str, Callable[..., object]] = {
     "took": took,
     "figure": count,
     "clock": clock,
+    "short_clock": short_clock,
     "cost": cost,
     "exact": "{:,}".format,
 }

@@ -17,11 +17,12 @@ from ..admin.view import HostView
 from ..runtime.errors import OperatorError
 from ..store import StoreError
 from . import formats
-from .access import LIFETIMES, Access
+from .access import LIFETIMES, Access, name_of
 from .names import Names
 from .pages import ACTIONS, DOWNLOADS, PAGES
 from .request import Download, NotFound, PageRequest
 
+SIGNED_OUT = "signed out"
 PAGE_SECONDS = 5
 ACTION_SECONDS = 660  # applying a skill runs its evaluators
 MAX_FIELD_CHARS = 20_000
@@ -78,6 +79,7 @@ class Console:
         cast(Any, self._templates).filters.update(
             formats.FILTERS, excerpt=self._excerpt, contact=self._names.of
         )
+        cast(Any, self._templates).tests.update(bad=formats.is_bad)
 
     async def handle(self, request: web.Request) -> web.Response:
         began = time.perf_counter()
@@ -113,12 +115,10 @@ class Console:
             )
         if is_action and name == "sign-in":
             return self._sign_in(request, await _fields(request))
-        if not (is_bearer or self._is_signed_in(request)):
+        if not (is_bearer or await self._is_signed_in(request)):
             return self._render("sign_in", 401, back=name, query=request.rel_url.raw_query_string, error=None)
         if is_action and name == "sign-out":
-            response = web.Response(status=303, headers={"Location": "./"})
-            response.del_cookie(self._access.cookie)
-            return response
+            return await self._sign_out(request)
         if name not in (ACTIONS if is_action else PAGES | DOWNLOADS):
             raise NotFound("There is no such page.")
         host = self._view()
@@ -143,8 +143,23 @@ class Console:
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return web.Response(body=file.body, content_type=file.content_type, charset="utf-8", headers=headers)
 
-    def _is_signed_in(self, request: web.Request) -> bool:
-        return self._access.accepts("session", request.cookies.get(self._access.cookie, ""))
+    async def _is_signed_in(self, request: web.Request) -> bool:
+        """While the store is away it cannot say who has signed out, but then nothing is shown or done either."""
+        offered, host = request.cookies.get(self._access.cookie, ""), self._view()
+        if not self._access.accepts("session", offered):
+            return False
+        async with asyncio.timeout(PAGE_SECONDS):
+            return host.monitor.is_store_away or not await host.store.state.get(SIGNED_OUT, name_of(offered))
+
+    async def _sign_out(self, request: web.Request) -> web.Response:
+        """In the store, so that it holds on each host and after a restart."""
+        offered = request.cookies.get(self._access.cookie, "")
+        if self._access.accepts("session", offered):
+            written = self._view().store.state.set(SIGNED_OUT, name_of(offered), True, LIFETIMES["session"])
+            await asyncio.wait_for(asyncio.shield(written), PAGE_SECONDS)
+        response = web.Response(status=303, headers={"Location": "./"})
+        response.del_cookie(self._access.cookie)
+        return response
 
     def _sign_in(self, request: web.Request, fields: Mapping[str, str]) -> web.Response:
         offered, back, query = (fields.get(name, "") for name in ("token", "back", "query"))

@@ -1,10 +1,12 @@
 """Listens for HTTP: webhooks and health checks for anyone, metrics and the console behind the token."""
 
 import asyncio
+import contextlib
 import errno
 import importlib
 import logging
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aiohttp import web
@@ -40,14 +42,25 @@ def _host_name(authority: str) -> str | None:
         return None
 
 
-async def _listen(runner: web.AppRunner, settings: HttpSettings) -> None:
-    """The default port gives way to any free one. A port that the operator chose does not."""
-    try:
-        await web.TCPSite(runner, settings.host, settings.port).start()
-    except OSError as error:
-        if error.errno != errno.EADDRINUSE or "port" in settings.model_fields_set:
-            raise
-        await web.TCPSite(runner, settings.host, 0).start()
+async def _listen(runner: web.AppRunner, settings: HttpSettings, record: Path) -> None:
+    """The default port gives way to any free one, which `record` keeps for bookmarks. A chosen port does not."""
+    ports = [settings.port]
+    if "port" not in settings.model_fields_set:
+        ports.append(0)
+        with contextlib.suppress(OSError, ValueError):
+            if 1024 <= (kept := int(record.read_text("utf-8-sig"))) < 2**16:
+                ports.insert(0, kept)
+    for port in ports:
+        try:
+            await web.TCPSite(runner, settings.host, port).start()
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or port == ports[-1]:
+                raise
+        else:
+            if port == 0 and len(ports) > 1:
+                with contextlib.suppress(OSError):  # a read-only folder costs only the bookmark
+                    record.write_text(f"{runner.addresses[0][1]}\n")
+            return
 
 
 class Server:
@@ -99,7 +112,7 @@ class Server:
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await self._runner.setup()
         try:
-            await _listen(self._runner, settings)
+            await _listen(self._runner, settings, config.state_dir / "console.port")
         except OSError as error:
             problem = f"cannot listen on {settings.host} port {settings.port}: {error.strerror}"
             raise ConfigError(f"{config.source}: http: {problem}") from None

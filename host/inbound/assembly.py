@@ -109,6 +109,7 @@ class Inbound:
             self._config,
             lambda: self._extensions().plugin_stages,
             self.commands,
+            self._store.pairing,
         )
         menu = Menu(route, self._store.languages, self.commands.menu)
 

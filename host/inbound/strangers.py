@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable
 
+from ...dispatcher.outbox import Origin
 from ...dispatcher.payloads import Notice
 from ...dispatcher.secrets import Secrets
 from ...hooks import catalog, events
@@ -103,7 +104,7 @@ class Strangers:
             if request == "full":  # a flood of strangers must not cost a write each
                 self._full_until[to.channel, to.account_id] = time.monotonic() + 0.5
             return note("access", "", f"ignored: not paired; {NOT_TOLD[request]}")
-        note("access", "", "ignored: not paired; they were sent a pairing code")
+        note("access", "", "ignored: not paired; a pairing code was made for them")
         log.info("%s asks to be paired: see `replylane pairing list`", request.person.key)
         self._secrets.add_code(request.code)
         notice = _(
@@ -118,6 +119,7 @@ class Strangers:
                 to,
                 Notice(notice, presentation=Presentation(plain=True)),
                 hidden=(request.code,),
+                origin=Origin(sender_id=message.sender.id),
                 language=self._language_of(message),
             )
             told = self._store.pairing.mark_told(request.person)

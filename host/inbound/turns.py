@@ -238,6 +238,8 @@ class TurnRunner:
         if is_worth_waiting and not reason_to_give_up(active, result.waits_for):
             self._park(active, result.waits_for)
             return
+        if result.waits_for and result.failure:
+            note("turn", "", result.failure.reason)
         await self._conclude(active, turn, await handler.decide(result), handler.write)
         await handler.report()
 

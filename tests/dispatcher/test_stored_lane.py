@@ -105,6 +105,9 @@ class Platform(BaseChannel):
     def address(self, to):
         return to
 
+    async def is_blocked(self, sender_id):
+        return False
+
     async def ready(self):
         pass
 

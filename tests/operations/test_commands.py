@@ -44,7 +44,7 @@ async def test_the_latest_trace_is_the_strangers_message_and_not_the_notice_to_t
     await bot.ask("hi")
     await bot.chat.wait_for(1, "Someone asks")
     await bot.trace()
-    assert "they were sent a pairing code" in (await command("trace")).out
+    assert "a pairing code was made for them" in (await command("trace")).out
 
 
 async def test_a_held_reply_is_listed_and_then_retried_or_dropped(bot, command, save):

@@ -91,6 +91,7 @@ async def test_markup_stays_text_and_every_page_fits_a_phone_with_nothing_from_o
     await enter(page, bot)
 
     ids["person"] = "5"
+    ids["text"] = f"&waiting={held.id}"
     for name in PAGES.keys() - {"forgotten"}:
         reply = await page.goto(bot.host.server.url + name + (f"?id={ids[name]}" if name in ids else ""))
         assert reply.status == 200 and not await page.locator(".injected, body script").count(), name

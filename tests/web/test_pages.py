@@ -16,7 +16,7 @@ def skill(body):
 
 async def test_every_page_of_a_new_bot_renders_and_bad_input_gets_a_clear_refusal(bot, web):
     await bot.start()
-    for page in pages.PAGES.keys() - {"trace", "session", "proposal", "person", "forgotten"}:
+    for page in pages.PAGES.keys() - {"trace", "session", "proposal", "person", "forgotten", "text"}:
         assert (await web.get(page)).status == 200, page
     for value in ("", "0", "-1", "1e9", "9" * 19, "9" * 5000, "²", "\0", "'\"<"):
         fields = dict.fromkeys(("id", "before", "days", "show", "find", "chat", "who", "hours"), value)

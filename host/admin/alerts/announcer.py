@@ -92,7 +92,8 @@ class Announcer:
         done = 0
         for id in await self._meant(active.person, what):
             with contextlib.suppress(OperatorError):  # someone else was quicker
-                await (self._operator.retry(id) if verb == "retry" else self._operator.drop(id))
+                decide = self._operator.retry if verb == "retry" else self._operator.drop
+                await decide(id, by=active.person.key)
                 done += 1
         note("button", verb, f"ran on {done} held")
         self._conversations.remove_buttons(active.message.conversation, wording.tag_of(what))

@@ -1,6 +1,6 @@
 """What waits for a retry or for the operator."""
 
-from ..request import MAX_ROWS, ROWS, Context, Flash, PageRequest
+from ..request import BY, MAX_ROWS, ROWS, Context, Flash, PageRequest
 
 
 def checks(request: PageRequest) -> set[str]:
@@ -16,12 +16,14 @@ async def held(request: PageRequest) -> Context:
 
 
 async def retry(request: PageRequest) -> Flash:
-    await request.operator.retry(request.number("id"), forgive_missing=bool(request.text("forgive_missing")))
+    await request.operator.retry(
+        request.number("id"), forgive_missing=bool(request.text("forgive_missing")), by=BY
+    )
     return Flash("It is being tried again.")
 
 
 async def drop(request: PageRequest) -> Flash:
-    await request.operator.drop(request.number("id"))
+    await request.operator.drop(request.number("id"), by=BY)
     return Flash("Dropped.")
 
 

@@ -3,9 +3,9 @@
 import asyncio
 
 from ...admin.status import read_hosts
+from ...admin.stories import stories
 from ...admin.usage import latest_days
 from ..request import Context, PageRequest
-from .traces import story_of
 
 
 async def overview(request: PageRequest) -> Context:
@@ -20,7 +20,7 @@ async def overview(request: PageRequest) -> Context:
         "alerts": sorted(alerts.values(), key=lambda alert: -alert.since),
         "hosts": [own, *(host for host in hosts if host.id != own.id)],
         "days": days,
-        "stories": [story_of(each) for each in latest],
+        "stories": await stories(store, latest),
     }
 
 

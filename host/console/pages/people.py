@@ -2,9 +2,9 @@
 
 from ...admin.finding import NobodyFound
 from ...admin.people import forgetting, profile
+from ...admin.stories import stories
 from ..request import BY, ROWS, Context, Download, Flash, NotFound, PageRequest
 from .held import checks
-from .traces import story_of
 
 LATEST = 10
 REPORT_SCOPE = "forgotten"
@@ -30,7 +30,7 @@ async def person(request: PageRequest) -> Context:
     return {
         "subject": subject,
         "profile": found,
-        "stories": [story_of(each) for each in found.traces],
+        "stories": await stories(request.host.store, found.traces),
         "checks": checks(request),
         "latest": LATEST,
     }

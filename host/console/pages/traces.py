@@ -1,35 +1,10 @@
 """What happened to each message."""
 
 import asyncio
-from typing import NamedTuple
 
-from ...store.traces import StoredTrace, TraceStep
-from ..formats import tone
+from ...admin.stories import stories
 from ..request import MAX_ROWS, ROWS, Context, NotFound, PageRequest
 from .held import checks
-
-GATES = ("access", "limits")
-
-
-class Story(NamedTuple):
-    """A trace, with what a reader looks for first."""
-
-    trace: StoredTrace
-    ending: TraceStep
-    fault: TraceStep | None
-    """What went wrong on the way, if the ending does not say."""
-    start: float
-    ms: float
-
-
-def story_of(trace: StoredTrace) -> Story:
-    steps = trace.steps
-    telling = [step for step in steps if step.step == "reply"] or [s for s in steps if s.outcome != "ok"]
-    turned_away = [s for s in steps if s.step in GATES and s.outcome.startswith(("ignored", "refused"))]
-    ending = (turned_away or telling or steps)[-1]  # a delivered pairing code is no answer
-    faults = [step for step in steps if tone(step.outcome) == "bad" and tone(ending.outcome) != "bad"]
-    start = min(trace.at, *(step.at - (step.ms or 0) / 1000 for step in steps))
-    return Story(trace, ending, faults[0] if faults else None, start, (steps[-1].at - start) * 1000)
 
 
 async def traces(request: PageRequest) -> Context:
@@ -41,7 +16,7 @@ async def traces(request: PageRequest) -> Context:
         sender=request.text("sender"),
     )
     return {
-        "stories": [story_of(each) for each in found[:ROWS]],
+        "stories": await stories(request.host.store, found[:ROWS]),
         "older": found[ROWS - 1].id if found[ROWS:] else None,
         "is_off": not request.host.config.settings.retention.traces,
     }
@@ -55,7 +30,8 @@ async def trace(request: PageRequest) -> Context:
     if not found:
         raise NotFound("No trace has this id. It may be older than retention allows.")
     own = [each for each in waiting if each.trace_id == id]
-    return {"story": story_of(found[0]), "waiting": own, "checks": checks(request)}
+    [story] = await stories(request.host.store, found)
+    return {"story": story, "waiting": own, "checks": checks(request)}
 
 
 PAGES = [traces, trace]

@@ -13,6 +13,7 @@ from ....hooks.channel import Channel, NotSent, Pacing, right_to_send
 from ....hooks.language import closest_language
 from ....hooks.messages import Conversation, Sender
 from ....hooks.pairing import Person
+from ....pairing import PairingStore
 from ...cluster import Cluster
 from ...config import Config, ConfigSource
 from ...config.resolved import AccountConfig
@@ -42,7 +43,9 @@ class AccountRoute:
         config: ConfigSource,
         plugin_stages: Callable[[], Sequence[BudgetedStage]],
         commands: Container[str],
+        people: PairingStore,
     ) -> None:
+        self._people = people
         self._commands = commands
         self.account = account
         self.health = health
@@ -103,6 +106,10 @@ class AccountRoute:
         right_to_send.set(may_send)
         if not may_send():
             raise NotSent("this host cannot reach the store, so another may have taken over")
+
+    async def is_blocked(self, sender_id: str) -> bool:
+        member = await self._people.member(Person(self.account.channel, self.account.id, sender_id))
+        return member is not None and member.standing == "blocked" and sender_id not in self.settings.owners
 
     def address(self, conversation: Conversation) -> Conversation:
         return self.moves.address(conversation)
