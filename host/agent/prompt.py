@@ -13,7 +13,7 @@ from ...hooks.runner import HookFailed
 from .abilities import limits_of
 from .attachments import room_for_files
 from .files import TOOL as ATTACHMENT_TOOL
-from .history import IMAGE_TOKENS
+from .history import IMAGE_TOKENS, size_of
 from .request import GateFailed, TurnFailed
 from .state import TurnState
 
@@ -115,7 +115,7 @@ async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult |
         room = room_for_files(turn) - turn.files.tokens_taken
         await turn.files.recall_pictures(turn.history, room // IMAGE_TOKENS)
     turn.tools = turn.toolbox.available_to(request)
-    if not turn.files.needs_tool(turn.history):
+    if not turn.files.needs_tool(_surely_shown(turn)):
         turn.tools = {name: tool for name, tool in turn.tools.items() if name != ATTACHMENT_TOOL}
     prompt.take(built)
     prompt.take(started)
@@ -135,6 +135,12 @@ async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult |
     if prompt.has_outside_text:
         turn.mark_outside_text()
     return prompt
+
+
+def _surely_shown(turn: TurnState) -> list[ChatMessage]:
+    """A history past its limit is about to lose some of its files' text."""
+    limit = turn.request.history_tokens
+    return [] if limit and turn.files.known and size_of(turn.history) > limit else turn.history
 
 
 async def pass_gate(turn: TurnState, system: str, text: str) -> None:

@@ -1,8 +1,10 @@
+import asyncio
 import json
 
 import pytest
 from operator_shell import Shell
 
+from replylane.hooks.channel import Refused
 from replylane.host.admin.groups import notices
 from replylane.host.inbound.accounts import groups
 from replylane.host.testing import OWNER, USER, until
@@ -27,8 +29,9 @@ async def shell(bot, *words, fails=False):
 
 
 async def standings(bot, *wanted):
-    while sorted(each.standing for each in await bot.operator.groups.groups()) != sorted(wanted):
-        await bot.idle()
+    async with asyncio.timeout(20):
+        while sorted(each.standing for each in await bot.operator.groups.groups()) != sorted(wanted):
+            await bot.idle()
 
 
 @both
@@ -87,6 +90,20 @@ async def test_mentions_in_unknown_groups_are_bounded_and_decided_in_a_shell(bot
         False,
         *[True] * 3,
     ]
+
+
+@pytest.mark.sqlite_only
+async def test_a_group_that_cannot_be_left_gets_no_answers_even_where_all_groups_do(bot, monkeypatch):
+    async def refuse(group_id):
+        raise Refused("this channel cannot leave a group")
+
+    chat = bot.chat.group()
+    await bot.start(channel={"group_policy": "open"})
+    route = bot.host.routes.get("telegram", "default")
+    monkeypatch.setattr(route.channel, "leave", refuse)
+    await bot.operator.groups.leave(f"telegram:default:{chat}", by="test")
+    await standings(bot, "declined")
+    assert await bot.ask("hi", chat=chat, mention=True) == []
 
 
 @pytest.mark.sqlite_only

@@ -99,6 +99,18 @@ async def test_where_no_thread_can_be_opened_the_answer_starts_a_chain(bot, caus
     assert (len(discord.threads_opened), discord.rate_limited) == (1, 0)
 
 
+@discord_only
+async def test_in_a_help_channel_every_message_is_a_question_but_helpers_are_left_alone(bot):
+    group = bot.chat.group()
+    await bot.start(channel=THREADS | {"groups": {str(group): {"require_mention": False}}})
+    first = bot.say("It crashes", chat=group)
+    second = bot.say("For me too", HELPER, chat=group, reply_to=first)
+    post = bot.discord.post(7, "A forum post", chat=group)
+    await bot.idle()
+    assert sorted(each.thread for each in bot.chat.messages(group)) == [first, second, post]
+    assert await bot.ask("Try again", HELPER, chat=group, thread=first) == []
+
+
 async def test_a_telegram_reply_chain_is_a_history_of_its_own(bot):
     group = bot.chat.group()
     topic = bot.chat.thread(group)

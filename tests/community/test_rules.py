@@ -1,10 +1,12 @@
+import asyncio
+
 import pytest
 
 from replylane.hooks import ToolContext
 from replylane.host.config import ConfigError, parse_config
 from replylane.host.features.schedules.manager import JobManager
 from replylane.host.inbound.builtin_commands import STAFF_ONLY
-from replylane.host.testing import OWNER, Answer, call
+from replylane.host.testing import OWNER, Answer, Upload, call
 
 MEMBER_ROLE, STAFF_ROLE = 41, 42
 MEMBER, MODERATOR, NAMED, GUEST = 5, 6, 7, 8
@@ -82,8 +84,9 @@ async def test_the_narrowest_rule_wins_key_by_key(bot):
         await jobs.run(job.id)
     await discord.wait_for(support, f"job of {MEMBER}")
     assert bot.model.requests[-1].system.startswith("Support.")
-    while not any("roles" in (each.disabled_because or "") for each in await jobs.jobs()):
-        await bot.idle()
+    async with asyncio.timeout(20):
+        while not any("roles" in (each.disabled_because or "") for each in await jobs.jobs()):
+            await bot.idle()
 
 
 async def test_a_telegram_topic_has_its_own_rule_and_admins_are_staff(bot):
@@ -132,6 +135,10 @@ async def test_a_shared_history_stays_small_and_ends_after_a_long_silence(bot):
     sizes = [sum(len(each.content) for each in request.messages) // 3 for request in bot.model.requests]
     assert len(sizes) == 14 and 4000 < max(sizes) < 9500  # with no call for a summary
     assert "write a lot" in str(bot.model.requests[-1].messages)
+
+    await bot.ask("read this", uploads=(Upload("log.txt", "text/plain", b"a line\n" * 4000),), **here)
+    await bot.ask("and its middle?", **here)
+    assert "read_attachment" in str(bot.model.requests[-1].tools)
 
     sessions = bot.host.store.sessions
     session = await sessions.current(f"agent:main:telegram:default:group:{here['chat']}")

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from ....dispatcher.payloads import Notice
-from ....hooks.language import Text, _, in_language, join, ngettext, translate
+from ....hooks.language import _, in_language, join, ngettext, translate
 from ....hooks.messages import Button, Presentation, ReplyPayload
 from ....hooks.pairing import Person, deciders
 from ....hooks.tracing import note
@@ -108,7 +108,7 @@ class GroupNotices:
 
 def _question(groups: Sequence[Group], language: str) -> ReplyPayload:
     shown, is_digest = groups[-DIGEST_ROWS:], len(groups) > 1
-    lines: list[Text] = [
+    lines: list[str] = [
         ngettext(
             "I was added to {count} group, and will not answer there until you allow it:",
             "I was added to {count} groups, and will not answer there until you allow it. The latest:",
@@ -142,5 +142,5 @@ def _mark(owner: Person, group: Group) -> str:
     return f"{owner.key} {group.handle} {group.at}"
 
 
-def _plain(text: Text) -> ReplyPayload:
+def _plain(text: str) -> ReplyPayload:
     return ReplyPayload(text, presentation=Presentation(plain=True))

@@ -50,7 +50,10 @@ class Groups:
         if self._rules.access is not (access := self._account().settings):
             self._rules = GroupRules(access)
         places = self._places(chat)
-        return self._rules.find(places, is_allowed=any(map(self._is_allowed, places)))
+        standings = {self._known[each].standing for each in places if each in self._known}
+        if standings & {"leaving", "declined"} and not any(each in access.groups for each in places):
+            return None
+        return self._rules.find(places, is_allowed="allowed" in standings)
 
     def agent_for(self, config: Config, chat: Conversation, *, is_group: bool) -> str:
         if not config.settings.agents or not is_group:
