@@ -52,7 +52,7 @@ async def _admitted(turn: TurnState, accounts: list[str], contacts: list[Contact
         chat = Conversation(contact.channel, contact.account_id, contact.id)
         message = InboundMessage(chat, Sender(contact.id), "", "")
         rules = access.get((contact.channel, contact.account_id))
-        return bool(rules and judge(rules, message, standings.get(contact.person), [chat.chat_id]).allowed)
+        return bool(rules and judge(rules, message, standings.get(contact.person), None).allowed)
 
     return list(filter(is_let_in, contacts))
 

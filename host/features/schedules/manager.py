@@ -129,9 +129,10 @@ class JobManager:
         job.name = _name_from(name) if name else job.name
         job.session = session or job.session
         times: dict[Kind, str | None] = {"at": at, "every": every, "cron": cron}
-        given = {kind: text for kind, text in times.items() if text} or {job.kind: job.when}
-        if given != {job.kind: job.when} or (timezone or job.timezone) != job.timezone:
-            new = self.draft(job.creator, job.prompt, {**given}, timezone or job.timezone, None, None)
+        present: dict[Kind, str | None] = {job.kind: job.when}
+        times = {kind: text for kind, text in times.items() if text} or present
+        if times != present or (timezone or job.timezone) != job.timezone:
+            new = self.draft(job.creator, job.prompt, times, timezone or job.timezone, None, None)
             job.kind, job.when, job.timezone = new.kind, new.when, new.timezone
             job.created, job.due, job.is_trial = new.created, new.due, False
         if job.disabled_because:
