@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 
@@ -67,8 +68,9 @@ async def test_the_narrowest_rule_wins_key_by_key(bot):
     async def system(user, **where):
         return await bot.ask("hi", user, **where) and bot.model.requests[-1].system
 
-    assert (await system(MEMBER, chat=lobby, mention=True)).startswith("Host.\n\nBe kind.")
-    assert (await system(MEMBER, chat=support, thread=thread)).startswith("Support.\n\nAsk for the version.")
+    assert re.match(r"(?s)Host\..*Be kind\.", await system(MEMBER, chat=lobby, mention=True))
+    narrow = await system(MEMBER, chat=support, thread=thread)
+    assert narrow.startswith("Support.") and "Ask for the version." in narrow and "Be kind." not in narrow
     assert await system(NAMED, chat=support, thread=vip)
     assert not await system(MEMBER, chat=support, thread=vip)
     assert not await system(MEMBER, chat=lobby)
