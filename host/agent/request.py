@@ -45,6 +45,8 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
     agent: AgentSettings
     session_key: str
     reset: ResetSettings
+    group_prompt: str
+    """What its group's rule adds to the system prompt."""
     history_tokens: int
     """The most of the history that it is shown. 0 is no limit but the model's."""
     workspace: Path

@@ -128,7 +128,8 @@ class TurnState:
     def system_prompt(self) -> str:
         """The agent's, with its character files."""
         character = self.setup().characters.get(self.request.agent_id)  # a reload may have removed it
-        return character.system_prompt(self.request) if character else self.request.agent.system_prompt
+        own = character.system_prompt(self.request) if character else self.request.agent.system_prompt
+        return f"{own}\n\n{added}" if (added := self.request.group_prompt) else own
 
     def use(self, model: Model) -> None:
         self.model = model

@@ -168,9 +168,7 @@ class ActiveMessage:
         """The message and its sender's rights as they are now."""
         config, message = self._config(), self.message
         settings = config.settings
-        agent, rule = self._agent, self.rule
-        if rule and rule.prompt:
-            agent = agent.model_copy(update={"system_prompt": f"{agent.system_prompt}\n\n{rule.prompt}"})
+        rule = self.rule
         return TurnRequest(
             run_id=str(self.item.id),
             queue=self.queue.name,
@@ -178,9 +176,10 @@ class ActiveMessage:
             person=self.person,
             identity=identity_of(self.person, settings.session),
             agent_id=self.agent_id,
-            agent=agent,
+            agent=self._agent,
             session_key=self.session_key,
             reset=self._reset_rule(settings.session, rule),
+            group_prompt=rule.prompt if rule else "",
             history_tokens=rule.history_tokens if rule else 0,
             workspace=config.workspace_of(self.agent_id),
             is_owner=self.item.is_owner,
