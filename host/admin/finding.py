@@ -71,9 +71,8 @@ class People:
         [identity] = humans
         own = list(settings.identity_links.get(identity, [identity]))
         found += [each for peer in own for each in await self._with_id(peer)]
-        return Subject(
-            list({each.key: each for each in found}.values()), list(dict.fromkeys([identity, *own]))
-        )
+        contacts = list({each.key: each for each in found}.values())
+        return Subject(contacts, list(dict.fromkeys([identity, *own])), self._config.state_dir)
 
     async def traces(self, text: str, limit: int, before: int | None = None) -> list[StoredTrace]:
         """Of whoever, or whichever chat, the text names. Failing that it is the id of a trace, a chat or a sender."""

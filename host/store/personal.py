@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...hooks.messages import Conversation
@@ -28,6 +29,7 @@ class Subject:
     contacts: list[Contact]
     identities: list[str]
     """Values from before their accounts were linked stand under each account's own identity."""
+    state_dir: Path
     aliases: set[str] = field(default_factory=set[str])
     """Other names under which they have written."""
     summarized: set[str] = field(default_factory=set[str])

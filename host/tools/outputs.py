@@ -44,11 +44,16 @@ def copy_to_send(state_dir: Path, session_id: str, workspace: Path | None, path:
         with open_inside(root, path) as source:
             if (size := os.fstat(source.fileno()).st_size) > MAX_SENT_BYTES:
                 raise ToolError(f"{path} is larger than {MAX_SENT_BYTES >> 20} MiB.")
-            copy = new_folder(state_dir, "sent") / Path(path).name
+            copy = new_folder(state_dir, f"{output.name}-sent") / Path(path).name
             copy.write_bytes(source.read(size))
     except OSError as error:
         raise ToolError(f"{path} cannot be sent: {error.strerror}.") from None
     return str(copy)
+
+
+def folders_of(state_dir: Path, session_id: str) -> list[Path]:
+    """A session's output, and the copies that it has sent."""
+    return list(scratch_of(state_dir).glob(f"{output_folder(state_dir, session_id).name}*"))
 
 
 async def prune_outputs(state_dir: Path, now: float) -> None:
@@ -56,12 +61,12 @@ async def prune_outputs(state_dir: Path, now: float) -> None:
         for folder in scratch_of(state_dir).glob("*"):
             with suppress(OSError):  # the next round tries again
                 if not now - KEPT_SECONDS < folder.stat().st_mtime < now + KEPT_SECONDS:
-                    _delete(folder)
+                    delete_folder(folder)
 
     await asyncio.to_thread(prune)
 
 
-def _delete(folder: Path) -> None:
+def delete_folder(folder: Path) -> None:
     """A command may have taken away the right to enter its folders."""
     folder.chmod(0o700)
     for parent, names, _ in os.walk(folder):

@@ -4,8 +4,10 @@ import asyncio
 import json
 
 from replylane.host.admin.people import forgetting, profile
+from replylane.host.features.media.spool import FOLDER, Spool, new_key
 from replylane.host.features.schedules.manager import JobManager
 from replylane.host.testing import Answer, Upload, call, until
+from replylane.host.tools.outputs import copy_to_send, output_folder
 
 GRACE = {"user": 601, "name": "Zorblatt Grace"}
 MARKERS = ("quokkaword", "zorblatt")
@@ -67,6 +69,17 @@ async def test_all_of_her_goes_and_the_others_lines_and_her_block_stay(bot):
     bot.chat.fail(601, "refused")
     await bot.ask("held quokkaword", **GRACE)
     await bot.operator.pairing.block("601", by="test")
+    state = bot.host.config.state_dir
+    (output := output_folder(state, session.id)).mkdir(parents=True)
+    (output / "notes.txt").write_text("quokkaword")
+    copy_to_send(state, session.id, None, "/output/notes.txt")
+    spool = Spool(state / FOLDER, store.db)
+    for key, data in (
+        ("123", b"quokkaword"),
+        (new_key("telegram:601"), b"quokkaword"),
+        (new_key("telegram:5"), b"Ada's"),
+    ):
+        await spool.write(spool.path(key, "media"), data)
     bot.host.tracer.flush()
     exported = json.loads(await profile.export(bot.operator, await bot.operator.people.one("zorblatt")))
     for kind in ("jobs", "unsent replies", "overheard messages", "notes", "stored values", "sessions"):
@@ -84,6 +97,7 @@ async def test_all_of_her_goes_and_the_others_lines_and_her_block_stay(bot):
         "summaries": 1,
         "lines in shared sessions": 6,
     }
+    assert [file.read_bytes() for file in (state / FOLDER).glob("*/*")] == [b"Ada's"]
     assert expected.items() <= result.removed.items()
     assert "The block of telegram:default:601 stays." in result.out_of_reach
     [(contact, standing)] = await bot.operator.people.search("601", 9)

@@ -56,6 +56,9 @@ async def forget(store: Store, subject: Subject, by: str) -> Forgotten:
     await store.db.rebuild()
     if store.db.keeps_dead_rows:
         subject.out_of_reach.add("PostgreSQL keeps deleted rows in its files until it reuses the space.")
+        subject.out_of_reach.add(
+            "On other machines, commands' output and sent media go by age, within two days."
+        )
     return Forgotten(dict(+subject.removed), [*sorted(subject.out_of_reach), *BEYOND_REACH])
 
 

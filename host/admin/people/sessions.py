@@ -1,6 +1,8 @@
-"""A person's own sessions, those of their jobs and subagents too, and the files that they sent."""
+"""A person's own sessions, those of their jobs and subagents too, the files that they sent, and what commands made."""
 
+import asyncio
 import base64
+from pathlib import Path
 
 import msgspec
 
@@ -9,6 +11,7 @@ from ...store.attachments import KeptFile
 from ...store.personal import PersonalData, Subject, for_each
 from ...store.sessions import Session
 from ...store.values import to_json
+from ...tools.outputs import delete_folder, folders_of
 from .shared_lines import names_of
 
 
@@ -68,5 +71,26 @@ async def _forget_files(store: Store, subject: Subject) -> int:
     return len([await store.db.write(sql, id, file.number) for id, file in await _files(store, subject)])
 
 
+async def _outputs(store: Store, subject: Subject) -> list[Path]:
+    """Also of the sessions that they share, where it cannot be told whose command made a file."""
+    sessions = [each for key in subject.keys for each in await store.sessions.of_person(key, 2**31)]
+    return await asyncio.to_thread(
+        lambda: [folder for each in sessions for folder in folders_of(subject.state_dir, each.id)]
+    )
+
+
+async def _export_outputs(store: Store, subject: Subject) -> list[str]:
+    return [str(folder) for folder in await _outputs(store, subject)]
+
+
+async def _forget_outputs(store: Store, subject: Subject) -> int:
+    awaited = "SELECT 1 FROM outbox WHERE replace(letter, $1, '') <> letter LIMIT 1"  # by someone else
+    folders = [
+        each for each in await _outputs(store, subject) if not await store.db.fetch(awaited, f"{each.name}/")
+    ]
+    return len([await asyncio.to_thread(delete_folder, folder) for folder in folders])
+
+
+OUTPUTS = PersonalData("folders of commands' output", _export_outputs, _forget_outputs)
 SESSIONS = PersonalData("sessions", _export_sessions, _forget_sessions)
 FILES = PersonalData("files", _export_files, _forget_files)

@@ -1,7 +1,6 @@
 """The `draw` tool."""
 
 import logging
-import uuid
 from typing import Annotated
 
 import aiohttp
@@ -17,7 +16,7 @@ from ...agent.state import TurnState, current_turn
 from ...config.media import ImageSettings
 from ...models import media
 from ...tools.function import FunctionTool
-from .spool import Spool
+from .spool import Spool, new_key
 
 log = logging.getLogger("replylane.agent")
 
@@ -39,7 +38,7 @@ def draw_tool(
             raise ToolError(f"No picture was made. Tell the user. The cause: {error}") from None
         Allowance(turn.store, turn.config.settings.limits).warn(settings.name, drawing.usage, turn.caps)
         turn.spent.append((settings.name, drawing.usage))
-        path = spool.path(uuid.uuid4().hex, f"picture.{drawing.suffix}")
+        path = spool.path(new_key(turn.request.identity), f"picture.{drawing.suffix}")
         if drawing.data:
             await spool.write(path, drawing.data)
         payload = ReplyPayload(media_url=drawing.url or str(path), trusted_local_media=not drawing.url)

@@ -24,11 +24,11 @@ class Media:
             return FeatureSpec()
         from .drawing import draw_tool
         from .speech import Speech
-        from .spool import Spool
+        from .spool import FOLDER, Spool
         from .voice_replies import voice_replies
 
         store = self._agent.store
-        spool = Spool(config.state_dir / "outgoing", store.db)
+        spool = Spool(config.state_dir / FOLDER, store.db)
         spec = FeatureSpec(services={"deleting sent media": spool.tidy_regularly})
         if speech:
             speaker = Speech(speech, config.settings.limits, store, self._http(), spool)

@@ -1,12 +1,28 @@
 """Voice notes and pictures on their way out. They lie outside the workspace, where no tool reads them."""
 
 import asyncio
+import hashlib
+import math
 import os
 import shutil
+import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
+from ...store import Store
 from ...store.database import Database
+from ...store.personal import PersonalData, Subject
 from ...store.retention import EVERY_SECONDS, regularly
+
+FOLDER = "outgoing"
+
+
+def new_key(identity: str) -> str:
+    return _tag(identity) + uuid.uuid4().hex
+
+
+def _tag(identity: str) -> str:
+    return f"{hashlib.sha256(identity.encode()).hexdigest()[:12]}-"
 
 
 class Spool:
@@ -26,10 +42,20 @@ class Spool:
         await regularly(self.tidy)
 
     async def tidy(self, now: float) -> None:
+        await self._delete_sent(await asyncio.to_thread(self._made_before, now - EVERY_SECONDS))
+
+    async def forget(self, identities: Sequence[str]) -> int:
+        """With everyone's sent voice notes, which no longer say whose they were."""
+        folders, tags = await asyncio.to_thread(self._made_before, math.inf), tuple(map(_tag, identities))
+        await self._delete_sent([each for each in folders if each.name.isdigit()])
+        return await self._delete_sent([each for each in folders if each.name.startswith(tags)])
+
+    async def _delete_sent(self, folders: list[Path]) -> int:
         sql = "SELECT 1 FROM outbox WHERE CAST(id AS TEXT) = $1 OR letter LIKE '%' || $1 || '%' LIMIT 1"
-        for folder in await asyncio.to_thread(self._made_before, now - EVERY_SECONDS):
-            if not await self._db.fetch(sql, folder.name):
-                await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        sent = [folder for folder in folders if not await self._db.fetch(sql, folder.name)]
+        for folder in sent:
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        return len(sent)
 
     def _made_before(self, moment: float) -> list[Path]:
         return [each for each in self._folder.glob("*") if each.stat().st_mtime < moment]
@@ -44,3 +70,14 @@ def _write(path: Path, data: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+async def _export(store: Store, subject: Subject) -> list[object]:
+    return []  # they are in the chat, and are kept here for minutes
+
+
+async def _forget(store: Store, subject: Subject) -> int:
+    return await Spool(subject.state_dir / FOLDER, store.db).forget(subject.identities)
+
+
+DRAWINGS = PersonalData("drawings", _export, _forget)
