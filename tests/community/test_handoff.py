@@ -4,8 +4,11 @@ import asyncio
 
 import pytest
 
+from replylane.host.admin.feedback import read_ratings
+from replylane.host.admin.people.forgetting import forget
 from replylane.host.bundled.handoff import desk
-from replylane.host.testing import OWNER, USER, Answer, Upload, call
+from replylane.host.inbound import waiting_mark
+from replylane.host.testing import OWNER, USER, Answer, Upload, call, until
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -104,3 +107,28 @@ async def test_where_staff_cannot_be_told_the_asker_hears_so_and_keeps_the_bot(b
     assert "several times" in (await bot.ask("/human"))[0]
     await bot.restart(plugins={"entries": {"handoff": {"config": {"staff_chat": "telegram:typo:1"}}}})
     assert "cannot reach a person" in (await bot.ask("/human", 6))[0]
+
+
+async def test_with_a_conversation_for_each_question_and_until_the_asker_is_forgotten(
+    bot, each_platform, monkeypatch
+):
+    monkeypatch.setattr(waiting_mark, "AFTER_SECONDS", 0)
+    group, go = bot.chat.group(), asyncio.Event()
+    channel = {"group_policy": "open", "group_defaults": {"threads": True}, "waiting_reaction": "👀"}
+    await bot.start(channel=channel, plugins={"entries": {"handoff": {}}})
+    bot.model.reply(Answer("Restart it.", hold=go, hold_after=0))
+    asked = bot.say("It crashes", chat=group, mention=True, name="Grace")
+    await until(lambda: bot.chat.reactions[asked])
+    go.set()
+    await bot.idle()
+    [answer] = bot.chat.messages(group)
+    await bot.react(answer.id, "👎", chat=group)
+    await bot.ask("/human", chat=group, mention=True, name="Grace")
+    assert await bot.ask("Anyone?", chat=group, mention=True, name="Grace") == []
+    assert await bot.ask("Well?", chat=group, thread=answer.thread, reply_to=answer.id, name="Grace") == []
+    assert await bot.ask("Mine too", 6, chat=group, mention=True)
+    assert (await read_ratings(bot.host.store, 1)).down == 1 and not bot.chat.reactions[asked]
+
+    await forget(bot.operator.store, await bot.operator.people.one("grace"), "test")
+    assert (await read_ratings(bot.host.store, 1)).down == 0
+    assert await bot.ask("New here", chat=group, mention=True)

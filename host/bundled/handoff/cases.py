@@ -28,7 +28,11 @@ def is_own_thread(chat: Conversation) -> bool:
 def place_of(message: InboundMessage) -> str:
     """Where the bot goes quiet: in a thread for everyone, or else in the whole chat for this sender."""
     chat = message.conversation
-    return chat.key if is_own_thread(chat) else Conversation(chat.channel, chat.account_id, chat.chat_id).key
+    return chat.key if is_own_thread(chat) else _whole(chat)
+
+
+def _whole(chat: Conversation) -> str:
+    return Conversation(chat.channel, chat.account_id, chat.chat_id).key
 
 
 class Cases:
@@ -39,7 +43,7 @@ class Cases:
         place = place_of(message)
         if is_own_thread(message.conversation) and await self._api.state.get(place):
             return next((case for case in await self.all() if case.place == place), None)
-        stored = await self._api.state_of(identity).get(PREFIX + place)
+        stored = await self._api.state_of(identity).get(PREFIX + _whole(message.conversation))
         return stored and msgspec.convert(stored, Case)
 
     async def named(self, id: str) -> Case | None:
