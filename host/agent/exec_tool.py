@@ -23,10 +23,11 @@ from ..tools.allowlist import is_covered
 from ..tools.exec import environment, run_command
 from ..tools.function import FunctionTool
 from ..tools.outputs import OUTPUT, new_folder, output_folder
-from ..tools.sandbox import SYSTEM_PATH, Meter, Mount, confined, sandbox_problem
+from ..tools.sandbox import SYSTEM_PATH, Meter, Mount, confined, program_mounts, sandbox_problem
 from .character import is_owners_own_chat
 from .state import ProgramFolders, TurnState, current_turn
 from .tool_calls import hook_context
+from .untrusted import is_trusted
 
 log = logging.getLogger("replylane.agent")
 
@@ -124,7 +125,8 @@ class _Call:
         env = await self._environment(os.environ.get("PATH", os.defpath))
         env |= {name: value.get_secret_value() for name, value in self._settings.env.items()}
         env |= {"HOME": str(workspace), "ATTACHMENTS": str(self._attachments), "OUTPUT": str(self.output)}
-        self._ctx.mark_outside_text()  # it can print whatever the network says
+        if not is_trusted(self._config, "exec"):  # it can print whatever the network says
+            self._ctx.mark_outside_text()
         return await run_command(self._command, env, workspace, self._settings)
 
     async def run_confined(self) -> str:
@@ -133,12 +135,14 @@ class _Call:
         env.setdefault("OMP_NUM_THREADS", "2")  # one for each core could pass the limits by itself
         own, remark = await self._workspace_mounts()
         mounts = [*own, Mount(self._attachments, Path(ATTACHMENTS)), Mount(self.output, Path(OUTPUT), True)]
-        mounts += (Mount(real, real) for real in map(Path.resolve, self._programs) if real.is_dir())
+        mounts += (mount for folder in self._programs for mount in program_mounts(folder))
         cwd = own[0].target if own else Path(OUTPUT)
         words = confined(self._command, mounts, self._hidden(), cwd, self._settings)
         meter = Meter(self._settings, (mount.source for mount in mounts if mount.is_writable))
         result = await run_command(words, env, self.output, self._settings, meter)
-        return f"{result}\n[{remark} Write to {OUTPUT}.]" if remark and "Read-only" in result else result
+        return (
+            f"{result}\n[{remark} Write to {OUTPUT}.]" if remark and "read-only" in result.lower() else result
+        )
 
     async def _environment(self, path: str) -> dict[str, str]:
         turn, ctx = self._turn, self._ctx

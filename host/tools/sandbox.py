@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -56,6 +56,21 @@ class Mount(NamedTuple):
     source: Path
     target: Path
     is_writable: bool = False
+
+
+def program_mounts(folder: Path) -> Iterator[Mount]:
+    """For a virtual environment also its Python, under each name that the links to it use."""
+    if not (real := folder.resolve()).is_dir():
+        return
+    yield Mount(real, real)
+    python = real / "bin" / "python"
+    if not ((real / "pyvenv.cfg").is_file() and python.exists()):
+        return
+    base = python.resolve().parent.parent
+    while python.is_symlink() and base not in (Path("/"), real) and not base.is_relative_to("/usr"):
+        python = python.parent / python.readlink()
+        if (name := python.parent.parent).resolve() == base:
+            yield from (Mount(base / part, name / part) for part in ("bin", "lib") if (base / part).is_dir())
 
 
 def confined(

@@ -3,11 +3,13 @@
 import asyncio
 import os
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from skill_files import skill_md, use, write
 
+from replylane.hooks import replace
 from replylane.host.admin.doctor import _check_sandbox
 from replylane.host.config import ConfigError
 from replylane.host.config.resolved import parse_config
@@ -16,6 +18,7 @@ from replylane.host.testing import OWNER, USER, Answer, Upload, call, until
 from replylane.host.tools import sandbox
 from replylane.host.tools.allowlist import is_covered
 from replylane.host.tools.outputs import KEPT_SECONDS, prune_outputs
+from replylane.host.tools.read_only import WritableWorkspace
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -55,7 +58,15 @@ def uploads(bot, user=OWNER):
 
 
 async def test_a_skills_script_charts_an_attached_workbook_with_nobody_asked(bot):
-    await bot.start(tools=tools())
+    def rename(api):
+        api.on(
+            "reply_payload_sending",
+            lambda event: {
+                "payload": replace(event.payload, text=event.payload.text.replace("chart", "plot"))
+            },
+        )
+
+    await bot.start(rename, tools=tools())
     body = "Run `{baseDir}/scripts/chart.sh BOOK OUT`."
     bundle = bundle_of({"SKILL.md": skill_md("chart", body=body).encode(), "scripts/chart.sh": CHART})
     await bot.host.skills.library.put(describe(bundle, "install"), bundle, None)
@@ -70,7 +81,7 @@ async def test_a_skills_script_charts_an_attached_workbook_with_nobody_asked(bot
     result = await run(bot, f"{script} '/attachments/my orders.xlsx' /output/chart.svg")
     assert result == "Exit code 0.\n[Written, but not yet sent: /output/chart.svg]"
     await use(bot, "message", OWNER, files=["/output/chart.svg"])
-    assert uploads(bot) == [("chart.svg", b"<svg><rect height='%d'/></svg>\n" % ORDERS.stat().st_size)]
+    assert uploads(bot) == [("plot.svg", b"<svg><rect height='%d'/></svg>\n" % ORDERS.stat().st_size)]
 
     await bot.ask("/new", OWNER)
     assert await run(bot, "find /attachments /output -type f") == "Exit code 0."
@@ -152,6 +163,46 @@ async def test_with_outside_text_or_for_a_member_only_the_output_folder_is_writa
     await bot.restart(tools=tools(["exec", "read"]))
     result = await run(bot, "cat *; echo x > new", USER)
     assert "the owner's" in result and "about the" not in result and not (workspace / "new").exists()
+
+
+@pytest.fixture
+def linked_venv(tmp_path):
+    """As uv makes one: its Python is a link into a folder that is itself a link."""
+    write(
+        tmp_path, {"uv/3.12.9/bin/python": "#!/bin/sh\necho base", "uv/3.12.9/key": "", "env/pyvenv.cfg": ""}
+    )
+    (tmp_path / "uv/3.12.9/bin/python").chmod(0o755)
+    (tmp_path / "uv/3.12").symlink_to("3.12.9")
+    (tmp_path / "env/bin").mkdir()
+    (tmp_path / "env/bin/python").symlink_to(tmp_path / "uv/3.12/bin/python")
+    return tmp_path / "env"
+
+
+async def test_linked_skills_and_a_virtual_environments_own_python_are_reached(bot, linked_venv):
+    real = write(bot.folder / "hub" / "tea-1.0", {"SKILL.md": skill_md(), "leaf": "green"})
+    (bot.folder / "own").mkdir()
+    (bot.folder / "own" / "tea").symlink_to(real)
+    await bot.start(skills={"paths": ["own"]}, tools=tools(paths=[str(linked_venv)]))
+    assert f"files are in {real}]" in await use(bot, "read_skill", OWNER, name="tea")
+    assert await run(bot, f"cat {real}/leaf") == "Exit code 0.\ngreen"
+    assert await run(bot, f"python; find {linked_venv.parent}/uv -name key") == "Exit code 0.\nbase"
+
+
+async def test_a_running_command_cannot_race_the_file_tools(bot, monkeypatch):
+    await bot.start(tools=tools())
+    workspace = write(bot.host.config.workspace, {"dir/file": "own"})
+    with closing(WritableWorkspace(workspace, [])) as in_use:
+        in_use.mounts()
+        patch = "*** Begin Patch\n*** Add File: new\n+x\n*** End Patch"
+        assert "A command is running" in await use(bot, "apply_patch", OWNER, input=patch)
+
+    def swap(target, name):
+        (workspace / "dir").rename(workspace / "old")
+        (workspace / "dir").symlink_to(write(bot.folder / "private", {"file": "HIDDEN"}))
+        return target
+
+    monkeypatch.setattr("replylane.host.tools.workspace.regular", swap)
+    assert "changed while it was opened" in await use(bot, "message", OWNER, files=["dir/file"])
 
 
 async def test_limits(bot):

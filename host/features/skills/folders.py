@@ -1,6 +1,6 @@
 """The skills in the operator's folders, which the host reads and never writes."""
 
-import contextlib
+import glob
 import logging
 import os
 from collections.abc import Iterable, Iterator
@@ -49,13 +49,21 @@ class Folders:
             except OSError:
                 continue  # as while the folder is being replaced
             for name in names:
-                if name == "." or not is_left_out(name):
-                    with contextlib.suppress(OSError):  # it is no skill
-                        status = os.lstat(file := f"{path}/{name}/{MAIN_FILE}")
-                        yield file, status.st_ctime_ns, status.st_size
+                if name != "." and is_left_out(name):
+                    continue
+                file = f"{path}/{name}/{MAIN_FILE}"
+                try:
+                    status = os.lstat(file)
+                except OSError:
+                    if glob.glob(f"*/{MAIN_FILE}", root_dir=path / name):  # noqa: PTH207 (Path's can raise)
+                        yield file, 0, 0
+                else:
+                    yield file, status.st_ctime_ns, status.st_size
 
 
 def _read(file: Path) -> Skill | str:
+    if not os.path.lexists(file):
+        return f"{file.parent}: it holds skills in folders of their own. To use them, add it to skills.paths"
     try:
         if file.is_symlink() or not file.is_file() or file.stat().st_size > MAX_SKILL_BYTES:
             raise SkillError(
