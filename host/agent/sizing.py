@@ -12,7 +12,7 @@ from ...hooks.models import ChatMessage, ModelError, ModelReply, ModelRequest
 from ...hooks.tracing import note
 from ..models.facts import CUTS_AT, DAY, HOUR, PROMPT_LIMIT
 from ..runtime.text import BYTES_PER_TOKEN, shorten
-from .history import mend, request_size, size_of
+from .history import IMAGE_TOKENS, mend, request_size, size_of
 from .model_calls import call_model
 from .request import TurnFailed
 from .state import TurnState
@@ -114,11 +114,15 @@ async def was_cut(turn: TurnState, request: ModelRequest, reply: ModelReply) -> 
 
 
 def _overcounted(request: ModelRequest) -> int:
-    """Sizes go by bytes, yet a Russian or Greek letter takes about as few tokens as an English one."""
+    """Sizes go by bytes, yet a Russian or Greek letter takes about as few tokens as an English one.
+
+    A picture may take next to none.
+    """
     texts = [request.system_prompt]
     for message in request.messages:
         texts += [message.content, *(call.arguments for call in message.tool_calls)]
-    return sum(len(_TWO_BYTES.findall(text)) for text in texts) // BYTES_PER_TOKEN
+    pictures = sum(len(message.images) for message in request.messages) * IMAGE_TOKENS
+    return pictures + sum(len(_TWO_BYTES.findall(text)) for text in texts) // BYTES_PER_TOKEN
 
 
 def _filler(word: str, count: int) -> ChatMessage:
