@@ -1,6 +1,7 @@
 """Images, made into a type and a size that every model takes."""
 
 import io
+import zlib
 from importlib import import_module
 
 from PIL import ExifTags, Image, ImageOps
@@ -14,6 +15,7 @@ MAX_BYTES = 2**20
 MAX_PIXELS = 220_000_000
 """A little over the largest phone cameras."""
 
+_PNG = b"\x89PNG\r\n\x1a\n"
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF"]
 _TAKEN_AS_THEY_ARE = ("JPEG", "PNG", "WEBP", "GIF")
 
@@ -30,10 +32,11 @@ def add_heic() -> None:
 
 
 def read_image(job: Job) -> Document:
-    image = _open(job.data)
+    data = _without_damaged_extras(job.data)
+    image = _open(data)
     count: int = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1  # a fax or a scan has pages
     numbers = [job.picture] if job.picture else range(1, min(count, job.max_pictures) + 1)
-    pictures = tuple(picture_from(job.data, number, frame=number - 1) for number in numbers)
+    pictures = tuple(picture_from(data, number, frame=number - 1) for number in numbers)
     return Document("", pictures, count, unseen=count - len(pictures), is_image=True)
 
 
@@ -67,6 +70,19 @@ def encode(image: Image.Image, number: int) -> Picture:
         if len(data) <= MAX_BYTES:
             break
     return Picture("image/jpeg", data, number)
+
+
+def _without_damaged_extras(data: bytes) -> bytes:
+    """Browsers skip a PNG's optional chunk whose checksum is wrong, so such files are about. Pillow refuses them."""
+    if not data.startswith(_PNG):
+        return data
+    kept, at = bytearray(_PNG), len(_PNG)
+    while at < len(data) and data[at + 4 : at + 8] != b"IDAT":
+        chunk = data[at : at + 12 + int.from_bytes(data[at : at + 4])]
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+        at += len(chunk)
+    return bytes(kept) + data[at:]
 
 
 def _open(data: bytes) -> Image.Image:
