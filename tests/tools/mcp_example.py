@@ -1,4 +1,4 @@
-"""A real MCP server for the tests: on stdio, or on HTTP over the listening socket whose descriptor is given."""
+"""A real MCP server for the tests: on stdio, or on HTTP or SSE over the listening socket whose descriptor is given."""
 
 import os
 import socket
@@ -9,20 +9,31 @@ import anyio
 import uvicorn
 from mcp import types
 from mcp.server import Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 
 NAMES = ["echo", "pid", "fail", "die", "hang", "odd name.v2"]
 SCHEMA = {"type": "object", "anyOf": [{"properties": {"text": {"type": "string"}}}]}
+HINTS = {
+    "pid": types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+    "hang": types.ToolAnnotations(read_only_hint=True),
+}
 
 
 async def list_tools(ctx, params):
     at = int(params.cursor) if params and params.cursor else 0
-    tools = [types.Tool(name=name, input_schema=SCHEMA) for name in NAMES[at : at + 4]]
+    tools = [
+        types.Tool(name=name, input_schema=SCHEMA, annotations=HINTS.get(name)) for name in NAMES[at : at + 4]
+    ]
     return types.ListToolsResult(tools=tools, next_cursor=None if at else "4")
 
 
 async def call_tool(ctx, params):
     text = params.arguments.get("text", "")
+    if pictures := params.arguments.get("pictures"):
+        return types.CallToolResult(
+            content=[types.ImageContent(data=each, mime_type="image/png") for each in pictures]
+        )
     if params.name == "die":
         os._exit(1)
     if params.name == "hang":
@@ -39,9 +50,18 @@ async def serve_stdio():
         await server.run(reading, writing, server.create_initialization_options())
 
 
+async def serve_sse(scope, receive, send):
+    if scope["method"] == "POST":
+        return await sse.handle_post_message(scope, receive, send)
+    async with sse.connect_sse(scope, receive, send) as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())
+
+
+sse = SseServerTransport("/messages/")
 server = Server("example", on_list_tools=list_tools, on_call_tool=call_tool)
 if sys.argv[1:]:
-    config = uvicorn.Config(server.streamable_http_app(), log_level="error")
+    app, lifespan = (serve_sse, "off") if sys.argv[2:] else (server.streamable_http_app(), "auto")
+    config = uvicorn.Config(app, lifespan=lifespan, log_level="error")
     uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
 else:
     anyio.run(serve_stdio)

@@ -1,4 +1,7 @@
 import asyncio
+import base64
+import io
+import json
 import logging
 import socket
 import subprocess
@@ -8,10 +11,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+from agent_kit import calls, seen
+from PIL import Image
 from pydantic import ValidationError
 
 from replylane.hooks.tools import ToolError
+from replylane.host.config import ConfigError, load_config
 from replylane.host.config.tools import McpServerSettings
+from replylane.host.testing import OWNER
 from replylane.host.testing.server import until
 from replylane.host.tools import mcp_server
 from replylane.host.tools.function import TOOL_NAME
@@ -43,6 +50,7 @@ async def test_stdio_works_and_recovers_from_death(ctx, monkeypatch):
         tools = servers.tools()
         assert len(tools) == 6 and {tool.audience for tool in tools} == {"owners"}
         assert tools[0].schema.parameters == {"type": "object", "properties": {"text": {"type": "string"}}}
+        assert [tool.name for tool in tools if tool.effect_of({}, ctx) == "read"] == ["demo__pid"]
         assert await call(servers, ctx, ODD, text="TOKEN") == "given"
         assert await call(servers, ctx, ODD, text="HOST_SECRET") == ""
         with pytest.raises(ToolError, match=r"^no such city$"):
@@ -67,12 +75,13 @@ async def test_a_hung_server_is_replaced(ctx):
     assert not psutil.pid_exists(int(first))
 
 
-async def test_http_works_and_recovers_from_a_restart(ctx, caplog):
+@pytest.mark.parametrize("path", ["mcp", "sse"])
+async def test_http_works_and_recovers_from_a_restart(ctx, caplog, path):
     caplog.set_level(logging.DEBUG)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, EXAMPLE, str(listener.fileno())]
+        command = [sys.executable, EXAMPLE, str(listener.fileno()), *[path] * (path == "sse")]
         processes = [subprocess.Popen(command, pass_fds=[listener.fileno()])]
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp?key=unwanted"
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/{path}?key=unwanted"
         try:
             async with started(demo={"url": url, "headers": {"X-Key": "given"}}) as servers:
                 assert await call(servers, ctx, ODD, text="x-key") == "given"
@@ -85,6 +94,47 @@ async def test_http_works_and_recovers_from_a_restart(ctx, caplog):
                 process.kill()
                 process.wait()
     assert "unwanted" not in caplog.text
+
+
+@pytest.mark.sqlite_only
+async def test_the_model_sees_a_servers_pictures_and_no_broken_one(bot):
+    Image.new("RGB", (40, 30), "red").save(png := io.BytesIO(), "PNG")
+    head, rest = png.getvalue()[:33], png.getvalue()[33:]
+    bad_profile = b"\0\0\0\1iCCPx\0\0\0\0"  # as in the protocol's own example server
+    pictures = [base64.b64encode(data).decode() for data in (head + bad_profile + rest, head)]
+    await bot.start(mcpServers={"demo": STDIO})
+    bot.model.reply(calls("demo__echo", pictures=pictures), "done")
+    await bot.ask("go", OWNER)
+    text = "\n".join(seen(bot))
+    assert "A picture follows" in text and "cannot be read" in text
+    assert sum(len(message.images) for message in bot.model.requests[-1].messages) == 1
+
+
+def test_a_servers_own_json_can_be_pasted_into_a_file(tmp_path):
+    servers = {
+        "Time Server": {"command": "uvx", "args": ["time"], "env": {"API_KEY": "${KEY}"}, "autoApprove": []},
+        "old": {"type": "sse", "serverUrl": "https://example.com/events"},
+        "new": {"type": "streamable-http", "url": "https://example.com/sse"},
+        "off": {"command": "none", "disabled": True},
+    }
+    config, pasted = tmp_path / "replylane.toml", tmp_path / "mcp.json"
+    config.write_text('[tools]\nmcp_file = "mcp.json"\n[tools.mcp.own]\ncommand = "own"')
+    pasted.write_text(json.dumps({"mcpServers": servers}), "utf-8-sig")
+    found = load_config(config, {"KEY": "given"}).settings.tools.mcp
+    assert {name: each.is_sse for name, each in found.items()} == {
+        "own": False,
+        "Time_Server": False,
+        "old": True,
+        "new": False,
+    }
+    assert found["Time_Server"].env["API_KEY"].get_secret_value() == "given"
+    for document, complaint in [
+        (servers, 'no "mcpServers"'),
+        ({"servers": {"own": STDIO}}, "two MCP servers"),
+    ]:
+        pasted.write_text(json.dumps(document))
+        with pytest.raises(ConfigError, match=complaint):
+            load_config(config, {})
 
 
 async def test_a_server_that_is_down_joins_later(tmp_path, caplog, monkeypatch):
