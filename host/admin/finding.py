@@ -74,7 +74,22 @@ class People:
         contacts = list({each.key: each for each in found}.values())
         return Subject(contacts, list(dict.fromkeys([identity, *own])), self._config.state_dir)
 
-    async def traces(self, text: str, limit: int, before: int | None = None) -> list[StoredTrace]:
+    async def traces(
+        self,
+        limit: int,
+        *,
+        id: int | None = None,
+        before: int | None = None,
+        chat: str = "",
+        sender: str = "",
+    ) -> list[StoredTrace]:
+        """Given alone, `chat` or `sender` may be anything that a search takes."""
+        found = await self._store.traces.find(limit, id=id, before=before, chat=chat, sender=sender)
+        if found or id is not None or bool(chat) == bool(sender):
+            return found
+        return await self._store.traces.of(await self._meant(chat or sender), limit, before)
+
+    async def search_traces(self, text: str, limit: int, before: int | None = None) -> list[StoredTrace]:
         """Of whoever, or whichever chat, the text names. Failing that it is the id of a trace, a chat or a sender."""
         table, id = self._store.traces, plain_id(text)
         if contacts := await self._meant(text):
@@ -84,7 +99,7 @@ class People:
         return await table.find(limit, before=before, chat=id) if id else []
 
     async def sessions(self, text: str, limit: int) -> list[Session]:
-        """By a session's own id or key, or else as `traces`."""
+        """By a session's own id or key, or else as `search_traces`."""
         return (await self._store.sessions.find(text))[:limit] or await self.sessions_of(
             await self._meant(text), limit
         )

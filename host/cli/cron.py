@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .common import ConfigOption, JsonOption, LimitOption, group, print_json, print_table, say
-from .state import look, operate
+from .state import look_with_names, operate
 
 if TYPE_CHECKING:
     from ..admin.operator import Operator
@@ -77,7 +77,11 @@ def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: Config
     """Show the jobs, the soonest first."""
     from ..features.schedules.timing import shown
 
-    jobs = look(config, lambda operator: _jobs(operator).jobs(limit))
+    jobs, named = look_with_names(
+        config,
+        lambda operator: _jobs(operator).jobs(limit),
+        lambda found: (each.key for job in found for each in (job.creator, job.conversation) if each),
+    )
     if as_json:
         return print_json([job.listed() for job in jobs])
     rows = [
@@ -86,8 +90,8 @@ def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: Config
             job.name,
             f"{job.kind} {job.when}",
             shown(job.next_run, job.timezone) if job.next_run else job.state,
-            job.creator.key,
-            job.conversation.key if job.conversation else "direct",
+            named(job.creator.key),
+            named(job.conversation.key) if job.conversation else "direct",
             job.disabled_because or ": ".join(filter(None, (job.last_status, job.last_error))) or None,
         )
         for job in jobs

@@ -16,7 +16,7 @@ from .common import (
     when,
 )
 from .pairing import me
-from .state import look, operate
+from .state import look_with_names, operate
 
 if TYPE_CHECKING:
     from ..admin.operator import Operator
@@ -30,12 +30,14 @@ All = Annotated[bool, typer.Option("--all", help="Everything that is held.")]
 @app.command("list")
 def list_(limit: LimitOption = 100, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show what is held, and what is still being tried."""
-    entries = look(config, lambda operator: operator.outbox(limit))
+    entries, named = look_with_names(
+        config, lambda operator: operator.outbox(limit), lambda found: (e.conversation for e in found)
+    )
     if as_json:  # ids are strings, because JavaScript would round them
         return print_json(
             [e._asdict() | {"id": str(e.id), "trace_id": e.trace_id and str(e.trace_id)} for e in entries]
         )
-    rows = [(e.id, f"{e.state} {e.what}", e.conversation, when(e.since), e.reason) for e in entries]
+    rows = [(e.id, f"{e.state} {e.what}", named(e.conversation), when(e.since), e.reason) for e in entries]
     print_table(("id", "state", "conversation", "since", "reason"), rows, "Nothing is waiting or held.")
 
 

@@ -16,7 +16,7 @@ from .common import (
     say,
     when,
 )
-from .state import look, operate
+from .state import look_with_names, operate
 
 if TYPE_CHECKING:
     from ...hooks.pairing import Invite, Member, PairingRequest
@@ -52,7 +52,9 @@ def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOp
         if total > limit:
             say(f"Showing the latest {limit} of {total} {what}. For all, give --limit {total}.")
 
-    waiting, everyone, full, unsent = look(config, read)
+    (waiting, everyone, full, unsent), named = look_with_names(
+        config, read, lambda found: (each.person.key for each in found[1][-limit:])
+    )
     pending, members = waiting[-limit:], everyone[-limit:]
     if as_json:
         more = {"more_pending": len(waiting) - len(pending), "more_members": len(everyone) - len(members)}
@@ -65,7 +67,16 @@ def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOp
     for account in full:
         say(f"{account} is full, so new senders get no code. Approve their id, or send them an invite.")
     say()
-    people = [(each.standing, each.person.key, each.by, when(each.at), each.name) for each in members]
+    people = [
+        (
+            each.standing,
+            each.person.key,
+            each.by,
+            when(each.at),
+            named(each.person.key).removeprefix(each.person.key) or each.name,
+        )
+        for each in members
+    ]
     print_table(("standing", "sender", "by", "since", "name"), people, "Nobody is approved or blocked.")
     say_if_cut("people", len(everyone))
 
@@ -135,8 +146,21 @@ def claim(config: ConfigOption = None) -> None:
 @app.command()
 def log(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show who decided what, newest first."""
-    entries = look(config, lambda operator: operator.store.pairing.audit_log(limit))
+    entries, named = look_with_names(
+        config,
+        lambda operator: operator.store.pairing.audit_log(limit),
+        lambda found: (e.subject for e in found),
+    )
     if as_json:
         return print_json(entries)
-    rows = [(when(entry.at), entry.action, entry.subject, entry.by, entry.name) for entry in entries]
+    rows = [
+        (
+            when(entry.at),
+            entry.action,
+            entry.subject,
+            entry.by,
+            entry.name or named(entry.subject).removeprefix(entry.subject),
+        )
+        for entry in entries
+    ]
     print_table(("time", "action", "subject", "by", "name"), rows, "Nothing has been decided yet.")

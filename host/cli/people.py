@@ -62,8 +62,8 @@ def show(who: Who, limit: LimitOption = 10, as_json: JsonOption = False, config:
             "accounts": [_as_json(each) for each in profile.accounts],
             "usage": {title: total._asdict() for title, total in profile.usage.items()},
             "traces": [
-                t._asdict() | {"id": str(t.id), "steps": [s._asdict() for s in t.steps]}
-                for t in profile.traces
+                {"id": str(t.id), "at": t.at, "conversation": t.conversation, "outcome": outcome._asdict()}
+                for t, outcome in profile.stories
             ],
             "sessions": profile.sessions,
             "jobs": [job.listed() for job in profile.jobs],
@@ -86,7 +86,7 @@ def _print_profile(profile: "Profile") -> None:
             for title, total in profile.usage.items()
         ],
         ("trace", "time", "conversation", "outcome"): [
-            (each.id, when(each.at), each.conversation, each.steps[-1].outcome) for each in profile.traces
+            (each.id, when(each.at), each.conversation, outcome) for each, outcome in profile.stories
         ],
         ("session", "messages", "last used", "key"): [
             (each.id, each.message_count, when(each.updated), each.key) for each in profile.sessions

@@ -6,7 +6,7 @@ import typer
 from msgspec.structs import asdict
 
 from .common import ConfigOption, JsonOption, group, print_json, print_table, say, when
-from .state import look, operate
+from .state import look_with_names, operate
 
 app = group("List or take back what the model may do without asking.")
 
@@ -14,10 +14,12 @@ app = group("List or take back what the model may do without asking.")
 @app.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show everyone's standing permissions."""
-    found = look(config, lambda operator: operator.permissions())
+    found, named = look_with_names(
+        config, lambda operator: operator.permissions(), lambda found: (p.identity for p in found)
+    )
     if as_json:
         return print_json([{"id": each.id} | asdict(each) for each in found])
-    rows = [(p.id, p.identity, f"{p.kind} {p.subject}", p.within, when(p.since)) for p in found]
+    rows = [(p.id, named(p.identity), f"{p.kind} {p.subject}", p.within, when(p.since)) for p in found]
     print_table(("id", "person", "allows", "only in", "since"), rows, "Nothing is allowed for good.")
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .common import ConfigOption, JsonOption, LimitOption, group, print_json, print_table, say, when
-from .state import look, operate
+from .state import look, look_with_names, operate
 
 if TYPE_CHECKING:
     from ..admin.operator import Operator
@@ -16,18 +16,33 @@ Which = Annotated[str, typer.Argument(metavar="SESSION", help="An id or a key fr
 
 
 @app.command("list")
-def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOption = None) -> None:
+def list_(
+    who: Annotated[str, typer.Argument(metavar="[WHO]", help="A person's or a chat's name or id.")] = "",
+    limit: LimitOption = 50,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
     """Show sessions, the latest first."""
     from msgspec.structs import asdict
 
-    sessions = look(config, lambda operator: operator.store.sessions.latest(limit))
+    sessions, named = look_with_names(
+        config,
+        lambda operator: (
+            operator.people.sessions(who, limit) if who else operator.store.sessions.latest(limit)
+        ),
+        lambda found: (s.key for s in found),
+    )
     if as_json:
         return print_json([asdict(session) for session in sessions])
     rows = [
-        (s.id, s.key, s.message_count, s.tokens, when(s.updated), "" if s.is_current else "ended")
+        (s.id, named(s.key), s.message_count, s.tokens, when(s.updated), "" if s.is_current else "ended")
         for s in sessions
     ]
-    print_table(("id", "key", "messages", "tokens", "last used", ""), rows, "There are no sessions yet.")
+    print_table(
+        ("id", "key", "messages", "tokens", "last used", ""),
+        rows,
+        "No session matches." if who else "There are no sessions yet.",
+    )
 
 
 @app.command()

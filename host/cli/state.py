@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Generator, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..app.host import Host
     from ..config import Config
     from ..inbound.accounts.plans import AccountPlan
+    from ..store.people import Contact
 
 T = TypeVar("T")
 
@@ -45,6 +46,18 @@ def look(file: Path | None, read: Callable[["Operator"], Awaitable[T]]) -> T:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     with config_for_reading(file) as config:
         return asyncio.run(_with_operator(config, read))
+
+
+def look_with_names(
+    file: Path | None, read: Callable[["Operator"], Awaitable[T]], keys: Callable[[T], Iterable[str]]
+) -> tuple[T, Callable[[str], str]]:
+    """Also gives a function that puts a name after each of those keys that has one."""
+
+    async def both(operator: "Operator") -> "tuple[T, dict[str, Contact]]":
+        return (found := await read(operator)), await operator.store.people.named(keys(found))
+
+    found, names = look(file, both)
+    return found, lambda key: f"{key} {names[key].label}".strip() if key in names else key
 
 
 def operate(file: Path | None, work: Callable[["Operator"], Awaitable[T]]) -> T:

@@ -14,7 +14,7 @@ from .common import (
     say,
     when,
 )
-from .state import look
+from .state import look_with_names
 
 if TYPE_CHECKING:
     from ..admin.operator import Operator
@@ -29,8 +29,8 @@ def _trace_id(text: str) -> int:
 
 def trace(
     id: Annotated[int | None, typer.Argument(parser=_trace_id, help="A trace id.")] = None,
-    chat: Annotated[str, typer.Option(help="The latest in this chat.")] = "",
-    sender: Annotated[str, typer.Option(help="The latest from this sender id.")] = "",
+    chat: Annotated[str, typer.Option(help="The latest in this chat, by name or id.")] = "",
+    sender: Annotated[str, typer.Option(help="The latest from this person, by name or id.")] = "",
     limit: LimitOption = 1,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -42,13 +42,15 @@ def trace(
 
         held = {entry.trace_id: entry.id for entry in await operator.outbox(1000) if entry.state == "held"}
         if id is not None or chat or sender or limit > 1:
-            found = await operator.store.traces.find(limit, id=id, chat=chat, sender=sender)
+            found = await operator.people.traces(limit, id=id, chat=chat, sender=sender)
         else:
             latest = await operator.store.traces.find(100)  # a notice that a message caused has a later trace
             found = ([each for each in latest if each.sender] or latest)[:1]
         return await stories(operator.store, found), held
 
-    traces, held = look(config, read)
+    (traces, held), named = look_with_names(
+        config, read, lambda found: (key for t, _ in found[0] for key in (t.conversation, t.person))
+    )
     if as_json:
         return print_json(
             [
@@ -62,8 +64,13 @@ def trace(
             "no such message was traced. If it never reached the bot, `replylane doctor` may say why"
         )
     for found, outcome in reversed(traces):
-        source = f"from {found.sender} in" if found.sender else "to"
-        say(f"{found.id}  {when(found.at)}  {source} {found.conversation}")
+        source = (
+            f"from {found.sender}{named(found.person).removeprefix(found.person)} in"
+            if found.sender
+            else "to"
+        )
+        chat = found.conversation if found.conversation == found.person else named(found.conversation)
+        say(f"{found.id}  {when(found.at)}  {source} {chat}")
         say(f"Outcome: {outcome}")
         if outcome.fix:
             say(outcome.fix)

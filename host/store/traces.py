@@ -29,6 +29,11 @@ class StoredTrace(NamedTuple):
     def at(self) -> float:
         return time_of(self.id)
 
+    @property
+    def person(self) -> str:
+        """Its sender's key."""
+        return ":".join([*self.conversation.split(":")[:2], self.sender])
+
 
 _decode = Decoder(TraceStep).decode_lines
 _encode = Encoder().encode_lines
@@ -63,8 +68,8 @@ class TraceTable:
         sender: str = "",
     ) -> list[StoredTrace]:
         """Newest first. `chat` is a chat id or a conversation's key."""
-        sql = """SELECT id, conversation, sender, steps FROM traces
-        WHERE id >= $1 AND id <= $2 AND ($3 = '' OR sender = $3)
+        sql = f"""SELECT id, conversation, sender, steps FROM traces
+        WHERE id >= $1 AND id <= $2 AND $3 = {"sender" if sender else "''"}
         AND ($4 = '' OR conversation LIKE '%' || $4 || '%'
             AND replace(':' || conversation || ':', ':' || $4 || ':', '') <> ':' || conversation || ':')
         ORDER BY id DESC LIMIT $5"""

@@ -44,7 +44,7 @@ async def test_requests_are_approved_denied_blocked_and_revoked_with_an_audit_tr
     await web.post("deny", who="6")
     await web.post("block", who="7")
     await bot.chat.wait_for(5, "You are approved")
-    assert await bot.ask("hi") == ["You said: hi"]
+    assert await bot.ask("hi", name="Ada") == ["You said: hi"]
     text = (await web.get("pairing")).text
     assert (
         "Nobody is waiting" in text

@@ -11,9 +11,9 @@ from ...features.schedules.table import Job
 from ...store.personal import Subject
 from ...store.sessions import Session
 from ...store.spending import Total
-from ...store.traces import StoredTrace
 from ..finding import Listed
 from ..operator import Operator, Waiting
+from ..stories import Story, stories
 from ..usage import periods
 from .catalog import KINDS
 
@@ -25,7 +25,7 @@ class Profile(NamedTuple):
     identities: list[str]
     usage: dict[str, Total]
     """By the period's title."""
-    traces: list[StoredTrace]
+    stories: list[Story]
     sessions: list[Session]
     jobs: list[Job]
     waiting: list[Waiting]
@@ -54,7 +54,9 @@ async def profile_of(operator: Operator, subject: Subject, limit: int) -> Profil
     }
     chats = {chat.key for chat in subject.chats}
     own = [each for each in waiting if each.conversation in chats or _sender_of(each) in subject.keys]
-    return Profile(accounts, subject.identities, usage, traces, sessions, jobs, own, kept)
+    return Profile(
+        accounts, subject.identities, usage, await stories(store, traces), sessions, jobs, own, kept
+    )
 
 
 def _sender_of(waiting: Waiting) -> str:

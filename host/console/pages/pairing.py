@@ -5,7 +5,7 @@ import asyncio
 from ...admin import decisions
 from ...runtime.errors import OperatorError
 from ..formats import span
-from ..request import BY, ROWS, Context, Flash, PageRequest
+from ..request import BY, MAX_ROWS, ROWS, Context, Flash, PageRequest
 
 
 async def pairing(request: PageRequest) -> Context:
@@ -17,18 +17,25 @@ async def pairing(request: PageRequest) -> Context:
     pending, members, audit = await asyncio.gather(
         pairing.pending(), pairing.members(), request.host.store.pairing.audit_log(ROWS)
     )
+    named = (
+        {each.key for each in await request.host.store.people.search(wanted, "person", MAX_ROWS)}
+        if wanted
+        else ()
+    )
     blocked = {member.person.key for member in members if member.standing == "blocked"}
     return {
         "pending": pending,
         "undelivered": await decisions.undelivered_codes(request.operator, pending),
-        "members": [m for m in reversed(members) if wanted in f"{m.person.key} {m.name or ''}".casefold()],
+        "members": [
+            m for m in reversed(members) if wanted in (key := m.person.key).casefold() or key in named
+        ],
         "rows": ROWS,
         "configured": [
             (key, standing)
             for account, rules in access.items()
             for standing, ids in (("owner", rules.owners), ("approved", rules.allow_from))
             for id in ids
-            if wanted in (key := ":".join((*account, id))).casefold()
+            if wanted in (key := ":".join((*account, id))).casefold() or key in named
             if standing == "owner" or key not in blocked
         ],
         "invitable": [":".join(account) for account, rules in access.items() if rules.dm_policy == "pairing"],

@@ -2,7 +2,6 @@
 
 from ...admin.finding import NobodyFound
 from ...admin.people import forgetting, profile
-from ...admin.stories import stories
 from ..request import BY, ROWS, Context, Download, Flash, NotFound, PageRequest
 from .held import checks
 
@@ -30,7 +29,6 @@ async def person(request: PageRequest) -> Context:
     return {
         "subject": subject,
         "profile": found,
-        "stories": await stories(request.host.store, found.traces),
         "checks": checks(request),
         "latest": LATEST,
     }

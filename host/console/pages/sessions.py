@@ -8,7 +8,7 @@ from ..request import ROWS, Context, Download, Flash, NotFound, PageRequest
 async def sessions(request: PageRequest) -> Context:
     table = request.host.store.sessions
     if wanted := request.text("find"):
-        return {"sessions": (await table.find(wanted))[:ROWS], "older": None}
+        return {"sessions": await request.operator.people.sessions(wanted, ROWS), "older": None}
     found = await table.latest(ROWS + 1, request.number("before", 0) / 1e6)
     return {
         "sessions": found[:ROWS],

@@ -8,13 +8,12 @@ from .held import checks
 
 
 async def traces(request: PageRequest) -> Context:
-    found = await request.host.store.traces.find(
-        ROWS + 1,
-        id=request.number("id", 0) or None,
-        before=request.number("before", 0) or None,
-        chat=request.text("chat"),
-        sender=request.text("sender"),
-    )
+    people, before = request.operator.people, request.number("before", 0) or None
+    if text := request.text("find"):
+        found = await people.search_traces(text, ROWS + 1, before)
+    else:
+        id, chat, sender = request.number("id", 0) or None, request.text("chat"), request.text("sender")
+        found = await people.traces(ROWS + 1, id=id, before=before, chat=chat, sender=sender)
     return {
         "stories": await stories(request.host.store, found[:ROWS]),
         "older": found[ROWS - 1].id if found[ROWS:] else None,
@@ -29,7 +28,7 @@ async def trace(request: PageRequest) -> Context:
     )
     if not found:
         raise NotFound("No trace has this id. It may be older than retention allows.")
-    own = [each for each in waiting if each.trace_id == id]
+    own = [each for each in waiting if each.trace_id == id][:ROWS]
     [story] = await stories(request.host.store, found)
     return {"story": story, "waiting": own, "checks": checks(request)}
 
