@@ -1,3 +1,4 @@
+import importlib
 import os
 
 import pytest
@@ -8,6 +9,10 @@ from replylane.channels.discord import gateway
 pytest_plugins = ["replylane.host.testing", "hook_coverage"]
 
 STORES = os.environ.get("TEST_STORES", "sqlite,postgres").split(",")
+
+
+def pytest_configure():
+    importlib.import_module("shortcuts").install()  # only now, so that pytest rewrites the kit's assertions
 
 
 def pytest_generate_tests(metafunc):
@@ -40,6 +45,12 @@ def postgres():
 @pytest.fixture
 def bot_store_url(request):
     return request.getfixturevalue("postgres").new_store() if request.param == "postgres" else None
+
+
+@pytest.fixture
+def fresh_processes(monkeypatch):
+    """For a test that looks at a process's command line, first environment or memory. See `fork_server`."""
+    monkeypatch.setenv("TEST_FRESH_PROCESSES", "1")
 
 
 @pytest.fixture(params=["telegram", "discord"])

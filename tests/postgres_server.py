@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psycopg
+
 PASSWORD = "postgres-test-password"
 
 
@@ -76,7 +78,8 @@ class PostgresServer:
     def new_store(self):
         """The URL of an empty schema, which is much quicker to make than a database."""
         schema = f"store{next(self._schemas)}"
-        self._run("psql", self.url, "-c", f"CREATE SCHEMA {schema}")
+        with psycopg.connect(self.url) as connection:
+            connection.execute(f"CREATE SCHEMA {schema}")
         return f"{self.url}?search_path={schema}"
 
     @contextlib.contextmanager

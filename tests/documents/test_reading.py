@@ -201,6 +201,7 @@ def parsers():
     return [child for child in psutil.Process().children() if "documents.worker" in " ".join(child.cmdline())]
 
 
+@pytest.mark.usefixtures("fresh_processes")
 async def test_a_slow_file_is_given_up(monkeypatch):
     monkeypatch.setattr(process, "WALL_SECONDS", 0.001)
     with pytest.raises(Unreadable, match="takes longer"):
@@ -218,6 +219,7 @@ async def test_a_file_that_needs_too_much_memory_is_given_up(monkeypatch):
         await read_document(workbook([[1], '<row r="900000"><c r="Z900000"><v>1</v></c></row>']))
 
 
+@pytest.mark.usefixtures("fresh_processes")
 async def test_the_parser_has_no_secrets_and_ends_with_its_caller(monkeypatch):
     monkeypatch.setitem(os.environ, "OPENAI_API_KEY", "sk-secret")
     reading = asyncio.create_task(read_document(pdf([["many words " * 9] * 50] * 300)))
