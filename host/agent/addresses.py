@@ -10,9 +10,9 @@ from ...hooks.messages import is_url
 from ...hooks.models import ChatMessage, ToolCall
 from ...hooks.tools import Tool
 from ..tools.arguments import parse_arguments
-from .files import TOOL as ATTACHMENT_TOOL
 
 FETCH = "web_fetch"
+_READERS = ("read", "read_attachment", "read_docs", "read_skill", "search_docs")
 _SCHEME = re.compile(r"\Ahttps?://", re.IGNORECASE)
 _IN_TEXT = re.compile(r"https?://[^\s<>]+", re.IGNORECASE)
 
@@ -63,9 +63,8 @@ def _given(
 
 
 def _only_finds(tool: Tool | None) -> bool:
-    """Notes, jobs, workspace files and a command's output can all give back what the model put there."""
-    name = tool and tool.schema.name
-    return name == ATTACHMENT_TOOL or (tool is not None and not tool.trusted and name != "exec")
+    """Notes, jobs and a command's output can give back what the model put there, in another session or form."""
+    return tool is not None and (not tool.trusted or tool.schema.name in _READERS)
 
 
 def _arguments(call: ToolCall) -> str:

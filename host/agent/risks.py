@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ...hooks.events import ApprovalRequest
 from ...hooks.language import Text, _, join
 from ...hooks.merge import allows_tool
+from ...hooks.models import ChatMessage
 from ...hooks.tools import Tool, ToolContext
 from ..store.permissions import Permission, PermissionTable
 from .addresses import FETCH, addresses_in, is_made_up, site_of
@@ -77,7 +78,7 @@ def _needs(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict[str, Any]
     if tool.effect_of(params, ctx) == "act":
         to = params.get("to") if name == "message" else None
         needs.append(Permission(ctx.identity, "chat" if to else "tool", str(to or name)))
-    messages = [*turn.history, *turn.talk, *turn.steps]
+    messages = [ChatMessage("user", turn.system_prompt), *turn.history, *turn.talk, *turn.steps]
     made_up = (url for url in addresses_in(name, params) if is_made_up(url, messages, turn.tools))
     return needs + [
         Permission(ctx.identity, "site", site)

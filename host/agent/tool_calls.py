@@ -198,7 +198,7 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
             request, allowed_decisions=("deny",) if offered == ("deny",) else ("allow-once", "deny")
         )
     was_asked = request and await _get_approval(turn, ctx, params, request)
-    if was_asked:
+    if was_asked or own_question:  # somebody has seen this very call, now or for an earlier run
         return params
     if risk := await risk_of(turn, tool, ctx, params):
         if not (risk.decider or turn.request.is_owner) and risk.permissions[0].kind == "site":
