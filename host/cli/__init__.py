@@ -14,6 +14,7 @@ from . import (
     feedback,
     groups,
     hooks,
+    importing,
     init,
     install,
     outbox,
@@ -50,6 +51,7 @@ for command in (
     copy_store.copy_store,
 ):
     app.command()(command)
+app.command("import")(importing.import_)
 for module in (pairing, people, groups, permissions, outbox, sessions, cron, skills, plugins):
     app.add_typer(module.app, name=module.__name__.rpartition(".")[2])
 plugins.app.command("install")(install.install_plugin)

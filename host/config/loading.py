@@ -57,7 +57,7 @@ def default_state_dir() -> Path:
 def config_from(text: str, file: Path, variables: Mapping[str, str]) -> Config:
     """The config that `file` would give if it held `text`."""
     try:
-        tree = _expand(_parse(text, file), variables, str(file), "")
+        tree = expand(_parse(text, file), variables, str(file), "")
         tree = _with_mcp_file(tree, file.parent, variables)
     except RecursionError:
         raise ConfigError(f"{file}: nested too deeply") from None
@@ -69,7 +69,7 @@ def _with_mcp_file(tree: Any, folder: Path, variables: Mapping[str, str]) -> Any
         case {"tools": {"mcp_file": str(name)} | {"mcpFile": str(name)}} if "\0" not in name:
             file = folder / os.path.expanduser(name)  # noqa: PTH111
             servers = mcp_json.servers_in(_parse(read_text(file), file), str(file))
-            return mcp_json.with_servers(tree, _expand(servers, variables, str(file), ""), str(file))
+            return mcp_json.with_servers(tree, expand(servers, variables, str(file), ""), str(file))
         case _:
             return tree
 
@@ -146,12 +146,12 @@ def _fill(text: str, variables: Mapping[str, str], place: str) -> str:
     return _REFERENCE.sub(lookup, text)
 
 
-def _expand(value: Any, variables: Mapping[str, str], source: str, at: str) -> Any:
+def expand(value: Any, variables: Mapping[str, str], source: str, at: str) -> Any:
     if isinstance(value, dict):
         items = cast(dict[str, Any], value).items()
-        return {key: _expand(item, variables, source, f"{at}.{key}".lstrip(".")) for key, item in items}
+        return {key: expand(item, variables, source, f"{at}.{key}".lstrip(".")) for key, item in items}
     if isinstance(value, list):
-        return [_expand(item, variables, source, at) for item in cast(list[Any], value)]
+        return [expand(item, variables, source, at) for item in cast(list[Any], value)]
     return _fill(value, variables, f"{source}: {at}") if isinstance(value, str) else value
 
 

@@ -1,21 +1,23 @@
 """Adds to a config file and its `.env`, keeping comments and references. Nothing is written until `save`."""
 
 import io
+import itertools
 import json
 import os
 import re
 import tempfile
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from dotenv.parser import parse_stream
-from pydantic.alias_generators import to_camel
+from pydantic.alias_generators import to_camel, to_snake
 from tomlkit.exceptions import TOMLKitError
 
 from .errors import ConfigError
-from .loading import config_from, dotenv_beside, read_dotenv, read_text
+from .loading import config_from, dotenv_beside, expand, read_dotenv, read_text
 from .resolved import Config
 from .zones import machine_zone
 
@@ -35,7 +37,7 @@ CHANNEL_HINTS = (
 class Draft:
     def __init__(self, file: Path, *, may_replace: bool) -> None:
         if file.suffix.lower() == ".json":
-            raise ConfigError(f"{file}: init writes TOML only. Edit this file by hand")
+            raise ConfigError(f"{file}: only a TOML config can be added to. Edit this one by hand")
         self.file = file
         self.dotenv = dotenv_beside(file)
         self.stored = read_dotenv(self.dotenv)
@@ -56,6 +58,14 @@ class Draft:
         keys: Any = self._table((table,)) or {}
         return keys.get(key) or keys.get(to_camel(key))
 
+    def values(self, *path: str) -> dict[str, Any]:
+        """A table as the host reads it: references are filled, and keys are in snake case."""
+        table = tomllib.loads(tomlkit.dumps(self._document))
+        for key in path:
+            table = table.get(key, {})
+        table = expand(table, self._variables(), str(self.file), ".".join(path))
+        return {to_snake(key): value for key, value in table.items()}
+
     def check_is_free(self, *path: str) -> None:
         if self.has(*path) and not self._may_replace:
             raise ConfigError(
@@ -71,6 +81,13 @@ class Draft:
         self.secrets[name] = value
         return f"${{{name}}}"
 
+    def spare_secret(self, name: str, value: str) -> str:
+        """As `secret`, with a number after the name if it holds another value."""
+        names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+        taken = (self.stored, os.environ, self.secrets)
+        free = next(each for each in names if all((known.get(each) or value) == value for known in taken))
+        return self.secret(free, value)
+
     def put(self, path: tuple[str, ...], keys: Mapping[str, object], hints: tuple[str, ...] = ()) -> None:
         """In an existing table, only these keys change, and `None` removes one."""
         if is_new := (table := self._table(path)) is None:
@@ -85,15 +102,15 @@ class Draft:
             for hint in hints:
                 table.add(tomlkit.comment(hint))
             # At the end of the file, the table comes between no comment and what that describes.
-            text = tomlkit.dumps(self._document).rstrip() + f"\n\n[{'.'.join(path)}]\n{table.as_string()}"
+            header = ".".join(tomlkit.key(key).as_string() for key in path)
+            text = tomlkit.dumps(self._document).rstrip() + f"\n\n[{header}]\n{table.as_string()}"
             try:
                 self._document = tomlkit.parse(text)
             except TOMLKitError:
                 raise ConfigError(f"{self.file}: {path[0]} is an inline table. Add to it by hand") from None
 
     def config(self) -> Config:
-        variables = self.stored | {name: value for name, value in os.environ.items() if value} | self.secrets
-        return config_from(tomlkit.dumps(self._document), self.file, variables)
+        return config_from(tomlkit.dumps(self._document), self.file, self._variables())
 
     def save(self) -> None:
         """Secrets first, so that a running host never reads a reference that it cannot fill."""
@@ -105,6 +122,9 @@ class Draft:
             _write(self.file, tomlkit.dumps(self._document), mode)
         except OSError as error:
             raise ConfigError(f"cannot write in {self.file.parent}: {error.strerror}") from None
+
+    def _variables(self) -> dict[str, str]:
+        return self.stored | {name: value for name, value in os.environ.items() if value} | self.secrets
 
     def _table(self, path: tuple[str, ...]) -> Any:
         table = self._document

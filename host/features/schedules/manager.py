@@ -10,7 +10,6 @@ from ....hooks.pairing import Person
 from ....pairing import judge
 from ...config import Config
 from ...inbound.accounts.groups import Groups
-from ...inbound.background import ChatType
 from ...store import Store
 from ...store.database import Written
 from . import timing
@@ -59,11 +58,14 @@ class JobManager:
             raise ScheduleError("a thread needs its group")
         job = self.draft(person, prompt, {"at": at, "every": every, "cron": cron}, timezone, name, session)
         if group:
-            job.conversation = Conversation(person.channel, person.account_id, group, thread or None)
-            job.chat_type = _group_type(person.channel)
+            job.answer_in(group, thread or None)
         await self._check_access(job)
-        await self._changed("added", job.id, self._table.add(job, sys.maxsize))
+        await self.put(job)
         return job
+
+    async def put(self, job: Job) -> None:
+        """Store the operator's `draft`. Its creator's access is judged at each run."""
+        await self._changed("added", job.id, self._table.add(job, sys.maxsize))
 
     async def add_for_sender(self, job: Job, *, is_owner: bool) -> None:
         """Store a `draft` that was asked for in a chat, within the limits on senders."""
@@ -258,11 +260,6 @@ def _first_due(job: Job) -> float | None:
 
 def _name_from(text: str) -> str:
     return _checked("the name", " ".join(text.split()), MAX_NAME)
-
-
-def _group_type(channel: str) -> ChatType:
-    """As the channel's own messages have it, since it is part of the session's key."""
-    return "channel" if channel == "discord" else "group"
 
 
 def _checked(what: str, text: str, limit: int) -> str:

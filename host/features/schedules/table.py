@@ -59,6 +59,12 @@ class Job(Struct, kw_only=True):
     def next_run(self) -> float | None:
         return self.due if self.state == "waiting" else None
 
+    def answer_in(self, group: str, thread: str | None) -> None:
+        channel = self.creator.channel
+        self.conversation = Conversation(channel, self.creator.account_id, group, thread)
+        # As the channel's own messages have it, since it is part of the session's key.
+        self.chat_type = "channel" if channel == "discord" else "group"
+
     def listed(self) -> dict[str, object]:
         """For JSON listings. The run's id is text, because JavaScript would round it."""
         derived = {"state": self.state, "next_run": self.next_run, "run_id": self.run_id and str(self.run_id)}
