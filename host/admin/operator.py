@@ -21,6 +21,7 @@ from ..inbound.accounts.moves import MovedChats
 from ..runtime.errors import OperatorError
 from ..store import Store, database_for
 from ..store.inbox import InboxItem
+from ..store.permissions import Permission, PermissionTable
 from ..store.personal import PersonalState
 from ..store.recent import RecentTable
 from ..store.sessions import Session
@@ -153,6 +154,17 @@ class Operator:
                     for seq, at, message in entries
                 )
                 yield "".join(f"{json.dumps(line)}\n" for line in lines)
+
+    async def permissions(self) -> list[Permission]:
+        return await PermissionTable(self.store.db).all()
+
+    async def revoke_permissions(self, id_or_identity: str) -> list[Permission]:
+        found = [each for each in await self.permissions() if id_or_identity in (each.id, each.identity)]
+        if not found:
+            raise OperatorError(f"no permission has the id or person {id_or_identity}")
+        for each in found:
+            await PermissionTable(self.store.db).revoke(each)
+        return found
 
     async def sessions(self, id_or_key: str) -> list[Session]:
         if not (found := await self.store.sessions.find(id_or_key)):

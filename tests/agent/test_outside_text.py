@@ -305,3 +305,19 @@ async def test_a_job_leaves_out_what_would_ask_and_one_press_lets_later_runs_do_
     assert "left it out" in await brief() and home.unlocked == 1
     with pytest.raises(OperatorError, match="no permission"):
         await operator.revoke_permissions(permission.id)
+
+
+async def test_a_press_lets_a_job_run_that_exact_command(bot):
+    await bot.start(tools={"exec": {"enabled": True, "sandbox": False}})
+    await use(bot, "cron", OWNER, action="add", prompt="The check", every="1h")
+
+    async def run(*commands):
+        bot.model.reply(*(calls("exec", command=each) for each in commands), "Checked.")
+        await run_job(bot)
+        return result(bot)
+
+    assert "left it out" in await run("echo one")
+    await bot.press("Allow for later runs", OWNER)
+    await bot.idle()
+    assert await run("echo one", "echo one") == "Exit code 0.\none"  # also with its output in view
+    assert "left it out" in await run("echo one two")
