@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...hooks.events import ApprovalRequest
-from ...hooks.language import _, join
+from ...hooks.language import Text, _, join
 from ...hooks.tools import ToolContext
 from ..store.approvals import Ending, Question
 from ..store.permissions import Offer, Permission, PermissionTable
@@ -109,7 +109,7 @@ async def _places(turn: TurnState, risk: Risk | None) -> Places:
     return await turn.approvals.places_for(turn.request, language, turn.config.settings.language)
 
 
-def _asker(turn: TurnState) -> str:
+def _asker(turn: TurnState) -> Text:
     return _("Asked for by {person}", person=turn.request.person.key)
 
 
