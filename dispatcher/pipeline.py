@@ -72,8 +72,10 @@ class BudgetedStage:
             outcome = str(error) if isinstance(error, Expired) else f"failed ({type(error).__name__})"
             raise Withheld(f"stage {self.name} {outcome}", error) from error
         finally:
+            ms = (time.perf_counter() - began) * 1000
+            self.health.count(ms)
             if not info.is_preview or outcome not in ("ok", "changed"):
-                note("before_deliver", self.name, outcome, (time.perf_counter() - began) * 1000)
+                note("before_deliver", self.name, outcome, ms)
 
 
 def _is_trusted_like(before: ReplyPayload, after: ReplyPayload) -> bool:

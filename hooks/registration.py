@@ -55,10 +55,6 @@ class Registration:
     eligible_triggers: tuple[str, ...] | None
     eligible_dispatch_kinds: tuple[str, ...] | None
     requires_tool_authority: bool
-    # The runner counts these.
-    calls: int = 0
-    failures: int = 0
-    total_ms: float = 0
     health: Health = field(default_factory=Health)
 
     @property

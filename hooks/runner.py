@@ -133,7 +133,6 @@ class _Handler:
         return result
 
     def _failed(self, error: Exception, event: Any, started: float) -> Exception:
-        self.registration.failures += 1
         self.registration.health.failed(error)
         if isinstance(error, Expired):
             outcome, detail = "timed out", str(error)
@@ -151,8 +150,7 @@ class _Handler:
 
     def _record(self, outcome: str, started: float) -> None:
         registration, ms = self.registration, (perf_counter() - started) * 1000
-        registration.calls += 1
-        registration.total_ms += ms
+        registration.health.count(ms)
         tracing.note(registration.hook.name, registration.plugin_id, outcome, ms)
 
     def refuse_if_closed(self, error: Exception, event: Any) -> None:
@@ -293,7 +291,7 @@ class HookRunner:
                 task.add_done_callback(self._observers.discard)
                 continue
             registration = handler.registration
-            registration.failures += 1
+            registration.health.failures += 1
             tracing.note(hook.name, registration.plugin_id, "skipped (too far behind)")
             if not handler.overflowing:
                 log.error("%s is %d calls behind, so it misses events", registration.label, handler.pending)

@@ -9,6 +9,7 @@ from ...dispatcher.secrets import Secrets
 from ..cluster import Cluster
 from ..inbound.accounts.registry import Account, Accounts
 from ..inbound.conversations import Conversations
+from ..models.advice import advice
 from ..models.health import TROUBLES, Healths
 from ..store import Store, StoreError
 from .alerts.checks import Findings
@@ -80,6 +81,7 @@ class Monitor:
             turns=sum(queue.turns.running is not None for queue in queues),
             reload_error=self.reload_error and self._secrets.mask(self.reload_error),
             failing=tuple(self._findings().failing),
+            plugin_faults=self._alerts.checks.plugin_faults(),
             models=tuple(
                 ModelStatus(
                     name=health.name,
@@ -87,6 +89,8 @@ class Monitor:
                     detail=str(TROUBLES[health.failure]) if health.failure else "",
                     down_since=health.since,
                     waiting=len(self._healths.line.waiting_for(health)),
+                    last_error=health.last_error[1] if health.last_error else "",
+                    fix=advice(*health.last_error) if health.last_error else "",
                 )
                 for health in self._healths
             ),

@@ -6,6 +6,7 @@ import time
 from ...hooks.messages import Record
 from ...pairing import full_accounts
 from ..store import Store
+from ..store.groups import GroupTable
 
 SCOPE = "host"
 
@@ -36,6 +37,22 @@ class ModelStatus(Record, frozen=True):
     down_since: float | None
     waiting: int
     """The conversations that wait for it."""
+    last_error: str = ""
+    """What its provider said, if its latest call failed."""
+    fix: str = ""
+
+
+class PluginFault(Record, frozen=True):
+    """A part of a plugin that has failed since the last start or reload."""
+
+    plugin: str
+    part: str
+    calls: int
+    failures: int
+    slowest_ms: float
+    last_error: str
+    at: float
+    trace_id: str | None
 
 
 class HostStatus(Record, frozen=True):
@@ -52,6 +69,7 @@ class HostStatus(Record, frozen=True):
     models: tuple[ModelStatus, ...] = ()
     failing: tuple[str, ...] = ()
     """The causes of the alerts that this host keeps open."""
+    plugin_faults: tuple[PluginFault, ...] = ()
 
 
 class Queues(Record, frozen=True):
@@ -63,6 +81,7 @@ class Queues(Record, frozen=True):
     pairing_requests: int
     full_accounts: list[str]
     """Their pairing queue takes no further request."""
+    group_requests: int = 0
 
 
 async def read_hosts(store: Store) -> list[HostStatus]:
@@ -70,8 +89,14 @@ async def read_hosts(store: Store) -> list[HostStatus]:
 
 
 async def read_queues(store: Store) -> Queues:
-    inbox, outbox, pending = await asyncio.gather(
-        store.inbox.counts(), store.outbox.counts(), store.pairing.pending(time.time())
+    inbox, outbox, pending, groups = await asyncio.gather(
+        store.inbox.counts(),
+        store.outbox.counts(),
+        store.pairing.pending(time.time()),
+        GroupTable(store.db).groups(),
     )
     held = inbox.pop("held", 0) + outbox.get("held", 0)
-    return Queues(sum(inbox.values()), outbox.get("queued", 0), held, len(pending), full_accounts(pending))
+    waiting = sum(group.standing == "pending" for group in groups)
+    return Queues(
+        sum(inbox.values()), outbox.get("queued", 0), held, len(pending), full_accounts(pending), waiting
+    )

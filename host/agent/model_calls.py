@@ -89,6 +89,8 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         mark = ", estimated" if usage and usage.is_estimate else ""
         outcome = failure or f"answered ({usage and usage.total} tokens{mark})"
         note("model", model.label, f"{outcome}: {words}" if words else outcome, ms)
+        if failure != "aborted":
+            turn.healths.of(model.id).last_error = failure and (failure, words)
         request_id = reply and reply.request_id
         turn.tell(
             catalog.MODEL_CALL_ENDED,

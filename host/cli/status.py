@@ -93,9 +93,19 @@ def _print_host(host: "HostStatus") -> None:
     ]
     print_table(("account", "health", "last heard", "received", ""), rows, "It has no accounts.")
     for model in host.models:
-        state = "ok" if model.down_since is None else f"{model.detail}, since {when(model.down_since)}"
+        state = "its latest call failed" if model.last_error else "ok"
+        if model.down_since is not None:
+            state = f"{model.detail}, since {when(model.down_since)}"
         waiting = f". Conversations waiting: {model.waiting}" if model.waiting else ""
         say(f"Model {model.name}: {state}{waiting}")
+        if model.last_error:
+            say(f"  {model.last_error}\n  {model.fix}")
+    for fault in host.plugin_faults:
+        trace = f" See `replylane trace {fault.trace_id}`." if fault.trace_id else ""
+        say(
+            f"Plugin {fault.plugin}, {fault.part}: {fault.failures} of {fault.calls} calls failed, "
+            f"the latest at {when(fault.at)} ({fault.last_error}). The slowest took {fault.slowest_ms:.0f} ms.{trace}"
+        )
     say()
 
 
@@ -105,6 +115,7 @@ def _print_queues(queues: "Queues") -> None:
         ("Replies waiting", queues.replies, "outbox list"),
         ("Held", queues.held, "outbox list"),
         ("Pairing requests", queues.pairing_requests, "pairing list"),
+        ("Groups waiting", queues.group_requests, "groups list"),
     ):
         say(f"{label:<17} {count}" + (f"  (see `replylane {command}`)" if count and command else ""))
     for account in queues.full_accounts:

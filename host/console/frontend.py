@@ -88,7 +88,7 @@ class Console:
         except NotFound as error:
             response = self._problem(request, 404, str(error))
         except (OperatorError, PairingError) as error:
-            response = self._problem(request, 400, str(error))
+            response = self._problem(request, 400, str(error), getattr(error, "field", ""))
         except StoreError as error:
             response = self._problem(request, 503, str(error))
         except TimeoutError:
@@ -178,8 +178,10 @@ class Console:
         )
         return response
 
-    def _problem(self, request: web.Request, status: int, text: str) -> web.Response:
-        return self._render("problem", status, page=request.match_info["page"], queues=None, problem=text)
+    def _problem(self, request: web.Request, status: int, text: str, field: str = "") -> web.Response:
+        return self._render(
+            "problem", status, page=request.match_info["page"], queues=None, problem=text, field=field
+        )
 
     def _render(self, template: str, status: int, /, **context: object) -> web.Response:
         zone = self._view().config.settings.timezone

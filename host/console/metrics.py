@@ -87,11 +87,11 @@ class _HostCollector(Collector):
         seconds = [((step, word.rstrip(":;,")), ms / 1000) for (step, word), ms in tracer.total_ms.items()]
         yield _family("step_seconds_total", "Time spent in those steps.", "step outcome", seconds)
         handlers = [((each.plugin_id, each.hook.name), each) for each in self._host.plugins.handlers]
-        calls = [(key, each.calls) for key, each in handlers]
+        calls = [(key, each.health.calls) for key, each in handlers]
         yield _family("hook_calls_total", "Calls of hook handlers.", "plugin hook", calls)
-        failures = [(key, each.failures) for key, each in handlers]
+        failures = [(key, each.health.failures) for key, each in handlers]
         yield _family("hook_failures_total", "Calls that failed or timed out.", "plugin hook", failures)
-        spent = [(key, each.total_ms / 1000) for key, each in handlers]
+        spent = [(key, each.health.total_ms / 1000) for key, each in handlers]
         yield _family("hook_seconds_total", "Time spent in hook handlers.", "plugin hook", spent)
 
     def _of_store(

@@ -48,7 +48,8 @@ async def _answer(
         return web.Response(status=503, text="The route is busy.\n", headers={"Retry-After": "5"})
     route.running += 1
     try:
-        response = _response(await route.guarded.call(given), secrets)
+        with route.health.counting():
+            response = _response(await route.guarded.call(given), secrets)
     except HttpError as error:
         return _response(HttpResponse(error.status, str(error)), secrets)
     except Exception as error:

@@ -116,7 +116,8 @@ class Commands:
             request.is_staff,
         )
         try:
-            reply = await command.guarded.call(invocation)
+            with command.health.counting():
+                reply = await command.guarded.call(invocation)
             reply = None if reply is None else as_payload(reply, active.language, active.route.spell_commands)
         except Exception as error:
             command.health.failed(error)

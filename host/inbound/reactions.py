@@ -90,7 +90,8 @@ class Reactions:
 
 async def _call(handler: PluginCommand, event: ReactionEvent) -> ReplyPayload | None:
     try:
-        reply = await handler.guarded.call(event)
+        with handler.health.counting():
+            reply = await handler.guarded.call(event)
         payload = None if reply is None else as_payload(reply)
     except Exception as error:
         handler.health.failed(error)

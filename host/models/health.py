@@ -121,6 +121,8 @@ class Health:
     """One model's state, shared by all turns. While it is down, it takes only probes, one at a time."""
 
     def __init__(self, name: str, store: Store, tasks: Tasks, line: WaitingLine) -> None:
+        self.last_error: tuple[str, str] | None = None
+        """The kind and the provider's words, if the latest call failed. A refusal is no outage, but shows here."""
         self.name = name
         self.failure: FailureKind | None = None
         self.since: float | None = None

@@ -1,5 +1,6 @@
 """The registering half of `replylane.hooks.PluginApi`, which documents it."""
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Container
@@ -12,6 +13,7 @@ from ...hooks.budget import Budgeted, is_budget
 from ...hooks.catalog import HOOKS
 from ...hooks.channel import Channel
 from ...hooks.dispatch import STAGE_BUDGET_MS, Previews, StageSpec
+from ...hooks.health import Health
 from ...hooks.messages import Button
 from ...hooks.models import ModelProvider
 from ...hooks.registration import BudgetSource, PluginError, build_registration
@@ -173,10 +175,13 @@ class HostPluginApi(PluginActions):
     ) -> Any:
         def add(function: Callable[..., Any]) -> None:
             guarded = self._guard(function, f"tool {name or function.__name__}", timeout_ms, cancel=True)
+            health = Health()
+            invoke = functools.partial(_call_counted, guarded, health)
             tool = FunctionTool(
-                function, name=name, audience=audience, effect=effect, trusted=trusted, invoke=guarded.call
+                function, name=name, audience=audience, effect=effect, trusted=trusted, invoke=invoke
             )
             _put(self._plugin.tools, tool.schema.name, tool)
+            self._plugin.tool_healths[tool.schema.name] = health
 
         if audience not in get_args(Audience):
             raise PluginError(f"audience must be one of {', '.join(get_args(Audience))}, not {audience!r}")
@@ -276,6 +281,17 @@ class HostPluginApi(PluginActions):
                 f"{self._source}: {self._at}.hooks.timeouts.{key}: no such hook. {did_you_mean(key, known)}"
             )
         return name
+
+
+async def _call_counted(guarded: Budgeted, health: Health, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        with health.counting():
+            result = await guarded.call(*args, **kwargs)
+    except Exception as error:
+        health.failed(error)
+        raise
+    health.worked()
+    return result
 
 
 def _put(table: dict[str, T], name: str, value: T) -> None:

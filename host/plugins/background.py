@@ -18,6 +18,7 @@ class PluginService:
     async def run(self) -> None:
         """It counts as working once it has returned, or run for a while."""
         steady = asyncio.get_running_loop().call_later(STEADY_SECONDS, self.health.worked)
+        self.health.count(0)  # a start: how long a service runs is no measure of it
         try:
             await self._guarded.call()
         except Exception as error:

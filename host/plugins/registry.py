@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from ...dispatcher.pipeline import BudgetedStage
 from ...hooks.budget import Budgeted
 from ...hooks.channel import Channel
+from ...hooks.health import Health
 from ...hooks.models import ModelProvider
 from ...hooks.registration import BudgetSource, PluginError, Registration
 from ...hooks.tools import Tool
@@ -41,6 +42,7 @@ class Plugin(Contributions):
     routes: dict[str, PluginRoute] = field(default_factory=dict[str, PluginRoute])
     subcommands: dict[str, Subcommand] = field(default_factory=dict[str, Subcommand])
     checks: list[Budgeted] = field(default_factory=list[Budgeted])
+    tool_healths: dict[str, Health] = field(default_factory=dict[str, Health])
     stage_budget_ms: int | None = None
     """The operator's, which also holds for the stages that it appends to a dispatcher."""
 

@@ -60,7 +60,8 @@ async def test_a_footer_cannot_undo_a_redaction_and_each_call_is_traced_and_coun
     outcomes = ["changed", "failed (ValueError)", "ok", "changed", "cancelled"]
     assert notes == [("message_sending", *pair) for pair in zip("abcde", outcomes, strict=True)]
     counts = [
-        (each.calls, each.failures, each.total_ms > 0) for each in hooks.handlers(catalog.MESSAGE_SENDING)
+        (each.health.calls, each.health.failures, each.health.total_ms > 0)
+        for each in hooks.handlers(catalog.MESSAGE_SENDING)
     ]
     assert counts == [(1, 0, True), (1, 1, True), *[(1, 0, True)] * 3, (0, 0, False)]
     assert hooks.dispatched == {"message_sending"}
@@ -271,7 +272,7 @@ async def test_a_stuck_observer_is_bounded_starves_no_other_and_ends_at_close(mo
     for _ in range(10):
         hooks.emit(catalog.MESSAGE_SENT, SENT, MESSAGE)
         assert await seen.get() == SENT
-    assert [each.failures for each in hooks.handlers(catalog.MESSAGE_SENT)] == [7, 0]
+    assert [each.health.failures for each in hooks.handlers(catalog.MESSAGE_SENT)] == [7, 0]
     assert caplog.text.count("misses events") == 1
     assert not await hooks.drain(0.01)
     await hooks.close()

@@ -82,7 +82,7 @@ async def test_markup_stays_text_and_every_page_fits_a_phone_with_nothing_from_o
     await bot.ask(MARKUP)
     bot.host.tracer.flush()
     [held], [session] = await bot.operator.outbox(1), await bot.host.store.sessions.latest(1)
-    await JobManager(bot.host.store, bot.host.config).add(MARKUP, every="7d")
+    job = await JobManager(bot.host.store, bot.host.config).add(MARKUP, every="7d")
     text = f"---\nname: notes\ndescription: Notes.\n---\n{MARKUP}"
     proposal = (await bot.host.skills.workshop.propose({"SKILL.md": text.encode()})).proposal
     ids = {"trace": held.trace_id, "session": session.id, "proposal": proposal.id}
@@ -91,6 +91,7 @@ async def test_markup_stays_text_and_every_page_fits_a_phone_with_nothing_from_o
     await enter(page, bot)
 
     ids["person"] = "5"
+    ids["job"] = job.id
     ids["text"] = f"&waiting={held.id}"
     for name in PAGES.keys() - {"forgotten"}:
         reply = await page.goto(bot.host.server.url + name + (f"?id={ids[name]}" if name in ids else ""))
@@ -109,6 +110,7 @@ async def test_a_refused_form_keeps_its_text_and_deleting_asks_first(bot, page):
     await page.get_by_label("When", exact=True).fill("whenever")
     await page.get_by_role("button", name="Add job").click()
     await expect(page.locator("#notices .notice")).to_contain_text("is no time")
+    await expect(page.get_by_label("When", exact=True)).to_be_focused()
     await page.get_by_role("button", name="Dismiss").click()
     await page.get_by_label("When", exact=True).fill("in 2h")
     await page.keyboard.press("Enter")
@@ -200,3 +202,23 @@ async def test_a_person_is_found_by_name_and_forgotten(bot, page):
     files = [file.read_bytes() for file in (bot.folder / "state").rglob("*") if file.is_file()]
     assert not any(word in data for data in files for word in (b"quokka", b"Grace"))
     assert any(b"Ada" in data for data in files)
+
+
+async def test_a_job_form_opens_the_field_that_it_complains_of_and_a_job_is_edited(bot, page):
+    await bot.start()
+    await enter(page, bot, "schedules")
+    await page.get_by_label("What the agent is asked").fill("Water the plants")
+    await page.get_by_label("When", exact=True).fill("in 2h")
+    fold, person = page.locator("#add summary"), page.get_by_label("For", exact=True)
+    await fold.click()
+    await person.fill("@nobody")
+    await fold.click()
+    await page.get_by_role("button", name="Add job").click()
+    await expect(person).to_be_focused()
+    await person.fill("")
+    await page.get_by_role("button", name="Add job").click()
+    await page.get_by_role("link", name="Edit").click()
+    await page.get_by_label("What the agent is asked").fill("Feed the cat")
+    await page.get_by_role("button", name="Save").click()
+    await expect(page.locator("#jobs")).to_contain_text("Feed the cat")
+    await expect(page.locator("#jobs")).to_contain_text("next in 120 min")

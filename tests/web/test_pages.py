@@ -16,7 +16,7 @@ def skill(body):
 
 async def test_every_page_of_a_new_bot_renders_and_bad_input_gets_a_clear_refusal(bot, web):
     await bot.start()
-    for page in pages.PAGES.keys() - {"trace", "session", "proposal", "person", "forgotten", "text"}:
+    for page in pages.PAGES.keys() - {"trace", "session", "proposal", "person", "forgotten", "text", "job"}:
         assert (await web.get(page)).status == 200, page
     for value in ("", "0", "-1", "1e9", "9" * 19, "9" * 5000, "²", "\0", "'\"<"):
         fields = dict.fromkeys(("id", "before", "days", "show", "find", "chat", "who", "hours"), value)
@@ -188,8 +188,9 @@ async def test_plugins_show_their_running_order_and_counts(bot, web):
     bot.model.reply(Answer(tool_calls=[call("add", a=1, b=2)]), "3")
     await bot.ask("1+2?")
     text = (await web.get("plugins")).text
-    assert re.search(r"1\. early .*?fails closed 1 0 [\d.]+ ms 2\. late .*? 1 1 [\d.]+ ms", text)
-    assert re.search(r"stages .* late.* 1 [\d.]+ ms", text) and "tool add" in text
+    assert re.search(r"1\. early .*?fails closed 2\. late ", text)
+    assert re.search(r"message_sending handler 1 1 [\d.]+ ms [\d.]+ ms ZeroDivisionError", text)
+    assert re.search(r"stage late\S+ 1 0 [\d.]+ ms", text) and "tool add 1 0" in text
 
 
 async def test_a_job_is_added_run_and_removed(bot, web):

@@ -11,7 +11,10 @@ from replylane.dispatcher import send_health, withheld
 from replylane.hooks.models import ChatMessage, ToolCall
 from replylane.host.config.schema import HttpSettings
 from replylane.host.console import pages
-from replylane.host.testing import Answer, until
+from replylane.host.features.schedules.manager import JobManager
+from replylane.host.store.groups import Group, GroupTable
+from replylane.host.store.permissions import Permission, PermissionTable
+from replylane.host.testing import Answer, call, until
 
 pytestmark = pytest.mark.sqlite_only
 PAIRING = {"dm_policy": "pairing"}
@@ -49,7 +52,7 @@ async def test_a_held_reply_is_not_shown_as_its_delivered_apology_and_its_trace_
     await web.post("retry", id=second.id)
     await bot.chat.wait_for(6, "You said: hello")
     await bot.idle()
-    assert await outcome(web, 6) == ("good", "delivered")
+    assert (await outcome(web, 6))[1].startswith("delivered")
 
 
 async def test_a_pairing_code_that_is_refused_is_not_called_sent(bot, web):
@@ -187,7 +190,7 @@ async def test_a_model_that_fails_is_shown_with_its_words_and_the_fix_but_no_sec
     secret = "a-secret-of-the-host"
     await bot.start(http={"token": secret})
     error = f"no such model: gpt-9 for {secret}, input 'my diagnosis is a private matter'"
-    bot.model.reply(*[Answer(status=404, error=error)] * 5)
+    bot.model.reply(Answer(status=404, error=error))
     assert len(await bot.ask("my diagnosis is a private matter")) == 1
     tone, text = await outcome(web)
     assert tone == "bad" and re.match(
@@ -196,3 +199,81 @@ async def test_a_model_that_fails_is_shown_with_its_words_and_the_fix_but_no_sec
     [trace] = await bot.host.store.traces.find(1, sender="5")
     assert "diagnosis" not in str(trace) and "private" not in str(trace)
     assert "Check the model's name and base_url" in (await web.get(f"trace?id={trace.id}")).text
+    assert re.search("its latest call failed HTTP 404.*Check the model's name", (await web.get()).text)
+    await bot.ask("again")
+    assert "latest call failed" not in (await web.get()).text
+
+
+async def test_each_failing_part_of_a_plugin_shows_its_counts_its_last_error_and_its_trace(bot, web):
+    secret = "a-secret-of-the-host"
+
+    def weather(api):
+        @api.tool
+        async def forecast(city: str) -> str:
+            """Tomorrow's weather."""
+            if city != "Oslo":
+                raise KeyError(f"{city} with {secret}")
+            return "rain"
+
+        @api.service
+        async def poll():
+            raise ConnectionError("the feed is gone")
+
+        @api.before_deliver
+        async def sign(payload, info):
+            return 1 / 0 if payload.text == "Rain." else payload
+
+    await bot.start(weather, http={"token": secret})
+    bot.model.reply(
+        Answer(tool_calls=[call("forecast", city="Oslo"), call("forecast", city="Atlantis")]), "Rain."
+    )
+    await bot.ask("weather?")
+    bot.host.monitor.reload_error = "weather.py: invalid syntax"
+    page = await web.get("plugins")
+    for expected in (
+        r"reload was refused .* invalid syntax",
+        r"weather failing",
+        r"tool forecast 2 1 [\d.]+ ms [\d.]+ ms KeyError: 'Atlantis with \[secret\]'.*?in forecast",
+        r"service poll \d+ [1-9]\d* – – ConnectionError: the feed is gone",
+        r"stage weather.sign \d+ [1-9]\d* [\d.]+ ms [\d.]+ ms ZeroDivisionError",
+    ):
+        assert re.search(expected, page.text), expected
+    assert (
+        secret not in page.html and "forecast failed (KeyError)" in (await web.get(page.link("Trace"))).text
+    )
+    faults = bot.host.monitor.status().plugin_faults
+    assert len(faults) == 3 and "Atlantis" not in str(faults)
+
+
+async def test_a_reminder_survives_a_trial_run_shows_an_answer_that_was_refused_and_is_paused(bot, web):
+    await bot.start()
+    jobs = JobManager(bot.host.store, bot.host.config)
+    await web.post("add-job", prompt="Call Ada", kind="at", when="2031-03-04 09:00")
+    [job] = await jobs.jobs()
+    bot.chat.fail(1, "refused")
+    assert "again at its time" in (await web.post("run-job", id=job.id)).text
+    while (await jobs.jobs())[0].last_status != "not delivered":
+        await bot.idle()
+    text = (await web.get("schedules")).text
+    assert "Tue 04 Mar 2031, 09:00" in text and re.search("not delivered .*blocked by the user", text)
+    assert "It is paused" in (await web.post("pause-job", id=job.id)).text
+    assert "2031" in (await web.post("resume-job", id=job.id)).text
+    wrong = await web.post(
+        "edit-job", id=job.id, prompt="Call", kind="every", when="1d", timezone="Mars/Base"
+    )
+    assert wrong.status == 400 and 'data-field="timezone"' in wrong.html
+
+
+async def test_a_waiting_group_is_admitted_and_a_standing_permission_is_taken_back(bot, web):
+    await bot.start()
+    chat = bot.chat.group()
+    await GroupTable(bot.host.store.db).save(Group("telegram:default", str(chat), "Book club", "pending", 1))
+    permission = Permission("telegram:1", "site", "example.org")
+    await PermissionTable(bot.host.store.db).grant([permission])
+    assert "1 group waiting" in (await web.get()).text
+    text = (await web.get("pairing")).text
+    assert "Book club pending" in text and "May open example.org" in text
+    await web.post("allow-group", group=f"telegram:default:{chat}")
+    await web.post("revoke-permission", permission=permission.id)
+    text = (await web.get("pairing")).text
+    assert "Book club allowed" in text and "example.org" not in text

@@ -1,10 +1,9 @@
 """What fails on this host. It opens those alerts, and closes one once it works here and fails on no host."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from ....hooks.health import Health
 from ....hooks.language import Text, _, join
 from ....hooks.pairing import Person
 from ...config import ConfigSource
@@ -12,6 +11,8 @@ from ...inbound.accounts.registry import Account, Accounts
 from ...plugins.registry import Plugin, Registry
 from ...store.alerts import CAPPED, AlertTable, cap_cause
 from ...tools.mcp import McpServers
+from ..plugin_health import faults, watched_parts
+from ..status import PluginFault
 
 FAILING = "failing:"
 CHANNEL_SECONDS = 30
@@ -78,6 +79,9 @@ class Checks:
             found.failing[f"{FAILING}owner:{owner.key}"] = text
         return found
 
+    def plugin_faults(self) -> tuple[PluginFault, ...]:
+        return faults(self._plugins())
+
     def record(self, found: Findings, standing: Collection[str], failing_elsewhere: Collection[str]) -> None:
         stays = {*found.failing, *found.unproven, *failing_elsewhere}
         stays |= {cap_cause(key, cap) for key, cap in self._config().settings.limits} if standing else set()
@@ -90,7 +94,7 @@ class Checks:
 
 
 def _check_plugin(plugin: Plugin, found: Findings) -> None:
-    for part, health in _parts(plugin):
+    for part, health in watched_parts(plugin):
         cause = f"{FAILING}plugin:{plugin.id}:{part}"
         if failure := health.failure:
             found.failing[cause] = _(
@@ -101,16 +105,6 @@ def _check_plugin(plugin: Plugin, found: Findings) -> None:
             )
         elif not health.has_worked:
             found.unproven.add(cause)
-
-
-def _parts(plugin: Plugin) -> Iterator[tuple[str, Health]]:
-    yield from ((_("{hook} handler", hook=each.hook.name), each.health) for each in plugin.handlers)
-    yield from ((_("stage {name}", name=each.name), each.health) for each in plugin.stages)
-    yield from ((_("service {name}", name=each.name), each.health) for each in plugin.services)
-    yield from ((_("command /{name}", name=name), each.health) for name, each in plugin.commands.items())
-    yield from ((_("button {name}", name=name), each.health) for name, each in plugin.buttons.items())
-    yield from ((f"reaction handler {each.description}", each.health) for each in plugin.reactions)
-    yield from ((f"route {name}", each.health) for name, each in plugin.routes.items())
 
 
 def _check_account(account: Account, found: Findings) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 
 from ...admin import decisions
+from ...agent.risks import action_of
 from ...runtime.errors import OperatorError
 from ..formats import span
 from ..request import BY, MAX_ROWS, ROWS, Context, Flash, PageRequest
@@ -40,6 +41,8 @@ async def pairing(request: PageRequest) -> Context:
         ],
         "invitable": [":".join(account) for account, rules in access.items() if rules.dm_policy == "pairing"],
         "audit": audit,
+        "groups": await request.operator.groups.groups(),
+        "permissions": [(each, str(action_of(each))) for each in await request.operator.permissions()],
     }
 
 
@@ -70,6 +73,21 @@ async def revoke(request: PageRequest) -> Flash:
     return Flash(f"{person.key} is a stranger again.")
 
 
+async def allow_group(request: PageRequest) -> Flash:
+    group = await request.operator.groups.allow(request.text("group"), by=BY)
+    return Flash(f"The bot now answers in {group.name or group.key}.")
+
+
+async def leave_group(request: PageRequest) -> Flash:
+    group = await request.operator.groups.leave(request.text("group"), by=BY)
+    return Flash(f"The bot is silent in {group.name or group.key}, and is about to leave it.")
+
+
+async def revoke_permission(request: PageRequest) -> Flash:
+    await request.operator.revoke_permissions(request.text("permission"))
+    return Flash("From now on the bot asks first.")
+
+
 async def invite(request: PageRequest) -> Flash:
     channel, _, account_id = request.text("account").partition(":")
     hours = request.number("hours", 24)
@@ -82,4 +100,4 @@ async def invite(request: PageRequest) -> Flash:
 
 
 PAGES = [pairing]
-ACTIONS = [approve, deny, block, unblock, revoke, invite]
+ACTIONS = [approve, deny, block, unblock, revoke, allow_group, leave_group, revoke_permission, invite]

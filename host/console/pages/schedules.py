@@ -2,12 +2,41 @@
 
 from ...features.schedules import timing
 from ...features.schedules.manager import JobManager
-from ..request import MAX_ROWS, ROWS, Context, Flash, PageRequest
+from ...features.schedules.table import Job, JobTable, SessionChoice
+from ...runtime.errors import OperatorError, about
+from ..request import MAX_ROWS, ROWS, Context, Flash, NotFound, PageRequest
+
+SESSIONS: dict[str, SessionChoice] = {"main": "main", "fresh": "fresh"}
+
+
+def _jobs(request: PageRequest) -> JobManager:
+    return JobManager(request.host.store, request.host.config)
+
+
+def _times(request: PageRequest) -> tuple[str | None, str | None, str | None]:
+    """The form's one field, as `at`, `every` or `cron`."""
+    kind, when = request.text("kind"), request.text("when")
+    if not when:
+        with about("when"):
+            raise OperatorError("say when it is to run")
+    return (
+        when if kind == "at" else None,
+        when if kind == "every" else None,
+        when if kind == "cron" else None,
+    )
+
+
+def _next_run(job: Job) -> str:
+    return (
+        f"It next runs on {timing.shown(job.next_run, job.timezone)}."
+        if job.next_run
+        else f"It is {job.state}."
+    )
 
 
 async def schedules(request: PageRequest) -> Context:
     shown = min(request.number("show", ROWS), MAX_ROWS)
-    jobs = await JobManager(request.host.store, request.host.config).jobs(shown + 1)
+    jobs = await _jobs(request).jobs(shown + 1)
     return {
         "jobs": jobs[:shown],
         "has_more": len(jobs) > shown,
@@ -17,32 +46,61 @@ async def schedules(request: PageRequest) -> Context:
     }
 
 
+async def job(request: PageRequest) -> Context:
+    if not (found := await JobTable(request.host.store.db).get(request.text("id"))):
+        raise NotFound("No job has this id. It may have run, or been removed.")
+    return {"job": found}
+
+
 async def add_job(request: PageRequest) -> Flash:
-    kind, when = request.text("kind"), request.text("when")
-    job = await JobManager(request.host.store, request.host.config).add(
+    at, every, cron = _times(request)
+    added = await _jobs(request).add(
         request.text("prompt"),
-        at=when if kind == "at" else None,
-        every=when if kind == "every" else None,
-        cron=when if kind == "cron" else None,
+        at=at,
+        every=every,
+        cron=cron,
         timezone=request.text("timezone"),
         name=request.text("name"),
-        session="main" if (session := request.text("session")) == "main" else "fresh" if session else None,
+        session=SESSIONS.get(request.text("session")),
         creator=request.text("creator"),
         group=request.text("group"),
         thread=request.text("thread"),
     )
-    return Flash(f"Added. It first runs on {timing.shown(job.due or 0, job.timezone)}.")
+    return Flash(f"Added. {_next_run(added)}")
+
+
+async def edit_job(request: PageRequest) -> Flash:
+    at, every, cron = _times(request)
+    edited = await _jobs(request).edit(
+        request.text("id"),
+        prompt=request.text("prompt"),
+        at=at,
+        every=every,
+        cron=cron,
+        timezone=request.text("timezone"),
+        name=request.text("name"),
+        session=SESSIONS.get(request.text("session")),
+    )
+    return Flash(f"Saved. {_next_run(edited)}", goto="schedules")
 
 
 async def run_job(request: PageRequest) -> Flash:
-    await JobManager(request.host.store, request.host.config).run(request.text("id"))
-    return Flash("It runs now.")
+    running = await _jobs(request).run(request.text("id"))
+    return Flash("It runs now as a trial, and again at its time." if running.is_trial else "It runs now.")
+
+
+async def pause_job(request: PageRequest) -> Flash:
+    return Flash(_next_run(await _jobs(request).pause(request.text("id"))))
+
+
+async def resume_job(request: PageRequest) -> Flash:
+    return Flash(_next_run(await _jobs(request).resume(request.text("id"))))
 
 
 async def remove_job(request: PageRequest) -> Flash:
-    await JobManager(request.host.store, request.host.config).remove(request.text("id"))
+    await _jobs(request).remove(request.text("id"))
     return Flash("The job is removed.")
 
 
-PAGES = [schedules]
-ACTIONS = [add_job, run_job, remove_job]
+PAGES = [schedules, job]
+ACTIONS = [add_job, edit_job, run_job, pause_job, resume_job, remove_job]

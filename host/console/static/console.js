@@ -94,6 +94,13 @@ function show(notice) {
   if (!notice.matches(".bad, :has(code)")) setTimeout(() => notice.remove(), NOTICE_MS);
 }
 
+function pointTo(form, name) {
+  for (const field of form.elements) field.ariaInvalid = name && field.name === name ? "true" : null;
+  const wrong = form.querySelector("[aria-invalid]");
+  wrong?.closest("details")?.setAttribute("open", "");
+  wrong?.focus();
+}
+
 async function submit(event) {
   const { target: form, submitter } = event;
   if (!form.matches("[data-action]")) return;
@@ -110,6 +117,7 @@ async function submit(event) {
   if (response?.ok) form.reset();
   show(notice);
   getSelection().removeAllRanges();
+  pointTo(form, notice.dataset.field);
   await refresh();
 }
 

@@ -10,6 +10,7 @@ from ....hooks.pairing import Person
 from ....pairing import judge
 from ...config import Config
 from ...inbound.accounts.groups import Groups
+from ...runtime.errors import about
 from ...store import Store
 from ...store.database import Written
 from . import timing
@@ -53,13 +54,16 @@ class JobManager:
 
         It answers in `group`, or else in the creator's direct chat.
         """
-        person = await self._person(creator)
+        with about("creator"):
+            person = await self._person(creator)
         if thread and not group:
-            raise ScheduleError("a thread needs its group")
+            with about("group"):
+                raise ScheduleError("a thread needs its group")
         job = self.draft(person, prompt, {"at": at, "every": every, "cron": cron}, timezone, name, session)
         if group:
             job.answer_in(group, thread or None)
-        await self._check_access(job)
+        with about("group" if group else "creator"):
+            await self._check_access(job)
         await self.put(job)
         return job
 
@@ -159,15 +163,17 @@ class JobManager:
         if len(given) != 1:
             raise ScheduleError("give exactly one of at, every and cron")
         [(kind, when)], now = given, time.time()
-        when = timing.plain_interval(when) if kind == "every" else when
+        with about("when"):
+            when = _checked(kind, timing.plain_interval(when) if kind == "every" else when, MAX_WHEN)
         prompt = _checked("the prompt", prompt, MAX_PROMPT)
-        zone = timing.zone_named(timezone or self._config.settings.timezone)
+        with about("timezone"):
+            zone = timing.zone_named(timezone or self._config.settings.timezone)
         job = Job(
             id=secrets.token_hex(5),
             name=_name_from(name or prompt[:MAX_NAME]),
             prompt=prompt,
             kind=kind,
-            when=_checked(kind, when, MAX_WHEN),
+            when=when,
             timezone=zone.key,
             session=session or ("main" if kind == "at" else "fresh"),
             creator=creator,
@@ -177,13 +183,14 @@ class JobManager:
             created=now,
             due=None,
         )
-        if kind == "at":
-            job.due = timing.moment_of(when, zone, now)
-            job.when = datetime.fromtimestamp(job.due, zone).isoformat(timespec="seconds")
-        elif (due := timing.next_run(job, now)) is None:
-            raise ScheduleError(f"{when!r} names no day that will ever come")
-        else:
-            job.due = due
+        with about("when"):
+            if kind == "at":
+                job.due = timing.moment_of(when, zone, now)
+                job.when = datetime.fromtimestamp(job.due, zone).isoformat(timespec="seconds")
+            elif (due := timing.next_run(job, now)) is None:
+                raise ScheduleError(f"{when!r} names no day that will ever come")
+            else:
+                job.due = due
         return job
 
     async def _changed(self, action: str, id: str, written: Written) -> bool:
@@ -263,8 +270,9 @@ def _name_from(text: str) -> str:
 
 
 def _checked(what: str, text: str, limit: int) -> str:
-    if not 0 < len(text := text.strip()) <= limit:
-        raise ScheduleError(f"{what} must have 1 to {limit} characters")
-    if "\0" in text or text.encode(errors="replace").decode() != text:
-        raise ScheduleError(f"{what} is not valid text")
+    with about({"the prompt": "prompt", "the name": "name"}.get(what, "")):
+        if not 0 < len(text := text.strip()) <= limit:
+            raise ScheduleError(f"{what} must have 1 to {limit} characters")
+        if "\0" in text or text.encode(errors="replace").decode() != text:
+            raise ScheduleError(f"{what} is not valid text")
     return text
