@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...hooks.pairing import Person
@@ -72,7 +73,10 @@ class People:
         own = list(settings.identity_links.get(identity, [identity]))
         found += [each for peer in own for each in await self._with_id(peer)]
         contacts = list({each.key: each for each in found}.values())
-        return Subject(contacts, list(dict.fromkeys([identity, *own])), self._config.state_dir)
+        subject = Subject(contacts, list(dict.fromkeys([identity, *own])), self._config.state_dir)
+        for key in self._configured().keys() & subject.keys:
+            subject.out_of_reach.add(f"The config still names {key}.")
+        return subject
 
     async def traces(
         self,
@@ -130,6 +134,15 @@ class People:
     async def _unlisted(self, text: str) -> list[Contact]:
         """Those in the config who never wrote, and whose id is the text, if there is one."""
         wanted = plain_id(text)
+        matching = {
+            each.key: each
+            for each in self._configured().values()
+            if not wanted or wanted in (each.id, *each.forms)
+        }
+        known = await self._store.people.get(matching)
+        return [each for key, each in matching.items() if key not in known]
+
+    def _configured(self) -> dict[str, Contact]:
         named = [
             Contact.of(Person(*account, id))
             for account, access in self._config.access.items()
@@ -141,11 +154,9 @@ class People:
             for id in rules
             if id != EVERYONE
         ]
-        matching = {each.key: each for each in named if not wanted or wanted in (each.id, *each.forms)}
-        known = await self._store.people.get(matching)
-        return [each for key, each in matching.items() if key not in known]
+        return {each.key: each for each in named}
 
-    async def _known_to_plugins(self, peers: list[str]) -> list[Contact]:
+    async def _known_to_plugins(self, peers: Sequence[str]) -> list[Contact]:
         """Notes outlast everything else, and have only an identity."""
         possible = [
             Contact.of(Person(channel, account_id, peer.removeprefix(prefix)))

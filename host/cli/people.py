@@ -20,12 +20,13 @@ Who = Annotated[str, typer.Argument(metavar="WHO", help="A name, a @username, or
 
 
 def _as_json(listed: "Listed") -> dict[str, object]:
-    return listed.contact._asdict() | {"standing": listed.standing}
+    return {**listed.contact._asdict(), "standing": listed.standing}
 
 
 def _print_people(people: "list[Listed]", empty: str) -> None:
     rows = [
-        (each.key, standing, when(each.seen) if each.seen else "", each.label) for each, standing in people
+        (each.key, standing, when(each.seen)[:10] if each.seen else "", each.label)
+        for each, standing in people
     ]
     print_table(("person", "standing", "last seen", "name"), rows, empty)
 

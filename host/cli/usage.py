@@ -10,6 +10,7 @@ from .state import look
 
 if TYPE_CHECKING:
     from ..admin.operator import Operator
+    from ..store.spending import Grouping
 
 
 class By(StrEnum):
@@ -23,7 +24,7 @@ def usage(
     period: Annotated[str, typer.Argument(help="today, month or last-month.")] = "month",
     by: Annotated[By | None, typer.Option(help="By default, each of them.")] = None,
     limit: Annotated[
-        int, typer.Option(min=1, max=1_000_000, help="The most rows of a table. CSV has all.")
+        int, typer.Option(ge=1, le=1_000_000, help="The most rows of a table. CSV has all.")
     ] = 20,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
     as_json: JsonOption = False,
@@ -32,7 +33,7 @@ def usage(
     """Show tokens and their cost, by the days of the config's zone."""
     from ..admin import usage as reports
 
-    groupings = tuple(each for each in reports.GROUPINGS if by in (None, each))
+    groupings: tuple[Grouping, ...] = (by.value,) if by else reports.GROUPINGS
 
     async def work(operator: "Operator") -> None:
         store, zone = operator.store, operator.config.settings.timezone

@@ -225,7 +225,7 @@ class Conversations:
         self._tracer.flush()
         state.set(PAUSE, name, until, until - time.time())
         self._cluster.release(name)
-        if await state.get(CONVERSATION_SCOPE, f"{name} {PAUSE}") != until:  # it has missed that wake
+        if await state.get(CONVERSATION_SCOPE, f"{name} {PAUSE}", float) != until:  # it missed that wake
             self.wake(name)
 
     def _take_reply(self, queue: Queue, row: OutboxItem) -> None:

@@ -3,10 +3,12 @@
 import asyncio
 import json
 
+import pytest
+
 from replylane.host.admin.people import forgetting, profile
 from replylane.host.features.media.spool import FOLDER, Spool, new_key
 from replylane.host.features.schedules.manager import JobManager
-from replylane.host.testing import Answer, Upload, call, until
+from replylane.host.testing import OWNER, Answer, Upload, call, until
 from replylane.host.tools.outputs import copy_to_send, output_folder
 
 GRACE = {"user": 601, "name": "Zorblatt Grace"}
@@ -139,3 +141,38 @@ async def test_it_holds_while_turns_run_and_wait(bot):
     assert await remains(bot) == []
     assert await store.traces.find(9, sender="601") == []
     assert await bot.ask("a new start", user=601) == ["You said: a new start"]
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("bot_platforms", [("telegram", "discord")])
+async def test_linked_accounts_go_together_from_the_main_session_with_a_question_that_waits(bot):
+    ran = []
+
+    def gate(api):
+        @api.tool(audience="everyone")
+        async def order(what: str) -> str:
+            """Order something."""
+            return ran.append(what) or "Ordered."
+
+        api.on(
+            "before_tool_call",
+            lambda event: {"require_approval": {"title": "Order it?", "description": "It costs money."}},
+        )
+
+    links = {"hopper": ["telegram:601", "discord:77"]}
+    await bot.start(gate, session={"dm_scope": "main", "identity_links": links})
+    await bot.ask("from Ada", name="Ada")
+    bot.discord.say(77, "quokkaword on Discord", name="Zorblatt")
+    await bot.discord.wait_for(77, "quokkaword")
+    bot.model.reply(Answer(tool_calls=[call("order", what="quokkaword")]))
+    bot.say("order quokkaword", **GRACE)
+    await bot.chat.wait_for(OWNER, "quokkaword")
+    spent = await bot.operator.store.usage.today()
+
+    await forget(bot, "hopper")
+    assert await remains(bot) == []
+    assert await bot.operator.store.usage.today() == spent
+    await bot.press("Allow once", OWNER)
+    await bot.chat.wait_for(OWNER, "no longer")
+    await bot.ask("again", name="Ada")
+    assert not ran and "You said: from Ada" in str(bot.model.requests[-1].messages)

@@ -69,7 +69,7 @@ async def _settings(store: Store, subject: Subject) -> list[tuple[str, str]]:
     return found
 
 
-async def _export_settings(store: Store, subject: Subject) -> list[object]:
+async def _export_settings(store: Store, subject: Subject) -> list[dict[str, Any]]:
     return [
         {"scope": scope, "key": key, "value": await store.state.get(scope, key)}
         for scope, key in await _settings(store, subject)
