@@ -205,8 +205,10 @@ class Contents:
             raise Unusable(f"{person.key} may not write to the bot")
         manager = JobManager(self._host.store, self._config)
         try:
-            times, name = {found.kind: found.when}, found.name[:MAX_NAME]
-            job = manager.draft(person, found.prompt, {**times}, found.timezone, name, found.session)
+            name = found.name[:MAX_NAME]
+            job = manager.draft(
+                person, found.prompt, {found.kind: found.when}, found.timezone, name, found.session
+            )
         except timing.ScheduleError as error:
             raise Unusable(str(error)) from None
         job.tools, job.is_paused = found.tools, found.is_paused

@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 from ....dispatcher.secrets import Secrets
+from ....pairing.settings import EVERYONE
 from ...admin.operator import creating_no_store
 from ...app.host import Host
 from ...config.schema import MAIN
@@ -78,8 +79,15 @@ class Plan:
         remarks = [
             "Each direct chat has its own history here. Files, commands and USER.md are for owners only."
         ]
-        if any(account.owners and account.groups for account in self._found.accounts):
-            remarks.append("Owners are heard in every group that the bot answers in.")
+        if borrowed := self._found.source.borrowed:
+            remarks.append(f"Read from your environment, not from the folder: {', '.join(sorted(borrowed))}.")
+        for account in self._found.accounts:
+            for place, rule in account.groups.items():
+                unheard = [id for id in account.owners if not {id, EVERYONE} & {*rule["allow_from"]}]
+                if unheard and rule.get("enabled", True):
+                    remarks.append(
+                        f"As an owner, {', '.join(unheard)} is now also heard in the group {place}."
+                    )
         if not any(account.owners for account in self._found.accounts):
             remarks.append(
                 "It names no owner. Give --owner CHANNEL:ID, or use the claim code that `run` shows."
@@ -111,7 +119,7 @@ def _choose_skills(found: Found) -> dict[str, Path]:
     own: dict[str, list[str]] = {}
     digests: dict[str, str] = {}
     for agent_name, agent in found.agents.items():
-        own[agent_name] = names = []
+        names = own.setdefault(agent_name, [])
         for folder in agent.skills:
             try:
                 name = describe(bundle := read_folder(folder), "import").name

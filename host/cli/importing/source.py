@@ -39,9 +39,10 @@ class Source:
         self._homes = homes
         dotenv = self.folder / ".env"
         stored = dotenv_values(stream=io.StringIO(text_of(dotenv))) if dotenv.is_file() else {}
-        self.variables = {
-            name: value for each in (stored, os.environ) for name, value in each.items() if value
-        }
+        self.variables = {name: value for name, value in stored.items() if value}
+        """The folder's own. They win over the environment, whose variables may be for another bot."""
+        self.borrowed: set[str] = set()
+        """The variables that were taken from the environment."""
 
     def locate(self, written: str) -> Path:
         """A folder that was copied from another machine still names its parts by their old paths."""
@@ -57,10 +58,15 @@ class Source:
         """Both programs also load the skills in their user's home."""
         return [self.folder.parent / ".agents/skills"] if self.folder.name in self._homes else []
 
+    def optional(self, name: str) -> str:
+        if name not in self.variables and os.environ.get(name):
+            self.borrowed.add(name)
+        return self.variables.get(name) or os.environ.get(name, "")
+
     def variable(self, name: str) -> str:
-        if name not in self.variables:
+        if not (value := self.optional(name)):
             raise Unusable(f"the variable {name} is not set. Export it, and import again")
-        return self.variables[name]
+        return value
 
     def filled(self, text: str) -> str:
         return _REFERENCE.sub(lambda found: found[0][1:] if found[1] else self.variable(found[2]), text)

@@ -13,7 +13,10 @@ _PROTOCOLS = {
     "openai-responses": "openai-responses",
     "anthropic-messages": "anthropic",
     "ollama": "openai",
+    "google-generative-ai": "openai",
 }
+_COMPATIBLE_PATHS = {"ollama": "/v1", "google-generative-ai": "/openai"}
+"""These servers also speak OpenAI's protocol, under this path."""
 _SERVICES = {"google": "gemini"}
 
 
@@ -47,9 +50,9 @@ def _model(found: Found, home: Home, agent_id: str, written: str) -> Table:
     details = next((row for row in keys.rows("models") if row.text("id") == name), Tree(None, ""))
     if (api := first_with("api", details, keys).text("api")) not in _PROTOCOLS:
         raise Unusable(f"replylane does not speak {api}")
-    url = found.source.filled(keys.text("baseUrl"))
-    if url and api == "ollama":
-        url = url.rstrip("/").removesuffix("/v1") + "/v1"
+    url = found.source.filled(first_with("baseUrl", details, keys).text("baseUrl"))
+    if url and (path := _COMPATIBLE_PATHS.get(api)):
+        url = url.rstrip("/").removesuffix(path) + path
     key = _key(home, agent_id, provider, service, keys)
     return parts.model_table(found, service, name, url, key, _PROTOCOLS[api]) | {
         "context_window": int(details.number("contextWindow") or 0) or None,
@@ -58,11 +61,10 @@ def _model(found: Found, home: Home, agent_id: str, written: str) -> Table:
 
 
 def _key(home: Home, agent_id: str, provider: str, service: str, keys: Tree) -> str:
-    variables = home.source.variables
     if key := home.secret(keys.get("apiKey")):
-        return variables.get(key, key)  # older configs hold a variable's bare name
+        return home.source.optional(key) or key  # older configs hold a variable's bare name
     for profile in [*home.profiles(agent_id), *home.profiles("main")]:
         if (profile.text("provider"), profile.text("type")) == (provider, "api_key"):
             return home.secret(profile.get("keyRef") or profile.get("key"))
     usual = SERVICES[service].key_variable if service in SERVICES else f"{service.upper()}_API_KEY"
-    return variables.get(usual, "")
+    return home.source.optional(usual)
