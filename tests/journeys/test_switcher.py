@@ -60,7 +60,7 @@ async def test_a_switcher_brings_openclaw(bot):
     family, elsewhere = telegram.group(), telegram.group()
     config = f"""// as people write it
     {{
-      agents: {{defaults: {{model: {{primary: 'home/{bot.model.name}'}}, workspace: '/Users/old/.openclaw/workspace'}}}},
+      agents: {{defaults: {{model: {{primary: 'home/{bot.model.name}'}}, workspace: '/Users/o/.openclaw/workspace'}}}},
       models: {{providers: {{home: {{baseUrl: '{bot.model.url}/v1', apiKey: '${{HOME_KEY}}'}}}}}},
       channels: {{$include: './channels.json5'}},
       commands: {{ownerAllowFrom: ['telegram:{OWNER}']}},
@@ -72,6 +72,7 @@ async def test_a_switcher_brings_openclaw(bot):
         ".env": f"HOME_KEY={bot.model.api_key}\n",
         "channels.json5": {"telegram": account | {"groups": {family: {}}}, "whatsapp": {"enabled": True}},
         "workspace/MEMORY.md": MEMORY,
+        "credentials/telegram-allowFrom.json": {"allowFrom": [STRANGER]},  # replaced by the database
     }
     theirs = write(bot.folder / ".openclaw", files | WORKSPACE)
     brief = openclaw_job("Brief", {"kind": "cron", "expr": "0 7 * * *", "tz": "Asia/Tokyo"}, str(PAIRED))
@@ -113,7 +114,7 @@ async def test_a_switcher_brings_openclaw(bot):
 @pytest.mark.sqlite_only
 async def test_a_switcher_brings_nanobot_into_a_config_and_runs_the_import_again(bot):
     telegram, shell = bot.telegram, Shell(ours := bot.folder / "bot")
-    written = f'# My own words.\n[channels.telegram]\ntoken = "${{MINE}}"  # the same bot\napi_root = "{telegram.url}"\n'
+    written = f'# My words.\n[channels.telegram]\ntoken = "${{MINE}}"  # the same bot\napi_root = "{telegram.url}"\n'
     write(ours, {"replylane.toml": written, ".env": f"MINE={telegram.token}\n"})
     config = {
         "agents": {"defaults": {"model": bot.model.name, "provider": "custom"}},

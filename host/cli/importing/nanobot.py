@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ....hooks.pairing import Person
 from ....pairing.settings import EVERYONE
@@ -121,10 +120,12 @@ def _read_models(found: Found, config: Tree) -> None:
         with found.trying(f"the model {name}"):
             names[name] = parts.add_model(found, name, _model(found, config["providers"], preset))
     fallbacks: list[str] = []
-    entries: list[Any] = defaults.get("fallbackModels") or []
-    for entry in entries:
+    for entry in defaults.entries("fallbackModels"):
         if isinstance(entry, str):
-            fallbacks += [names[entry]] if entry in names else []
+            if entry in names:
+                fallbacks.append(names[entry])
+            else:
+                found.leave(f"the fallback {entry}", "no model of that name is taken")
             continue
         preset = Tree(entry, "fallbackModels")
         with found.trying(f"the model {preset.text('model')}"):

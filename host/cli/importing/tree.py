@@ -40,7 +40,7 @@ class Tree:
 
     def rows(self, key: str) -> list["Tree"]:
         """The tables in a list."""
-        values = cast(list[object], self._typed(key, list, "a list") or [])
+        values = self.entries(key)
         return [
             Tree(each, self._source, (*self._at, key, str(n)), self._seen) for n, each in enumerate(values)
         ]
@@ -60,8 +60,11 @@ class Tree:
         value = self._typed(key, bool, "true or false")
         return default if value is None else value
 
+    def entries(self, key: str) -> list[object]:
+        return self._typed(key, list, "a list") or []
+
     def texts(self, key: str) -> list[str]:
-        return [str(each) for each in cast(list[object], self._typed(key, list, "a list") or [])]
+        return [str(each) for each in self.entries(key)]
 
     def settle(self) -> None:
         """The table is accounted for as a whole."""

@@ -83,7 +83,7 @@ def _read_direct(found: Found, home: Home, account: Account, own: Tree, root: Tr
     ).flag("enabled", True):
         account.dm_policy = "disabled"
         return
-    paired = found.ids(channel, _paired(home, channel, account.id)) if policy == "pairing" else []
+    paired = found.ids(channel, _paired(found, home, channel, account.id)) if policy == "pairing" else []
     rules = first_with("direct", own, root)["direct"].tables()
     if any(not _lets_in(rule, id) for id, rule in rules.items()):
         found.remarks.append(f"{channel}:{account.id} had rules for single chats. Only named people get in.")
@@ -105,10 +105,12 @@ def _lets_in(rule: Tree | None, id: str) -> bool:
     return is_listed and rule.flag("enabled", True) and rule.text("dmPolicy") not in ("disabled", "allowlist")
 
 
-def _paired(home: Home, channel: str, id: str) -> list[str]:
+def _paired(found: Found, home: Home, channel: str, id: str) -> list[str]:
     """Once there is a table, OpenClaw ignores the older files, which may name people who were since removed."""
-    if (rows := home.tables.get("channel_pairing_allow_entries")) is not None:
-        return [row["entry"] for row in rows if (row["channel_key"], row["account_id"]) == (channel, id)]
     names = [f"{channel}-{id}", *([channel] if id == DEFAULT else [])]
-    files = (home.folder / "credentials" / f"{name}-allowFrom.json" for name in names)
-    return [entry for file in files for entry in tree_in(file).texts("allowFrom")]
+    files = [home.folder / "credentials" / f"{name}-allowFrom.json" for name in names]
+    if (rows := home.tables.get("channel_pairing_allow_entries")) is None:
+        return [entry for file in files for entry in tree_in(file).texts("allowFrom")]
+    for file in (file for file in files if file.exists()):
+        found.leave(f"the people in {file.name}", "OpenClaw's database has replaced that file")
+    return [row["entry"] for row in rows if (row["channel_key"], row["account_id"]) == (channel, id)]
