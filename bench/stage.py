@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
-from replylane.host.testing import Answer, Bot, HostProcess, SimulatedModel, until
+from replylane.host.testing import Answer, Bot, HostProcess, SimulatedModel, call, until
 
 PARAGRAPH = "The **quick** answer names `a_function`, links [a page](https://example.org) and goes on in plain words. "
 MEMORY_CAP_MB = 2000
@@ -37,6 +37,13 @@ class Load(NamedTuple):
     cpu_ms_per_turn: float
 
 
+class Use:
+    """A tool call for the model to make, and words that show in its result if it worked."""
+
+    def __init__(self, name, expects, /, **arguments):
+        self.call, self.expects = call(name, **arguments), expects
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -46,20 +53,23 @@ def free_port():
 class Stage:
     """The model streams `reply_bytes` of Markdown in `pieces`, and ends by naming the question."""
 
-    def __init__(self, platform="telegram", *, reply_bytes=320, pieces=20, gap=0.0, delay=0.0):
+    def __init__(self, *platforms, reply_bytes=320, pieces=20, gap=0.0, delay=0.0):
         self.reply_bytes, self.pieces, self.gap, self.delay = reply_bytes, pieces, gap, delay
         self.hosts = []
-        self._platform = platform
+        self._platforms = platforms
+        self._calls = {}
         self._numbers, self._chats = itertools.count(1), itertools.count(1000)
         self._waiting = {}
         self._exits = contextlib.AsyncExitStack()
 
     async def __aenter__(self):
         self.folder = Path(self._exits.enter_context(tempfile.TemporaryDirectory(prefix="replylane-bench-")))
-        kit = Bot(self.folder, self._platform)
+        kit = Bot(self.folder, *self._platforms)
         kit.model = SimulatedModel(record=False, context_window=10**9)
         self.kit = await self._exits.enter_async_context(kit)
-        kit.model.respond, kit.chat.on_text = self.answer, self._saw
+        kit.model.respond = self._respond
+        for platform in kit.platforms.values():
+            platform.on_text = self._saw
         self._exits.callback(asyncio.create_task(self._cap_memory()).cancel)
         return self
 
@@ -75,7 +85,8 @@ class Stage:
         host = kind(self.folder, self.kit.tree(**config), f"host{len(self.hosts)}")
         began = time.perf_counter()
         self.hosts.append(await self._exits.enter_async_context(host))
-        await until(lambda: self.kit.chat.connected or not host.is_running)
+        platforms = self.kit.platforms.values()
+        await until(lambda: all(each.connected for each in platforms) or not host.is_running, ANSWER_SECONDS)
         assert host.is_running, host.log
         await self.ask(self.new_chat())
         return time.perf_counter() - began
@@ -91,11 +102,21 @@ class Stage:
     def new_chat(self):
         return next(self._chats)
 
-    async def ask(self, chat):
-        """The seconds until the answer shows. A lost answer ends the benchmark."""
-        number, began = next(self._numbers), time.perf_counter()
+    def question(self):
+        """Words to put to the model, and a future that gets the time at which their answer shows."""
+        number = next(self._numbers)
         self._waiting[number] = answered = asyncio.get_running_loop().create_future()
-        self.kit.chat.say(chat, f"Here is question {number}, please.")
+        return f"Here is question {number}, please.", answered
+
+    async def ask(self, user, *calls, platform=None, **details):
+        """The seconds until the answer shows. A lost answer ends the benchmark.
+
+        The model first makes `calls`, and the answer is lost too if one's result lacks the words that it expects.
+        """
+        (words, answered), began = self.question(), time.perf_counter()
+        if calls:
+            self._calls[words] = calls
+        (platform or self.kit.chat).say(user, words, **details)
         async with asyncio.timeout(ANSWER_SECONDS):
             return await answered - began
 
@@ -133,6 +154,19 @@ class Stage:
 
     def memory_mb(self):
         return sum(process.memory_info().rss for process in self.processes()) / 2**20
+
+    def _respond(self, request):
+        words = next((words for words in self._calls if words in request.prompt), None)
+        if words is None:
+            return self.answer(request)
+        if request.messages[-1].role != "tool":
+            return Answer(tool_calls=[each.call for each in self._calls[words]])
+        calls = self._calls.pop(words)
+        for each, result in zip(calls, request.tool_results[-len(calls) :], strict=True):
+            if each.expects not in result:
+                print(f"{each.call.name} gave {result[:300]!r}, without {each.expects!r}")
+                return "The tool failed."
+        return self.answer(request)
 
     def _saw(self, chat, text):
         for number in _ANSWER.findall(text):
