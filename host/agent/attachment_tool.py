@@ -10,7 +10,8 @@ from pydantic import Field
 
 from ...hooks.models import Image
 from ...hooks.tools import ToolError
-from ..documents import Picture, Unreadable, read_document
+from ..documents import Picture
+from ..documents.process import Unreadable, read_document
 from ..runtime.text import beginning, one_line_name
 from ..store.attachments import KeptFile
 from ..tools.function import FunctionTool

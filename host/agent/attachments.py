@@ -13,7 +13,8 @@ from ...hooks.language import Text, _, text_of_error
 from ...hooks.messages import Attachment, MediaKind
 from ...hooks.models import Image
 from ...hooks.tracing import note
-from ..documents import Document, Unreadable, read_document
+from ..documents import Document
+from ..documents.process import Unreadable, read_document
 from ..models.health import TRANSCRIPTION
 from ..runtime.text import beginning, one_line_name, tokens_in
 from ..store.attachments import KeptFile

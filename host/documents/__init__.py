@@ -1,6 +1,8 @@
-"""Reads any file as text and pictures. The parsers run in a process of their own, which alone imports them."""
+"""Reads any file as text and pictures. The parsers run in a process of their own, which alone imports them.
 
-from .document import Document, Picture, Unreadable
-from .process import read_document
+A person waits for that process to start, and it runs this file. So only the host imports `process`.
+"""
 
-__all__ = ["Document", "Picture", "Unreadable", "read_document"]
+from .document import Document, Picture
+
+__all__ = ["Document", "Picture"]

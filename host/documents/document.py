@@ -2,7 +2,18 @@
 
 from msgspec import Struct
 
-from ...hooks.language import Text, _
+
+class Cause(Struct, frozen=True):
+    """Why a file cannot be read: a message of the catalogs, which the host translates."""
+
+    template: str
+    values: dict[str, str | int | float]
+
+
+def _(template: str, /, **values: str | float) -> Cause:
+    """Marks a literal for the catalogs. The usual `_` would make each file wait for all of `hooks` to be imported."""
+    return Cause(template, values)
+
 
 DAMAGED = _("it is damaged or incomplete")
 LOCKED = _("it is locked with a password")
@@ -10,10 +21,8 @@ UNKNOWN = _("it is not text, a document or an image of a type that I know")
 TOO_COMPLEX = _("it needs more memory than I allow for one file")
 
 
-class Unreadable(Exception):
-    """Its text names the cause, and can follow "I could not read the file: "."""
-
-    def __init__(self, cause: Text) -> None:
+class ParseError(Exception):
+    def __init__(self, cause: Cause) -> None:
         super().__init__(cause)
         self.cause = cause
 

@@ -7,8 +7,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
-from ...hooks.language import Text, _
-from .document import DAMAGED, UNKNOWN, Document, Job, Unreadable
+from .document import DAMAGED, UNKNOWN, Cause, Document, Job, ParseError, _
 from .html_text import html_to_text
 
 MAX_CHARACTERS = 10_000_000
@@ -45,7 +44,7 @@ def utf8_text(data: bytes, name: str) -> str | None:
 def _parse(job: Job) -> Document:
     data = job.data
     if not data:
-        raise Unreadable(_("it is empty"))
+        raise ParseError(_("it is empty"))
     if _IMAGE.match(data) or _HEIC.match(data):
         from .images import add_heic, read_image
 
@@ -60,7 +59,7 @@ def _parse(job: Job) -> Document:
         from .office import read_office
 
         if data.startswith(b"PK") and _unpacked_size(data) > MAX_UNPACKED_BYTES:
-            raise Unreadable(_("it unpacks to more than {size} MB", size=MAX_UNPACKED_BYTES >> 20))
+            raise ParseError(_("it unpacks to more than {size} MB", size=MAX_UNPACKED_BYTES >> 20))
         return read_office(job)
     return Document(_text(job))
 
@@ -75,7 +74,7 @@ def _text(job: Job) -> str:
     data = _TERMINAL_COLOURS.sub(b"", job.data)
     found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
     if not (encoding := job.charset or found["encoding"]):
-        raise Unreadable(_why_not(found["mime_type"], job))
+        raise ParseError(_why_not(found["mime_type"], job))
     text = _tidied(data.decode(encoding, "replace"), job.name, job.mime_type, job.url)
     if not (job.charset or encoding.lower().startswith("utf") or text.isascii()):
         text += f"\n[The file names no encoding. It was read as {encoding}: say so if letters look wrong.]"
@@ -88,7 +87,7 @@ def _tidied(text: str, name: str, mime_type: str = "", url: str = "") -> str:
     return html_to_text(text, url) if is_html else text
 
 
-def _why_not(mime_type: str | None, job: Job) -> Text:
+def _why_not(mime_type: str | None, job: Job) -> Cause:
     if mime_type and mime_type != "application/octet-stream":
         return _("I do not read files of the type {type}", type=mime_type)
     if job.mime_type in ("application/pdf", "image/jpeg", "image/png"):

@@ -6,8 +6,7 @@ from importlib import import_module
 
 from PIL import ExifTags, Image, ImageOps
 
-from ...hooks.language import _
-from .document import Document, Job, Picture, Unreadable
+from .document import Document, Job, ParseError, Picture, _
 
 MAX_SIDE = 2000
 """Anthropic's limit for a request with many images. Providers scale down to about this anyway."""
@@ -27,7 +26,7 @@ def add_heic() -> None:
     try:
         import_module("pi_heif").register_heif_opener()
     except ModuleNotFoundError:
-        raise Unreadable(_("HEIC is not set up here, so please send it as a photo or a JPEG")) from None
+        raise ParseError(_("HEIC is not set up here, so please send it as a photo or a JPEG")) from None
     _FORMATS.append("HEIF")
 
 
@@ -88,7 +87,7 @@ def _without_damaged_extras(data: bytes) -> bytes:
 def _open(data: bytes) -> Image.Image:
     image = Image.open(io.BytesIO(data), formats=_FORMATS)
     if image.width * image.height > MAX_PIXELS:
-        raise Unreadable(
+        raise ParseError(
             _("it has too many pixels ({width:,} by {height:,})", width=image.width, height=image.height)
         )
     return image

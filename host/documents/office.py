@@ -10,8 +10,7 @@ from xml.etree import ElementTree
 
 import anydoc
 
-from ...hooks.language import _
-from .document import DAMAGED, LOCKED, TOO_COMPLEX, UNKNOWN, Document, Job, Picture, Unreadable
+from .document import DAMAGED, LOCKED, TOO_COMPLEX, UNKNOWN, Document, Job, ParseError, Picture, _
 
 FEW_CHARACTERS = 200
 """With less text than this, a document's pictures are taken for its content."""
@@ -25,23 +24,23 @@ _ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
 def read_office(job: Job) -> Document:
     kind = anydoc.format_from_bytes(job.data)
     if _is_locked(job.data):
-        raise Unreadable(LOCKED)
+        raise ParseError(LOCKED)
     if kind in ("xlsx", "ods"):
         from .workbooks import read_workbook
 
         return Document(read_workbook(job.data))
     if kind is None:
         if anydoc.format_from_extension(PurePath(job.name).suffix):
-            raise Unreadable(DAMAGED)
+            raise ParseError(DAMAGED)
         is_zip = job.data.startswith(b"PK")
-        raise Unreadable(_("it is an archive, so please send the files in it") if is_zip else UNKNOWN)
+        raise ParseError(_("it is an archive, so please send the files in it") if is_zip else UNKNOWN)
     try:
         text = anydoc.to_markdown_bytes(job.data, kind, ocr="reject")  # any other `ocr` would upload the file
         assets = anydoc.to_document(job.data, kind).assets
     except anydoc.EncryptedError:
-        raise Unreadable(LOCKED) from None
+        raise ParseError(LOCKED) from None
     except anydoc.ResourceLimitError:
-        raise Unreadable(TOO_COMPLEX) from None
+        raise ParseError(TOO_COMPLEX) from None
     images = [asset.data for asset in assets if asset.media_type in _PICTURE_TYPES]
     if job.picture:
         return Document(pictures=tuple(_pictures(images, [job.picture])), picture_count=len(images))
@@ -65,7 +64,7 @@ def _pictures(images: list[bytes], numbers: list[int]) -> Iterator[Picture]:
     for number in numbers:
         from .images import picture_from
 
-        with contextlib.suppress(OSError, Unreadable):  # it counts as unseen, and the text still serves
+        with contextlib.suppress(OSError, ParseError):  # it counts as unseen, and the text still serves
             yield picture_from(images[number - 1], number)
 
 

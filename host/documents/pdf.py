@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pypdfium2
 
-from .document import DAMAGED, LOCKED, Document, Job, Picture, Unreadable
+from .document import DAMAGED, LOCKED, Document, Job, ParseError, Picture
 
 pdfium: Any = pypdfium2  # its annotations are too few for a strict check
 
@@ -34,7 +34,7 @@ def read_pdf(job: Job) -> Document:
         pdf = pdfium.PdfDocument(job.data)
     except pdfium.PdfiumError as error:
         is_locked = error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
-        raise Unreadable(LOCKED if is_locked else DAMAGED) from None
+        raise ParseError(LOCKED if is_locked else DAMAGED) from None
     pdf.init_forms()
     if job.picture:
         return Document(pictures=(_render(pdf, job.picture),), picture_count=len(pdf))

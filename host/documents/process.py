@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
-from ...hooks.language import Phrase, Text, _
-from .document import DAMAGED, TOO_COMPLEX, Document, Job, Unreadable
+from ...hooks.language import Phrase, Text
+from .document import DAMAGED, TOO_COMPLEX, Cause, Document, Job, _
 
 CPU_SECONDS = 20
 WALL_SECONDS = 90
@@ -22,6 +22,14 @@ TOO_SLOW = _("it takes longer to read than I allow for one file")
 # The rest of the environment holds the host's secrets.
 _INHERITED = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "SYSTEMROOT")
 _slots = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
+
+
+class Unreadable(Exception):
+    """Its text names the cause, and can follow "I could not read the file: "."""
+
+    def __init__(self, cause: Cause) -> None:
+        self.cause = Text(Phrase(cause.template, {**cause.values}))
+        super().__init__(self.cause)
 
 
 async def read_document(
@@ -41,9 +49,9 @@ async def read_document(
     job = Job(data, name, mime_type, charset, url, max_pictures, picture, CPU_SECONDS, MEMORY_BYTES)
     async with _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(PROCESSES)):
         output = await _run(job)
-    answer = msgspec.msgpack.decode(output, type=Document | tuple[Phrase])
+    answer = msgspec.msgpack.decode(output, type=Document | tuple[Cause])
     if not isinstance(answer, Document):
-        raise Unreadable(Text(*answer))
+        raise Unreadable(*answer)
     return answer
 
 

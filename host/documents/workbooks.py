@@ -17,7 +17,7 @@ from python_calamine import (
 )
 
 from .cell_formats import MAX_CELLS, Rows, shown_cells
-from .document import DAMAGED, LOCKED, TOO_COMPLEX, Unreadable
+from .document import DAMAGED, LOCKED, TOO_COMPLEX, ParseError
 
 _FORMULA_WITHOUT_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _NEVER_CALCULATED = "[Some formulas were saved without a result, so their cells look empty here.]"
@@ -30,9 +30,9 @@ def read_workbook(data: bytes) -> str:
     try:
         sheets = _sheets(CalamineWorkbook.from_filelike(io.BytesIO(data)), data)
     except PasswordError:
-        raise Unreadable(LOCKED) from None
+        raise ParseError(LOCKED) from None
     except CalamineError as error:  # its limits have no error class of their own
-        raise Unreadable(TOO_COMPLEX if "limit exceeded" in str(error) else DAMAGED) from None
+        raise ParseError(TOO_COMPLEX if "limit exceeded" in str(error) else DAMAGED) from None
     if data.startswith(b"PK") and _lacks_results(zipfile.ZipFile(io.BytesIO(data))):
         sheets.insert(0, _NEVER_CALCULATED)
     return "\n\n".join(sheets)

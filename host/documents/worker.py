@@ -6,8 +6,7 @@ import sys
 
 import msgspec
 
-from ...hooks.language import Phrase
-from .document import DAMAGED, TOO_COMPLEX, Document, Job, Unreadable
+from .document import DAMAGED, TOO_COMPLEX, Cause, Document, Job, ParseError
 from .formats import parse
 
 
@@ -27,18 +26,18 @@ def _limit(job: Job) -> None:
             resource.setrlimit(kind, (value, resource.getrlimit(kind)[1]))
 
 
-def _answer(job: Job) -> Document | tuple[Phrase]:
+def _answer(job: Job) -> Document | tuple[Cause]:
     """The cause is in a tuple, so that its type shows on the wire."""
     try:
         return parse(job)
-    except Unreadable as error:
-        return (error.cause.phrase,)
+    except ParseError as error:
+        return (error.cause,)
     except (MemoryError, RecursionError):
-        return (TOO_COMPLEX.phrase,)
+        return (TOO_COMPLEX,)
     except ImportError:
         raise
     except BaseException:  # each library has errors of its own, and a panic in Rust is no `Exception`
-        return (DAMAGED.phrase,)
+        return (DAMAGED,)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ from ...hooks.models import ToolSchema
 from ...hooks.proxies import Proxies
 from ...hooks.tools import Audience, Effect, ToolContext, ToolError
 from ..config.tools import McpServerSettings
-from ..documents import Picture, Unreadable, read_document
+from ..documents import Picture
+from ..documents.process import Unreadable, read_document
 from .function import TOOL_NAME
 
 log = logging.getLogger(__name__)

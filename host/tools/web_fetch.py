@@ -16,7 +16,8 @@ from yarl import URL
 from ...hooks.proxies import Proxies
 from ...hooks.tools import ToolError
 from ..config.tools import WebFetchSettings
-from ..documents import Document, Picture, Unreadable, read_document
+from ..documents import Document, Picture
+from ..documents.process import Unreadable, read_document
 from ..runtime.http import describe, read_up_to
 from .function import FunctionTool
 from .proxy_guard import ProxyGuard

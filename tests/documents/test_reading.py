@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import re
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -13,7 +14,8 @@ import pytest
 from PIL import Image
 from sample_documents import archive, colour_of, image, pdf, workbook
 
-from replylane.host.documents import Unreadable, process, read_document
+from replylane.host.documents import process
+from replylane.host.documents.process import Unreadable, read_document
 from replylane.host.testing import until
 
 FILES = Path(__file__).with_name("files")
@@ -229,3 +231,11 @@ async def test_the_parser_has_no_secrets_and_ends_with_its_caller(monkeypatch):
     reading.cancel()
     await asyncio.wait([reading])
     assert not parser.is_running()
+
+
+@pytest.mark.usefixtures("fresh_processes")
+def test_the_parsers_load_none_of_the_hosts_libraries():
+    parsers = ", ".join(f"replylane.host.documents.{name}" for name in ("worker", "images", "office", "pdf"))
+    script = f"import sys, {parsers}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "PIL" in loaded and not {"replylane.hooks", "pydantic", "aiohttp"} & set(loaded)

@@ -12,8 +12,8 @@ import aiohttp
 from ....hooks.models import ModelError
 from ....hooks.tracing import note
 from ...config import Config
-from ...documents import Unreadable, read_document
 from ...documents.formats import utf8_text
+from ...documents.process import Unreadable, read_document
 from ...models.embeddings import embed
 from .folders import File, Folders
 from .index import Hit, Index, Page
