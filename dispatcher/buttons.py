@@ -49,4 +49,4 @@ async def _edit(route: Route, message: TaggedMessage) -> None:
         if error.retry_after:
             route.pacer.pause(route.pacer.chat_of(to), is_group, error.retry_after)
         raise
-    route.pacer.landed(turn)
+    route.pacer.landed(route.pacer.chat_of(to), turn)

@@ -66,6 +66,11 @@ class _Chat:
             window.take(now)
             self.forget_at = max(self.forget_at, now + window.seconds)
 
+    def postpone(self, taken_at: float, to: float) -> None:
+        for window in self.windows:
+            window.postpone(taken_at, to)
+            self.forget_at = max(self.forget_at, to + window.seconds)
+
 
 class Pacer:
     """Replies wait for their turn. Previews never wait, and get only room that replies do not need."""
@@ -124,10 +129,13 @@ class Pacer:
         rate = self._pacing.chat
         return rate.seconds / max(1, int(rate.count * self.CHAT_PREVIEW_SHARE)) if rate else 0
 
-    def landed(self, turn: float) -> None:
+    def landed(self, chat_id: str, turn: float) -> None:
         """The platform counts a request when it arrives. Counted from its start, a slow burst would meet the next."""
+        now = time.monotonic()
         if self._bot:
-            self._bot.postpone(turn, time.monotonic())
+            self._bot.postpone(turn, now)
+        if chat := self._chats.get(chat_id):
+            chat.postpone(turn, now)
 
     def try_typing(self, chat_id: str) -> bool:
         """Typing signs get what the bot's send limit leaves of the platform's limit on all requests."""

@@ -151,7 +151,7 @@ class Preview:
             if error.retry_after:
                 pacer.pause(pacer.chat_of(to), is_group, error.retry_after)
             raise
-        pacer.landed(turn)
+        pacer.landed(pacer.chat_of(to), turn)
 
     async def _identify(self, row: OutboxItem) -> str | None:
         """The preview's message id. If its send got no response, only a channel with history can tell."""

@@ -86,7 +86,7 @@ class ChunkSender:
                 await self._recover(to, error)
             else:
                 route.send_health.worked()
-                route.pacer.landed(turn)
+                route.pacer.landed(route.pacer.chat_of(to), turn)
                 outcome = "sent again" if progress.doubts else "sent"
                 note("send", label, outcome, (time.perf_counter() - began) * 1000)
                 return message_id

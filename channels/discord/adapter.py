@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -75,6 +75,8 @@ class DiscordChannel(BaseChannel):
         super().__init__(account_id, settings)
         self.shards = settings.shards
         self._opened: RestClient | None = None
+        self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """By channel. Only each answer says how many more threads it may have, so a burst would overshoot."""
         self._sent: deque[tuple[str, str]] = deque(maxlen=1000)
         """The ids and keys of the latest sends, since history may leave nonces out."""
 
@@ -238,7 +240,8 @@ class DiscordChannel(BaseChannel):
         route = Route("POST", path, channel_id=thread.chat_id, message_id=thread.thread_id)
         name = title.encode("utf-16-le")[:200].decode("utf-16-le", "ignore")
         try:
-            await self._rest.request(route, json={"name": name, "auto_archive_duration": 1440})
+            async with self._opening[thread.chat_id]:
+                await self._rest.request(route, json={"name": name, "auto_archive_duration": 1440})
         except errors.Rejected as error:
             if error.code != _HAS_THREAD:
                 raise

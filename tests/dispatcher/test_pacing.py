@@ -33,13 +33,14 @@ async def test_a_waiting_reply_goes_before_any_preview():
         await asyncio.sleep(0)
 
 
-async def test_a_slow_request_counts_from_its_response():
-    pacer = Pacer(Pacing(bot=Rate(1, 0.05)))
+@pytest.mark.parametrize(("limit", "next_chat"), [("bot", "b"), ("chat", "a")])
+async def test_a_slow_request_counts_from_its_response(limit, next_chat):
+    pacer = Pacer(Pacing(**{limit: Rate(1, 0.05)}))
     turn = await pacer.wait_turn("a", False)
     await asyncio.sleep(0.05)
     responded = time.monotonic()
-    pacer.landed(turn)
-    assert await pacer.wait_turn("b", False) >= responded + 0.05
+    pacer.landed("a", turn)
+    assert await pacer.wait_turn(next_chat, False) >= responded + 0.05
 
 
 async def test_typing_has_a_limit_of_its_own_and_obeys_a_429():
