@@ -36,18 +36,25 @@ class Options(TypedDict, total=False):
     """An `on_` callback may be async. Its failure is logged and changes nothing."""
 
     before_deliver: Stage | None
+    """The first stage."""
     before_deliver_options: StageOptions | None
     response_prefix: str | None
+    """Its context fills in `{model}`, `{modelFull}`, `{provider}`, `{think}` and `{identity.name}`."""
     response_prefix_context: PrefixContext | Callable[[], PrefixContext] | None
     transform_reply_payload: Callable[[ReplyPayload], PayloadLike | None] | None
+    """A quick plain function that changes or drops a payload before it is queued."""
     human_delay: HumanDelay | None
+    """A pause before each block but the first. `natural` is 800 to 2,500 ms."""
     propagate_retryable_no_send_failure: bool
+    """`wait_for_idle` raises the first `NotSent` if nothing was delivered or is in doubt."""
     on_skip: Callable[[ReplyPayload, SkipInfo], object]
     on_heartbeat_strip: Callable[[], object]
     on_before_deliver_cancelled: Callable[[ReplyPayload, ReplyInfo], object]
+    """A stage dropped the payload, or failed."""
     on_error: Callable[[Exception, ReplyInfo], object]
     on_delivery_settled: Callable[[SettledInfo], object]
     on_idle: Callable[[], object]
+    """The queue is empty, after `mark_complete`."""
 
 
 def seconds_of(delay: HumanDelay | None) -> float:

@@ -84,7 +84,10 @@ Service = TypeVar("Service", bound=Callable[[], Awaitable[None]])
 
 
 class PluginState(Protocol):
-    """The plugin's own durable JSON values, of up to 1 MiB each. All hosts on one store share them."""
+    """The plugin's own durable JSON values, of up to 1 MiB each, under keys of up to 500 characters.
+
+    All hosts on one store share them.
+    """
 
     async def get(self, key: str) -> Any:
         """`None` if there is no such key."""
@@ -109,7 +112,7 @@ class PluginState(Protocol):
 
 
 class PluginApi(Subscriber, Protocol):
-    """Register things inside `register`. Call the async methods at any time.
+    """Register things inside `register`, which has 30 s. Call the async methods at any time.
 
     On a thread, as in a plain `def` handler, call them without `await`: they block and give the result.
     """
@@ -156,7 +159,7 @@ class PluginApi(Subscriber, Protocol):
     def command(
         self, name: str, description: str = "", *, owners_only: bool = False
     ) -> Callable[[AnyResponder], AnyResponder]:
-        """Answer `/name`. One that a crash cuts off is not run again."""
+        """Answer `/name`, which is up to 32 of `a-z`, `0-9` and `_`. One that a crash cuts off is not run again."""
         ...
 
     def on_button(self, name: str, *, owners_only: bool = False) -> Callable[[AnyResponder], AnyResponder]:
@@ -172,14 +175,21 @@ class PluginApi(Subscriber, Protocol):
     def route(
         self, method: Method, path: str, *, public: bool = False, timeout_ms: float = 60_000
     ) -> Callable[[AnyRouteHandler], AnyRouteHandler]:
-        """Serve `/plugins/<id><path>`. Unless it is `public`, a request needs the console's token."""
+        """Serve `/plugins/<id><path>`. Unless it is `public`, a request needs the console's token.
+
+        A body can be 1 MiB, and 100 requests can run at once. Raise `HttpError` to refuse one.
+        """
         ...
 
     @overload
     def subcommand(self, function: Function, /) -> Function: ...
     @overload
     def subcommand(self, *, name: str | None = None) -> Callable[[Function], Function]:
-        """Add `replylane <id> <name>`. Its typed parameters are the arguments, and what it returns is printed."""
+        """Add `replylane <id> <name>`. Its typed parameters are the arguments, and what it returns is printed.
+
+        `raise SystemExit("why")` fails it. It has no connection to a platform, so `download` raises `NotSent`, as
+        does `direct_chat` on Discord. If the id is a built-in command, use `replylane plugins run <id> <name>`.
+        """
 
     def check(self, check: Check) -> Check:
         """Add its findings to `replylane doctor`."""
@@ -203,6 +213,7 @@ class PluginApi(Subscriber, Protocol):
     ) -> Callable[[Function], Function]:
         """Offer a typed function to the model. Its docstring describes it.
 
+        A `ToolContext` parameter is filled in, and a `ToolError`'s text goes to the model.
         `effect` is `act` for an owners' tool, and otherwise `read`. A `trusted` tool's results hold no outside text.
         """
 
@@ -224,7 +235,10 @@ class PluginApi(Subscriber, Protocol):
         """Serve the models whose config says `provider = "<name>"`."""
 
     def service(self, run: Service) -> Service:
-        """Run a coroutine function while the plugin is loaded. It is cancelled at shutdown and reload."""
+        """Run a coroutine function while the plugin is loaded. It is cancelled at shutdown and reload.
+
+        One that fails is logged, and started again after 2 to 30 seconds.
+        """
         ...
 
     async def send(
@@ -299,6 +313,7 @@ class PluginApi(Subscriber, Protocol):
         `text` is shown as outside text, and `instruction` as the plugin's own. The turn has the rights of `sender`,
         a person or their id, and at most these `tools`. False if the conversation has had `key` in the last 7 days.
         An `isolated` turn has a session of its own, as has another `agent`'s. The chat's history gets its answer.
+        The model is shown 20,000 characters of `text`, and may answer `NO_REPLY`. Hooks see the trigger `event`.
         Raises `PermissionError` if the sender has no access there, and `OverflowError` if 100 messages wait.
         """
         ...
@@ -341,7 +356,7 @@ class PluginApi(Subscriber, Protocol):
         placement: Literal["prepend_context", "append_context"] = "prepend_context",
         seconds: float = 7 * 86400,
     ) -> None:
-        """Add text to the session's next turn, once, if that comes within `seconds`."""
+        """Add text to the session's next turn, once, if that comes within `seconds`. Up to 100 can wait."""
 
     async def attachments(self, session_id: str) -> list[StoredAttachment]:
         """The files that the session keeps, oldest first. In a tool, they include those of the running turn."""
@@ -356,7 +371,10 @@ class PluginApi(Subscriber, Protocol):
         ...
 
     async def ask_owner(self, conversation: Conversation, request: ApprovalRequest) -> ApprovalResolution:
-        """Show approval buttons in the conversation, and wait for an owner to press one."""
+        """Show approval buttons in the conversation, and wait for an owner to press one.
+
+        It gives the decision, `timeout` or `cancelled`. A restart closes the question.
+        """
         ...
 
     async def create_session(

@@ -237,6 +237,7 @@ class Channel(Protocol):
     idempotent_for: float
     """Seconds for which sending under the same key cannot post twice. 0 if the platform has no such key."""
     can_edit: bool
+    """With `edit` and `delete`, replies stream."""
     can_react: bool
     can_open_thread: bool
     gives_roles: bool
@@ -261,7 +262,8 @@ class Channel(Protocol):
     async def receive(self, inbox: Inbox, shard: int) -> None:
         """Feed the inbox until cancelled. After an error other than `ChannelFailed`, the host calls again."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Let go of connections here, since sends go on for a moment after `receive` is cancelled."""
 
     def render(self, payload: ReplyPayload) -> list[Chunk]:
         """Format and split a payload. The same payload always gives the same chunks."""

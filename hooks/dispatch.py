@@ -9,6 +9,8 @@ Previews = Literal["filter", "ignore"]
 Outcome = Literal[
     "delivered", "delivered_not_visible", "cancelled", "failed_before_send", "failed_after_send", "deferred"
 ]
+"""`cancelled`: a stage dropped it. `failed_before_send`: a stage failed, or it provably was not posted.
+`failed_after_send`: it may have been posted. `deferred`: a host has stored it, and will try again."""
 PayloadLike = ReplyPayload | Mapping[str, Any] | str
 
 STAGE_BUDGET_MS = 15_000

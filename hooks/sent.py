@@ -9,7 +9,9 @@ from .messages import Record
 
 class SendOutcome(Record, frozen=True):
     status: Literal["delivered", "cancelled", "replaced", "held", "failed", "pending"]
-    """`replaced`: a later edit or deletion made it needless. `held`: it is in `replylane outbox list`."""
+    """`cancelled`: a stage, a hook or the operator dropped it, or it was empty.
+    `replaced`: a later edit or deletion made it needless. `held`: it is in `replylane outbox list`.
+    `failed`: the platform refused the change, or the channel cannot make it."""
     message_ids: tuple[str, ...] = ()
     """The platform's, one for each chunk."""
     reason: str | None = None
@@ -32,7 +34,10 @@ class SentMessage(Sending, Protocol):
         ...
 
     async def edit(self, payload: PayloadLike, *, hidden: Sequence[str] = ()) -> Sending:
-        """Replace its text and buttons. The payload passes the stages and send hooks."""
+        """Replace its text and buttons. The payload passes the stages and send hooks.
+
+        Files cannot be edited. If the message never went out, the edit is sent in its place.
+        """
         ...
 
     async def delete(self) -> Sending: ...

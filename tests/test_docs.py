@@ -114,8 +114,8 @@ def test_relative_links_resolve(page):
     assert broken == []
 
 
-def test_the_plugin_page_names_the_whole_api():
-    text = (ROOT / "docs/plugins.md").read_text("utf-8")
+def test_the_plugin_pages_name_the_whole_api():
+    text = (ROOT / "docs/plugins.md").read_text("utf-8") + (ROOT / "docs/plugin-api.md").read_text("utf-8")
     assert [
         name for name in dir(PluginApi) if name[0] != "_" and not re.search(rf"api\.{name}\b", text)
     ] == []

@@ -18,6 +18,7 @@ class CustomPlatform(SimulatedPlatform):
 
     An HTTP service goes in `routes`. For any other, extend `__aenter__` and `__aexit__`.
     `say`, `press` and `react` may be `async def`, and a message's id may be a string.
+    For the abilities that the channel declares, write `press`, call `deleted` and `typed`, and keep `reactions`.
     """
 
     plugins: Mapping[str, object] = {}
@@ -47,7 +48,10 @@ class CustomPlatform(SimulatedPlatform):
         return str(user)
 
     def next_fault(self, chat: int) -> Fault | None:
-        """Ask before taking a send, and act out the answer."""
+        """Ask before taking a send, and act out the answer.
+
+        `cut_before` drops the connection, `cut_after` posts first, and `hang` never answers.
+        """
         return self._next_fault(chat)
 
     def posted(

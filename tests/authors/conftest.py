@@ -39,6 +39,11 @@ class Environment:
         assert not (check and done.returncode), done.stdout + done.stderr
         return done.stdout
 
+    def shell(self, script, cwd):
+        """Runs a block of the docs. A borrowed library has no command here, and pip must find all in place."""
+        commands = 'pip() { python -m pip "$@" --no-index; }; pytest() { python -P -m pytest "$@"; }'
+        return self.run("sh", "-ec", f"{commands}\n{script}", cwd=cwd)
+
     def pip(self, verb, *words):
         quick = ["--quiet", "--disable-pip-version-check", "--no-deps", "--no-build-isolation"]
         self.run(self.python, "-m", "pip", verb, *quick, *words)

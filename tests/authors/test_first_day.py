@@ -13,6 +13,7 @@ from replylane.host.testing import USER, Answer, Bot, HostProcess, until
 
 pytestmark = pytest.mark.sqlite_only
 
+TUTORIAL = "docs/tutorial-plugin.md"
 SENDER = """\
 def register(api):
     @api.command("photo")
@@ -36,18 +37,19 @@ async def reloaded(host, file, text, said="reloaded"):
 
 async def test_a_plugin_author_redacts_secrets(installed, bot, monkeypatch):
     folder = bot.folder
-    installed.run("replylane", "plugins", "new", "guard", cwd=folder)
-    assert "2 passed" in installed.pytest("guard", cwd=folder)
-    save_files("docs/plugins.md", folder)
-    assert "1 passed" in installed.pytest("guard", cwd=folder)
+    make, test, try_out = blocks(TUTORIAL, "sh")
+    assert "2 passed" in installed.shell(make, cwd=folder)
+    save_files(TUTORIAL, folder)
+    assert "1 passed" in installed.shell(test, cwd=folder)
 
-    (folder / "replylane.toml").write_text(config := blocks("docs/plugins.md", "toml")[0])
-    order = [" ".join(line.split()) for line in installed.run("replylane", "hooks", cwd=folder).splitlines()]
+    output = installed.shell(try_out, cwd=folder)
+    assert output.strip().endswith(blocks(TUTORIAL, "text")[0].strip())
+    order = [" ".join(line.split()) for line in output.splitlines()]
     stage = order.index("before_deliver guard hide_keys 2 s plugin refuse filter")
     assert stage < order.index("message_sending footer add_footer 0 15 s default skip ignore")
 
     (folder / "sender.py").write_text(SENDER)
-    plugins = tomllib.loads(config)["plugins"]
+    plugins = tomllib.loads((folder / "replylane.toml").read_text())["plugins"]
     plugins["paths"].append("sender.py")
     monkeypatch.setattr(sys, "executable", str(installed.python))
     async with HostProcess(folder, bot.tree(plugins=plugins)) as host:

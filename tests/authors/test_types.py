@@ -121,7 +121,8 @@ def test_a_checker_flags_just_the_wrong_lines(checker, installed, tmp_path):
     for example in [*ROOT.glob("examples/*.py"), ROOT / "examples/irc/replylane_irc.py"]:
         if not example.name.startswith("inside_"):  # their libraries take long to check
             shutil.copy(example, tmp_path / f"example_{example.name}")
-    save_files("docs/plugins.md", tmp_path)
+    for page in ("docs/tutorial-plugin.md", "docs/plugins.md"):
+        save_files(page, tmp_path)
     for number, block in enumerate(blocks("docs/plugin-api.md", "python")):
         (tmp_path / f"manual_{number}.py").write_text(block, "utf-8")
     for words in (["one"], ["two", "--channel"]):
