@@ -17,7 +17,7 @@ from ..store.sessions import Session
 from ..store.traces import StoredTrace
 
 MOST_NAMED = 8
-MOST_SEARCHED = 20
+MOST_SEARCHED = 10
 
 
 class NobodyFound(OperatorError):

@@ -90,9 +90,10 @@ class TraceTable:
             if each.kind == "person"
         ]
         if chats := [each.key for each in contacts if each.kind == "chat"]:  # they have no index, so one pass
-            in_chat = "conversation = ${0} OR conversation > ${0} || ':' AND conversation < ${0} || ';'"
-            in_any = " OR ".join(in_chat.format(number) for number in range(3, 3 + len(chats)))
-            statements.append((sql.format(in_any), (*page, *chats)))
+            in_chat = "conversation BETWEEN ${0} AND ${1} AND substr(conversation, length(${0}) + 1, 1) IN ('', ':')"
+            in_any = " OR ".join(in_chat.format(at, at + 1) for at in range(3, 3 + 2 * len(chats), 2))
+            bounds = (bound for key in chats for bound in (key, f"{key};"))
+            statements.append((sql.format(in_any), (*page, *bounds)))
         rows = {row[0]: row for found in await self._db.run(*statements) for row in found}
         return _traces([rows[id] for id in sorted(rows, reverse=True)[:limit]])
 

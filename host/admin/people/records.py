@@ -17,7 +17,7 @@ from ...store.values import to_json
 from .sessions import own_sessions
 
 PAGE = 5000
-NOT_PERSONAL = (CHECKPOINT_SCOPE, "host", "moved", "private")
+NOT_PERSONAL = (CHECKPOINT_SCOPE, "host", "moved", "private", "told", "group told", "plugin:pairing_chat")
 """Scopes whose keys may name a chat, but which hold only ids, and keep the host from repeating or leaking something."""
 
 _PERSON = "channel = $1 AND account_id = $2 AND sender_id = $3"
