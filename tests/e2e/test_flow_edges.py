@@ -4,9 +4,9 @@ import asyncio
 import threading
 import time
 
-import asyncpg
 import pytest
 from brisk import drained
+from postgres_server import connect_to_store
 
 from replylane.channels.telegram import TelegramChannel
 from replylane.dispatcher.outbox import OutboundMessage
@@ -272,7 +272,7 @@ async def test_in_a_crowd_only_the_message_that_kills_the_host_is_set_aside(bot,
 @pytest.fixture
 async def on_postgres(tmp_path, postgres):
     url = postgres.new_store()
-    admin = await asyncpg.connect(url)
+    admin = await connect_to_store(url)
     async with Bot(tmp_path, store_url=url) as bot:
         yield bot, admin
     await admin.close()

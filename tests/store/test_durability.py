@@ -3,8 +3,8 @@
 import contextlib
 import sqlite3
 
-import asyncpg
 import pytest
+from postgres_server import connect_to_store
 
 from replylane.host.testing import USER, until
 
@@ -36,11 +36,9 @@ async def run_sql(bot, url, sql):
             sqlite3.connect(bot.folder / "state/replylane.db", isolation_level=None)
         ) as db:
             return db.execute(sql).fetchall()
-    connection = await asyncpg.connect(url)
-    try:
-        return [tuple(row) for row in await connection.fetch(sql)]
-    finally:
-        await connection.close()
+    async with await connect_to_store(url) as connection:
+        cursor = await connection.execute(sql)
+        return await cursor.fetchall() if cursor.description else []
 
 
 WRITES = {

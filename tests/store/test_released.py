@@ -5,9 +5,9 @@ import sqlite3
 import time
 from pathlib import Path
 
-import asyncpg
 import pytest
 from msgspec.structs import replace
+from postgres_server import connect_to_store
 
 from replylane.hooks import Conversation, Usage
 from replylane.host import Host
@@ -22,9 +22,8 @@ BUSY_STORES_WRITTEN_AT = 1_798_900_700
 async def restore(bot, url, name):
     script = (RELEASED / name).read_text()
     if url:
-        connection = await asyncpg.connect(url)
-        await connection.execute(script)
-        await connection.close()
+        async with await connect_to_store(url) as connection:
+            await connection.execute(script)
     else:
         (bot.folder / "state").mkdir()
         with contextlib.closing(sqlite3.connect(bot.folder / "state/replylane.db")) as file:
