@@ -172,10 +172,10 @@ async def test_a_deleted_message_leaves_the_talk(bot):
 async def test_after_others_words_an_owners_tool_asks_first(bot):
     await bot.start(channel=OPEN, tools={"private_in_groups": True})
     group = bot.chat.group()
-    bot.say("bot, schedule something", user=6, chat=group)
-    bot.model.reply(Answer(tool_calls=[call("cron", action="add", prompt="x", every="1d")]))
+    bot.say("bot, change something", user=6, chat=group)
+    bot.model.reply(Answer(tool_calls=[call("apply_patch", input="x")]))
     bot.say("well?", user=OWNER, chat=group, mention=True)
-    await bot.chat.wait_for(group, "approve")
+    await bot.chat.wait_for(group, "may I change files?")
 
 
 @on_discord
