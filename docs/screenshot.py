@@ -73,7 +73,8 @@ async def populate(bot):
         calls = chance.randrange(40, 160) - back
         row = (day_of(time.time() - back * 86400), calls, calls * 1900, calls * chance.randrange(250, 600))
         await host.store.db.write(
-            "INSERT INTO usage VALUES ('', $1, 'example-small', 0, $2, $3, $4, $3 / 2, $3 + $4, ($3 + 5 * $4) / 1e6)",
+            """INSERT INTO spending VALUES ('everyone', $1, '', 'main', 'example-small', 0,
+            $2, $3, $4, $3 / 2, $3 + $4, ($3 + 5 * $4) / 1e6, 0)""",
             *row,
         )
     timetable, workshop = JobManager(host.store, host.config), host.skills.workshop

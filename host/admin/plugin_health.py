@@ -35,7 +35,7 @@ def faults(registry: Registry) -> tuple[PluginFault, ...]:
             health.slowest_ms,
             error.kind,
             error.at,
-            error.trace_id and str(error.trace_id),
+            str(error.trace_id) if error.trace_id else None,
         )
         for plugin in registry.plugins.values()
         for part, health in parts(plugin)
