@@ -34,7 +34,7 @@ async def test_trace_shows_a_messages_way_and_none_of_its_text(bot, command, sav
     [found] = json.loads((await command("trace", "--sender", "5", "--json")).out)
     text = (await command("trace", found["id"])).out
     words = ["admitted", "model", "message_sending", "shout", "changed", "delivered"]
-    assert sorted(words, key=text.index) == words
+    assert sorted(words, key=text.partition("STEP")[2].index) == words
     assert "zebra" not in text.lower()
 
 
@@ -82,7 +82,7 @@ async def test_the_pairing_list_says_what_it_leaves_out(bot, command, save):
 
 @pytest.mark.parametrize("bot_platforms", [("telegram", "discord")])
 async def test_cron_add_guesses_no_platform_and_names_the_chat(command, save):
-    save({"groups": {"-100": {}}})
+    save({"group_policy": "open"})
     words = ("cron", "add", "hello", "--every", "6h")
     refusal = (await command(*words, "--group", "-100")).err
     assert all(part in refusal for part in ("say which one", "telegram:default:1", "discord:default:1"))

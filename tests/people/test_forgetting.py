@@ -176,3 +176,17 @@ async def test_linked_accounts_go_together_from_the_main_session_with_a_question
     await bot.chat.wait_for(OWNER, "no longer")
     await bot.ask("again", name="Ada")
     assert not ran and "You said: from Ada" in str(bot.model.requests[-1].messages)
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("bot_platforms", [("discord",)])
+async def test_the_title_of_a_thread_that_her_question_opened_goes_too(bot):
+    group = bot.chat.group()
+    await bot.start(channel={"group_policy": "open", "group_defaults": {"threads": True}})
+    thread = bot.say("What is a quokkaword?", chat=group, mention=True, **GRACE)
+    await bot.idle()
+    await bot.ask("I wonder too", chat=group, thread=thread, mention=True, name="Ada")
+    assert (await forget(bot)).removed["titles of their threads"] == 1
+    assert await remains(bot) == []
+    [session] = await bot.operator.store.sessions.latest(9)
+    assert (await bot.operator.store.sessions.entries(session.id, 0, 9))[0][2].content == "Ada: I wonder too"
