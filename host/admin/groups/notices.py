@@ -27,7 +27,6 @@ BUTTON = "group"
 SINGLE_NOTICES = 3  # to one owner in any FLOOD_SECONDS; more wait, and become a digest
 FLOOD_SECONDS = 60
 DIGEST_ROWS = 5
-LIST_COMMAND = "replylane groups list"
 LABELS = {"allow": _("Allow"), "leave": _("Leave")}
 
 
@@ -129,7 +128,7 @@ def _question(groups: Sequence[Group], language: str) -> ReplyPayload:
     if not is_digest and shown[0].by:
         lines.append(_("From: {person}", person=shown[0].by))
     if len(groups) > len(shown):
-        lines.append(_("For all of them, run: {command}", command=LIST_COMMAND))
+        lines.append(_("For all of them, run: replylane groups list"))
     text = in_language(join("\n", lines), language)
     return ReplyPayload(text, presentation=Presentation(tuple(rows), plain=True))
 
