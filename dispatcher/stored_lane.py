@@ -83,6 +83,9 @@ class StoredLane(Lane[_Item]):
         preview = self._preview.row
         return {item.row.id for item in self._queue} | ({preview.id} if preview else set())
 
+    def trace_ids(self) -> set[int]:
+        return {item.delivery.trace.id for item in self._queue if item.delivery.trace}
+
     def submit(self, delivery: Delivery) -> Awaitable[object]:
         """Await the result to know that the reply is on disk."""
         row = self._outbox.new_item(self._name, delivery.message, self._owed(delivery))

@@ -106,8 +106,8 @@ class Proxies:
         if not (self.http or self.https):
             return {}
         chosen = {
-            "HTTP_PROXY": _for_programs(self.http),
-            "HTTPS_PROXY": _for_programs(self.https),
+            "HTTP_PROXY": for_programs(self.http),
+            "HTTPS_PROXY": for_programs(self.https),
             "NO_PROXY": "*" if "*" in self.direct else ",".join(("localhost", "127.0.0.1", *self.direct)),
         }
         return {name: value for key, value in chosen.items() if value for name in (key, key.lower())}
@@ -161,6 +161,6 @@ def _covers(entry: str, host: str, port: int | None) -> bool:
         return entry == "*" or f".{host}".endswith(f".{entry.strip('*.')}")
 
 
-def _for_programs(proxy: URL | None) -> str:
+def for_programs(proxy: URL | None) -> str:
     """To curl and git, socks5 means that they look names up themselves."""
     return str(proxy).replace("socks5:", "socks5h:", 1) if proxy else ""

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from ..store.usage import Cap, Spent
 from .model_calls import estimate, usage_of
 from .request import ModelAway, TurnFailed
 from .retries import with_retries
+from .span_attributes import of_model_call
 from .spending import Allowance
 from .state import TurnServices
 
@@ -87,8 +89,9 @@ class SingleCall:
 
     async def _call_once(self, model: Model, request: ModelRequest) -> Completion:
         began, outcome = time.perf_counter(), "aborted"
+        answer = None
         try:
-            reply = await model.provider.complete(request, lambda text: None)
+            answer = reply = await model.provider.complete(request, lambda text: None)
             usage = usage_of(request, reply)
             outcome = f"answered ({usage.total} tokens)"
         except asyncio.CancelledError:
@@ -103,7 +106,8 @@ class SingleCall:
             outcome = "rejected"
             raise ModelError("rejected", type(error).__name__) from None
         finally:
-            note("plugin's model", model.label, outcome, (time.perf_counter() - began) * 1000)
+            ms = (time.perf_counter() - began) * 1000
+            note("plugin's model", model.label, outcome, ms, partial(of_model_call, model.settings, answer))
         text = without_reasoning(reply.message.content).strip()
         return Completion(text, model.id, self._count(model, usage), reply.stop)
 

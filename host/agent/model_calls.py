@@ -6,6 +6,7 @@ import logging
 import time
 import uuid
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from ..models.facts import STARTS_IN_REASONING
 from ..models.health import TEST_PROMPT
 from .history import request_size, size_of
 from .retries import with_retries
+from .span_attributes import of_model_call
 from .spending import check_caps, count_call
 from .state import TurnState
 from .written_calls import PreviewGate
@@ -88,7 +90,8 @@ async def _call_once(turn: TurnState, request: ModelRequest, on_text: Callable[[
         usage = reply and reply.usage
         mark = ", estimated" if usage and usage.is_estimate else ""
         outcome = failure or f"answered ({usage and usage.total} tokens{mark})"
-        note("model", model.label, f"{outcome}: {words}" if words else outcome, ms)
+        details = partial(of_model_call, model.settings, reply, turn.session.id)
+        note("model", model.label, f"{outcome}: {words}" if words else outcome, ms, details)
         if failure != "aborted":
             turn.healths.of(model.id).last_error = failure and (failure, words)
         request_id = reply and reply.request_id

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from .character import ASK_TO_CHANGE, changes_character
 from .contexts import context_fields
 from .history import NO_RESULT, NOT_STARTED
 from .risks import UNKNOWN_ADDRESS, Risk, risk_of, unattended_run
+from .span_attributes import of_tool_call
 from .state import TurnState, current_turn
 
 log = logging.getLogger("replylane.agent")
@@ -132,7 +134,8 @@ def _report(
     turn: TurnState, ctx: ToolContext, params: dict[str, Any], text: str, outcome: str, began: float
 ) -> None:
     ms = (time.perf_counter() - began) * 1000
-    note("tool", ctx.tool_name if ctx.tool_name in turn.tools else "", outcome, ms)
+    name = ctx.tool_name if ctx.tool_name in turn.tools else ""
+    note("tool", name, outcome, ms, partial(of_tool_call, name, ctx))
     if turn.hooks.has(catalog.AFTER_TOOL_CALL):
         event = events.AfterToolCallEvent(
             tool_name=ctx.tool_name,

@@ -62,6 +62,7 @@ from ..store.sessions import Session
 from ..store.tracer import Tracer
 from ..tools.outputs import prune_outputs
 from .gateway import PluginLifetime
+from .telemetry import exporting_spans
 
 log = logging.getLogger("replylane.host")
 
@@ -297,6 +298,8 @@ class Host:
                 raise ConfigError(
                     f"{config.source}: proxy: a change here, or in its variables, needs a restart"
                 )
+            if config.telemetry != self.config.telemetry:
+                raise ConfigError("a change in the OTEL_ variables needs a restart")
             servers = self.tools.mcp
             replaced = self._lifetime
             plans = await self._adopt(config)
@@ -346,6 +349,9 @@ class Host:
         exits, db = self._exits, self.store.db
         exits.enter_context(db.claim_for_host())
         plans = await self._prepare()
+        await exits.enter_async_context(
+            exporting_spans(self.config, self.store, self.secrets, self.tracer, self.conversations.trace_ids)
+        )
         db.patience = float("inf")
         db.scrub_soon()
         self.tasks.spawn(keep_running(lambda: db.listen(self._signals.dispatch), "listening"), "listening")

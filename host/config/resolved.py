@@ -28,6 +28,7 @@ from .schema import (
     StoreSettings,
     secrets_in,
 )
+from .telemetry import Telemetry
 
 TERMINAL = "terminal"
 _TERMINAL_KEYS = {"owners": ["local"], "pacing": False, "queue_mode": "followup"}
@@ -56,6 +57,7 @@ class Config:
     folder: Path
     file: Path | None = None
     proxies: Proxies = field(default_factory=Proxies)
+    telemetry: Telemetry = field(default_factory=Telemetry)
 
     def path(self, path: Path | str) -> Path:
         """Relative paths start at the config file's folder."""
@@ -166,6 +168,7 @@ class Config:
         """All but the channels' and plugins' own, which only their models can point out."""
         yield from secrets_in(self.settings)
         yield from self.proxies.secrets()
+        yield from self.telemetry.secrets()
         if (url := self.settings.store.url) and (found := _URL_PASSWORD.search(url.get_secret_value())):
             yield from (password := found[1] or found[2], unquote(password))
 
@@ -190,7 +193,8 @@ def parse_config(
         proxies = Proxies.read(variables, settings.proxy)
     except ValueError as error:
         raise ConfigError(str(error)) from None
-    config = Config(settings, _accounts(settings, source), source, Path(folder).absolute(), file, proxies)
+    accounts, telemetry = _accounts(settings, source), Telemetry.read(variables)
+    config = Config(settings, accounts, source, Path(folder).absolute(), file, proxies, telemetry)
     _check_matches(config)
     _check_workspace(config)
     return config

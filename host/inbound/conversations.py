@@ -56,6 +56,10 @@ class Conversations:
         """While false, messages are stored but not begun."""
         return self._on_item is not None
 
+    def trace_ids(self) -> set[int]:
+        """Of the messages that this host is still answering."""
+        return {id for queue in self.active.values() for id in queue.trace_ids()}
+
     def start(self, on_item: ItemHandler) -> None:
         self._on_item = on_item
         self._is_sending = True

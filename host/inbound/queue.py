@@ -111,6 +111,9 @@ class ConversationQueue(Generic[Message]):
     def row_ids(self) -> set[int]:
         return self._lane.row_ids() if self._lane else set()
 
+    def trace_ids(self) -> set[int]:
+        return self.unfinished | (self._lane.trace_ids() if self._lane else set[int]())
+
     def setting(self, name: str, type: type[T]) -> T | None:
         """A value from `Conversations.remember`."""
         return msgspec.json.decode(self._state[name], type=type) if name in self._state else None

@@ -3,11 +3,14 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from ...dispatcher.secrets import Secrets
 from ...hooks.messages import Conversation
+from ...hooks.tracing import Details
 from ..config import ConfigSource
 from . import Store
+from .traces import TraceStep
 
 FLUSH_AFTER_SECONDS = 0.1
 MAX_PENDING = 20_000  # reached only while the store is away
@@ -23,8 +26,10 @@ class MessageTrace:
         self.sender = sender
         self._tracer = tracer
 
-    def note(self, step: str, who: str, outcome: str, ms: float | None = None) -> None:
-        self._tracer.add(self, step, who, outcome, ms)
+    def note(
+        self, step: str, who: str, outcome: str, ms: float | None = None, details: Details | None = None
+    ) -> None:
+        self._tracer.add(self, step, who, outcome, ms, details)
 
 
 class Tracer:
@@ -32,6 +37,7 @@ class Tracer:
         self.totals = Counter[tuple[str, str]]()
         """By step and the first word of its outcome, since the host started."""
         self.total_ms = defaultdict[tuple[str, str], float](float)
+        self.export: Callable[[MessageTrace, TraceStep, Details | None], None] | None = None
         self._store = store
         self._secrets = secrets
         self._config = config
@@ -42,7 +48,17 @@ class Tracer:
         """Traces with one id add up, across restarts and hosts."""
         return MessageTrace(self, id, conversation.key, sender or "")
 
-    def add(self, trace: MessageTrace, step: str, who: str, outcome: str, ms: float | None) -> None:
+    def add(
+        self,
+        trace: MessageTrace,
+        step: str,
+        who: str,
+        outcome: str,
+        ms: float | None,
+        details: Details | None,
+    ) -> None:
+        if self.export:
+            self.export(trace, TraceStep(time.time(), step, who, outcome, ms), details)
         kind = (step, outcome.partition(" ")[0].rstrip(":"))
         self.totals[kind] += 1
         self.total_ms[kind] += ms or 0

@@ -40,7 +40,7 @@ async def hangs(event):
 
 
 class Notes(list):
-    def note(self, step, who, outcome, ms=None):
+    def note(self, step, who, outcome, ms=None, details=None):
         self.append((step, who, outcome))
 
 

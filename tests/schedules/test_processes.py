@@ -113,4 +113,4 @@ async def test_features_that_are_off_import_nothing(bot):
     loaded = set(json.loads((bot.folder / "modules.json").read_text()))
     assert "replylane.channels.telegram" in loaded
     assert not loaded & {"telegram.ext", "discord", "cronsim", "yaml", "mcp", "acp"}
-    assert not loaded & {"jinja2", "asyncpg", "prometheus_client"}
+    assert not loaded & {"jinja2", "psycopg", "prometheus_client", "opentelemetry"}
