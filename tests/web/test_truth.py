@@ -256,6 +256,11 @@ async def test_a_reminder_survives_a_trial_run_shows_an_answer_that_was_refused_
         await bot.idle()
     text = (await web.get("schedules")).text
     assert "Tue 04 Mar 2031, 09:00" in text and re.search("not delivered .*blocked by the user", text)
+    bot.chat.fail(1, "unavailable")
+    await web.post("run-job", id=job.id)
+    while (await jobs.jobs())[0].last_status != "delayed":
+        await bot.idle()
+    assert "kept for a retry" in (await web.get("schedules")).text
     assert "It is paused" in (await web.post("pause-job", id=job.id)).text
     assert "2031" in (await web.post("resume-job", id=job.id)).text
     wrong = await web.post(

@@ -24,6 +24,10 @@ from .timing import next_run
 
 BACKOFF_SECONDS = (30, 60, 300, 900, 3600)
 MAX_FAILURES = 10
+WITHOUT_ERROR = {
+    "delayed": "the answer could not be sent at once, and was kept for a retry. Its trace says how that went",
+    "not delivered": "a plugin stopped the answer",
+}
 
 
 def back_off(job: Job, error: str, usual: float | None) -> None:
@@ -177,7 +181,7 @@ class JobRun(BackgroundHandler):
         if job and job.state in ("waiting", "paused"):
             if status and job.last_status == "ok":
                 error = self.active.dispatcher.last_error
-                cause = (str(error) or type(error).__name__) if error else "a plugin stopped the answer"
+                cause = (str(error) or type(error).__name__) if error else WITHOUT_ERROR[status]
                 job.last_status, job.last_error = status, self._agent.secrets.mask(cause)
             job.undelivered = count
             if count >= MAX_FAILURES:
