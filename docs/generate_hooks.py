@@ -5,6 +5,7 @@
 import ast
 import inspect
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import NoneType, UnionType
@@ -14,96 +15,94 @@ import msgspec
 
 from replylane.hooks.catalog import HOOKS
 from replylane.hooks.merge import HOST_FIELDS
+from replylane.hooks.messages import InboundMessage
 
 ROOT = Path(__file__).resolve().parent.parent
+OWNERS = {kind: hook for hook in HOOKS.values() for kind in (hook.event, hook.result)}
+"""The hook under which an event or a result is described."""
+DESCRIBED_IN = {InboundMessage: "hooks/messages.py"}
+"""Types whose notes are for the authors of channels, and are left out here."""
 
 HEAD = """\
 # Hooks
 
 <!-- Written by docs/generate_hooks.py. Edit that file or the declarations, not this page. -->
 
-A plugin subscribes to a hook by name, inside its `register` function:
+A hook lets a [plugin](plugins.md) watch or change one step of the bot's work. Subscribe to it by name:
 
 ```python
 from replylane.hooks import PluginApi
 
 
 def register(api: PluginApi) -> None:
-    @api.on("message_sending", priority=10, fail_closed=True, previews="filter")
+    @api.on("message_sending", previews="filter")
     async def redact(event, ctx):
         return {"content": event.content.replace("hunter2", "[hidden]")}
 ```
 
-`api.on(name, handler, **options)` does the same. A handler is an `async def` or a plain `def`, and takes
-`(event)` or `(event, ctx)`. It returns `None` for no opinion, or the hook's result as a dict or as the typed
-class. Import events, contexts and results from `replylane.hooks`. They are frozen, and each handler gets its
-own copy of any dict inside them. An unknown hook, a misplaced option or a wrong signature stops the plugin
-from loading, with the fix named.
+`api.on(name, handler)` does the same. A handler takes `(event)` or `(event, ctx)`. Events are frozen, so to change
+something, return the hook's result as a dict or as its class from `replylane.hooks`. Return `None` to leave things
+as they are.
+
+{index}
 
 ## Kinds
 
-Handlers start by descending `priority`, then in the order in which they were registered.
+Handlers start by descending `priority`, and then in the order of registration. The hook's kind says how they run:
 
-| Kind | How its handlers run |
-|---|---|
-| modify | One at a time, and their results are merged. Each sees the original event, except for chained fields. |
-| gate | As modify, but a block or cancel skips the rest. A false flag decides nothing. |
-| claim | One at a time, until one returns `handled`. |
-| observe | Side by side. Results are ignored. A handler 5,000 events behind misses further ones. |
-| sync | One at a time, on the event loop, with no budget. The handler must be a quick plain `def`. |
-| evaluate | Side by side. Each gives its own outcome. |
+- **Observe** handlers run side by side, and their results are ignored. One that is 5,000 events behind misses further ones.
+- **Modify** handlers run one at a time, and their results are merged.
+- **Gate** handlers do the same, but a result with `block` or `cancel` skips the rest.
+- **Claim** handlers run until one returns `handled`, and that result is taken whole.
+- **Sync** handlers run inline with no budget, so each must be a quick plain `def`.
+- **Evaluate** handlers run side by side, and each gives its own outcome.
 
 ## Options
 
-| Option | Hooks | Meaning |
-|---|---|---|
-| `priority` | all | Higher runs first. 0 by default. |
-| `registration_id` | all | Names an evaluator in its outcome. The plugin's id by default. |
-| `timeout_ms` | all but sync | The handler's budget. Ignored, with a warning, unless finite and positive. |
-| `cancel_on_timeout` | all but sync | Cancel the handler when its budget expires. A thread cannot be cancelled. |
-| `fail_closed` | where listed | A failure withholds the payload, skips the write, refuses the subagent or vetoes the proposal. On by default for send and transcript hooks. |
-| `previews` | where listed | `"filter"`: also run on every live preview, with `event.is_preview` set. `"ignore"`: see final text only; not allowed with `fail_closed`. A handler that says neither turns previews off. `transform_llm_output` and `before_agent_finalize` see whole answers only, so there `"filter"` turns them off too. |
-| `matcher` | where listed | The tool names to run for, caseless and without wildcards. All tools by default. |
-| `eligible_triggers` | where listed | Any of `user`, `heartbeat`, `cron`, `event`. A bad list restricts nothing, with a warning. |
-| `eligible_dispatch_kinds` | where listed | Any of `agent`, `acp`. A bad list restricts nothing, with a warning. |
-| `requires_tool_authority` | where listed | Run in a second phase, once the turn's tools are settled, with `ctx.tool_authority.allows(tool)`. Only `prepend_context` and `append_context` count there. |
+Every hook takes `priority` and `registration_id`, which names an evaluator. All but sync hooks take `timeout_ms` and
+`cancel_on_timeout`. The rest apply where an entry lists them:
+
+- `fail_closed` says whether a [failure](#failures) stops the operation.
+- `previews` is [`"filter"` or `"ignore"`](plugins.md#changing-replies). On `transform_llm_output` and `before_agent_finalize`, only `"ignore"` keeps streaming on.
+- `matcher` lists the tool names to run for, without wildcards.
+- `eligible_triggers` limits it to `user`, `heartbeat`, `cron` or `event` turns, and `eligible_dispatch_kinds` to `agent` or `acp`.
+- `requires_tool_authority` runs it once the turn's tools are settled. It can then return only `prepend_context` and `append_context`.
 
 ## Budgets
 
-A handler's budget is the first of these that is set. `replylane hooks` shows which one is in force.
+A handler's time limit is the first of these that is set: `timeouts.HOOK` or `timeout_ms` under
+`[plugins.entries.ID.hooks]`, the handler's own `timeout_ms`, and the hook's default. Without any, only the surrounding
+step's deadline applies.
 
-1. `plugins.entries.<id>.hooks.timeouts.<hook>` in the config, from 1 to 600,000 ms
-2. `plugins.entries.<id>.hooks.timeout_ms` in the config
-3. The handler's `timeout_ms`
-4. The hook's default, below. A hook without one is still bounded by the deadline of the step around it.
-
-Expiry ends the wait, not the handler. Its result is then ignored, and `ctx.hook_invocation.assert_active()`
-raises, so call that before a side effect. Once 32 such calls of one handler are running, the oldest is
-cancelled to make room. Shutdown cancels them all. A thread cannot be cancelled, so give blocking calls a timeout:
-with 256 calls that will not end, a handler is tried only every 10 s.
-
-A plain `def` runs on a thread, up to 64 calls at a time, so blocking code is timed out too. An `async def`
-that blocks cannot be: it stops every chat, and the log names it.
+At the limit the host stops waiting, but the handler runs on unless it is async and has `cancel_on_timeout`. So call
+`ctx.hook_invocation.assert_active()` before a side effect, and give blocking calls a timeout.
 
 ## Failures
 
-A handler fails when it raises, outlasts its budget or returns a malformed result: an unknown key, a missing
-one or a wrong type. A field set to `None` counts as left out, and a string is a payload.
-Every failure is logged and shows in `replylane trace`. Then the hook's policy applies:
+A handler fails if it raises, runs out of time or returns a malformed result. The failure shows in `replylane trace`,
+and the hook's policy applies:
 
-- **skip**: the other handlers' results stand. With `fail_closed=True`, from the author or from the operator's
-  `plugins.entries.<id>.hooks.fail_closed`, the handler refuses instead. So does a malformed result that says to
-  cancel or block, or that is not `ok` in `subagent_spawning`.
-- **withhold**: the handler may be a guard, so the reply is [held and tried again](delivery.md#held-items), or the
-  transcript entry is not stored. It is skipped instead if it says `fail_closed=False` or `previews="ignore"`.
-  `[plugins] fail_closed = false` skips all that do not say `fail_closed=True`.
-- **refuse**: no later handler runs, and the operation does not happen.
+- **Skip**, the default, goes on without it. It refuses instead if the author or operator set `fail_closed`, or if the malformed result meant to block.
+- **Withhold** [holds the reply](delivery.md#held-items), or leaves the transcript entry unstored. A handler opts out with `fail_closed=False` or `previews="ignore"`, and `[plugins] fail_closed = false` changes the default.
+- **Refuse** stops the operation.
 
-## All hooks
+## Reading the entries
 
-In the entries below, a `?` after a type means that the value may be `None`.
+Each entry opens with the hook's kind, and with its default budget and failure policy where it has them.
+In a type, `?` allows `None`, and `[]` means a tuple. A result's field also says how several handlers' values are merged:
+`chained` gives each handler the previous one's value, and `joined` puts blank lines between them.
 
 """
+
+TOPICS = {
+    "messages": "Messages",
+    "turn": "Turns",
+    "tools": "Tools and transcripts",
+    "context": "History",
+    "lifecycle": "Sessions and background work",
+    "skills": "Skills",
+}
+"""A section's title, by the module that holds its hooks' events."""
 
 OPTION_TYPES = {
     "fail_closed": "bool",
@@ -212,6 +211,21 @@ def subscribe():
     return SUBSCRIBE_HEAD + "\n".join(lines) + "\n\n\nclass Subscriber(Protocol):\n" + "".join(overloads)
 
 
+def anchor(heading):
+    return heading.lower().replace(".", "").replace(" ", "-")
+
+
+def link(words, heading):
+    return f"[{words}](#{anchor(heading)})"
+
+
+def heading_of(kind):
+    """`CompactionPlan` must not share its anchor with `compaction.plan`."""
+    if kind in OWNERS:
+        return OWNERS[kind].name
+    return kind.__name__ + " type" * (anchor(kind.__name__) in map(anchor, HOOKS))
+
+
 def spell(hint, mentioned):
     """A type as the reference shows it. Classes of ours are linked, and added to `mentioned`."""
     words = []
@@ -220,18 +234,19 @@ def spell(hint, mentioned):
         if origin is Literal:
             words += [f'`"{value}"`' for value in arguments]
         elif origin in (tuple, Sequence):
-            words.append(f"tuple of {spell(arguments[0], mentioned)}")
+            item = spell(arguments[0], mentioned)
+            words.append(f"({item})[]" if " " in item else f"{item}[]")
         elif origin in (dict, Callable):
             words.append("dict" if origin is dict else "function")
         elif member.__module__.startswith("replylane."):
-            if member not in mentioned:
+            if member not in mentioned and member not in OWNERS:
                 mentioned.append(member)
-            words.append(f"[{member.__name__}](#{member.__name__.lower()})")
+            words.append(link(member.__name__, heading_of(member)))
         elif member is not NoneType:
             words.append(member.__name__)
-    if NoneType in members(hint) and len(words) == 1:
-        return words[0] + "?"
-    return " or ".join(words + ["None"] * (NoneType in members(hint)))
+    if NoneType not in members(hint):
+        return ", ".join(words)
+    return words[0] + "?" if len(words) == 1 else ", ".join([*words, "None"])
 
 
 def field_notes(record):
@@ -246,62 +261,90 @@ def field_notes(record):
     return notes
 
 
-def fields(title, record, mentioned, rules=None, inherited=()):
-    """A list item with the fields by type. Each field that has a note gets an item of its own under it."""
-    notes, by_type, noted = field_notes(record), {}, []
+def rules_of(record):
+    """How each field of a result is merged. A shared base has the rules on which all its results agree."""
+    hooks = [hook for hook in HOOKS.values() if hook.result is record]
+    hooks = hooks or [hook for hook in HOOKS.values() if hook.result.__base__ is record]
+    return dict(set.intersection(*(set(hook.merge.rules.items()) for hook in hooks))) if hooks else {}
+
+
+def fields(record, mentioned):
+    """The fields by type on one line, and a list item for each that has a note. A base's fields stand once."""
+    notes = {} if record in DESCRIBED_IN else field_notes(record)
+    rules, base = rules_of(record), record.__base__
+    is_result = record in OWNERS and OWNERS[record].result is record
+    inherited = set(base.__struct_fields__) - inspect.get_annotations(record).keys()
+    by_type, noted = {}, []
     for field in msgspec.structs.fields(record):
-        if field.name in inherited:
+        rule = rules.get(field.name)
+        if field.name in inherited and rule is rules_of(base).get(field.name):
             continue
-        note = ["Required." if title.startswith("Result") and field.required else None, notes.get(field.name)]
-        if rules and field.name in rules:
-            note.append(f"{rules[field.name].words.capitalize()}.")
-        kind = spell(field.type, mentioned)
-        if any(note):
-            noted.append(f"  - `{field.name}` ({kind}): {' '.join(filter(None, note))}")
+        facts = [spell(field.type, mentioned), is_result and field.required and "required"]
+        kind = "; ".join(filter(None, [*facts, rule and rule.words]))
+        if field.name in notes:
+            noted.append(f"- `{field.name}` ({kind}): {notes[field.name]}")
         else:
             by_type.setdefault(kind, []).append(f"`{field.name}`")
-    plain = "; ".join(f"{', '.join(names)} ({kind})" for kind, names in by_type.items())
-    return [f"- {title}: {plain}".rstrip(), *noted]
+    plain = [f"extends {spell(base, mentioned)}"] if inherited else []
+    plain += [f"{', '.join(names)} ({kind})" for kind, names in by_type.items()]
+    return "; ".join(plain), noted
 
 
-def describe_hook(hook, mentioned):
-    facts = [hook.description, f"Context: {spell(hook.context, mentioned)}."]
-    if hook.own_options:
-        facts.append("Also takes " + " and ".join(f"`{name}`" for name in hook.own_options) + ".")
-    if hook.merge.stop:
-        facts.append(f"`{hook.merge.stop}` skips the remaining handlers.")
-    items = fields(f"Event `{hook.event.__name__}`", hook.event, mentioned)
-    if is_record(hook.result):
-        items += fields(f"Result `{hook.result.__name__}`", hook.result, mentioned, hook.merge.rules)
-    return "\n".join([f"### {hook.name}", " ".join([*facts, hook.merge.words]).strip(), *items])
-
-
-def describe_type(kind, mentioned):
-    lines = [f"### {kind.__name__}", *([" ".join(kind.__doc__.split())] if kind.__doc__ else [])]
-    if is_record(kind) and kind.__base__ in mentioned:
-        title = f"Fields beside those of {spell(kind.__base__, mentioned)}"
-        return "\n".join(lines + fields(title, kind, mentioned, inherited=kind.__base__.__struct_fields__))
-    if is_record(kind):
-        return "\n".join(lines + fields("Fields", kind, mentioned))
+def methods(kind):
+    """As `fields`, for a class that has methods."""
+    plain, noted = [], []
     for name, method in inspect.getmembers(kind, inspect.isfunction):
         if not name.startswith("_"):
-            call = f"{name}({', '.join(list(inspect.signature(method).parameters)[1:])})"
             wait = "await " if inspect.iscoroutinefunction(method) else ""
-            lines.append(f"- `{wait}{call}`" + (f": {inspect.getdoc(method)}" if method.__doc__ else ""))
+            call = f"`{wait}{name}({', '.join(list(inspect.signature(method).parameters)[1:])})`"
+            if method.__doc__:
+                noted.append(f"- {call}: {inspect.getdoc(method)}")
+            else:
+                plain.append(call)
+    return ", ".join(plain), noted
+
+
+def describe_hook(hook, usual_context, mentioned):
+    traits = [hook.kind.capitalize()]
+    if hook.budget_ms:
+        traits.append(f"{hook.budget_ms // 1000} s")
+    if hook.on_failure != "skip":
+        traits.append(hook.on_failure)
+    facts = [f"**{', '.join(traits)}.**", hook.description]
+    if hook.context is not usual_context:
+        facts.append(f"Context: {spell(hook.context, mentioned)}.")
+    if hook.own_options:
+        facts.append("Options: " + ", ".join(f"`{name}`" for name in hook.own_options) + ".")
+    if hook.merge.stop and hook.kind != "gate":
+        facts.append(f"`{hook.merge.stop}` skips the remaining handlers.")
+    lines = [f"### {hook.name}", " ".join([*facts, hook.merge.words]).strip()]
+    for record in filter(is_record, (hook.event, hook.result)):
+        plain, noted = fields(record, mentioned)
+        lines += [f"- `{record.__name__}`: {plain}".rstrip(), *(f"  {item}" for item in noted)]
     return "\n".join(lines)
 
 
+def describe_type(kind, mentioned):
+    lines = [f"### {heading_of(kind)}", *([" ".join(kind.__doc__.split())] if kind.__doc__ else [])]
+    if kind in DESCRIBED_IN:
+        lines.append(f"[Its source](../{DESCRIBED_IN[kind]}) explains each field.")
+    plain, noted = fields(kind, mentioned) if is_record(kind) else methods(kind)
+    return "\n".join([*lines, "", *filter(None, [plain, *noted])])
+
+
 def reference():
-    rows, sections, mentioned = ["| Hook | Kind | Budget | On failure |", "|---|---|---|---|"], [], []
+    topics, index, sections, mentioned = {}, [], [], []
     for hook in HOOKS.values():
-        budget = f"{hook.budget_ms // 1000} s" if hook.budget_ms else "none"
-        link = f"[{hook.name}](#{hook.name.lower().replace('.', '')})"
-        rows.append(f"| {link} | {hook.kind} | {budget} | {hook.on_failure} |")
-        sections.append(describe_hook(hook, mentioned))
+        topics.setdefault(TOPICS[hook.event.__module__.rpartition(".")[2]], []).append(hook)
+    for title, hooks in topics.items():
+        index.append(f"- **{title}:** " + ", ".join(link(hook.name, hook.name) for hook in hooks))
+        [(context, _)] = Counter(hook.context for hook in hooks).most_common(1)
+        sections += [f"## {title}", f"The usual context is {spell(context, mentioned)}."]
+        sections += [describe_hook(hook, context, mentioned) for hook in hooks]
     sections.append("## Types")
     for kind in mentioned:  # grows as types mention others
         sections.append(describe_type(kind, mentioned))
-    return HEAD + "\n\n".join(["\n".join(rows), *sections]) + "\n"
+    return HEAD.replace("{index}", "\n".join(index)) + "\n\n".join(sections) + "\n"
 
 
 FILES = {"docs/hooks.md": reference, "hooks/subscribe.py": subscribe}

@@ -71,10 +71,10 @@ class Rule:
         self.apply = apply
 
 
-FIRST = Rule("the first wins", lambda old, new: new if old is None else old)
-LAST = Rule("the last wins", lambda old, new: old if new is None else new)
-CHAINED = Rule("chained: each handler sees the latest", LAST.apply)
-JOIN = Rule("joined by blank lines", lambda old, new: "\n\n".join(filter(None, (old, new))) or None)
+FIRST = Rule("first wins", lambda old, new: new if old is None else old)
+LAST = Rule("last wins", lambda old, new: old if new is None else new)
+CHAINED = Rule("chained", LAST.apply)
+JOIN = Rule("joined", lambda old, new: "\n\n".join(filter(None, (old, new))) or None)
 ADD = Rule("added up", lambda old, new: new if old is None else old + new)
 ANY = Rule("true if any is", lambda old, new: old or new)
 INTERSECT = Rule("intersected", _intersect)
@@ -158,7 +158,7 @@ def _untrusted(payload: ReplyPayload) -> ReplyPayload:
 
 
 class Claim(Merge):
-    words = "The first result with `handled` is taken whole, and no later handler runs."
+    """The first result with `handled` is taken whole, and no later handler runs."""
 
     def read(self, raw: Any, result_type: Any) -> Any:
         return None if raw == {} else super().read(raw, result_type)
