@@ -23,7 +23,7 @@ _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split
 
 def tone(outcome: str) -> str:
     """A colour for an outcome, by its first word."""
-    if outcome == "not delivered":  # for good, unlike the other outcomes that start so
+    if outcome == "not delivered" or outcome.startswith("the model failed"):  # their first words mislead
         return "bad"
     return _TONE_OF.get(re.split(r"\W", outcome, maxsplit=1)[0], "plain")
 

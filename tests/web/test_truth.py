@@ -16,7 +16,6 @@ from replylane.host.store.groups import Group, GroupTable
 from replylane.host.store.permissions import Permission, PermissionTable
 from replylane.host.testing import Answer, call, until
 
-pytestmark = pytest.mark.sqlite_only
 PAIRING = {"dm_policy": "pairing"}
 
 
@@ -55,6 +54,7 @@ async def test_a_held_reply_is_not_shown_as_its_delivered_apology_and_its_trace_
     assert (await outcome(web, 6))[1].startswith("delivered")
 
 
+@pytest.mark.sqlite_only
 async def test_a_pairing_code_that_is_refused_is_not_called_sent(bot, web):
     await bot.start(channel=PAIRING)
     bot.chat.fail(5, "refused", "refused")
@@ -66,6 +66,7 @@ async def test_a_pairing_code_that_is_refused_is_not_called_sent(bot, web):
     assert len(re.findall("code was not delivered: [^·]*blocked by", (await web.get("pairing")).text)) == 1
 
 
+@pytest.mark.sqlite_only
 async def test_only_guessed_codes_are_throttled_and_someone_approved_by_id_is_told(bot, web):
     await bot.start(channel=PAIRING)
     codes = [re.search(r"code: (\w{8})", (await bot.ask("hello", user))[0])[1] for user in (5, 6, 7)]
@@ -81,6 +82,7 @@ async def test_only_guessed_codes_are_throttled_and_someone_approved_by_id_is_to
     assert "cannot tell them" in (await web.post("approve", who="88")).text
 
 
+@pytest.mark.sqlite_only
 async def test_unblocking_restores_a_standing_and_no_stale_button_lifts_a_block(bot, web):
     await bot.start(channel=PAIRING)
     await bot.ask("hello")
@@ -95,6 +97,7 @@ async def test_unblocking_restores_a_standing_and_no_stale_button_lifts_a_block(
     assert "is not blocked" in (await web.post("unblock", who="5")).text
 
 
+@pytest.mark.sqlite_only
 async def test_blocking_someone_drops_the_replies_that_wait_for_them(bot, web):
     def guard(api):
         api.before_deliver(lambda payload, info: 1 / 0 if "withheld" in payload.text and failing else payload)
@@ -119,6 +122,7 @@ async def test_blocking_someone_drops_the_replies_that_wait_for_them(bot, web):
         assert await outcome(web, user) == ("warn", "dropped the person it is for is blocked")
 
 
+@pytest.mark.sqlite_only
 async def test_a_telegram_that_hangs_is_trouble_long_before_a_call_times_out(bot, web, monkeypatch):
     monkeypatch.setattr(send_health, "OVERDUE_SECONDS", 0)
     await bot.start()
@@ -137,6 +141,7 @@ async def test_a_telegram_that_hangs_is_trouble_long_before_a_call_times_out(bot
     await until(lambda: "a poll is overdue" in bot.host.monitor.status().accounts[0].detail)
 
 
+@pytest.mark.sqlite_only
 async def test_a_cookie_is_dead_after_signing_out_and_others_live_on(bot, web):
     await bot.start()
     mine, other = await web.sign_in(), await web.sign_in()
@@ -146,6 +151,7 @@ async def test_a_cookie_is_dead_after_signing_out_and_others_live_on(bot, web):
     assert [(await web.get("", each)).status for each in (mine, other)] == [401, 200]
 
 
+@pytest.mark.sqlite_only
 async def test_a_console_that_had_to_take_another_port_keeps_it(bot, monkeypatch):
     tree = bot.tree
     monkeypatch.setattr(bot, "tree", lambda *args, **more: tree(*args, **more) | {"http": {}})
@@ -163,6 +169,7 @@ async def test_a_console_that_had_to_take_another_port_keeps_it(bot, monkeypatch
     assert bot.host.server.port == port != usual
 
 
+@pytest.mark.sqlite_only
 async def test_a_transcript_names_its_tools_and_is_read_whole_from_its_start_and_exported(
     bot, web, monkeypatch
 ):
@@ -186,6 +193,7 @@ async def test_a_transcript_names_its_tools_and_is_read_whole_from_its_start_and
     assert [line["seq"] for line in lines] == [*range(6)] and lines[4]["content"].endswith("the end [secret]")
 
 
+@pytest.mark.sqlite_only
 async def test_a_model_that_fails_is_shown_with_its_words_and_the_fix_but_no_secret_or_text(bot, web):
     secret = "a-secret-of-the-host"
     await bot.start(http={"token": secret})
@@ -204,6 +212,7 @@ async def test_a_model_that_fails_is_shown_with_its_words_and_the_fix_but_no_sec
     assert "latest call failed" not in (await web.get()).text
 
 
+@pytest.mark.sqlite_only
 async def test_each_failing_part_of_a_plugin_shows_its_counts_its_last_error_and_its_trace(bot, web):
     secret = "a-secret-of-the-host"
 
@@ -245,6 +254,7 @@ async def test_each_failing_part_of_a_plugin_shows_its_counts_its_last_error_and
     assert len(faults) == 3 and "Atlantis" not in str(faults)
 
 
+@pytest.mark.sqlite_only
 async def test_a_reminder_survives_a_trial_run_shows_an_answer_that_was_refused_and_is_paused(bot, web):
     await bot.start()
     jobs = JobManager(bot.host.store, bot.host.config)
@@ -269,6 +279,7 @@ async def test_a_reminder_survives_a_trial_run_shows_an_answer_that_was_refused_
     assert wrong.status == 400 and 'data-field="timezone"' in wrong.html
 
 
+@pytest.mark.sqlite_only
 async def test_a_waiting_group_is_admitted_and_a_standing_permission_is_taken_back(bot, web):
     await bot.start()
     chat = bot.chat.group()
