@@ -144,7 +144,8 @@ STORAGE_AFTER_APPEND = _observed(
     "storage.afterAppend", "A transcript entry was stored.",
     e.StorageAfterAppendEvent, TurnContext)
 
-# Context
+# Context. Each turn fires collect and project. Over the budget, prune and the compaction hooks follow in order.
+# Each request then passes `before_context_send` and `transform_llm_input`.
 
 CONTEXT_COLLECT = Hook(
     "context.collect", "modify", "Contribute text to this turn's prompt.",
@@ -183,6 +184,8 @@ SESSION_END = _observed(
 BEFORE_RESET = _observed(
     "before_reset", "A session is about to be reset, as by `/new`. The reset waits up to 2 s.",
     e.BeforeResetEvent, TurnContext)
+# Each subagent hook's context names the requester's session. The turn that hears a result runs there, even if
+# `subagent_delivery_target` sends the announcement elsewhere. `subagent_ended` fires once, however it ended.
 SUBAGENT_SPAWNING = Hook(
     "subagent_spawning", "gate", "Allow or refuse a subagent.",
     e.SubagentSpawningEvent, TurnContext, e.SubagentSpawningResult,

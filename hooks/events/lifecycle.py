@@ -5,6 +5,8 @@ from typing import Any, Literal
 from ..messages import Conversation, Record
 from ..models import ChatMessage
 
+# `new` also when a child from `api.create_session` succeeds its parent, and `unknown` when a job's or a
+# subagent's own session is finished. After `shutdown` and `restart` the session goes on. Compaction ends none.
 SessionEndReason = Literal["new", "reset", "idle", "daily", "deleted", "shutdown", "restart", "unknown"]
 SpawnMode = Literal["run", "session"]
 
