@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from sample_documents import image
 
+from replylane.host.admin.people import forgetting
 from replylane.host.testing import USER, Answer, Upload, call, until
 
 pytestmark = pytest.mark.sqlite_only
@@ -61,6 +62,9 @@ async def test_in_a_thread_or_forum_post_only_the_asker_needs_no_mention(bot):
     assert await bot.ask("go on", chat=group, thread=post)
     assert "It crashes" in seen(bot) and "Why does" not in seen(bot)
     assert list(discord.threads_opened) == [thread]
+
+    await forgetting.forget(bot.operator.store, await bot.operator.people.one(str(USER)), "test")
+    assert await bot.ask("still there?", **here) == []
 
 
 @discord_only

@@ -5,6 +5,7 @@ from ...features.memory.personal import NOTES
 from ...features.schedules.personal import JOBS
 from ...features.subagents.personal import SUBAGENTS
 from ...store.personal import PersonalData
+from .questions import QUESTIONS
 from .records import DECISIONS, NAMES, SETTINGS, TRACES, USAGE, VALUES
 from .sessions import FILES, OUTPUTS, SESSIONS
 from .shared_lines import LINES, THREADS
@@ -16,6 +17,7 @@ KINDS: list[PersonalData] = [
     REPLIES,
     MESSAGES,
     TALK,
+    QUESTIONS,
     NOTES,
     VALUES,
     SETTINGS,
