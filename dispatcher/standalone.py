@@ -29,7 +29,9 @@ class DeliveryResult(TypedDict, total=False):
     """What `deliver` may return. Anything else means that the payload was delivered."""
 
     visible_reply_sent: bool
+    """If false, the outcome is `delivered_not_visible`."""
     ambiguous: bool
+    """It may or may not have been posted, so the outcome is `failed_after_send`."""
     message_id: str
     finalization: Awaitable[object]
     """Gives the real result later. The lane goes on meanwhile."""
