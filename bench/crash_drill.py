@@ -2,6 +2,9 @@
 
 Run `python -m bench.crash_drill`; it exits 1 if a promise in docs/delivery.md is broken. The seed fixes the
 messages and the mishaps, but not what a host is doing when one strikes.
+
+One message in 20 waits for an owner's approval. A lost approval or an unexpected error in a host's log fails the
+drill too. Held items are counted apart and retried, and must then arrive, though out of order.
 """
 
 import argparse
