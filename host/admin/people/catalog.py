@@ -5,7 +5,6 @@ from ...features.memory.personal import NOTES
 from ...features.schedules.personal import JOBS
 from ...features.subagents.personal import SUBAGENTS
 from ...store.personal import PersonalData
-from .questions import QUESTIONS
 from .records import DECISIONS, NAMES, SETTINGS, TRACES, USAGE, VALUES
 from .sessions import FILES, OUTPUTS, SESSIONS
 from .shared_lines import LINES, THREADS
@@ -17,7 +16,6 @@ KINDS: list[PersonalData] = [
     REPLIES,
     MESSAGES,
     TALK,
-    QUESTIONS,
     NOTES,
     VALUES,
     SETTINGS,
