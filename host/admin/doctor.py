@@ -21,6 +21,7 @@ from ..config.schema import DEFAULT
 from ..inbound.accounts.groups import Groups
 from ..inbound.accounts.plans import AccountPlan
 from ..models.catalog import Model
+from ..plugins.registry import PREVIEWS_FIX
 from ..runtime.http import client_session
 from ..runtime.text import tokens_in
 from ..store import database_for
@@ -280,15 +281,9 @@ def _check_sandbox(config: Config) -> list[Finding]:
 
 
 def _preview_findings(host: HostView) -> Iterator[Finding]:
-    hooks = host.hooks
-    senders = [*hooks.handlers(catalog.REPLY_PAYLOAD_SENDING), *hooks.handlers(catalog.MESSAGE_SENDING)]
     for id, plugin in host.plugins.plugins.items():
-        silent = [
-            f"{each.hook.name} handler" for each in senders if each.plugin_id == id and not each.previews
-        ]
-        for name in silent + [f"stage {step.name}" for step in plugin.stages if not step.previews]:
-            fix = 'Give it previews="filter" to run on previews too, or "ignore" if it hides nothing.'
-            yield Finding("warning", f"plugin {id}", f"its {name} turns live previews off", fix)
+        for notice in plugin.preview_notices():
+            yield Finding("warning", f"plugin {id}", notice, PREVIEWS_FIX)
 
 
 async def _check_bindings(host: HostView) -> list[Finding]:

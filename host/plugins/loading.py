@@ -14,7 +14,7 @@ from ..config import Config, ConfigError
 from .api import HostPluginApi
 from .discovery import Candidate, discover
 from .modules import PREFIX, forget
-from .registry import Plugin, Registry
+from .registry import PREVIEWS_FIX, Plugin, Registry
 from .services import PluginServices
 
 log = logging.getLogger("replylane.plugins")
@@ -76,6 +76,8 @@ async def _load(
     api.check_config_was_read()
     if (seconds := time.monotonic() - began) > SLOW_SECONDS:
         log.warning("plugin %s took %.1f s to load", plugin.id, seconds)
+    for notice in plugin.preview_notices():
+        log.info("plugin %s: %s. %s", plugin.id, notice, PREVIEWS_FIX)
     return plugin
 
 

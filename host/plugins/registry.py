@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...dispatcher.pipeline import BudgetedStage
+from ...hooks import catalog
 from ...hooks.budget import Budgeted
 from ...hooks.channel import Channel
 from ...hooks.health import Health
@@ -13,6 +14,8 @@ from ..inbound.extensions import PluginCommand
 from .background import PluginService
 from .routes import PluginRoute
 from .subcommands import Subcommand
+
+PREVIEWS_FIX = 'Give it previews="filter" to run on previews too, or "ignore" if it hides nothing.'
 
 
 @dataclass
@@ -45,6 +48,13 @@ class Plugin(Contributions):
     tool_healths: dict[str, Health] = field(default_factory=dict[str, Health])
     stage_budget_ms: int | None = None
     """The operator's, which also holds for the stages that it appends to a dispatcher."""
+
+    def preview_notices(self) -> list[str]:
+        """One for each stage or send hook that says nothing about previews, and so stops all streaming."""
+        send_hooks = (catalog.REPLY_PAYLOAD_SENDING, catalog.MESSAGE_SENDING)
+        names = [f"{h.hook.name} handler" for h in self.handlers if h.hook in send_hooks and not h.previews]
+        names += [f"stage {step.name}" for step in self.stages if not step.previews]
+        return [f"its {name} turns live previews off" for name in names]
 
 
 @dataclass

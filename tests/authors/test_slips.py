@@ -111,3 +111,15 @@ async def test_a_plain_handler_gets_the_jobs(bot):
         {"plugin": lambda api: api.on("gateway_start", lambda _, ctx: seen.append(ctx.get_cron()))}
     )
     assert [list(jobs) for jobs in await until(lambda: seen)] == [[]]
+
+
+@pytest.mark.sqlite_only
+async def test_the_log_says_which_stage_has_stopped_streaming(bot, caplog):
+    def quiet(api):
+        api.before_deliver(lambda payload, info: payload)
+        api.on("message_sending", lambda event: None, previews="ignore")
+
+    caplog.set_level("INFO", "replylane")
+    await bot.start(quiet)
+    [line] = [line for line in caplog.messages if "turns live previews off" in line]
+    assert line.startswith("plugin quiet: its stage quiet.") and 'previews="filter"' in line
