@@ -1,4 +1,4 @@
-"""Writes the reference in config.md from the settings classes. The text above its heading is kept."""
+"""Writes the reference in config.md from the settings classes. The text above its mark is kept."""
 
 import ast
 import importlib
@@ -11,7 +11,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, HttpUrl, SecretStr
 from pydantic.fields import FieldInfo
 
 from replylane.channels.discord import DiscordSettings
@@ -22,9 +22,10 @@ from replylane.host.config.zones import machine_zone
 from replylane.host.plugins.discovery import BUNDLED
 
 PAGE = Path(__file__).with_name("config.md")
-HEADING = "## Reference\n\n<!-- From here on, `make docs` writes this page. -->\n"
+MARK = "<!-- From here on, `make docs` writes this page. -->\n"
 WORDS = {
     str: "text",
+    HttpUrl: "text",
     int: "integer",
     float: "number",
     bool: "true or false",
@@ -66,15 +67,20 @@ def type_of(kind: Any) -> str:
     return "table" if origin is dict or is_model(kind) else WORDS.get(kind, "any")
 
 
-def default_of(field: FieldInfo) -> str:
+def value_of(field: FieldInfo) -> str:
+    """The default, which shows the type too, or else the type. Other choices follow a default."""
+    kind = type_of(field.annotation)
     if field.default_factory is machine_zone:
         return "the machine's"
     if field.is_required():
-        return "required"
+        return f"{kind}, required"
     value = field.get_default(call_default_factory=True)
     if isinstance(value, BaseModel | SecretStr) or value in (None, "", (), {}):
-        return ""
-    return f"`{json.dumps(value, default=str)}`"
+        return kind
+    default = f"`{json.dumps(value, default=str)}`"
+    if get_origin(field.annotation) is not Literal:
+        return f"**{default}**"
+    return kind.replace(default, f"**{default}**")
 
 
 def tables_in(kind: Any, at: str) -> Iterator[tuple[str, type[BaseModel]]]:
@@ -84,25 +90,32 @@ def tables_in(kind: Any, at: str) -> Iterator[tuple[str, type[BaseModel]]]:
         yield from tables_in(part, f"{at}.NAME" if get_origin(kind) is dict else at)
 
 
-def sections(at: str, model: type[BaseModel], seen: dict[type, str]) -> Iterator[str]:
+def sections(at: str, model: type[BaseModel], seen: dict[type, str], intro: str = "") -> Iterator[str]:
+    """A key that holds just one table gets no row: its meaning opens that table's section."""
     seen[model] = at
     about, rows, inner = docstrings(model), [], {}
     for name, field in model.model_fields.items():
         meaning = about.get(name, "")
+        has_row = True
         for key, table in tables_in(field.annotation, f"{at}.{name}".lstrip(".")):
-            if first := seen.get(table) or inner.get(table):
+            if first := seen.get(table):
                 meaning += f" `[{key}]` takes the keys of `[{first}]`."
-            else:
-                inner[table] = key
+                continue
+            seen[table] = key
+            if get_origin(field.annotation) in (dict, list, tuple):
+                inner[table] = ""
                 meaning += f" See `[{key}]`."
-        cells = (f"`{name}`", type_of(field.annotation), default_of(field), meaning.strip())
-        rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
-    title = f"`[{at}]`" if at else "Top level"
-    yield "\n".join(
-        [f"### {title}", "", "| Key | Type | Default | Meaning |", "|---|---|---|---|", *rows, ""]
-    )
-    for table, key in inner.items():
-        yield from sections(key, table, seen)
+            else:
+                inner[table] = meaning
+                has_row = False
+        if has_row:
+            cells = (f"`{name}`", value_of(field), meaning.strip())
+            rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    title = f"### `[{at}]`" if at else "### Top level"
+    body = "\n".join(["| Key | Value | Meaning |", "|---|---|---|", *rows, ""])
+    yield "\n\n".join(filter(None, [title, intro, body]))
+    for table, meaning in inner.items():
+        yield from sections(seen[table], table, seen, meaning)
 
 
 def plugin_models() -> Iterator[tuple[str, type[BaseModel]]]:
@@ -121,7 +134,7 @@ def page() -> str:
     seen: dict[type, str] = {}
     roots = [("", FileSettings), *CHANNELS.items(), *plugin_models()]
     reference = [section for at, model in roots for section in sections(at, model, seen)]
-    return "\n".join([PAGE.read_text("utf-8").partition(HEADING)[0] + HEADING, *reference])
+    return "\n".join([PAGE.read_text("utf-8").partition(MARK)[0] + MARK, *reference])
 
 
 if __name__ == "__main__":

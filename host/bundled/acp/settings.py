@@ -16,6 +16,7 @@ class AgentSettings(Settings):
     command: Annotated[str, Field(min_length=1)]
     """The program, which speaks the protocol on its standard input and output."""
     args: tuple[str, ...] = ()
+    """The program's arguments."""
     cwd: Path
     """The folder that it works in."""
     env: dict[str, SecretStr] = {}
