@@ -9,8 +9,7 @@ import uvloop
 from replylane.host.testing import Upload
 from tests.sample_documents import pdf, workbook
 
-from .stage import Stage, header, row
-from .stress import PROBE, probed
+from .stage import PROBE, Stage, header, row
 
 RUNS = 3
 LINE = "The tenant pays the rent on the third of each month, and keeps the garden in good order."
@@ -49,11 +48,11 @@ async def main():
         header("File", "Wait, s", "Parser's CPU, s", "Host's CPU, s", "Loop at worst, ms late")
         for name, data in files.items():
             await asyncio.sleep(0.5)
-            start = len(probed(stage))
+            start = len(stage.probed())
             runs = [await send(stage, Upload("file", "application/octet-stream", data)) for _ in range(RUNS)]
             await asyncio.sleep(0.5)
             medians = (float(statistics.median(column)) for column in zip(*runs, strict=True))
-            row(name, *medians, max(sample["late_ms"] for sample in probed(stage)[start:]))
+            row(name, *medians, max(sample["late_ms"] for sample in stage.probed()[start:]))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,9 @@
-"""What each feature costs a turn, at its usual size and at ten times that. Name cases to run only those."""
+"""What each feature costs, at its usual size and at ten times that. Name cases to run only those.
 
+The first table is of many people who write at once, and the second of one use in a chat.
+"""
+
+import itertools
 import statistics
 import sys
 
@@ -7,7 +11,8 @@ import uvloop
 
 from replylane.host.testing import Answer, call
 
-from .stage import Stage, free_port, header, row
+from .stage import TOOL, Stage, free_port, header, row
+from .uses import USES, measure_use
 
 SECONDS = 4
 PLUGIN = """
@@ -21,13 +26,6 @@ def register(api):
     api.on("message_received", look)
     api.on("before_prompt_build", look)
     api.on("message_sending", rewrite, previews="filter")
-"""
-TOOL = """
-def register(api):
-    @api.tool
-    async def add(a: int, b: int) -> int:
-        "Add two numbers."
-        return a + b
 """
 
 
@@ -86,16 +84,15 @@ CASES = (telegram, discord, webhooks, streaming, plugins, tools, long_replies, l
 
 
 async def run(names):
-    header(
-        "Case", "Size", "Turns a second", "CPU ms a turn", "Median wait, ms", "MB", "CPU against the first"
-    )
-    first = None
-    for case in (case for case in CASES if case.__name__ in names or not names):
-        for times in (1, 10):
-            size, measuring = case(times)
-            figures = await measuring
-            first = first or figures[1]
-            row(case.__name__.replace("_", " "), size, *figures, figures[1] / first)
+    if cases := [case for case in CASES if case.__name__ in names or not names]:
+        header("Case", "Size", "Turns a second", "CPU ms a turn", "Median wait, ms", "MB")
+    for case, times in itertools.product(cases, (1, 10)):
+        size, measuring = case(times)
+        row(case.__name__.replace("_", " "), size, *await measuring)
+    if uses := [use for use in USES if use.__name__ in names or not names]:
+        header("One use", "Size", "CPU ms at first", "CPU ms later", "Wait later, ms", "Longest stall, ms")
+    for use, times in itertools.product(uses, (1, 10)):
+        row(use.__name__.replace("_", " "), *await measure_use(use, times))
 
 
 def main(names=()):

@@ -2,7 +2,6 @@
 
 import asyncio
 import statistics
-from pathlib import Path
 
 from replylane.hooks import ChatMessage
 from replylane.host.config import parse_config
@@ -26,16 +25,6 @@ async def planted(stage, store, stored, window):
     return chat
 
 
-def cpu_ns(stage):
-    """Linux counts each thread's time in nanoseconds; elsewhere, clock ticks must do."""
-    [process] = stage.processes()
-    try:
-        tasks = Path(f"/proc/{process.pid}/task").iterdir()
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
-    except OSError:
-        return stage.cpu_seconds() * 1e9
-
-
 async def costs(stage, store, cases):
     """The host's CPU milliseconds a turn. The cases alternate, so that a busy moment hits them all."""
     samples = {case: [] for case in cases}
@@ -43,10 +32,10 @@ async def costs(stage, store, cases):
         for case in cases:
             chat = await planted(stage, store, *case)
             await stage.ask(chat)
-            began = cpu_ns(stage)
+            began = stage.exact_cpu_ms()
             for _ in range(TURNS):
                 await stage.ask(chat)
-            samples[case].append((cpu_ns(stage) - began) / TURNS / 1e6)
+            samples[case].append((stage.exact_cpu_ms() - began) / TURNS)
     return {case: statistics.median(each) for case, each in samples.items()}
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import statistics
 
-from .history import cpu_ns
 from .stage import Stage, header, row
 
 PROTOCOLS = ("openai", "openai-responses", "anthropic")
@@ -23,10 +22,10 @@ async def costs(stages, answer):
         for protocol, stage in stages.items():
             stage.reply_bytes, stage.pieces, stage.gap = answer
             await stage.ask(chat := stage.new_chat())
-            began = cpu_ns(stage)
+            began = stage.exact_cpu_ms()
             for _ in range(TURNS):
                 await stage.ask(chat)
-            samples[protocol].append((cpu_ns(stage) - began) / TURNS / 1e6)
+            samples[protocol].append((stage.exact_cpu_ms() - began) / TURNS)
     return [statistics.median(each) for each in samples.values()]
 
 

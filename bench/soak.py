@@ -18,9 +18,7 @@ import uvloop
 from replylane.host.testing import Upload
 from tests.sample_documents import image, pdf
 
-from .features import TOOL
-from .stage import ANSWER_SECONDS, Stage, Use, header, row
-from .stress import PROBE, probed
+from .stage import ANSWER_SECONDS, PROBE, TOOL, Stage, Use, header, row
 
 EVENTS_A_SECOND = 4
 PRESENT = 60
@@ -47,7 +45,7 @@ class Soak(Stage):
             self.recall: 3,
             self.reminder: 3,
             self.attachment: 1.5,
-            self.command: 0.5,
+            self.status: 0.5,
         }
 
     async def open(self, minutes):
@@ -127,12 +125,8 @@ class Soak(Stage):
             upload = Upload("letter.pdf", "application/pdf", pdf([[f"Invoice {mark} is due."] * 40] * 3))
         await self.ask(person, platform=platform, uploads=(upload,))
 
-    async def command(self, person, platform):
-        before = len(platform.history[person])
-        platform.say(person, "/status")
-        async with asyncio.timeout(ANSWER_SECONDS):
-            while not any("simulated" in text for text in platform.history[person][before:]):
-                await asyncio.sleep(0.2)
+    async def status(self, person, platform):
+        await self.tell(person, "/status", "Model:", platform=platform)
 
 
 async def watch(stage, memory):
@@ -145,7 +139,7 @@ async def watch(stage, memory):
         host.send_signal(signal.SIGHUP)
         await asyncio.sleep(30)
         memory.append(stage.memory_mb())
-        held = (memory[-1], probed(stage)[-1]["tasks"], process.num_threads(), process.num_fds())
+        held = (memory[-1], stage.probed()[-1]["tasks"], process.num_threads(), process.num_fds())
         share = (sum(process.cpu_times()[:4]) - cpu) / 60 * 100
         row(minute, stage.done.total(), stage.lost.total(), *held, share)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import json
 import re
 import socket
 import sys
@@ -18,6 +19,32 @@ from replylane.host.testing import Answer, Bot, HostProcess, SimulatedModel, cal
 PARAGRAPH = "The **quick** answer names `a_function`, links [a page](https://example.org) and goes on in plain words. "
 MEMORY_CAP_MB = 2000
 ANSWER_SECONDS = 120
+TOOL = """
+def register(api):
+    @api.tool
+    async def add(a: int, b: int) -> int:
+        "Add two numbers."
+        return a + b
+"""
+PROBE = """
+import asyncio, json, pathlib, time
+
+def register(api):
+    @api.service
+    async def probe():
+        file = pathlib.Path(__file__).with_name("probe.jsonl")
+        while True:
+            late = busy = 0
+            for _ in range(25):
+                began, cpu = time.perf_counter(), time.thread_time()
+                await asyncio.sleep(0.01)
+                late = max(late, time.perf_counter() - began - 0.01)
+                busy = max(busy, time.thread_time() - cpu)
+            sample = {"late_ms": late * 1000, "busy_ms": busy * 1000, "tasks": len(asyncio.all_tasks())}
+            with file.open("a") as lines:
+                print(json.dumps(sample), file=lines)
+"""
+"""A plugin that watches the event loop. `busy_ms` is the loop's own CPU time, which other processes do not lengthen."""
 
 _QUESTION = re.compile(r"question (\d+)")
 _ANSWER = re.compile(r"answered (\d+) fully")
@@ -76,6 +103,10 @@ class Stage:
     async def __aexit__(self, *error):
         await self._exits.aclose()
 
+    async def enter(self, service):
+        """Keep another simulated service, or a store, open for as long as the stage."""
+        return await self._exits.enter_async_context(service)
+
     async def start(self, kind=HostProcess, plugins=(), **config):
         """Start a host, and give the seconds until it has answered a first message."""
         paths = [self.folder / f"plugin{number}.py" for number in range(len(plugins))]
@@ -120,6 +151,16 @@ class Stage:
         async with asyncio.timeout(ANSWER_SECONDS):
             return await answered - began
 
+    async def tell(self, user, text, expects, platform=None, **details):
+        """For what the host answers by itself, such as a command."""
+        platform = platform or self.kit.chat
+        shown = platform.history[user]
+        before = len(shown)
+        platform.say(user, text, **details)
+        async with asyncio.timeout(ANSWER_SECONDS):
+            while not any(expects in each for each in shown[before:]):
+                await asyncio.sleep(0.005)
+
     async def waits(self, count):
         """One message at a time, to an otherwise idle bot."""
         seconds = []
@@ -151,6 +192,20 @@ class Stage:
 
     def cpu_seconds(self):
         return sum(sum(process.cpu_times()[:2]) for process in self.processes())
+
+    def exact_cpu_ms(self):
+        """Of the one host. Linux counts each living thread's time in nanoseconds; elsewhere, clock ticks must do."""
+        [process] = self.processes()
+        try:
+            tasks = Path(f"/proc/{process.pid}/task").iterdir()
+            return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e6
+        except OSError:
+            return self.cpu_seconds() * 1000
+
+    def probed(self):
+        """What `PROBE` has noted, four times a second."""
+        file = self.folder / "probe.jsonl"
+        return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
     def memory_mb(self):
         return sum(process.memory_info().rss for process in self.processes()) / 2**20

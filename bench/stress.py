@@ -1,31 +1,14 @@
 """Loads far past the usual, on loopback, each bounded in time and memory. Name cases to run only those."""
 
 import asyncio
-import json
 import statistics
 import sys
 
 import uvloop
 
-from .stage import Stage, header, row
+from .stage import PROBE, Stage, header, row
 
 CASE_SECONDS = 900
-PROBE = """
-import asyncio, json, pathlib, time
-
-def register(api):
-    @api.service
-    async def probe():
-        file, worst = pathlib.Path(__file__).with_name("probe.jsonl"), 0
-        while True:
-            for _ in range(25):
-                began = time.perf_counter()
-                await asyncio.sleep(0.01)
-                worst = max(worst, time.perf_counter() - began - 0.01)
-            with file.open("a") as lines:
-                print(json.dumps({"late_ms": worst * 1000, "tasks": len(asyncio.all_tasks())}), file=lines)
-            worst = 0
-"""
 FAULTY = {
     "hangs": "async def handler(event):\n    await asyncio.Event().wait()",
     "raises": "async def handler(event):\n    raise RuntimeError('always')",
@@ -41,16 +24,12 @@ def register(api):
 """
 
 
-def probed(stage):
-    return [json.loads(line) for line in (stage.folder / "probe.jsonl").read_text().splitlines()]
-
-
 async def resources(stage):
     await asyncio.sleep(1)
     [process] = stage.processes()
     return (
         stage.memory_mb(),
-        probed(stage)[-1]["tasks"],
+        stage.probed()[-1]["tasks"],
         process.num_threads(),
         len(process.net_connections()),
     )
@@ -75,7 +54,7 @@ async def streams():
         )
         stage.reply_bytes, stage.pieces, stage.gap = 1500, 60, 0.5
         await asyncio.sleep(1)
-        start, most = len(probed(stage)), 0
+        start, most = len(stage.probed()), 0
         answers = asyncio.gather(*(stage.ask(stage.new_chat()) for _ in range(2000)))
         sockets = 0
         while not answers.done():
@@ -85,7 +64,7 @@ async def streams():
         header(
             "2,000 conversations streaming at once", "Most MB", "Most open files", "Loop at worst, ms late"
         )
-        row("all answered", most, sockets, max(sample["late_ms"] for sample in probed(stage)[start:]))
+        row("all answered", most, sockets, max(sample["late_ms"] for sample in stage.probed()[start:]))
 
 
 async def conversations():
