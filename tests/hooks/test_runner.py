@@ -40,6 +40,8 @@ async def hangs(event):
 
 
 class Notes(list):
+    id = 1
+
     def note(self, step, who, outcome, ms=None, details=None):
         self.append((step, who, outcome))
 
