@@ -42,6 +42,7 @@ def left_out(config: Config) -> dict[str, Path]:
     """What else a move to another machine needs."""
     files = {"the config": config.file, "its secrets": dotenv_beside(config.file)}
     folders = {"installed plugins": installed_folder(config), "the workspace": config.workspace}
+    folders["channels' own files, such as Matrix keys"] = config.state_dir / "channels"
     folders |= {f"the workspace of {name}": config.workspace_of(name) for name in config.settings.agents}
     return {what: path.absolute() for what, path in files.items() if path and path.exists()} | {
         what: path for what, path in folders.items() if any(path.glob("[!.]*"))

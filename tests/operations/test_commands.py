@@ -158,8 +158,10 @@ async def test_a_backup_of_a_running_host_restores_people_and_history(bot, comma
     await bot.ask("before")
     (plugin := bot.folder / "state/plugins/mine.py").parent.mkdir()
     plugin.write_text("def register(api): pass")
+    (bot.folder / "state/channels/matrix/default").mkdir(parents=True)
     done = await command("backup", "copy.db")
     assert done.code == 0 and f"{plugin.parent}  (installed plugins)" in done.out
+    assert f"{bot.folder / 'state/channels'}  (channels' own files, such as Matrix keys)" in done.out
     assert "(the config)" in done.out and "workspace" not in done.out
     copy = (bot.folder / "copy.db").read_bytes()
     await bot.ask("after")
