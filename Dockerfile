@@ -1,7 +1,8 @@
 FROM python:3.11-slim AS build
+ARG EXTRAS=mcp,otel,postgres
 COPY . /source
 RUN python -m venv /opt/replylane \
-    && /opt/replylane/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[mcp,postgres]"
+    && /opt/replylane/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[$EXTRAS]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/replylane /opt/replylane
