@@ -182,3 +182,16 @@ async def test_the_notes_and_the_config_of_the_first_release_keep_working(bot):
     assert len(await store.state.items("plugin:memory")) == 1
     await bot.restart(plugins={"entries": {"memory": {"enabled": False}}})
     assert "There is no tool" in await use(bot, "memory_save", text="x")
+
+
+@pytest.mark.sqlite_only
+async def test_a_new_note_spoils_no_cached_prefix_and_is_never_out_of_view(bot):
+    await bot.start(model={"context_window": 12_000})
+    await save(bot, "Her cat is called Miso")
+    before = bot.model.requests[-1]
+    await bot.ask("hello")
+    after = bot.model.requests[-1]
+    assert (after.system, after.messages[: len(before.messages)]) == (before.system, before.messages)
+
+    await bot.ask("word " * 3500)  # from here on, a summary may take the call's place
+    assert "Miso" in bot.model.requests[-1].system

@@ -12,7 +12,7 @@ from ..undo import Removed, check_can_show, show_with_undo
 from .earlier import search_earlier
 from .notes import Note, NoteError, Notes
 from .ranking import ranked
-from .recall import listed
+from .recall import SAVED, listed
 
 BUTTON = "memory.note"
 MAX_FOUND = 10
@@ -36,7 +36,7 @@ def memory_tools(poster: Poster) -> list[FunctionTool]:
         if note is None:
             return "That is saved already."
         _show_saved(turn, poster, note)
-        return f"Saved as {note.id}."
+        return SAVED.format(note.id)
 
     async def memory_search(ctx: ToolContext, query: str = "") -> str:
         """Search this user's notes and earlier conversations by keywords."""
