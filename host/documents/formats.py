@@ -1,5 +1,6 @@
 """Picks the parser for a file by its bytes. Each parser's library is imported only for its own files."""
 
+import contextlib
 import io
 import re
 import zipfile
@@ -20,6 +21,7 @@ _HEIC = re.compile(rb"....ftyp(?:hei[cxms]|hev[cxms]|m[is]f1)", re.DOTALL)
 _PDF = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*%PDF-")
 _OFFICE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 _HTML = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
+_CONTROLS = bytes(code for code in range(32) if code not in b"\t\n\f\r")
 _TERMINAL_COLOURS = re.compile(rb"\x1b\[[0-9;]*[mK]")
 
 
@@ -69,16 +71,26 @@ def _unpacked_size(data: bytes) -> int:
 
 
 def _text(job: Job) -> str:
-    import chardet
-
     data = _TERMINAL_COLOURS.sub(b"", job.data)
-    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
-    if not (encoding := job.charset or found["encoding"]):
-        raise ParseError(_why_not(found["mime_type"], job))
+    encoding = job.charset or _encoding_of(data, job)
     text = _tidied(data.decode(encoding, "replace"), job.name, job.mime_type, job.url)
     if not (job.charset or encoding.lower().startswith("utf") or text.isascii()):
         text += f"\n[The file names no encoding. It was read as {encoding}: say so if letters look wrong.]"
     return text
+
+
+def _encoding_of(data: bytes, job: Job) -> str:
+    """Most text is UTF-8, and need not wait for chardet. A control character hints at UTF-16, ISO-2022 or no text."""
+    if data.translate(None, _CONTROLS) == data:
+        with contextlib.suppress(UnicodeDecodeError):
+            data.decode()
+            return "utf-8"
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
+    if not found["encoding"]:
+        raise ParseError(_why_not(found["mime_type"], job))
+    return found["encoding"]
 
 
 def _tidied(text: str, name: str, mime_type: str = "", url: str = "") -> str:

@@ -48,7 +48,9 @@ def picture_from(data: bytes, number: int, frame: int = 0) -> Picture:
     if image.format in _TAKEN_AS_THEY_ARE and is_plain and is_small and not _is_see_through(image):
         image.load()  # a provider would refuse the whole request over a broken one
         return Picture(Image.MIME[image.format], data, number)
-    image.draft("RGB", (MAX_SIDE, MAX_SIDE))
+    # A JPEG decodes at a half or less, if that leaves both sides as long as they will end up.
+    width, height = (-(-side * MAX_SIDE // max(image.size)) for side in image.size)
+    image.draft("RGB", (width, height))
     ImageOps.exif_transpose(image, in_place=True)
     return encode(image, number)
 
