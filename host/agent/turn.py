@@ -189,13 +189,14 @@ class Turn:
         self._added.append(warning)
 
     async def _run_tools(self, turn: TurnState, prompt: Prompt) -> None:
-        while calls := unanswered(turn.steps):
-            self._add(turn, await run_tool(turn, calls[0]))
+        calls = iter(unanswered(turn.steps))
+        for call in calls:
+            self._add(turn, await run_tool(turn, call))
             await turn.record()
             while steering := await self._steering(turn, prompt):
                 newer, message = steering
-                for call in unanswered(turn.steps):
-                    self._add(turn, stand_in(call.id, NOT_RUN))
+                for skipped in calls:
+                    self._add(turn, stand_in(skipped.id, NOT_RUN))
                 self._add(turn, message)
                 await turn.record(newer.finish)
 

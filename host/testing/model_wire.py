@@ -145,7 +145,7 @@ class OpenAI:
         deltas = [event({"content": piece}) for piece in answer.pieces]
         if answer.error:
             return head, deltas, sse_data(cls.error(Refusal(500, answer.error)))
-        tail = b""
+        tail = bytearray()
         for index, made in enumerate(answer.tool_calls):
             opening = {"id": made.id, "type": "function", "function": {"name": made.name, "arguments": ""}}
             opening |= made.provider_state or {}
@@ -158,7 +158,7 @@ class OpenAI:
         tail += event({}, reason)
         if request.raw.get("stream_options", {}).get("include_usage"):
             tail += sse_data({**common, "choices": [], "usage": usage})
-        return head, deltas, tail + b"data: [DONE]\n\n"
+        return head, deltas, bytes(tail) + b"data: [DONE]\n\n"
 
 
 class Anthropic:
