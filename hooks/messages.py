@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+ChatType = Literal["direct", "group", "channel"]
 ReplyKind = Literal["tool", "block", "final"]
 MediaKind = Literal["image", "audio", "video", "document", "other"]
 
@@ -90,7 +91,7 @@ class InboundMessage(Record, frozen=True):
     text: str = ""
     """What was typed, and in words whatever else is no file: a forward, a link, an embed, a place, a poll."""
     timestamp: float | None = None
-    chat_type: Literal["direct", "group", "channel"] = "direct"
+    chat_type: ChatType = "direct"
     was_mentioned: bool = False
     """In a group: the bot was mentioned, replied to, or named in a command."""
     attachments: tuple[Attachment, ...] = ()

@@ -3,15 +3,13 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ...hooks.events import Trigger
-from ...hooks.messages import Conversation, InboundMessage, Sender
+from ...hooks.messages import ChatType, Conversation, InboundMessage, Sender
 from ..agent.request import TurnResult
 from ..store.inbox import BackgroundTurn, InboxItem
 from .active import ActiveMessage
-
-ChatType = Literal["direct", "group", "channel"]
 
 
 def background_item(

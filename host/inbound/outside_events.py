@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...dispatcher.normalize import clean
 from ...dispatcher.payloads import as_payload
-from ...hooks.messages import Conversation, InboundMessage, Sender
+from ...hooks.messages import ChatType, Conversation, InboundMessage, Sender
 from ...hooks.pairing import Person
 from ...pairing import judge
 from ..agent.request import TurnResult
@@ -20,7 +20,7 @@ from ..store import Store
 from ..store.inbox import BackgroundTurn
 from .accounts.routes import Routes
 from .active import ActiveMessage
-from .background import BackgroundHandler, ChatType, TurnKind, background_item
+from .background import BackgroundHandler, TurnKind, background_item
 from .conversations import Conversations
 from .roles import with_roles
 

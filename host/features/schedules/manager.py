@@ -1,5 +1,6 @@
 """What is done to jobs, the same from the command, the console and the tool. It needs no running host."""
 
+import asyncio
 import secrets
 import sys
 import time
@@ -59,7 +60,9 @@ class JobManager:
         if thread and not group:
             with about("group"):
                 raise ScheduleError("a thread needs its group")
-        job = self.draft(person, prompt, {"at": at, "every": every, "cron": cron}, timezone, name, session)
+        job = await asyncio.to_thread(
+            self.draft, person, prompt, {"at": at, "every": every, "cron": cron}, timezone, name, session
+        )
         if group:
             job.answer_in(group, thread or None)
         with about("group" if group else "creator"):
@@ -138,7 +141,9 @@ class JobManager:
         present: dict[Kind, str | None] = {job.kind: job.when}
         times = {kind: text for kind, text in times.items() if text} or present
         if times != present or (timezone or job.timezone) != job.timezone:
-            new = self.draft(job.creator, job.prompt, times, timezone or job.timezone, None, None)
+            new = await asyncio.to_thread(
+                self.draft, job.creator, job.prompt, times, timezone or job.timezone, None, None
+            )
             job.kind, job.when, job.timezone = new.kind, new.when, new.timezone
             job.created, job.due, job.is_trial = new.created, new.due, False
         if job.disabled_because:
@@ -158,7 +163,10 @@ class JobManager:
         name: str | None,
         session: SessionChoice | None,
     ) -> Job:
-        """A checked job for the creator's direct chat, not yet stored."""
+        """A checked job for the creator's direct chat, not yet stored.
+
+        A running host calls it on a thread, since the first time in words takes 0.2 s to read.
+        """
         given: list[tuple[Kind, str]] = [(k, " ".join(text.split())) for k, text in times.items() if text]
         if len(given) != 1:
             raise ScheduleError("give exactly one of at, every and cron")

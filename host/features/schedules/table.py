@@ -5,9 +5,8 @@ from typing import Literal
 from msgspec import Struct, structs
 from msgspec.json import Decoder
 
-from ....hooks.messages import Conversation
+from ....hooks.messages import ChatType, Conversation
 from ....hooks.pairing import Person
-from ...inbound.background import ChatType
 from ...store.database import Database, Written
 from ...store.values import to_json
 

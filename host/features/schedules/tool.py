@@ -1,5 +1,6 @@
 """The `cron` tool. Each of its results tells the time."""
 
+import asyncio
 import time
 from typing import Literal
 
@@ -45,7 +46,8 @@ def cron_tool(config: Config, routes: Routes, poster: Poster) -> FunctionTool:
         try:
             zone = zone_named(timezone or turn.timezone).key
             if action == "add":
-                job = manager.draft(
+                job = await asyncio.to_thread(
+                    manager.draft,
                     request.person,
                     turn.secrets.mask(prompt),
                     {"at": at, "every": every, "cron": cron},
