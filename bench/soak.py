@@ -113,7 +113,7 @@ class Soak(Stage):
 
     async def reminder(self, person, platform):
         words, reminded = self.question()
-        job = Use("cron", "Added", action="add", prompt=words, at="in 20 seconds")
+        job = Use("cron", "Added", action="add", prompt=words, at="in 20 Sekunden")
         await self.ask(person, job, platform=platform)
         await asyncio.wait_for(reminded, ANSWER_SECONDS)
 
@@ -139,7 +139,7 @@ async def watch(stage, memory):
         host.send_signal(signal.SIGHUP)
         await asyncio.sleep(30)
         memory.append(stage.memory_mb())
-        held = (memory[-1], stage.probed()[-1]["tasks"], process.num_threads(), process.num_fds())
+        held = (f"{memory[-1]:.1f}", stage.probed()[-1]["tasks"], process.num_threads(), process.num_fds())
         share = (sum(process.cpu_times()[:4]) - cpu) / 60 * 100
         row(minute, stage.done.total(), stage.lost.total(), *held, share)
 

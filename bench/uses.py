@@ -12,9 +12,9 @@ from PIL import Image
 from replylane.hooks import ChatMessage
 from replylane.host.features.memory.notes import Notes
 from replylane.host.store import Store, database_for
-from replylane.host.testing import OWNER, Answer, SimulatedMedia, SimulatedSearch, Upload, until
+from replylane.host.testing import OWNER, SimulatedMedia, SimulatedSearch, Upload, until
 
-from .stage import ANSWER_SECONDS, PROBE, TOOL, Stage, Use
+from .stage import PROBE, TOOL, Stage, Use
 
 RUNS = 3
 LINE = "The tenant pays the rent on the third of each month, and keeps the garden in good order.\n"
@@ -22,7 +22,10 @@ ROOMY = {"context_window": 2_000_000}
 
 
 async def measure_use(use, times):
-    """CPU counts the host's and its children's. A stall is CPU time in which the loop served nobody else."""
+    """CPU counts the host's and its children's. Each includes the probe's.
+
+    A stall is CPU time in which the loop served nobody else.
+    """
 
     def cpu_ms():
         [host] = stage.processes()
@@ -52,9 +55,15 @@ async def store_of(stage):
     return await stage.enter(Store(database_for(stage.kit.config())))
 
 
+async def plain_turn(stage, times):
+    await start(stage)
+    stage.reply_bytes *= times
+    return f"{stage.reply_bytes:,} characters", lambda: stage.ask(OWNER)
+
+
 async def tool_calls(stage, times):
     await start(stage, TOOL, tools={"everyone": ["add"]}, model=ROOMY)
-    calls = [Use("add", str(number + 1), a=1, b=number) for number in range(400 * times)]
+    calls = [Use("add", str(number + 1), a=1, b=number) for number in range(100 * times)]
     return f"{len(calls):,} in one answer", lambda: stage.ask(stage.new_chat(), *calls)
 
 
@@ -204,22 +213,18 @@ async def commands(stage, times):
     return f"{10_000 * times:,} lines of output", lambda: stage.ask(OWNER, count)
 
 
-async def outage(stage, times):
-    await start(stage)
-    respond = stage.kit.model.respond
-
-    async def recover():
-        stage.kit.model.respond = lambda request: Answer(status=503)
-        chats = [stage.new_chat() for _ in range(50 * times)]
-        asking = asyncio.gather(*map(stage.ask, chats))
-        await until(lambda: all(map(stage.kit.chat.shown, chats)), ANSWER_SECONDS)
-        stage.kit.model.respond = respond
-        await asking
-
-    return f"{50 * times} messages wait", recover
-
-
 USES = (
-    *(tool_calls, notes, earlier_talk, reminders, character, skills, photo, album, after_photos, text_file),
-    *(group_talk, group_rules, languages, web_search, speech, drawing, commands),
+    *(
+        plain_turn,
+        tool_calls,
+        notes,
+        earlier_talk,
+        reminders,
+        character,
+        skills,
+        photo,
+        album,
+        after_photos,
+    ),
+    *(text_file, group_talk, group_rules, languages, web_search, speech, drawing, commands),
 )
