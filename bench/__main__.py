@@ -1,20 +1,29 @@
-"""`make bench`: every speed benchmark in turn. The stress cases and the crash drill are run apart."""
+"""`make bench`: every speed benchmark in turn. One that fails or misses its goal does not stop the rest.
 
+These are run apart: `stress`, `soak`, `crash_drill`, `docs_recall`, and `community` on Telegram.
+"""
+
+import compileall
 import subprocess
 import sys
+import time
+from pathlib import Path
 
-for name in (
-    "compare",
-    "features",
-    "documents",
-    "docs_search",
-    "hooks",
-    "lane",
-    "history",
-    "protocols",
-    "schedules",
-    "console",
-    "postgres",
-):
-    print(f"\n## bench.{name}", flush=True)
-    subprocess.run([sys.executable, "-m", f"bench.{name}"], check=True)
+BENCHMARKS = (
+    *("compare", "felt", "features", "documents", "docs_search", "hooks", "lane", "history", "protocols"),
+    *("schedules", "console", "community discord", "postgres"),
+)
+
+# As pip does when it installs. Otherwise the first start, or with PYTHONDONTWRITEBYTECODE each one, compiles.
+for package in ("host", "channels", "dispatcher", "hooks", "pairing"):
+    compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+
+failed = []
+for benchmark in BENCHMARKS:
+    print(f"\n## bench.{benchmark}", flush=True)
+    began = time.monotonic()
+    if subprocess.run([sys.executable, "-m", *f"bench.{benchmark}".split()], check=False).returncode:
+        failed.append(benchmark)
+    print(f"\nThat took {time.monotonic() - began:.0f} s.", flush=True)
+if failed:
+    sys.exit(f"\nThese failed, or missed a goal: {', '.join(failed)}.")
