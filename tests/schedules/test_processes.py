@@ -98,7 +98,7 @@ async def test_the_examples_in_the_docs_work(bot):
 
 
 @pytest.mark.sqlite_only
-async def test_features_that_are_off_import_nothing(bot):
+async def test_features_that_are_off_import_nothing(bot, fresh_processes):
     (bot.folder / "modules.py").write_text(
         "import json, pathlib, sys\n"
         "def register(api):\n"
