@@ -23,11 +23,17 @@ from replylane.host.admin.usage import periods
 from replylane.host.config import parse_config
 from replylane.host.features.schedules.manager import JobManager
 from replylane.host.store import Store, database_for
+from replylane.host.store.feedback import FeedbackTable, Vote
+from replylane.host.store.groups import Group, GroupTable
+from replylane.host.store.outbox import SentAnswer
+from replylane.host.store.permissions import Permission, PermissionTable
 from replylane.host.store.sessions import Session
 from replylane.host.store.usage import day_of
 from replylane.host.store.values import id_at, to_json
 from replylane.host.testing import Bot, HostProcess, until
 from replylane.pairing import AuditEntry
+
+from .stage import header, row
 
 MESSAGES = 1_000_000
 PAGE_GOAL_MS = 100
@@ -51,13 +57,14 @@ PAGES = (
         "sessions?find=grace",
         "sessions?find=group",
     ),
-    *("plugins", "schedules", "skills", "metrics", "readyz"),
+    *("plugins", "schedules", "skills", "feedback", "metrics", "readyz"),
 )
 WITH_GOAL = ("--help", "status", "pairing list")
 COMMANDS = (
     *WITH_GOAL,
     *("pairing log", "trace", "trace --sender 0", "outbox list", "sessions list", "sessions show s0"),
     *("cron list", "skills list", "plugins list", "hooks", "people list", "people show 0", "usage"),
+    *("people export 0", "feedback", "groups list", "permissions list"),
 )
 
 
@@ -147,12 +154,28 @@ def fill(path, messages):
     }
     with contextlib.closing(sqlite3.connect(path)) as db, db:
         for table, rows in tables.items():
-            if row := next(rows, None):
-                columns = [info[1] for info in db.execute(f"PRAGMA table_info({table})")][: len(row)]
-                sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(row))})"
-                db.execute(sql, row)
+            if example := next(rows, None):
+                columns = [info[1] for info in db.execute(f"PRAGMA table_info({table})")][: len(example)]
+                sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(example))})"
+                db.execute(sql, example)
                 db.executemany(sql, rows)
     return first
+
+
+async def fill_features(store, config, messages):
+    """A vote for every hundredth message, and a job, a group and a permission for every thousandth."""
+    now, filling = time.time(), []
+    for n in range(messages // 100):
+        voter, chat = Person("telegram", "default", str(n)), Conversation("telegram", "default", str(n))
+        vote = Vote(SentAnswer(n, (f"s{n}", 48)), bool(n % 4), voter, chat, now - n)
+        filling.append(FeedbackTable(store.db).cast(f"telegram:{n}", vote))
+    for n in range(messages // 1000):
+        filling += [
+            JobManager(store, config).add(f"Job {n}", every="7d"),
+            GroupTable(store.db).save(Group("telegram:default", f"-{n + 1}", f"Group {n}", "allowed", now)),
+            PermissionTable(store.db).grant([Permission(f"telegram:{n}", "site", "example.org")]),
+        ]
+    await asyncio.gather(*filling)
 
 
 async def median_ms(work, runs):
@@ -173,10 +196,7 @@ async def measure(folder, messages):
         tree = bot.tree(http={"token": TOKEN})
         config = parse_config(tree, folder)
         async with Store(database_for(config)) as store:
-            timetable = JobManager(store, config)
-            await asyncio.gather(
-                *(timetable.add(f"InboxItem {n}", every="7d") for n in range(messages // 1000))
-            )
+            await fill_features(store, config, messages)
         trace, figures = fill(config.state_dir / "replylane.db", messages), {}
         async with HostProcess(folder, tree) as host:
             await until(lambda: "is receiving" in host.log)
@@ -201,14 +221,12 @@ async def measure(folder, messages):
 def main():
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         few, many = asyncio.run(measure(Path(small), 50)), asyncio.run(measure(Path(large), MESSAGES))
-    print(f"{'median ms':<32}{'50 messages':>12}{f'{MESSAGES:,}':>12}{'ratio':>7}{'goal':>6}")
+    header("Median ms", "50 messages", f"{MESSAGES:,}", "Goal")
     missed = False
     for name, ms in many.items():
         goal = PAGE_GOAL_MS if name.startswith("/") else COMMAND_GOAL_MS if name in WITH_GOAL else None
         missed |= (is_late := bool(goal and ms > goal))
-        print(
-            f"{name:<32}{few[name]:>12.1f}{ms:>12.1f}{ms / few[name]:>7.1f}{goal or '':>6}{'  missed' * is_late}"
-        )
+        row(name, few[name], ms, f"{goal or ''}{', missed' * is_late}")
     return int(missed)
 
 

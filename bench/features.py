@@ -14,7 +14,7 @@ from replylane.host.testing import Answer, call
 from .stage import TOOL, Stage, free_port, header, row
 from .uses import USES, measure_use
 
-SECONDS = 4
+SECONDS = 3
 PLUGIN = """
 def register(api):
     async def look(event):

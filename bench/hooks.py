@@ -1,4 +1,4 @@
-"""What a hook costs. Run `python bench/hooks.py`; it exits 1 if a target is missed on uvloop."""
+"""What a hook costs. Run `python -m bench.hooks`; it exits 1 if a target is missed on uvloop."""
 
 import asyncio
 import sys
@@ -11,6 +11,8 @@ from replylane.hooks.events import BeforePromptBuildEvent, MessageContext, Messa
 from replylane.hooks.models import ChatMessage
 from replylane.hooks.registration import build_registration
 from replylane.hooks.runner import HookRunner
+
+from .stage import header, row
 
 TARGETS_US = {"no handler": 1, "async handler": 20}
 SENDING = (catalog.MESSAGE_SENDING, MessageSendingEvent("1", "hello"), MessageContext(channel_id="telegram"))
@@ -65,7 +67,7 @@ async def measure():
 
 if __name__ == "__main__":
     fast, standard = uvloop.run(measure()), asyncio.run(measure())
-    print(f"{'µs a run':34}{'uvloop':>9}{'asyncio':>9}{'target':>9}")
+    header("µs a run", "uvloop", "asyncio", "Target")
     for name, cost in fast.items():
-        print(f"{name:34}{cost:9.2f}{standard[name]:9.2f}{TARGETS_US.get(name, ''):>9}")
+        row(name, cost, standard[name], TARGETS_US.get(name, ""))
     sys.exit(any(fast[name] >= target for name, target in TARGETS_US.items()))

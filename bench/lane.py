@@ -8,6 +8,8 @@ import uvloop
 
 from replylane.dispatcher import ReplyPayload, create_reply_dispatcher
 
+from .stage import header, row
+
 TARGET = 50_000
 SHORT = "It is 5, since 2 and 3 make 5."
 LONG = "A sentence about `snake_case` and <tags>, with **bold** words. " * 60
@@ -49,11 +51,11 @@ async def measure():
 
 def main():
     fast, standard = uvloop.run(measure()), asyncio.run(measure())
-    print(f"{'payloads a second':28}{'uvloop':>10}{'asyncio':>10}")
+    header("Payloads a second", "uvloop", "asyncio")
     for name in fast:
-        print(f"{name:28}{fast[name]:10,.0f}{standard[name]:10,.0f}")
+        row(name, fast[name], standard[name])
     slowest = min(fast["short text"], standard["short text"])
-    print(f"short text: {slowest / TARGET:.2f} times the target of {TARGET:,}")
+    print(f"\nshort text: {slowest / TARGET:.2f} times the target of {TARGET:,}")
     sys.exit(slowest < TARGET)
 
 
