@@ -52,6 +52,8 @@ class BeforeDispatchEvent(InboundEvent, frozen=True, kw_only=True):
     media: tuple[Attachment, ...] = ()
     reply_to_self: bool = False
     """It replies to one of the bot's messages."""
+    is_command: bool = False
+    """It is a command that the host or a plugin has. Any other `/word` is text for the model."""
 
 
 class BeforeDispatchResult(Record, frozen=True):
@@ -66,6 +68,8 @@ class ReplyDispatchEvent(Record, frozen=True):
     send_policy: Literal["allow", "deny"] = "allow"
     session_key: str | None = None
     run_id: str | None = None
+    is_command: bool = False
+    """As in `before_dispatch`."""
 
 
 class ReplyDispatchResult(Record, frozen=True):

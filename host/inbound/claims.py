@@ -3,11 +3,14 @@
 import asyncio
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...hooks import catalog, events
 from ...hooks.events import PluginBinding
 from ...hooks.expiring import ExpiringDispatcher
 from ...hooks.hook import Hook
 from ...hooks.language import _
+from ...hooks.messages import InboundMessage
 from ...hooks.runner import HookRunner
 from ...hooks.tracing import note
 from ..agent.contexts import message_fields
@@ -61,7 +64,7 @@ class Claims:
             event = events.MessageReceivedEvent(
                 **_described(active),
                 from_=message.sender.id,
-                thread_id=message.conversation.thread_id,
+                thread_id=_as_it_stands(active).conversation.thread_id,
                 media=message.attachments,
                 metadata={"sender_name": message.sender.name, "is_group": message.is_group},
             )
@@ -116,6 +119,7 @@ class Claims:
             is_group=message.is_group,
             media=message.attachments,
             reply_to_self=bool(message.quote and message.quote.from_self),
+            is_command=active.command is not None,
         )
         context = events.MessageContext(**_context_fields(active))
         seconds = self._config().settings.limits.intake_seconds
@@ -142,7 +146,10 @@ class Claims:
             dispatch_kind="acp" if binding else "agent",
         )
         event = events.ReplyDispatchEvent(
-            ctx=active.message, session_key=request.session_key, run_id=request.run_id
+            ctx=active.message,
+            session_key=request.session_key,
+            run_id=request.run_id,
+            is_command=active.command is not None,
         )
         origin = active.dispatcher.origin
         speak_for_plugin(active)
@@ -178,8 +185,13 @@ class Claims:
             await self._conversations.remember(chat, "excused", binding)
 
 
+def _as_it_stands(active: ActiveMessage) -> InboundMessage:
+    """A plugin could not write to a thread that is yet to be opened."""
+    return active.item.as_written if active.item.owes_thread else active.message
+
+
 def _context_fields(active: ActiveMessage) -> dict[str, Any]:
-    return message_fields(active.request(), active.session_id)
+    return message_fields(replace(active.request(), message=_as_it_stands(active)), active.session_id)
 
 
 def _described(active: ActiveMessage) -> dict[str, Any]:

@@ -100,8 +100,6 @@ class Intake:
                 Chatter(active.route, self._store).keep(active.item.id, active.item.as_written, None)
                 active.drop("access", NO_MENTION)
                 return
-        if active.item.owes_thread and not await self._threads.open(active):
-            return
         await self._restate(active)
         if active.message.is_group and not (
             active.command or active.message.button or active.item.background
@@ -115,7 +113,13 @@ class Intake:
             await self._claims.find_session(active, *SEND_HOOKS)
             return await self._commands.answer(active)
         await self._offer(active)
-        if not active.is_concluded:
+        if active.is_concluded:
+            return
+        # Only now, so that what a plugin has claimed leaves no empty thread under its words.
+        if active.item.owes_thread and (reason := await self._threads.open(active)):
+            self._crashes.pass_intake(active.item)
+            self._threads.answer_in_place(active, reason)
+        else:
             self._turns.add(active)
 
     async def _take_edit(self, edit: ActiveMessage) -> None:

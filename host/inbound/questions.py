@@ -81,8 +81,8 @@ class ThreadOpener:
         self._conversations = conversations
         self._secrets = secrets
 
-    async def open(self, active: ActiveMessage) -> bool:
-        """False if there is no thread. The message then goes on as a chain of replies, in that one's queue."""
+    async def open(self, active: ActiveMessage) -> str | None:
+        """Gives the reason if there is no thread."""
         item, route = active.item, active.route
         title = _title(self._secrets.mask(active.message.text), active.message)
         try:
@@ -97,14 +97,14 @@ class ThreadOpener:
                     async with asyncio.timeout(OPENING_SECONDS):
                         await route.channel.open_thread(active.message.conversation, title)
         except Exception as error:
-            self._answer_in_place(active, str(error) or type(error).__name__)
-            return False
+            return str(error) or type(error).__name__
         active.trace.note("thread", "", "opened")
         item.owes_thread = False
         self._store.inbox.rewrite(item)
-        return True
+        return None
 
-    def _answer_in_place(self, active: ActiveMessage, reason: str) -> None:
+    def answer_in_place(self, active: ActiveMessage, reason: str) -> None:
+        """The message goes on as a chain of replies, in that one's queue."""
         item, thread = active.item, active.message.conversation
         log.warning("no thread could be opened in %s, so the answer is a reply: %s", thread.key, reason)
         active.trace.note("thread", "", f"not opened, so the answer is a reply: {reason}")

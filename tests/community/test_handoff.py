@@ -35,6 +35,7 @@ async def test_in_a_group_staff_get_a_link_and_only_the_asker_is_left_alone(bot,
 
     await bot.restart()
     assert await bot.ask("Anyone?", chat=group, mention=True) == []
+    assert await bot.ask("/tmp is full", chat=group, mention=True) == []
     assert "told already" in (await bot.ask("/human", chat=group, mention=True))[0]
     assert len(await bot.ask("Hi", 6, chat=group, mention=True)) == len(await bot.ask("Hi")) == 1
     assert bot.chat.shown(office) == [notice]
@@ -60,10 +61,10 @@ async def test_staff_answer_a_direct_chat_through_the_bot(bot, each_platform):
     words, file = bot.chat.messages(OWNER)[-2:]
     assert words.text.endswith("It is order 17") and file.upload.data == b"17"
     bot.say("It left today.", OWNER, reply_to=words.id)
-    bot.say("Yes?", OWNER, reply_to=second.id)
+    bot.say("/tmp is full?", OWNER, reply_to=second.id)
     await bot.idle()
     assert bot.chat.shown(USER)[-1] == "From the staff: It left today."
-    assert bot.chat.shown(6)[-1] == "From the staff: Yes?"
+    assert bot.chat.shown(6)[-1] == "From the staff: /tmp is full?"
 
     by_id = f"/answer {first.text.split()[0]} Sorry."
     assert await bot.ask(by_id, 6) == ["Only staff can do that."]
@@ -126,6 +127,7 @@ async def test_with_a_conversation_for_each_question_and_until_the_asker_is_forg
     await bot.ask("/human", chat=group, mention=True, name="Grace")
     assert await bot.ask("Anyone?", chat=group, mention=True, name="Grace") == []
     assert await bot.ask("Well?", chat=group, thread=answer.thread, reply_to=answer.id, name="Grace") == []
+    assert each_platform == "telegram" or list(bot.discord.threads_opened) == [asked]
     assert await bot.ask("Mine too", 6, chat=group, mention=True)
     assert (await read_ratings(bot.host.store, 1)).down == 1 and not bot.chat.reactions[asked]
 

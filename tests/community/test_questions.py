@@ -4,7 +4,7 @@ import pytest
 from sample_documents import image
 
 from replylane.host.admin.people import forgetting
-from replylane.host.testing import USER, Answer, Upload, call, until
+from replylane.host.testing import USER, Answer, HostProcess, Upload, call, until
 
 pytestmark = pytest.mark.sqlite_only
 discord_only = pytest.mark.parametrize("bot_platforms", [("discord",)], ids=["discord"])
@@ -68,25 +68,47 @@ async def test_in_a_thread_or_forum_post_only_the_asker_needs_no_mention(bot):
 
 
 @discord_only
-async def test_a_stop_while_a_thread_is_made_leaves_one_thread_and_one_answer(bot):
-    group = bot.chat.group()
-    await bot.start(channel=THREADS)
-    bot.discord.channel_state(group).stalled = True
-    asked = bot.say("", chat=group, mention=True, name="Ada")
-    bot.say("the rest of the thought", chat=group)
-    await until(lambda: bot.discord.threads_opened)
-    await bot.received()
-    await bot.stop()
-    bot.discord.channel_state(group).stalled = False
+async def test_a_kill_while_a_thread_is_made_leaves_one_thread_and_one_answer(bot):
+    discord, group = bot.discord, bot.chat.group()
+    async with HostProcess(bot.folder, bot.tree(THREADS)):
+        await until(lambda: discord.connected)
+        discord.say(USER, "hello")
+        await discord.wait_for(USER, "hello")
+        discord.channel_state(group).stalled = True
+        asked = discord.say(USER, "zebra", chat=group, mention=True)
+        await until(lambda: discord.threads_opened)
+    discord.channel_state(group).stalled = False
     await bot.start()
-    await bot.chat.wait_for(group, "the rest")
+    await discord.wait_for(group, "zebra")
     await bot.idle()
-    assert bot.discord.threads_opened == {asked: "Ada"}
-    assert {each.thread for each in bot.chat.messages(group)} == {asked}
+    assert discord.requests["POST /channels/#/messages/#/threads"] == 2
+    assert discord.threads_opened == {asked: "zebra"}
+    assert [each.thread for each in discord.messages(group)] == [asked]
 
 
 @discord_only
-@pytest.mark.parametrize("cause", ["permission", "limit"])
+async def test_what_a_plugin_claims_opens_no_thread_and_a_thought_in_parts_opens_one(bot):
+    def moderator(api):
+        @api.on("before_dispatch")
+        async def refuse(event, ctx):
+            if "spam" in event.content:
+                await api.post(ctx.conversation, "Noted.")
+                return {"handled": True, "text": "No."}
+
+    group = bot.chat.group()
+    await bot.start(moderator, channel=THREADS)
+    assert sorted(await bot.ask("spam", 7, chat=group, mention=True)) == ["No.", "Noted."]
+    bot.discord.channel_state(group).stalled = True
+    asked = bot.say("", chat=group, mention=True, name="Ada")
+    bot.say("the rest of the thought", chat=group)
+    await bot.received()
+    bot.discord.channel_state(group).stalled = False
+    assert (await bot.chat.wait_for(group, "the rest")).thread == asked
+    assert bot.discord.threads_opened == {asked: "Ada"}
+
+
+@discord_only
+@pytest.mark.parametrize("cause", ["permission", "limit", "a 429"])
 async def test_where_no_thread_can_be_opened_the_answer_starts_a_chain(bot, cause):
     discord, group = bot.discord, bot.chat.group()
     await bot.start(channel=THREADS)
@@ -94,13 +116,16 @@ async def test_where_no_thread_can_be_opened_the_answer_starts_a_chain(bot, caus
     await bot.ask("first", 7, chat=group, mention=True)
     if cause == "permission":
         discord.channel_state(group := discord.group()).denied.add("create_public_threads")
+    elif cause == "a 429":
+        await bot.restart()  # which forgets what the last response said of the limit
     assert await bot.ask("zebra", chat=group, mention=True)
     assert any("not opened" in step.outcome for step in await bot.trace(USER))
     answer = bot.chat.messages(group)[-1]
     assert answer.thread is None and answer.reply_to
     await bot.ask("and?", chat=group, reply_to=answer.id)
     assert len(bot.model.requests[-1].messages) == 3 and "first" not in seen(bot)
-    assert (len(discord.threads_opened), discord.rate_limited) == (1, 0)
+    assert await bot.ask("mine", 8, chat=group, mention=True)
+    assert (len(discord.threads_opened), discord.rate_limited) == (1, cause == "a 429")
 
 
 @discord_only

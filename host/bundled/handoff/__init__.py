@@ -28,7 +28,6 @@ STAFF_ONLY = _("Only staff can do that.")
 NOT_OPEN = _("Nobody is waiting for a person there.")
 
 _CASE_ID = re.compile(r"#([0-9a-f]{8})\b")
-_COMMAND = re.compile(r"/\w+(\s|$)")
 
 
 def register(api: PluginApi) -> None:
@@ -66,7 +65,9 @@ def register(api: PluginApi) -> None:
     @api.command("bot", _("Talk to the bot again"))
     async def bot(call: Invocation) -> Text | None:
         finding = (
-            desk.cases.named(call.args) if call.args else desk.cases.covering(call.message, call.identity)
+            desk.cases.named(call.args)
+            if call.args
+            else desk.cases.covering(call.conversation, call.identity)
         )
         return await hand_back(call, await finding)
 
@@ -85,11 +86,9 @@ def register(api: PluginApi) -> None:
     @api.on("before_dispatch")
     async def answer_by_reply(event: BeforeDispatchEvent, ctx: MessageContext) -> BeforeDispatchResult | None:
         """At intake, since messages that wait for a turn are merged, and these may be for different people."""
-        chat, named = (
-            ctx.conversation,
-            event.reply_to_self and _CASE_ID.search((event.reply_to_body or "")[:100]),
-        )
-        if not (chat and named) or _COMMAND.match(event.content):
+        chat = ctx.conversation
+        named = event.reply_to_self and _CASE_ID.search((event.reply_to_body or "")[:100])
+        if not (chat and named) or event.is_command:
             return None
         if is_at_desk(chat, ctx.is_staff, bool(event.is_group)):
             words = await answer(named[1], event.content, chat, event.media)
@@ -100,14 +99,22 @@ def register(api: PluginApi) -> None:
         language = await api.language_of(Person(chat.channel, chat.account_id, event.sender_id or ""))
         return BeforeDispatchResult(handled=True, text=translate(words, language))
 
+    async def case_for(ctx: MessageContext) -> Case | None:
+        chat, who = ctx.conversation, ctx.runtime_identity
+        return chat and await desk.cases.covering(chat, (who and who.canonical_identity) or "")
+
+    @api.on("before_dispatch")
+    async def open_no_thread(event: BeforeDispatchEvent, ctx: MessageContext) -> BeforeDispatchResult | None:
+        """By its turn, a question in a group has a thread and a waiting mark."""
+        if event.is_group and not event.is_command and await case_for(ctx):
+            return BeforeDispatchResult(handled=True)
+
     @api.on("reply_dispatch")
     async def keep_quiet(event: ReplyDispatchEvent, ctx: ReplyDispatchContext) -> ReplyDispatchResult | None:
         """At the turn, so that it also covers what was sent just behind the request."""
-        message, identity = event.ctx, ctx.runtime_identity and ctx.runtime_identity.canonical_identity
-        case = await desk.cases.covering(message, identity or "")
-        if case is None or _COMMAND.match(message.text):
+        if event.is_command or not (case := await case_for(ctx)):
             return None
-        if case.is_direct and (problem := await desk.to_staff(case, message)):
+        if case.is_direct and (problem := await desk.to_staff(case, event.ctx)):
             ctx.dispatcher.send_final_reply(problem)
         return ReplyDispatchResult(handled=True)
 

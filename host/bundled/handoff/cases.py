@@ -4,7 +4,7 @@ import time
 
 import msgspec
 
-from ....hooks import Conversation, InboundMessage, Person, PluginApi
+from ....hooks import Conversation, Person, PluginApi
 
 PREFIX = "case "
 MOST_AN_HOUR = 5
@@ -25,9 +25,8 @@ def is_own_thread(chat: Conversation) -> bool:
     return chat.thread_id is not None and chat.channel == "discord"
 
 
-def place_of(message: InboundMessage) -> str:
+def place_of(chat: Conversation) -> str:
     """Where the bot goes quiet: in a thread for everyone, or else in the whole chat for this sender."""
-    chat = message.conversation
     return chat.key if is_own_thread(chat) else _whole(chat)
 
 
@@ -39,11 +38,11 @@ class Cases:
     def __init__(self, api: PluginApi) -> None:
         self._api = api
 
-    async def covering(self, message: InboundMessage, identity: str) -> Case | None:
-        place = place_of(message)
-        if is_own_thread(message.conversation) and await self._api.state.get(place):
+    async def covering(self, chat: Conversation, identity: str) -> Case | None:
+        place = place_of(chat)
+        if is_own_thread(chat) and await self._api.state.get(place):
             return next((case for case in await self.all() if case.place == place), None)
-        stored = await self._api.state_of(identity).get(PREFIX + _whole(message.conversation))
+        stored = await self._api.state_of(identity).get(PREFIX + _whole(chat))
         return stored and msgspec.convert(stored, Case)
 
     async def named(self, id: str) -> Case | None:

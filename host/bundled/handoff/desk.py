@@ -50,14 +50,14 @@ class Desk:
 
     async def open(self, message: InboundMessage, identity: str, question: str) -> None:
         """Raises `CannotHandOff`."""
-        if await self.cases.covering(message, identity):
+        chat = message.conversation
+        if await self.cases.covering(chat, identity):
             raise CannotHandOff(_("Staff have been told already. Send /bot to talk to the bot again."))
         if not await self.cases.may_ask(identity):
             raise CannotHandOff(_("You have asked for a person several times. Please try again later."))
-        chat = message.conversation
         asker = Person(chat.channel, chat.account_id, message.sender.id)
         case = Case(
-            secrets.token_hex(4), identity, asker, chat, not message.is_group, place_of(message), self._due()
+            secrets.token_hex(4), identity, asker, chat, not message.is_group, place_of(chat), self._due()
         )
         notices = await self._tell_staff(case, await self._request(case, message, question), has_button=True)
         await self.cases.save(case)
