@@ -16,7 +16,7 @@ async def check_speech(settings: FileSettings, http: aiohttp.ClientSession) -> l
     if settings.speech is None:
         return []
     try:
-        await as_voice_note(await synthesize(settings.speech, http, "This is a test."))
+        await as_voice_note((await synthesize(settings.speech, http, "This is a test.")).sound)
     except ModelError as error:
         return [
             Finding("error", "speech", str(error), "Check its base_url, api_key, name, voice and format.")

@@ -13,7 +13,8 @@ from ...hooks.channel import Finding
 from ..admin.doctor import masked
 from ..admin.media_checks import check_speech, check_transcription
 from ..admin.plugin_checks import run_plugin_checks
-from ..config import Config, ConfigError, did_you_mean
+from ..config import Config, ConfigError, did_you_mean, validate
+from ..config.media import SpeechSettings
 from ..config.models import OPENAI_URL
 from ..config.schema import PluginSettings
 from ..config.writing import Draft
@@ -135,13 +136,13 @@ class _Questions:
         return keys | {"name": self._given.get("name") or _TRANSCRIBERS.get(host)}
 
     def _speech(self) -> Keys | None:
-        if not self._accepts("Let it answer with voice notes? That takes a speech server", default=False):
+        is_served = _host(self._model_url) == _host(OPENAI_URL)
+        if not self._accepts("Let it answer with voice notes?", default=is_served):
             return None
-        if "base_url" not in self._given:
-            say("Use Kokoro-FastAPI, OpenRouter or the like. OpenAI ends its speech API on 2027-01-06.")
-        keys, host = self._endpoint("speech", is_served=False)
+        keys, host = self._endpoint("speech", is_served)
+        usual = validate(SpeechSettings, {"base_url": keys["base_url"]}, str(self._draft.file), "speech")
         return keys | {
-            "name": self._value("name", "Speech model", "speech", "tts-1"),
+            "name": self._value("name", "Speech model", "speech", usual.name),
             "voice": self._value("voice", "Voice", "speech", "alloy"),
             "format": self._given.get("format") or _FORMATS_WITHOUT_OPUS.get(host),
         }
@@ -162,8 +163,7 @@ class _Questions:
     def _endpoint(self, table: str, is_served: bool) -> tuple[Keys, str]:
         """Its address and key, and its host. The model's key is used only at the model's address."""
         is_own_server = self._model_url and _service_variable(self._model_url) is None
-        usual = "" if table == "speech" else OPENAI_URL
-        likely = self._model_url if is_served or is_own_server else usual
+        likely = self._model_url if is_served or is_own_server else OPENAI_URL
         url = self._value("base_url", "URL of the OpenAI-compatible service", table, likely)
         if url.rstrip("/") == self._model_url.rstrip("/") and "api_key" not in self._given:
             key = self._draft.written("model", "api_key")

@@ -24,7 +24,7 @@ def listed_window(settings: ModelSettings) -> int | None:
     return found[1].context_window if found else None
 
 
-def listed_cost(settings: ModelSettings, usage: Usage) -> float | None:
+def listed_cost(settings: ModelSettings, usage: Usage, *, audio_output: int = 0) -> float | None:
     """In US dollars. Only a listed service counts: another may charge anything for the same model."""
     found = _at_service(settings.provider, settings.base_url, settings.name)
     if found is None:
@@ -37,6 +37,7 @@ def listed_cost(settings: ModelSettings, usage: Usage) -> float | None:
         output_tokens=usage.output,
         cache_read_tokens=usage.cache_read,
         cache_write_tokens=usage.cache_write,
+        output_audio_tokens=min(audio_output, usage.output),
     )
     return float(model.calc_price(tokens, service).total_price)
 

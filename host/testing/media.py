@@ -15,7 +15,7 @@ _PRE_SKIP = 312
 
 
 class SimulatedMedia(SimulatedServer):
-    """Serves `/v1/audio/speech` and `/v1/images/generations`, inside `async with`."""
+    """Serves `/v1/audio/speech`, spoken chat completions and `/v1/images/generations`, inside `async with`."""
 
     def __init__(self) -> None:
         self.api_key = "sk-simulated-media-0123456789"
@@ -26,6 +26,8 @@ class SimulatedMedia(SimulatedServer):
         self.hold: asyncio.Event | None = None
         """Each answer waits for it."""
         self.sound = silence(seconds=2)
+        self.transcript: str | None = None
+        """What a chat model says in place of its text."""
         self.picture = _png()
 
     @property
@@ -37,13 +39,38 @@ class SimulatedMedia(SimulatedServer):
         return self.speech_settings | {"name": "gpt-image-simulated"}
 
     def routes(self) -> Iterable[web.RouteDef]:
-        return [web.post("/v1/audio/speech", self._speak), web.post("/v1/images/generations", self._draw)]
+        return [
+            web.post("/v1/audio/speech", self._speak),
+            web.post("/v1/chat/completions", self._read_aloud),
+            web.post("/v1/images/generations", self._draw),
+        ]
 
     async def _speak(self, request: web.Request) -> web.Response:
         body = await request.json()
         if not (body.get("model") and body.get("voice") and 0 < len(body.get("input", "")) <= 4096):
             return _error(400, "model, voice and an input of up to 4096 characters are required")
         return await self._answer(request, self.spoken, body["input"], web.Response(body=self.sound))
+
+    async def _read_aloud(self, request: web.Request) -> web.Response:
+        body = await request.json()
+        if body.get("modalities") != ["text", "audio"] or not {"voice", "format"} <= {*body.get("audio", ())}:
+            return _error(
+                400, "This model requires that either input content or output modality contain audio."
+            )
+        text = body["messages"][-1]["content"]
+        audio = {"id": "audio_1", "expires_at": 0, "data": base64.b64encode(self.sound).decode()}
+        message = {
+            "role": "assistant",
+            "content": None,
+            "audio": audio | {"transcript": self.transcript or text},
+        }
+        usage = {
+            "prompt_tokens": 50,
+            "completion_tokens": 60,
+            "completion_tokens_details": {"audio_tokens": 40},
+        }
+        answer = {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage}
+        return await self._answer(request, self.spoken, text, web.json_response(answer))
 
     async def _draw(self, request: web.Request) -> web.Response:
         body = await request.json()

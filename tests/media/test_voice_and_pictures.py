@@ -8,7 +8,11 @@ import av
 import pytest
 from agent_kit import calls, on, result, use
 
+from replylane.hooks.models import Usage
+from replylane.host.config.media import SpeechSettings
+from replylane.host.config.models import ModelSettings
 from replylane.host.features.media.spool import Spool
+from replylane.host.models.price_list import listed_cost
 from replylane.host.store.personal import PersonalState
 from replylane.host.testing import OWNER, USER, Answer, HostProcess, SimulatedMedia, Upload, until
 
@@ -78,6 +82,22 @@ async def test_each_person_chooses_and_can_ask(bot, media):
     assert "only when you ask" in (await bot.ask("/voice loud"))[0]
     assert await PersonalState(bot.host.store.db).forget([f"telegram:{USER}"]) == 1
     assert "answer a voice note" in (await bot.ask("/voice"))[0]
+
+
+async def test_a_chat_model_reads_aloud_and_is_not_heard_if_it_says_something_else(bot, media):
+    await bot.start(**voiced(bot, media, name="gpt-audio-1.5"))
+    bot.model.respond = lambda request: "Shall I order the pizza?"
+    await bot.ask("", **VOICE)
+    (note,) = files(bot)
+    assert media.spoken == ["Shall I order the pizza?"] and played(note.upload.data) == ("ogg", "opus", 2)
+    media.transcript = "Yes, that sounds good!"
+    assert "text alone" in (await bot.ask("", **VOICE))[-1] and files(bot) == [note]
+
+    at_openai = SpeechSettings()
+    cost = listed_cost(ModelSettings(name=at_openai.name), Usage(0, 1000), audio_output=1000)
+    assert at_openai.name == "gpt-audio-1.5" and cost > listed_cost(
+        ModelSettings(name=at_openai.name), Usage(0, 1000)
+    )
 
 
 async def test_a_failure_leaves_the_text_and_says_so(bot, media, monkeypatch):

@@ -74,3 +74,11 @@ async def test_with_no_terminal_only_what_is_named_is_added(bot, command, monkey
     settings = load_config().settings
     assert file.read_text().startswith(before) and settings.images.price == 0
     assert "--replace" in (await command("init", "--add=search")).err
+
+
+async def test_at_openai_voice_needs_no_choice_and_no_second_key(bot, command):
+    model = ["--service=openai", "--model=gpt", "--api-key=sk-0123456789abcdef"]
+    voice = ["--add=transcription", "--add=speech"]
+    assert (await command("init", f"--token={bot.telegram.token}", *model, *voice, "--no-check")).code == 0
+    speech = tomllib.loads((bot.folder / "replylane.toml").read_text())["speech"]
+    assert (speech["name"], speech["api_key"]) == ("gpt-audio-1.5", "${OPENAI_API_KEY}")

@@ -16,7 +16,7 @@ from ...agent.request import TurnFailed
 from ...agent.spending import Allowance
 from ...config.media import SpeechSettings
 from ...config.schema import LimitSettings
-from ...models.media import as_voice_note, speech_usage, synthesize
+from ...models.media import as_voice_note, synthesize
 from ...store import Store
 from ...store.usage import Spent
 from .spool import Spool
@@ -77,8 +77,7 @@ class Speech:
         except TurnFailed as capped:
             raise NotSpoken(str(capped), CAPPED) from None
         try:
-            sound = await synthesize(settings, self._http, text)
-            usage = speech_usage(settings, text)
+            sound, usage, says_the_text = await synthesize(settings, self._http, text)
             self._allowance.warn(settings.name, usage, caps)
             self._store.usage.add(payer.identity, settings.name, usage)
             sound = await as_voice_note(sound)
@@ -88,5 +87,7 @@ class Speech:
             # The server's own words may quote the reply, which no trace or log holds.
             raise NotSpoken(f"{error.kind} (HTTP {error.status})" if error.status else str(error)) from None
         self._store.alerts.close(ALERT)
+        if not says_the_text:
+            raise NotSpoken("the speech model did not read it out as written")
         note("speech", settings.name, f"{len(text)} characters", (time.perf_counter() - began) * 1000)
         return sound
