@@ -2,7 +2,8 @@
 
 import gc
 import sys
-from typing import Annotated
+from types import ModuleType
+from typing import Annotated, cast
 
 import typer
 
@@ -80,6 +81,8 @@ def options(
 
 def main() -> None:
     gc.set_threshold(100_000)  # imports make many objects and little garbage. `run` lowers it once started
+    # python-telegram-bot imports httpx, whose optional command line would bring Rich and Pygments with it.
+    sys.modules.setdefault("httpx._main", cast(ModuleType, None))
     try:
         if any("\udc80" <= char <= "\udcff" for word in sys.argv[1:] for char in word):
             raise Refusal("an argument is not UTF-8 text")

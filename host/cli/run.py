@@ -7,8 +7,7 @@ import logging
 import signal
 import sys
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -41,8 +40,6 @@ def chat(config: ConfigOption = None) -> None:
 
 
 def _run(file: Path | None, *, is_chat: bool) -> None:
-    # python-telegram-bot imports httpx, whose optional command line would bring Rich and Pygments with it.
-    sys.modules.setdefault("httpx._main", cast(ModuleType, None))
     from ..app.host import HostFailed
     from ..app.reload import Sources
     from ..config import ConfigError
