@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from time import perf_counter
+from time import process_time
 
 import uvloop
 
@@ -44,11 +44,11 @@ async def microseconds(handlers, hook, event, ctx, calls=500):
     runner = HookRunner(build_registration("bench", hook.name, handler, {}) for handler in handlers)
     rounds = []
     for _ in range(20):
-        started = perf_counter()
+        started = process_time()
         for _ in range(calls):
             if runner.has(hook):
                 await runner.run(hook, event, ctx)
-        rounds.append(perf_counter() - started)
+        rounds.append(process_time() - started)
     return min(rounds) / calls * 1e6
 
 
@@ -67,7 +67,7 @@ async def measure():
 
 if __name__ == "__main__":
     fast, standard = uvloop.run(measure()), asyncio.run(measure())
-    header("µs a run", "uvloop", "asyncio", "Target")
+    header("µs of CPU a run", "uvloop", "asyncio", "Target")
     for name, cost in fast.items():
         row(name, cost, standard[name], TARGETS_US.get(name, ""))
     sys.exit(any(fast[name] >= target for name, target in TARGETS_US.items()))

@@ -4,6 +4,7 @@ import asyncio
 import io
 import itertools
 import random
+import signal
 import statistics
 import time
 
@@ -14,7 +15,7 @@ from replylane.host.features.memory.notes import Notes
 from replylane.host.store import Store, database_for
 from replylane.host.testing import OWNER, SimulatedMedia, SimulatedSearch, Upload, until
 
-from .stage import PROBE, TOOL, Stage, Use
+from .stage import ANSWER_SECONDS, PROBE, TOOL, Stage, Use
 
 RUNS = 3
 LINE = "The tenant pays the rent on the third of each month, and keeps the garden in good order.\n"
@@ -47,8 +48,17 @@ async def measure_use(use, times):
         return size, cpu[0], statistics.median(cpu[1:]), statistics.median(waits[1:]), stall
 
 
-async def start(stage, *plugins, **config):
-    await stage.start(plugins=[PROBE, *plugins], **config)
+async def start(stage, *sources, plugins=None, **config):
+    stage.kit.tree(plugins=plugins or {})
+    await stage.start(plugins=[PROBE, *sources], **config)
+
+
+def write_skills(stage, count):
+    """Gives the config's table."""
+    for number in range(count):
+        (folder := stage.folder / f"skills/skill-{number}").mkdir(parents=True)
+        (folder / "SKILL.md").write_text(f"---\nname: {folder.name}\ndescription: {LINE}---\n{LINE * 30}")
+    return {"paths": ["skills"]}
 
 
 async def store_of(stage):
@@ -110,10 +120,7 @@ async def character(stage, times):
 
 
 async def skills(stage, times):
-    for number in range(50 * times):
-        (folder := stage.folder / f"skills/skill-{number}").mkdir(parents=True)
-        (folder / "SKILL.md").write_text(f"---\nname: {folder.name}\ndescription: {LINE}---\n{LINE * 30}")
-    await start(stage, skills={"paths": ["skills"]})
+    await start(stage, skills=write_skills(stage, 50 * times))
     return f"one read of {50 * times}", lambda: stage.ask(OWNER, Use("read_skill", "tenant", name="skill-7"))
 
 
@@ -213,6 +220,38 @@ async def commands(stage, times):
     return f"{10_000 * times:,} lines of output", lambda: stage.ask(OWNER, count)
 
 
+async def paste(stage, times):
+    await start(stage, model=ROOMY)
+
+    async def send():
+        words, answered = stage.question()
+        stage.kit.telegram.paste(stage.new_chat(), LINE * 90 * times + words)
+        await asyncio.wait_for(answered, ANSWER_SECONDS)
+
+    return f"{len(LINE) * 90 * times / 1000:.0f} KB in pieces", send
+
+
+async def hand_off(stage, times):
+    await start(stage, plugins={"entries": {"handoff": {}}})
+    for _ in range(10 * times):
+        await stage.tell(stage.new_chat(), "/human", "")
+    return f"a turn while {10 * times} wait for staff", lambda: stage.ask(stage.new_chat())
+
+
+async def reload(stage, times):
+    groups = {str(stage.kit.chat.group()): {"staff": ["7"]} for _ in range(100 * times)}
+    await start(stage, channel={"groups": groups}, skills=write_skills(stage, 50 * times))
+    [host] = stage.hosts
+
+    async def hang_up():
+        before = host.log.count("reloaded")
+        host.send_signal(signal.SIGHUP)
+        await until(lambda: host.log.count("reloaded") > before)
+        await stage.ask(OWNER)
+
+    return f"{len(groups):,} groups and {50 * times} skills", hang_up
+
+
 USES = (
     *(
         plain_turn,
@@ -227,4 +266,5 @@ USES = (
         after_photos,
     ),
     *(text_file, group_talk, group_rules, languages, web_search, speech, drawing, commands),
+    *(paste, hand_off, reload),
 )
