@@ -130,6 +130,7 @@ class CronReconciledEvent(Record, frozen=True):
 
 class CronChangedEvent(Record, frozen=True):
     action: Literal["added", "updated", "removed", "started", "finished", "scheduled"]
+    """`scheduled`: its next run moved. `updated`: edited, paused, disabled or enabled. Several hosts may hear of it."""
     job_id: str
     job: CronJob | None = None
     next_run_at_ms: int | None = None
@@ -137,6 +138,7 @@ class CronChangedEvent(Record, frozen=True):
     status: Literal["ok", "error", "skipped"] | None = None
     error: str | None = None
     delivery_status: Literal["not-requested", "delivered", "not-delivered", "unknown"] | None = None
+    """With `finished`, after the first try to send. `unknown` is being retried, or in doubt."""
 
 
 class AgentIdleEvent(Record, frozen=True):
@@ -144,6 +146,7 @@ class AgentIdleEvent(Record, frozen=True):
     idle_since_ms: int
     idle_for_ms: int
     trigger: Literal["idle", "schedule"] = "idle"
+    """`idle` comes once, after `heartbeat.idle_minutes` on this host. `schedule`: a heartbeat found it idle."""
 
 
 class TaskOutcomeEvent(Record, frozen=True):
@@ -152,3 +155,4 @@ class TaskOutcomeEvent(Record, frozen=True):
     task_run_id: str | None = None
     agent_id: str | None = None
     meta: dict[str, Any] | None = None
+    """For a job's run, whose source is `task`, it holds `job_id`."""

@@ -122,6 +122,7 @@ class Evaluation(Record, frozen=True):
 class SkillProposalChangedEvent(Record, frozen=True):
     event_id: str
     sequence: int
+    """One host hears of each event, after its commit. `skills events` replays one that a crash lost."""
     action: ProposalAction
     occurred_at: float
     proposal: SkillProposal
@@ -142,7 +143,7 @@ class SkillVersion(Record, frozen=True):
 class SkillChangedEvent(Record, frozen=True):
     action: Literal["created", "updated", "removed"]
     source: str
-    """What made the change, such as `workshop` or `install`."""
+    """What made the change, such as `workshop` or `install`. Edits in `skills.paths` are not reported."""
     occurred_at: float
     before: SkillVersion | None = None
     after: SkillVersion | None = None

@@ -23,6 +23,7 @@ class ApprovalRequest(Record, frozen=True):
     allowed_decisions: tuple[ApprovalDecision, ...] | None = None
     """All three by default."""
     on_resolution: Callable[[ApprovalResolution], object] | None = None
+    """`cancelled`: the turn ended, or no owner could be asked. After a restart the handler runs again."""
     plugin_id: str | None = None
     """Set by the host."""
 

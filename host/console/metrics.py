@@ -70,13 +70,15 @@ class _HostCollector(Collector):
         yield _single("conversations_active", "Conversations with work on this host.", status.conversations)
         yield _single("turns_running", "Turns under way on this host.", status.turns)
         health = [([each.key, each.health], 1) for each in status.accounts]
-        yield _family("account_health", "1 for each account's present health.", "account health", health)
+        states = "starting, ok, standby, cannot_send, trouble, failed or ended"
+        yield _family("account_health", f"1 for an account's health: {states}.", "account health", health)
         heard = [([each.key], each.last_heard) for each in status.accounts if each.last_heard]
         yield _family("account_heard_timestamp_seconds", "The last finished poll.", "account", heard)
         received = [([each.key], each.received) for each in status.accounts]
         yield _family("messages_received_total", "Messages taken in, admitted or not.", "account", received)
         models = [([each.name, each.health], 1) for each in status.models]
-        yield _family("model_health", "1 for each model's present health.", "model health", models)
+        states = "ok, auth, quota, rate_limit, unavailable or broken_stream"
+        yield _family("model_health", f"1 for a model's health: {states}.", "model health", models)
         waiting = [([each.name], each.waiting) for each in status.models]
         yield _family("model_waiting", "Conversations that wait for a model.", "model", waiting)
 
@@ -88,7 +90,9 @@ class _HostCollector(Collector):
         yield _family("step_seconds_total", "Time spent in those steps.", "step outcome", seconds)
         handlers = [((each.plugin_id, each.hook.name), each) for each in self._host.plugins.handlers]
         calls = [(key, each.health.calls) for key, each in handlers]
-        yield _family("hook_calls_total", "Calls of hook handlers.", "plugin hook", calls)
+        yield _family(
+            "hook_calls_total", "Calls of hook handlers since the last reload.", "plugin hook", calls
+        )
         failures = [(key, each.health.failures) for key, each in handlers]
         yield _family("hook_failures_total", "Calls that failed or timed out.", "plugin hook", failures)
         spent = [(key, each.health.total_ms / 1000) for key, each in handlers]
@@ -110,7 +114,9 @@ class _HostCollector(Collector):
         yield _family("estimated_calls_today", "Those whose tokens the host estimated.", "model", estimates)
         kinds = ("input", "output", "cache_read")
         tokens = [((row.model, kind), getattr(row, kind)) for row in usage for kind in kinds]
-        yield _family("tokens_today", "Tokens in this UTC day.", "model kind", tokens)
+        yield _family(
+            "tokens_today", "Tokens in this UTC day. cache_read is part of input.", "model kind", tokens
+        )
         costs = [([row.model], row.cost) for row in usage if row.priced_tokens]
         yield _family("cost_dollars_today", "The known cost in this UTC day.", "model", costs)
         unpriced = [([row.model], row.spent.tokens - row.priced_tokens) for row in usage]

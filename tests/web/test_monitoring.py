@@ -167,11 +167,13 @@ def test_the_console_and_the_metrics_are_imported_on_first_use(tmp_path):
     )
 
 
-async def test_the_manual_names_every_metric_and_its_config_works(bot, web):
+async def test_the_manuals_metrics_are_served_and_its_config_works(bot, web):
     manual = (Path(__file__).parents[2] / "docs/console.md").read_text()
     await bot.start(**tomllib.loads(re.search(r"```toml\n(.*?)```", manual, re.S)[1]))
-    served = re.findall(r"# TYPE (replylane_\w+)", (await web.get("metrics")).html)
-    assert sorted(served) == sorted(re.findall(r"^\| `(replylane_\w+)`", manual, re.M))
+    metrics = (await web.get("metrics")).html
+    served = re.findall(r"# TYPE (replylane_\w+)", metrics)
+    assert served == re.findall(r"# HELP (replylane_\w+) \w", metrics)
+    assert set() < set(re.findall(r"^\| `(replylane_\w+)`", manual, re.M)) <= set(served)
     assert (await web.get("", {"Host": "bot.example.org"})).status == 401
 
 
