@@ -311,7 +311,10 @@ class Channel(Protocol):
         """Start it from the message whose id is its `thread_id`. One that exists already counts as opened."""
 
     def parent_ids(self, chat_id: str) -> Sequence[str]:
-        """What holds a chat, narrowest first, such as its category and its server. Rules can name these."""
+        """What holds a chat, narrowest first, such as its category and its server. Rules can name these.
+
+        For a role's id, give its server, and the role then counts in the account's `allow_from`.
+        """
         ...
 
     async def roles_of(self, group_id: str, user_id: str) -> Sequence[str]:

@@ -40,11 +40,7 @@ def judge(
             return Verdict(False, "this place's rule says enabled = false")
         if is_owner or sender.id in group.staff or _has_any(sender, group.staff_roles):
             return Verdict(True, "allowed group", is_owner, is_staff=True)
-        if not (
-            EVERYONE in group.allow_from
-            or sender.id in group.allow_from
-            or _has_any(sender, group.allow_from)
-        ):
+        if not (EVERYONE in group.allow_from or _is_among(sender, group.allow_from)):
             return Verdict(False, "the sender is not in this group's allow_from")
         if group.roles and not _has_any(sender, group.roles):
             return Verdict(False, "the sender has none of this group's roles")
@@ -55,7 +51,7 @@ def judge(
         return Verdict(True, "owner", is_owner, is_staff=True)
     if access.dm_policy == "open":
         return Verdict(True, "open to everyone")
-    if sender.id in access.allow_from:
+    if _is_among(sender, access.allow_from):
         return Verdict(True, "in allow_from")
     if access.dm_policy == "allowlist":
         return Verdict(False, "the sender is not in allow_from")
@@ -99,6 +95,10 @@ def named_people(access: AccessSettings, members: Iterable[Member]) -> dict[str,
         elif member.standing == "owner" or access.dm_policy != "allowlist":
             people.setdefault(id, member.at)
     return people
+
+
+def _is_among(sender: Sender, ids: Sequence[str]) -> bool:
+    return sender.id in ids or _has_any(sender, ids)
 
 
 def _has_any(sender: Sender, roles: Sequence[str]) -> bool:

@@ -44,7 +44,7 @@ class AccessSettings(Settings):
     dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
     """Who may write to the bot directly."""
     allow_from: tuple[Id, ...] = ()
-    """Sender ids that need no pairing. `open` requires `["*"]`."""
+    """Sender ids, or Discord role ids, that need no pairing in a direct chat. `open` requires `["*"]`."""
     owners: tuple[Id, ...] = ()
     """Sender ids that decide on pairing and approvals, and may use owner tools."""
     group_policy: Literal["allowlist", "open", "disabled"] = "allowlist"

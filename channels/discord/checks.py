@@ -1,5 +1,6 @@
 """What `replylane doctor` says about a Discord account."""
 
+from collections.abc import Container, Iterable
 from contextlib import suppress
 
 import msgspec
@@ -55,12 +56,14 @@ async def check_ids(settings: DiscordSettings, ids: NamedIds) -> list[Finding]:
         homes = {id: await _guild_of(rest, id, guilds) for id in {*ids.groups, *ids.chats}}
         used = {homes[id] for id in ids.groups}
         roles = {each.id: msgspec.convert(await rest.get_roles(each.id), list[wire.Role]) for each in guilds}
+        findings: list[Finding] = []
+        for guild in (each for each in guilds if each.id in used):
+            findings += [_in_guild(guild, roles[guild.id]), *await _in_channels(rest, guild, ids)]
     except (NotSent, Refused, ValueError) as error:
         return [Finding("warning", "Discord servers", f"not checked: {error}")]
     finally:
         await rest.close()
     known = {role.id for guild, each in roles.items() for role in each if role.id != guild}
-    findings = [_in_guild(guild, roles[guild.id]) for guild in guilds if guild.id in used]
     findings += (
         Finding("error", key, f"{id} is no server, category or channel that the bot can see", _COPY_ID)
         for id, key in {**ids.chats, **ids.groups}.items()
@@ -100,6 +103,43 @@ def _in_guild(guild: wire.Guild, roles: list[wire.Role]) -> Finding:
     missing = _names(Permissions(PERMISSIONS.value & ~granted.value))
     fix = "Open the invite link again, or give them to the bot's role."
     return Finding("warning", subject, f"the bot's roles lack {missing}. {detail}", fix)
+
+
+async def _in_channels(rest: RestClient, guild: wire.Guild, ids: NamedIds) -> list[Finding]:
+    """What channels take away. Most servers have hidden and read-only ones, so only a named one is a warning."""
+    granted = Permissions(int(guild.permissions))
+    if granted.administrator:
+        return []
+    bot = (await rest.identity())[0].id
+    roles = msgspec.convert(await rest.get_member(guild.id, bot), wire.Member).roles
+    findings: list[Finding] = []
+    others: list[str] = []
+    for channel in msgspec.convert(await rest.get_all_guild_channels(guild.id), list[wire.Channel]):
+        left = _overridden(granted, channel, ((guild.id,), roles, (bot,)))
+        lost = PERMISSIONS & granted & ~left
+        if not (lost.value and channel.is_for_text):
+            continue
+        if {channel.id, channel.parent_id} & {*ids.groups, *ids.chats}:
+            fix = "Allow that for the bot's role, under Edit Channel > Permissions."
+            findings.append(Finding("warning", f"#{channel.name}", f"it denies the bot {_names(lost)}", fix))
+        elif guild.id in ids.groups:
+            others.append(f"#{channel.name} ({_names(lost) if left.view_channel else 'hidden'})")
+    if others:
+        findings.append(Finding("ok", f"server {guild.name!r}", f"these limit the bot: {'; '.join(others)}"))
+    return findings
+
+
+def _overridden(granted: Permissions, channel: wire.Channel, layers: Iterable[Container[str]]) -> Permissions:
+    """Discord applies @everyone's override, then those of all the member's roles at once, then the member's own."""
+    value = granted.value
+    for layer in layers:
+        allowed = denied = 0
+        for each in channel.permission_overwrites:
+            if each.id in layer:
+                allowed |= int(each.allow)
+                denied |= int(each.deny)
+        value = value & ~denied | allowed
+    return Permissions(value)
 
 
 def _names(permissions: Permissions) -> str:

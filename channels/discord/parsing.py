@@ -35,6 +35,7 @@ class EventParser:
         self.locations: dict[str, ChannelLocation] = {}
         self.own_roles: dict[str, str | None] = {}
         """By guild: the role that Discord made for the bot, which people pick by mistake for the bot."""
+        self._role_guilds: dict[str, str] = {}
         self.names: dict[str, str] = {}
         """Of guilds, channels and roles, by id."""
         self._conversation = conversation
@@ -51,6 +52,7 @@ class EventParser:
         for role in roles:
             if role.id != guild_id:  # @everyone has its guild's id
                 self._learn_name(role)
+                self._role_guilds[role.id] = guild_id
         own = (role.id for role in roles if role.tags.get("bot_id") == self.bot_id)
         self.own_roles[guild_id] = next(own, self.own_roles.get(guild_id))
 
@@ -66,6 +68,8 @@ class EventParser:
             self.learn_roles(guild.id, guild.roles)
 
     def parent_ids(self, channel_id: str) -> tuple[str, ...]:
+        if guild_id := self._role_guilds.get(channel_id):
+            return (guild_id,)
         location = self.locations.get(channel_id)
         if location is None or location.guild_id is None:
             return ()

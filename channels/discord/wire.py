@@ -46,6 +46,12 @@ class Application(Struct):
         return bool(self.flags & (1 << 18 | 1 << 19))
 
 
+class Overwrite(Struct):
+    id: str
+    allow: str = "0"
+    deny: str = "0"
+
+
 class Channel(Struct):
     id: str
     type: int = 0
@@ -53,6 +59,11 @@ class Channel(Struct):
     parent_id: str | None = None
     last_message_id: str | None = None
     name: str | None = None
+    permission_overwrites: tuple[Overwrite, ...] = ()
+
+    @property
+    def is_for_text(self) -> bool:
+        return self.type in (0, 5, *_FORUM_TYPES)
 
     @property
     def holds_messages(self) -> bool:

@@ -218,7 +218,7 @@ class RetentionSettings(Settings):
     attachment_total_bytes: Count = 2 * 2**30
     """The same for all conversations together."""
     trace_days: Seconds = 7
-    """A trace is deleted this long after its message."""
+    """A trace is deleted this long after its message, or once the votes on its answer have lapsed."""
     traces: Annotated[int, Field(ge=0)] = 100_000
     """The most traces kept. 0 turns tracing off."""
 

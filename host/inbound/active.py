@@ -339,7 +339,8 @@ class ActiveMessage:
         message, rule = self.message, self.rule
         if self.item.background and not message.sender.role_ids:
             # An outage of the platform must not pass for a lost role.
-            message = await with_roles(self.route, message, rule, ROLES_SECONDS if rule and rule.roles else 0)
+            patience = ROLES_SECONDS if rule is None or rule.roles else 0
+            message = await with_roles(self.route, message, rule, patience)
         verdict = judge(self.route.settings, message, standing, rule)
         # What the clock starts has its creator's rights as they are now. Nothing else gains any on the way.
         may_gain = self._trigger != "user"

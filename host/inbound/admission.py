@@ -89,6 +89,9 @@ class Admission:
                 if rule and self._lacks_roles(message):
                     message = await with_roles(self._route, message, rule)
                 verdict = judge(access, message, standings.get(person), rule)
+                if not (verdict.allowed or message.is_group):  # a role in `allow_from` may yet let them in
+                    message = await with_roles(self._route, message, None)
+                    verdict = judge(access, message, standings.get(person), None)
                 self._note_names(message, profiles, is_admitted=verdict.allowed)
                 if verdict.allowed:
                     let_in.add(message.conversation)

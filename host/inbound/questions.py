@@ -114,6 +114,7 @@ class ThreadOpener:
         item.owes_thread = False
         with self._store.db.atomic():
             QuestionTable(self._store.db).keep(item.message.message_id, Question(chain))
+            self._store.inbox.save_phase(item)
             active.queue.hand_on(item)
         self._conversations.wake(item.queue)
 

@@ -20,14 +20,18 @@ LOOKUP_SECONDS = 10
 async def with_roles(
     route: AccountRoute, message: InboundMessage, rule: GroupSettings | None, patience: float = 0
 ) -> InboundMessage:
-    """Only where the rule depends on them. If the platform does not say within `patience` seconds, there are none."""
-    if rule is None or not rule.may_name_roles:
-        return message
+    """Only where access depends on them. If the platform does not say within `patience` seconds, there are none."""
     sender, chat = message.sender, route.address(message.conversation)
+    if not message.is_group:
+        servers = set(route.groups.listed_roles().values())
+    else:
+        servers = {route.groups.outermost(chat.chat_id)} if rule and rule.may_name_roles else set[str]()
+    if not servers:
+        return message
 
     async def ask() -> Sequence[str]:
         async with asyncio.timeout(LOOKUP_SECONDS):
-            return await route.channel.roles_of(route.groups.outermost(chat.chat_id), sender.id)
+            return [role for each in servers for role in await route.channel.roles_of(each, sender.id)]
 
     try:
         roles: Sequence[str] = await tenacity.AsyncRetrying(

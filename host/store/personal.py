@@ -19,7 +19,7 @@ from .people import Contact
 from .state import StateTable
 
 _SCOPE = "person:"
-_END_OF_SCOPES = "person;"
+END_OF_SCOPES = "person;"
 
 
 @dataclass
@@ -118,7 +118,7 @@ class PersonalState:
         sql = f"""SELECT {column} FROM state WHERE scope >= $1 AND scope < $2 AND key >= $3 AND key < $4
         AND (expires IS NULL OR expires > $5) ORDER BY scope"""
         prefix = prefix_of(plugin_id)
-        rows = await self._db.fetch(sql, _SCOPE, _END_OF_SCOPES, prefix, prefix + "\U0010ffff", time.time())
+        rows = await self._db.fetch(sql, _SCOPE, END_OF_SCOPES, prefix, prefix + "\U0010ffff", time.time())
         return [value for (value,) in rows]
 
     async def export(self, identities: Iterable[str]) -> dict[str, dict[str, dict[str, Any]]]:

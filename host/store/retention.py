@@ -7,6 +7,7 @@ from functools import partial
 
 from ..config.schema import RetentionSettings
 from .database import Database
+from .feedback import IS_UNRATED
 from .usage import day_of
 from .values import id_at
 
@@ -50,9 +51,9 @@ async def prune(db: Database, settings: RetentionSettings, now: float) -> None:
     stale = "SELECT id FROM sessions WHERE updated < $1"
     await delete("transcript", "session_id, seq", f"session_id IN ({stale})", ago(settings.session_days))
     await delete("sessions", "id", "updated < $1", ago(settings.session_days))
-    await delete("traces", "id", "id < $1", id_at(ago(settings.trace_days)))
+    await delete("traces", "id", f"id < $1 AND {IS_UNRATED}", id_at(ago(settings.trace_days)))
     if surplus := await db.fetch("SELECT id FROM traces ORDER BY id DESC LIMIT 1 OFFSET $1", settings.traces):
-        await delete("traces", "id", "id <= $1", surplus[0][0])
+        await delete("traces", "id", f"id <= $1 AND {IS_UNRATED}", surplus[0][0])
     await delete("state", "scope, key", "expires < $1", now)
     await delete("pairing_requests", "code", "expires < $1", now)
     await delete("tickets", "digest", "expires < $1", now)

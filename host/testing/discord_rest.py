@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 from aiohttp import web
-from discord import Permissions
 
 from .discord_gateway import APPLICATION, BOT, Json, without_content
 from .discord_markdown import visible
@@ -29,7 +28,7 @@ from .discord_rules import (
     require,
     without_localizations,
 )
-from .discord_world import Channel, DiscordWorld
+from .discord_world import Channel, DiscordWorld, bits
 from .platform import BotMessage, Upload
 
 
@@ -97,7 +96,7 @@ class DiscordRest(DiscordWorld, ABC):
             case "POST", "users", "@me", "channels":
                 return answer(self.channel_state(int((await request.json())["recipient_id"])).describe())
             case "GET", "users", "@me", "guilds":
-                granted = {"permissions": str(Permissions(**dict.fromkeys(self.permissions, True)).value)}
+                granted = {"permissions": bits(self.permissions)}
                 return answer([{"id": str(id), "name": "Simulated server"} | granted for id in self._guilds])
             case _, *_, "guilds", guild if not guild.isdecimal() or int(guild) not in self._guilds:
                 raise ApiError(404, 10004, "Unknown Guild")
@@ -109,8 +108,8 @@ class DiscordRest(DiscordWorld, ABC):
                 if int(guild) not in self._guilds:
                     raise ApiError(404, 10004, "Unknown Guild")
                 return answer(self._member(int(user)))
-            case "GET", "guilds", guild, "roles":
-                return answer(self._describe_guild(int(guild))["roles"])
+            case "GET", "guilds", guild, ("roles" | "channels") as part:
+                return answer(self._describe_guild(int(guild))[part])
             case "GET", "applications", _, "commands":
                 is_whole = request.query.get("with_localizations") == "true"
                 return answer(self._registered if is_whole else without_localizations(self._registered))

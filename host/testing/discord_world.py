@@ -7,9 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from discord import Permissions
+
 from ...channels.discord.checks import PERMISSIONS
 from .discord_gateway import BOT_ID, Gateway, Json
 from .platform import SimulatedPlatform, Upload, UserEvent
+
+
+def bits(permissions: set[str]) -> str:
+    return str(Permissions(**dict.fromkeys(permissions, True)).value)
 
 
 @dataclass
@@ -50,6 +56,9 @@ class Channel:
             "name": self.name,
             "guild_id": str(self.guild),
             "parent_id": str(parent),
+            "permission_overwrites": [
+                {"id": str(self.guild), "type": 0, "allow": "0", "deny": bits(self.denied)}
+            ],
         }
 
 

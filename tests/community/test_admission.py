@@ -115,6 +115,7 @@ async def test_doctor_names_missing_permissions_and_ids_that_match_nothing(bot):
     telegram.add_bot(OWNER, group)
     discord.role_names[41] = "Member"
     discord.permissions.remove("create_public_threads")
+    discord.channel_state(listed).denied.add("attach_files")
     rules = {str(listed): {"roles": [41, 99], "staff": [41]}, "12345": {}}
     await bot.start(channels={"discord": {"groups": rules}, "telegram": {"groups": {str(group): {}}}})
     discord.roles[USER] = [41]
@@ -124,6 +125,7 @@ async def test_doctor_names_missing_permissions_and_ids_that_match_nothing(bot):
     for words in (
         "lack Create Public Threads. Its roles: 'Member' 41",
         "Add Reactions, View Channels",
+        "#general: it denies the bot Attach Files",
         "99 is no role",
         "41 is a role, and only people count",
         "12345 is no server",

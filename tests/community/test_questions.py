@@ -110,8 +110,9 @@ async def test_what_a_plugin_claims_opens_no_thread_and_a_thought_in_parts_opens
 @discord_only
 @pytest.mark.parametrize("cause", ["permission", "limit", "a 429"])
 async def test_where_no_thread_can_be_opened_the_answer_starts_a_chain(bot, cause):
-    discord, group = bot.discord, bot.chat.group()
-    await bot.start(channel=THREADS)
+    discord, group, offered = bot.discord, bot.chat.group(), []
+    watcher = {"watcher": lambda api: api.on("before_dispatch", lambda event: offered.append(event.content))}
+    await bot.start(watcher, channel=THREADS)
     discord.enforce_rate_limits, discord.thread_limit = True, (1, 300)
     await bot.ask("first", 7, chat=group, mention=True)
     if cause == "permission":
@@ -125,6 +126,7 @@ async def test_where_no_thread_can_be_opened_the_answer_starts_a_chain(bot, caus
     await bot.ask("and?", chat=group, reply_to=answer.id)
     assert len(bot.model.requests[-1].messages) == 3 and "first" not in seen(bot)
     assert await bot.ask("mine", 8, chat=group, mention=True)
+    assert offered == ["first", "zebra", "and?", "mine"]
     assert (len(discord.threads_opened), discord.rate_limited) == (1, cause == "a 429")
 
 

@@ -48,6 +48,18 @@ async def test_roles_decide_who_may_ask_and_plugins_see_who_is_staff(bot):
 
 
 @discord_only
+async def test_a_role_in_allow_from_opens_direct_chats_for_as_long_as_it_is_held(bot):
+    discord = bot.discord
+    discord.role_names[MEMBER_ROLE], discord.roles[MEMBER] = "Member", [MEMBER_ROLE]
+    discord.group()
+    await bot.start(channel={"dm_policy": "allowlist", "allow_from": [MEMBER_ROLE, NAMED]})
+    assert await bot.ask("hi", NAMED) and not discord.requests["GET /guilds/#/members/#"]
+    assert await bot.ask("hi", MEMBER) and not await bot.ask("hi", GUEST)
+    discord.roles[MEMBER] = []
+    assert await bot.ask("hi", MEMBER) == []
+
+
+@discord_only
 async def test_the_narrowest_rule_wins_key_by_key(bot):
     discord = bot.discord
     lobby = discord.group()

@@ -1,11 +1,14 @@
 """Thumbs on answers, from the chat to the console and the command line."""
 
 import json
+import time
 
 import pytest
 from operator_shell import Shell
 
 from replylane.host.admin.feedback import read_ratings
+from replylane.host.config.schema import RetentionSettings
+from replylane.host.store.retention import DAY, prune
 from replylane.host.testing import USER
 
 
@@ -36,6 +39,13 @@ async def test_thumbs_count_once_a_person_on_any_part_of_an_answer(bot, each_pla
     await bot.react(short, "👍", chat=group)
     assert await rated(bot) == [("Short?", 1, 0), ("Long?", 0, 1)]
     assert len(bot.model.requests) == 2
+
+    store = bot.host.store
+    await bot.trace()
+    voted = {each.trace_id for each in (await read_ratings(store, 10)).answers}
+    for days, kept in ((89, voted), (91, voted), (91, set())):  # a round takes traces before votes
+        await prune(store.db, RetentionSettings(traces=1), time.time() + days * DAY)
+        assert {each.id for each in await store.traces.find(50)} == kept
 
 
 @pytest.mark.sqlite_only

@@ -11,7 +11,7 @@ def named_ids(config: Config, account: AccountConfig, groups: Groups) -> NamedId
     access, at, prefix = account.settings, account.at, f"{account.key}:"
     rules = {f"{at}.groups.{place}": rule for place, rule in access.groups.items()}
     rules[f"{at}.group_defaults"] = access.group_defaults
-    people = {f"{at}.owners": access.owners, f"{at}.allow_from": access.allow_from}
+    people = {f"{at}.owners": access.owners}
     people |= {f"{key}.staff": rule.staff for key, rule in rules.items()}
     roles = {f"{key}.roles": rule.roles for key, rule in rules.items()}
     roles |= {f"{key}.staff_roles": rule.staff_roles for key, rule in rules.items()}

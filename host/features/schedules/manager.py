@@ -255,8 +255,10 @@ class JobManager:
         person = job.creator
         to = job.conversation or Conversation(person.channel, person.account_id, person.sender_id)
         account = self._config.accounts[person.channel, person.account_id]
-        rule = (await Groups.stored(account, self._store)).rule(to)
-        sender = Sender(person.sender_id, role_ids=rule.roles if rule else ())  # roles are judged at each run
+        groups = await Groups.stored(account, self._store)
+        rule = groups.rule(to)
+        roles = (*(rule.roles if rule else ()), *groups.listed_roles())  # they are judged at each run
+        sender = Sender(person.sender_id, role_ids=roles)
         message = InboundMessage(to, sender, "", "", chat_type=job.chat_type)
         standing = (await self._store.pairing.standings([person])).get(person)
         if not (verdict := judge(account.settings, message, standing, rule)).allowed:

@@ -76,6 +76,11 @@ class Groups:
         """What the bot joins and leaves: the chat's server, or else the chat."""
         return (chat_id, *self._parents_of(chat_id))[-1]
 
+    def listed_roles(self) -> dict[str, str]:
+        """The ids in the account's `allow_from` that are roles, each with its server. A person has no parent."""
+        ids = self._account().settings.allow_from
+        return {id: parents[-1] for id in ids if (parents := self.remember_parents(id))}
+
     def remember_parents(self, chat_id: str) -> tuple[str, ...]:
         """Of an admitted chat, for its jobs and for the other hosts."""
         parents = self._parents_of(chat_id)
