@@ -17,18 +17,23 @@ _Stamp = tuple[str, int, int]
 class Folders:
     """A broken skill is left out and named in `problems`: saving a typo must not stop a running bot."""
 
-    def __init__(self, paths: Iterable[Path]) -> None:
+    def __init__(self, paths: Iterable[Path], earlier: "Folders | None" = None) -> None:
+        """What `earlier` has parsed is not parsed again, or each reload would stall the chats."""
         self.skills: dict[str, Skill] = {}
         self.problems: list[str] = []
         self._paths = list(paths)
-        self._seen: dict[_Stamp, Skill | str] = {}
-        self.scan()
+        seen = earlier._seen if earlier else {}
+        self._seen: dict[_Stamp, Skill | str] = {
+            stamp: found for stamp, found in seen.items() if isinstance(found, Skill)
+        }
+        self._read_all(list(self._stamps()))
 
     def scan(self) -> None:
         """Parses only the files that changed."""
-        stamps = list(self._stamps())
-        if stamps == list(self._seen):
-            return
+        if (stamps := list(self._stamps())) != list(self._seen):
+            self._read_all(stamps)
+
+    def _read_all(self, stamps: list[_Stamp]) -> None:
         self._seen = {stamp: self._seen.get(stamp) or _read(Path(stamp[0])) for stamp in stamps}
         skills: dict[str, Skill] = {}
         problems: list[str] = []

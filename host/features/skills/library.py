@@ -56,7 +56,8 @@ class SkillLibrary:
     @property
     def folders(self) -> Folders:
         if (config := self._config()) is not self._folders_of:
-            self._folders, self._folders_of = Folders(map(config.path, config.settings.skills.paths)), config
+            self._folders = Folders(map(config.path, config.settings.skills.paths), self._folders)
+            self._folders_of = config
         return self._folders
 
     async def run(self) -> None:
