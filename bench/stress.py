@@ -19,8 +19,9 @@ import asyncio, time
 {}
 
 def register(api):
-    for name in ("message_received", "before_dispatch", "before_prompt_build", "message_sending", "message_sent"):
+    for name in ("message_received", "before_dispatch", "before_prompt_build", "message_sent"):
         api.on(name, handler, timeout_ms=200)
+    api.on("message_sending", handler, timeout_ms=200, fail_closed=False)  # as a guard, it would withhold all
 """
 
 
