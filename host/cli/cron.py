@@ -75,11 +75,12 @@ def add(
 @app.command("list")
 def list_(limit: LimitOption = 1000, as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show the jobs, the soonest first."""
+    from ..admin.jobs import listed_jobs
     from ..features.schedules.timing import shown
 
     jobs, named = look_with_names(
         config,
-        lambda operator: _jobs(operator).jobs(limit),
+        lambda operator: listed_jobs(operator, limit),
         lambda found: (each.key for job in found for each in (job.creator, job.conversation) if each),
     )
     if as_json:
@@ -149,10 +150,9 @@ def remove(id: Id, config: ConfigOption = None) -> None:
 
 
 def _say_next_run(job: "Job") -> None:
-    from ..features.schedules.timing import shown
+    from ..admin.jobs import outlook
 
-    due = job.next_run
-    say(f"{job.id} next runs on {shown(due, job.timezone)}." if due else f"{job.id} is {job.state}.")
+    say(outlook(job))
 
 
 def _jobs(operator: "Operator") -> "JobManager":

@@ -430,6 +430,32 @@ async def test_a_job_whose_account_is_gone_backs_off_and_delays_no_other(bot, se
     assert "no account telegram:gone" in (await table.get(orphan.id)).last_error
 
 
+async def test_a_running_job_is_edited_and_paused_and_its_run_ends_as_it_began(bot):
+    await bot.start()
+    jobs, release = timetable(bot), asyncio.Event()
+    job = await jobs.add("Old words", every="1d")
+    bot.model.reply(Answer("The old answer", hold=release))
+    await jobs.run(job.id)
+    await bot.model.request()
+    await jobs.edit(job.id, prompt="New words", at="2031-03-04 09:00", session="main")
+    await jobs.pause(job.id)
+    release.set()
+    await bot.chat.wait_for(OWNER, "The old answer")
+    await bot.idle()
+
+    [job] = await jobs.jobs()
+    assert (job.state, job.prompt, job.last_status) == ("paused", "New words", "ok")
+    assert time.gmtime((await jobs.resume(job.id)).next_run)[:4] == (2031, 3, 4, 9)
+
+    job.run_id = 7  # an edit that comes as a run ends is refused, and not lost
+    table = JobTable(bot.host.store.db)
+    job.version += 1
+    await table.save(job)
+    await table.end_run(job)
+    with pytest.raises(ScheduleError, match="try again"):
+        await jobs.edit(job.id, prompt="Too late")
+
+
 async def test_a_job_waits_for_the_chats_turn_survives_stop_and_never_overlaps_itself(bot, seen):
     await bot.start(seen.plugin)
     kept, removed = [await timetable(bot).add(prompt, at="in 1h") for prompt in ("kept", "removed")]

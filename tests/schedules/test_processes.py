@@ -73,7 +73,7 @@ async def test_a_running_host_hears_of_the_commands_changes(bot):
     listed = (await command("cron", "list")).out
     assert re.search(rf"{id} +a\ufffd\[2Jb +cron 0 9 \* \* \* +\w+day .* 09:00 UTC .* ok", listed)
     edited = await command("cron", "edit", id, "--at", "31 January 2035 at 9am")
-    assert edited.out == f"{id} next runs on Wednesday 2035-01-31 09:00 UTC.\n"
+    assert edited.out == "It next runs on Wednesday 2035-01-31 09:00 UTC.\n"
     assert (await command("cron", "remove", id)).code == 0
     await seen.wait("cron_changed", action="removed", job_id=id)
 

@@ -270,7 +270,10 @@ async def test_a_reminder_survives_a_trial_run_shows_an_answer_that_was_refused_
     await web.post("run-job", id=job.id)
     while (await jobs.jobs())[0].last_status != "delayed":
         await bot.idle()
-    assert "kept for a retry" in (await web.get("schedules")).text
+    await bot.chat.wait_for(1, "Call Ada")
+    await bot.idle()
+    bot.host.tracer.flush()
+    assert re.search(r"last run [^·]*: ok · Trace", (await web.get("schedules")).text)
     assert "It is paused" in (await web.post("pause-job", id=job.id)).text
     assert "2031" in (await web.post("resume-job", id=job.id)).text
     wrong = await web.post(

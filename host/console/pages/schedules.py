@@ -1,8 +1,8 @@
 """Scheduled jobs."""
 
-from ...features.schedules import timing
+from ...admin.jobs import listed_jobs, outlook
 from ...features.schedules.manager import JobManager
-from ...features.schedules.table import Job, JobTable, SessionChoice
+from ...features.schedules.table import JobTable, SessionChoice
 from ...runtime.errors import OperatorError, about
 from ..request import MAX_ROWS, ROWS, Context, Flash, NotFound, PageRequest
 
@@ -26,17 +26,9 @@ def _times(request: PageRequest) -> tuple[str | None, str | None, str | None]:
     )
 
 
-def _next_run(job: Job) -> str:
-    return (
-        f"It next runs on {timing.shown(job.next_run, job.timezone)}."
-        if job.next_run
-        else f"It is {job.state}."
-    )
-
-
 async def schedules(request: PageRequest) -> Context:
     shown = min(request.number("show", ROWS), MAX_ROWS)
-    jobs = await _jobs(request).jobs(shown + 1)
+    jobs = await listed_jobs(request.operator, shown + 1)
     return {
         "jobs": jobs[:shown],
         "has_more": len(jobs) > shown,
@@ -66,7 +58,7 @@ async def add_job(request: PageRequest) -> Flash:
         group=request.text("group"),
         thread=request.text("thread"),
     )
-    return Flash(f"Added. {_next_run(added)}")
+    return Flash(f"Added. {outlook(added)}")
 
 
 async def edit_job(request: PageRequest) -> Flash:
@@ -81,7 +73,7 @@ async def edit_job(request: PageRequest) -> Flash:
         name=request.text("name"),
         session=SESSIONS.get(request.text("session")),
     )
-    return Flash(f"Saved. {_next_run(edited)}", goto="schedules")
+    return Flash(f"Saved. {outlook(edited)}", goto="schedules")
 
 
 async def run_job(request: PageRequest) -> Flash:
@@ -90,11 +82,11 @@ async def run_job(request: PageRequest) -> Flash:
 
 
 async def pause_job(request: PageRequest) -> Flash:
-    return Flash(_next_run(await _jobs(request).pause(request.text("id"))))
+    return Flash(outlook(await _jobs(request).pause(request.text("id"))))
 
 
 async def resume_job(request: PageRequest) -> Flash:
-    return Flash(_next_run(await _jobs(request).resume(request.text("id"))))
+    return Flash(outlook(await _jobs(request).resume(request.text("id"))))
 
 
 async def remove_job(request: PageRequest) -> Flash:

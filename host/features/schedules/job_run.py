@@ -25,7 +25,7 @@ from .timing import next_run
 BACKOFF_SECONDS = (30, 60, 300, 900, 3600)
 MAX_FAILURES = 10
 WITHOUT_ERROR = {
-    "delayed": "the answer could not be sent at once, and was kept for a retry. Its trace says how that went",
+    "delayed": "the answer could not be sent at once, and was kept for a retry",
     "not delivered": "a plugin stopped the answer",
 }
 
@@ -61,6 +61,11 @@ class JobRun(BackgroundHandler):
     def _is_enabled(self) -> bool:
         return self._agent.setup().config.settings.cron.enabled
 
+    @property
+    def _is_fresh(self) -> bool:
+        """As it was when the run began."""
+        return self.background.session_key is not None
+
     async def begin(self) -> bool:
         active = self.active
         job = await self._table.get(self.background.id)
@@ -81,13 +86,17 @@ class JobRun(BackgroundHandler):
             active.stop(job.disabled_because)
         elif not active.item.has_steps:
             self._events.tell("started", job.id, job)
-            if job.session == "fresh":  # only the latest run's transcript is kept
+            if self._is_fresh:  # only the latest run's transcript is kept
                 for session in await self._agent.store.sessions.find(active.session_key):
                     self._agent.store.sessions.delete(session)
         return True
 
     async def decide(self, result: TurnResult) -> TurnResult:
-        job, stopped, reply = self._job, self.active.stopped, result.reply
+        job = await self._table.end_run(self._job)
+        job.disabled_because = self._job.disabled_because
+        self._job = job
+        stopped, reply = self.active.stopped, result.reply
+        job.last_run_id = job.run_id
         job.run_id = None
         job.last_run = time.time()
         usual = next_run(job, max(job.last_run, job.due or 0))  # the clock may have been set back
@@ -117,10 +126,10 @@ class JobRun(BackgroundHandler):
             text = _('The scheduled job "{name}" {ending}', name=job.name, ending=self._apology)
             reply = ReplyPayload(text, is_error=True, presentation=Presentation(plain=True))
         self._has_reply = reply is not None and not clean(as_payload(reply)).skip
-        if self._has_reply and job.session == "fresh":
+        if self._has_reply and self._is_fresh:
             dispatcher = self.active.dispatcher
             dispatcher.origin = replace(dispatcher.origin, aside=await self._trust())
-        is_forgettable = job.session == "main" and not (self._has_reply or result.failure)
+        is_forgettable = not (self._is_fresh or self._has_reply or result.failure)
         return replace(result, reply=reply, is_forgettable=is_forgettable)
 
     async def _trust(self) -> Literal["trusted", "untrusted"]:
@@ -153,7 +162,7 @@ class JobRun(BackgroundHandler):
             event,
             turn_context(request, self.active.session_id, model_id=model and model.name),
         )
-        if job.session == "fresh":
+        if self._is_fresh:
             await self._agent.sessions.archive(request.session_key)
         ms = (time.perf_counter() - self._began) * 1000
         self._agent.tasks.spawn(self._report_delivery(ms), f"the delivery of job {job.id}")

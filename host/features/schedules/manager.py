@@ -93,7 +93,9 @@ class JobManager:
 
     async def run(self, id: str) -> Job:
         """Make a job due now. It keeps its schedule, a one-time job too. A disabled one is enabled again."""
-        job = await self._idle(id)
+        job = await self._get(id)
+        if job.state == "running":
+            raise ScheduleError(f"the job {id} is running already; try again when it has ended")
         if not self._config.settings.cron.enabled:
             raise ScheduleError("no job runs while cron.enabled is false")
         if job.is_paused:
@@ -104,17 +106,19 @@ class JobManager:
         return await self._save(action, job)
 
     async def pause(self, id: str) -> Job:
-        job = await self._idle(id)
+        """A run that has begun goes on to its end."""
+        job = await self._get(id)
         job.is_paused, job.disabled_because = True, None
         return await self._save("updated", job)
 
     async def resume(self, id: str) -> Job:
         """Of a paused or disabled job. It passes over what it missed, but a one-time job then runs late."""
-        job = await self._idle(id)
-        if job.state == "waiting":
+        job = await self._get(id)
+        if not (job.is_paused or job.disabled_because):
             return job
         job.is_paused = False
-        _enable(job, _first_due(job))
+        if job.state != "running":
+            _enable(job, _first_due(job))
         return await self._save("updated", job)
 
     async def edit(
@@ -130,7 +134,7 @@ class JobManager:
         session: SessionChoice | None = None,
     ) -> Job:
         """The operator's change. What is left out stays. A disabled job is enabled again, and a paused one is not."""
-        job = await self._idle(id)
+        job = await self._get(id)
         if prompt is not None and prompt.strip() != job.prompt:
             was_named_by_prompt = job.name == _name_from(job.prompt[:MAX_NAME])
             job.prompt, job.has_outside_text = _checked("the prompt", prompt, MAX_PROMPT), False
@@ -145,7 +149,10 @@ class JobManager:
                 self.draft, job.creator, job.prompt, times, timezone or job.timezone, None, None
             )
             job.kind, job.when, job.timezone = new.kind, new.when, new.timezone
-            job.created, job.due, job.is_trial = new.created, new.due, False
+            job.created = new.created
+            job.is_trial = job.state == "running" and job.kind == "at"  # so that the run's end keeps it
+            if job.state != "running":
+                job.due = new.due
         if job.disabled_because:
             _enable(job, _first_due(job))
         return await self._save("updated", job)
@@ -209,14 +216,7 @@ class JobManager:
 
     async def _save(self, action: str, job: Job) -> Job:
         if not await self._changed(action, job.id, self._table.save(job)):
-            raise ScheduleError(f"the job {job.id} is running already, or has just changed; try again")
-        return job
-
-    async def _idle(self, id: str) -> Job:
-        """A run ends by saving its job, which a change meanwhile would make fail."""
-        job = await self._get(id)
-        if job.state == "running":
-            raise ScheduleError(f"the job {id} is running already; try again when it has ended")
+            raise ScheduleError(f"the job {job.id} has just changed; try again")
         return job
 
     async def _get(self, id: str) -> Job:

@@ -45,6 +45,8 @@ class Job(Struct, kw_only=True):
     undelivered: int = 0
     """Like `failures`, it counts runs in a row."""
     last_run: float | None = None
+    last_run_id: int | None = None
+    """Also the id of its trace."""
     last_status: Literal["ok", "error", "skipped", "delayed", "not delivered"] | None = None
     last_error: str | None = None
 
@@ -65,12 +67,14 @@ class Job(Struct, kw_only=True):
         self.chat_type = "channel" if channel == "discord" else "group"
 
     def listed(self) -> dict[str, object]:
-        """For JSON listings. The run's id is text, because JavaScript would round it."""
-        derived = {"state": self.state, "next_run": self.next_run, "run_id": self.run_id and str(self.run_id)}
-        return {**structs.asdict(self), **derived}
+        """For JSON listings. The runs' ids are text, because JavaScript would round them."""
+        ids = {name: (id := getattr(self, name)) and str(id) for name in ("run_id", "last_run_id")}
+        return {**structs.asdict(self), "state": self.state, "next_run": self.next_run, **ids}
 
 
 _job = Decoder(Job).decode
+_ENDING = 2
+"""In `is_running`, from `end_run` until the run has saved its job."""
 
 
 class JobTable:
@@ -85,12 +89,18 @@ class JobTable:
         return self._db.write(sql, job.id, job.creator.key, job.next_run, to_json(job), cap, job.version)
 
     def save(self, job: Job) -> Written:
-        """Gives no row if the job was changed or removed since it was read."""
-        sql = """UPDATE schedules SET version = version + 1, is_running = $3, due = $4, body = $5
-        WHERE id = $1 AND version = $2 RETURNING 1"""
+        """Gives no row if the job was changed or removed since it was read, or its run is about to save it."""
+        sql = f"""UPDATE schedules SET version = version + 1, is_running = $3, due = $4, body = $5
+        WHERE id = $1 AND version = $2 AND (is_running <> {_ENDING} OR $3 = 0) RETURNING 1"""
         read_at, is_running = job.version, int(job.state == "running")
         job.version += 1
         return self._db.write(sql, job.id, read_at, is_running, job.next_run, to_json(job))
+
+    async def end_run(self, job: Job) -> Job:
+        """Gives the job as it was edited while it ran, and keeps further edits out until the run saves it."""
+        sql = f"UPDATE schedules SET is_running = {_ENDING} WHERE id = $1 AND is_running > 0 RETURNING body"
+        latest = [_job(body) for (body,) in await self._db.fetch(sql, job.id)]
+        return next((each for each in latest if each.run_id == job.run_id), job)
 
     def delete(self, id: str) -> Written:
         return self._db.write("DELETE FROM schedules WHERE id = $1 RETURNING 1", id)
