@@ -41,7 +41,7 @@ COMMAND_GOAL_MS = 400
 TOKEN = "a-token-for-the-benchmark"
 FIRST_NAMES = ("Grace", "Ada", "Alan", "Edsger", "Barbara")
 PAGES = (
-    *("", "pairing", "pairing?find=nobody", "traces", "traces?sender=nobody", "traces?chat=nobody"),
+    *("", "pairing", "pairing?find=grace", "traces", "traces?sender=nobody", "traces?chat=nobody"),
     *("trace?id={trace}", "held", "sessions", "session?id=s0", "usage", "usage?period=last-month"),
     *(
         "people",
@@ -139,7 +139,9 @@ def fill(path, messages):
         ),
         "outbox": ((first + n, to.key, "held", now, letter) for n in range(messages // 1000)),
         "progress": ((first + n, to_json(Progress())) for n in range(messages // 1000)),
-        "people": (("telegram", "default", m.person.sender_id, m.standing, to_json(m)) for m in members),
+        "people": (
+            ("telegram", "default", m.person.sender_id, m.standing, to_json(m), m.at) for m in members
+        ),
         "audit": ((first + n, to_json(AuditEntry(now, "approve", str(n), "bench"))) for n in people),
         "pairing_requests": (
             ("telegram", "default", p.sender_id, p.sender_id, "pending", now + 3600, to_json(request))

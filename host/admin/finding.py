@@ -36,13 +36,15 @@ class People:
         self._config = config
 
     async def search(self, text: str, limit: int, skip: int = 0) -> list[Listed]:
+        return await self.listed((await self.matching(text, skip + limit))[skip:])
+
+    async def matching(self, text: str, limit: int) -> list[Contact]:
         """People whom only the config names come first, or with no text after those who have written."""
         unlisted = await self._unlisted(text)
-        found = await self._store.people.search(text, "person", skip + limit)
-        return await self.listed([*unlisted, *found] if text.strip() else [*found, *unlisted], skip, limit)
+        found = await self._store.people.search(text, "person", limit)
+        return ([*unlisted, *found] if text.strip() else [*found, *unlisted])[:limit]
 
-    async def listed(self, contacts: list[Contact], skip: int = 0, limit: int = 1000) -> list[Listed]:
-        contacts = contacts[skip : skip + limit]
+    async def listed(self, contacts: list[Contact]) -> list[Listed]:
         standings, pending = await asyncio.gather(
             self._store.pairing.standings([each.person for each in contacts]),
             self._store.pairing.pending(time.time()),

@@ -20,6 +20,7 @@ PAGE = 1000
 
 _steps = msgspec.json.Decoder(TraceStep).decode_lines
 _NAME_AND_USERNAME = re.compile(r"(.*?) ?(?:\(@([^()]+)\))?")
+_DATING = "UPDATE people SET at = $4 WHERE channel = $1 AND account_id = $2 AND sender_id = $3"
 
 _Turn = tuple[float, float, str]
 """When its model last answered, when its trace ends, and whose it was."""
@@ -60,9 +61,12 @@ class EarlierPeople:
         for table in ("pairing_requests", "people"):
             for (body,) in await self._db.fetch(f"SELECT body FROM {table}"):
                 row = msgspec.json.decode(body)
+                person = Person(**row["person"])
+                if table == "people":
+                    self._db.write(_DATING, person.channel, person.account_id, person.sender_id, row["at"])
                 named = _NAME_AND_USERNAME.fullmatch(row.get("name") or "")
                 self._add(
-                    Person(**row["person"]),
+                    person,
                     row.get("at") or row["expires"] - 3600,
                     name=named and named[1],
                     username=named and named[2],

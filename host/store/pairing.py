@@ -21,6 +21,7 @@ _entry = Decoder(AuditEntry).decode
 _tag = Decoder(str).decode
 
 _PERSON = "channel = $1 AND account_id = $2 AND sender_id = $3"
+_MEMBER = f"SELECT body FROM people WHERE {_PERSON}"
 _PROFILE = f"""SELECT (SELECT standing FROM people WHERE {_PERSON}),
 (SELECT value FROM state WHERE scope = '{LANGUAGE_SCOPE}' AND key = $4),
 (SELECT mark FROM names WHERE kind = 'person' AND key = $4)"""
@@ -44,7 +45,7 @@ class PairingTables:
         self._ids = ids
 
     async def member(self, person: Person) -> Member | None:
-        rows = await self._db.fetch(f"SELECT body FROM people WHERE {_PERSON}", *_key(person))
+        rows = await self._db.fetch(_MEMBER, *_key(person))
         return _member(rows[0][0]) if rows else None
 
     def profiles(self, people: list[Person]) -> Awaitable[dict[Person, Profile]]:
@@ -71,6 +72,15 @@ class PairingTables:
     async def members(self) -> list[Member]:
         rows = await self._db.fetch("SELECT body FROM people")
         return sorted((_member(body) for (body,) in rows), key=lambda member: member.at)
+
+    async def latest_members(self, limit: int) -> list[Member]:
+        """Newest first."""
+        rows = await self._db.fetch("SELECT body FROM people ORDER BY at DESC LIMIT $1", limit)
+        return [_member(body) for (body,) in rows]
+
+    async def members_among(self, people: list[Person]) -> list[Member]:
+        found = await self._db.run(*((_MEMBER, _key(person)) for person in people))
+        return [_member(body) for rows in found for (body,) in rows]
 
     async def direct_chat(self, person: Person) -> tuple[Conversation, str] | None:
         contact = (await Directory(self._db).get([person.key])).get(person.key)
@@ -110,10 +120,10 @@ class PairingTables:
         change: Statement = (f"DELETE FROM people WHERE {_PERSON}", key)
         if member:
             change = (
-                """INSERT INTO people (channel, account_id, sender_id, standing, body)
-                VALUES ($1, $2, $3, $4, $5) ON CONFLICT (channel, account_id, sender_id)
-                DO UPDATE SET standing = excluded.standing, body = excluded.body""",
-                (*key, member.standing, to_json(member)),
+                """INSERT INTO people (channel, account_id, sender_id, standing, body, at)
+                VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (channel, account_id, sender_id)
+                DO UPDATE SET standing = excluded.standing, body = excluded.body, at = excluded.at""",
+                (*key, member.standing, to_json(member), member.at),
             )
         listing = """INSERT INTO names
         (kind, key, channel, account_id, id, name, username, is_admitted, seen, handle, words, mark)

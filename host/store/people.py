@@ -200,11 +200,13 @@ class Directory:
         ]
 
     async def with_id(self, text: str, kind: Kind | None = None) -> list[Contact]:
-        sql = f"""SELECT {_COLUMNS} FROM names WHERE id IN ($1, $2, $3) AND $4 IN ('', kind)
+        """A direct chat's id gives its person."""
+        sql = f"""SELECT {_COLUMNS} FROM names WHERE (id IN ($1, $2, $3) OR chat_id = $3) AND $4 IN ('', kind)
         ORDER BY seen DESC, key"""
         id = plain_id(text)
-        rows = await self._db.fetch(sql, id, id.partition(":")[2], id.split(":", 2)[-1], kind or "")
-        return [each for each in _contacts(rows) if id in (each.id, *each.forms)]
+        last = id.partition(":thread:")[0].split(":", 2)[-1]
+        rows = await self._db.fetch(sql, id, id.partition(":")[2], last, kind or "")
+        return [each for each in _contacts(rows) if id in (each.id, each.chat_id, *each.forms)]
 
     async def resolve(
         self, who: str, kind: Kind | None = None, limit: int = 50, *, in_part: bool = False
@@ -214,44 +216,40 @@ class Directory:
         More than one is a question for whoever asked. Strangers are among them, so check access before acting.
         With `in_part`, parts of words count where nothing else does.
         """
-        if found := await self.with_id(who, kind):  # its index saves a pass over all names
+        if found := await self.with_id(who, kind):
             return found[:limit]
         ranked = await self._ranked(who, kind, limit)
         best = min((rank for rank, _ in ranked), default=0)
         return [contact for rank, contact in ranked if rank == best and (in_part or rank < 3)]
 
-    async def search(
-        self, text: str, kind: Kind | None = None, limit: int = 50, skip: int = 0
-    ) -> list[Contact]:
+    async def search(self, text: str, kind: Kind | None = None, limit: int = 50) -> list[Contact]:
         """Also by parts of words. The best match comes first, then who wrote last. No text finds all."""
-        if text.strip():
-            return [contact for _, contact in await self._ranked(text, kind, limit, skip)]
-        sql = (
-            f"SELECT {_COLUMNS} FROM names WHERE $1 IN ('', kind) ORDER BY seen DESC, key LIMIT $2 OFFSET $3"
-        )
-        return _contacts(await self._db.fetch(sql, kind or "", limit, skip))
+        if not text.strip():
+            sql = f"SELECT {_COLUMNS} FROM names WHERE $1 IN ('', kind) ORDER BY seen DESC, key LIMIT $2"
+            return _contacts(await self._db.fetch(sql, kind or "", limit))
+        by_name = (contact for _, contact in await self._ranked(text, kind, limit))
+        return list(dict.fromkeys([*await self.with_id(text, kind), *by_name]))[:limit]
 
-    async def _ranked(
-        self, text: str, kind: Kind | None, limit: int, skip: int = 0
-    ) -> list[tuple[int, Contact]]:
-        who = plain_id(text)
-        scope, at, handle = folded(who).rpartition("@")
-        words = [re.sub(r"[\\%_]", r"\\\g<0>", word) for word in folded(who).split()[:MAX_WORDS]]
+    async def _ranked(self, text: str, kind: Kind | None, limit: int) -> list[tuple[int, Contact]]:
+        """1 is for the username, 2 for whole words and 3 for parts of them."""
+        who = folded(plain_id(text))
+        scope, at, handle = who.rpartition("@")
+        words = [re.sub(r"[\\%_]", r"\\\g<0>", word) for word in who.split()[:MAX_WORDS]]
         if not words:
             return []
 
-        def has_all(pattern: str) -> str:
-            like = f"' ' || words || ' ' || handle || ' @' || handle || ' ' LIKE {pattern} ESCAPE '\\'"
-            return " AND ".join(like.format(f"${number}") for number in range(7, 7 + len(words)))
+        def has_all(condition: str, first: int) -> str:
+            return " AND ".join(condition.format(f"${number}") for number in range(first, first + len(words)))
 
-        rank = f"""CASE WHEN $1 IN (id, key) OR $1 = channel || ':' || id
-            OR $1 = channel || ':' || account_id || ':' || chat_id OR $1 = chat_id THEN 0
-        WHEN handle = $2 AND handle <> '' AND $3 IN ('', channel || ':', channel || ':' || account_id || ':') THEN 1
-        WHEN NOT ({has_all("'%' || {} || '%'")}) THEN 4
-        WHEN {has_all("'% ' || {} || ' %'")} AND $2 = '' THEN 2 ELSE 3 END"""
-        sql = f"""SELECT {rank} AS rank, {_COLUMNS} FROM names WHERE $4 IN ('', kind) AND {rank} < 4
-        ORDER BY rank, seen DESC, key LIMIT $5 OFFSET $6"""
-        rows = await self._db.fetch(sql, who, handle if at else "", scope, kind or "", limit, skip, *words)
+        is_username = """handle = $1 AND handle <> ''
+        AND $2 IN ('', channel || ':', channel || ':' || account_id || ':')"""
+        has_parts = has_all("words || ' @' || handle LIKE {} ESCAPE '\\'", 5)
+        has_words = has_all("' ' || words || ' ' || handle || ' ' LIKE {} ESCAPE '\\'", 5 + len(words))
+        sql = f"""SELECT CASE WHEN {is_username} THEN 1 WHEN $1 = '' AND {has_words} THEN 2 ELSE 3 END AS rank,
+        {_COLUMNS} FROM names WHERE ({has_parts} OR {is_username}) AND $3 IN ('', kind)
+        ORDER BY rank, seen DESC, key LIMIT $4"""
+        patterns = (form.format(word) for form in ("%{}%", "% {} %") for word in words)
+        rows = await self._db.fetch(sql, handle if at else "", scope, kind or "", limit, *patterns)
         return list(zip((row[0] for row in rows), _contacts([row[1:] for row in rows]), strict=True))
 
 

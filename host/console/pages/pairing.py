@@ -2,6 +2,7 @@
 
 import asyncio
 
+from ....hooks.pairing import Person
 from ...admin import decisions
 from ...agent.risks import action_of
 from ...runtime.errors import OperatorError
@@ -10,34 +11,30 @@ from ..request import BY, MAX_ROWS, ROWS, Context, Flash, PageRequest
 
 
 async def pairing(request: PageRequest) -> Context:
-    pairing, access, wanted = (
-        request.operator.pairing,
-        request.host.config.access,
-        request.text("find").casefold(),
-    )
-    pending, members, audit = await asyncio.gather(
-        pairing.pending(), pairing.members(), request.host.store.pairing.audit_log(ROWS)
-    )
-    named = (
-        {each.key for each in await request.host.store.people.search(wanted, "person", MAX_ROWS)}
-        if wanted
-        else ()
-    )
-    blocked = {member.person.key for member in members if member.standing == "blocked"}
+    store, access, wanted = request.host.store, request.host.config.access, request.text("find")
+    pending, audit = await asyncio.gather(request.operator.pairing.pending(), store.pairing.audit_log(ROWS))
+    configured = [
+        (Person(*account, id), standing)
+        for account, rules in access.items()
+        for standing, ids in (("owner", rules.owners), ("approved", rules.allow_from))
+        for id in ids
+    ]
+    if wanted:
+        named = [each.person for each in await request.operator.people.matching(wanted, MAX_ROWS)]
+        members = await store.pairing.members_among(named)
+        configured = [each for each in configured if each[0] in named]
+    else:
+        members = await store.pairing.latest_members(ROWS + 1)
+    standings = await store.pairing.standings([person for person, _ in configured])
     return {
         "pending": pending,
         "undelivered": await decisions.undelivered_codes(request.operator, pending),
-        "members": [
-            m for m in reversed(members) if wanted in (key := m.person.key).casefold() or key in named
-        ],
+        "members": members,
         "rows": ROWS,
         "configured": [
-            (key, standing)
-            for account, rules in access.items()
-            for standing, ids in (("owner", rules.owners), ("approved", rules.allow_from))
-            for id in ids
-            if wanted in (key := ":".join((*account, id))).casefold() or key in named
-            if standing == "owner" or key not in blocked
+            (person.key, standing)
+            for person, standing in configured
+            if standing == "owner" or standings.get(person) != "blocked"
         ],
         "invitable": [":".join(account) for account, rules in access.items() if rules.dm_policy == "pairing"],
         "audit": audit,
