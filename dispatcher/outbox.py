@@ -52,6 +52,8 @@ class Origin(Record, frozen=True):
     """Whose workspace its files are in."""
     spoken_for: Payer | None = None
     """Set if a voice note is to follow the final reply."""
+    caused_by: str | None = None
+    """For a plugin's send: the key of the person whose message led to it, so that it is forgotten with them."""
 
 
 class Handle(Record, frozen=True):

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Generator, Iterable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -22,7 +22,6 @@ from ..runtime.errors import OperatorError
 from ..store import Store, database_for
 from ..store.inbox import InboxItem
 from ..store.permissions import Permission, PermissionTable
-from ..store.personal import PersonalState
 from ..store.recent import RecentTable
 from ..store.sessions import Session
 from ..store.sqlite import Sqlite
@@ -182,20 +181,6 @@ class Operator:
             await self.store.db.signal("deleted", to_json(session))
         await self.store.db.rebuild()
         return len(sessions)
-
-    async def plugin_state(self, who: str) -> dict[str, dict[str, dict[str, Any]]]:
-        """What all plugins keep about a person, loaded or not: by identity, plugin and key."""
-        return await PersonalState(self.store.db).export(self._identities(who))
-
-    async def forget_plugin_state(self, who: str) -> int:
-        count = await PersonalState(self.store.db).forget(self._identities(who))
-        await self.store.db.rebuild()
-        return count
-
-    def _identities(self, who: str) -> list[str]:
-        """Values from before their accounts were linked stand under each account's own identity."""
-        links = self.config.settings.session.identity_links
-        return next(([name, *peers] for name, peers in links.items() if who in (name, *peers)), [who])
 
     async def _forget_recent(self, chat: Conversation) -> None:
         """Its group's talk, and what jobs and plugins said there since its last turn."""

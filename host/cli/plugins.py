@@ -10,7 +10,7 @@ import typer
 
 from .common import ConfigOption, JsonOption, Refusal, group, print_json, print_table, say
 from .hooks import print_handlers
-from .state import inspect_host, look, operate
+from .state import inspect_host
 
 app = group("Write, list and install plugins.")
 
@@ -94,19 +94,6 @@ def inspect(id: str, as_json: JsonOption = False, config: ConfigOption = None) -
     if plugin.get("handlers"):
         say()
         print_handlers(plugin["handlers"])
-
-
-@app.command()
-def personal(
-    who: Annotated[str, typer.Argument(help="CHANNEL:ID, or a name under session.identity_links.")],
-    forget: Annotated[bool, typer.Option("--forget", help="Delete it for good.")] = False,
-    config: ConfigOption = None,
-) -> None:
-    """Print as JSON what plugins keep about a person."""
-    if forget:
-        say(f"Values deleted: {operate(config, lambda operator: operator.forget_plugin_state(who))}.")
-    else:
-        print_json(look(config, lambda operator: operator.plugin_state(who)))
 
 
 def _described(config: Path | None) -> list[dict[str, Any]]:

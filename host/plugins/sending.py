@@ -13,7 +13,9 @@ from ...dispatcher.pipeline import sending_plugins
 from ...hooks.dispatch import PayloadLike
 from ...hooks.messages import Conversation, ReplyPayload
 from ...hooks.sent import SendOutcome
+from ...hooks.tracing import current_trace
 from ..agent.state import current_turn
+from ..store.tracer import MessageTrace
 from .calling import Caller, from_any_thread
 from .checking import checked_conversation, checked_name, checked_seconds
 from .services import PluginServices
@@ -109,8 +111,10 @@ class Sends:
             self._log.debug("a send was dropped: this plugin's own send led to it")
             return None
         turn = current_turn.get(None)  # set while a tool runs
+        trace = current_trace.get()
         return replace(
             turn.chat.origin if turn else Origin(),
+            caused_by=trace.person if isinstance(trace, MessageTrace) else None,
             plugins=(*ancestors, self._plugin_id),
             aside="untrusted" if in_history else None,
         )

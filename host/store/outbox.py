@@ -134,7 +134,9 @@ class OutboxTable:
         buttons = (f"[Button: {button.label}]" for buttons in rows for button in buttons)
         text = shorten("\n".join([payload.text or "", *files, *buttons]).strip(), MAX_ASIDE_CHARACTERS)
         to, origin = row.message.to, row.message.origin
-        sender = origin.sender_id and Person(to.channel, to.account_id, origin.sender_id).key
+        sender = origin.caused_by or (
+            origin.sender_id and Person(to.channel, to.account_id, origin.sender_id).key
+        )
         aside = Aside(text, time.time(), is_untrusted=origin.aside == "untrusted", sender=sender)
         if row.message.is_change:
             self.forget_aside(row)

@@ -10,7 +10,7 @@ from ...hooks.messages import Conversation
 from ...hooks.tracing import Details
 from ..config import ConfigSource
 from . import Store
-from .traces import TraceStep
+from .traces import TraceStep, sender_key
 
 FLUSH_AFTER_SECONDS = 0.1
 MAX_PENDING = 20_000  # reached only while the store is away
@@ -25,6 +25,10 @@ class MessageTrace:
         self.conversation = conversation
         self.sender = sender
         self._tracer = tracer
+
+    @property
+    def person(self) -> str | None:
+        return sender_key(self.conversation, self.sender) if self.sender else None
 
     def note(
         self, step: str, who: str, outcome: str, ms: float | None = None, details: Details | None = None

@@ -32,7 +32,12 @@ class StoredTrace(NamedTuple):
     @property
     def person(self) -> str:
         """Its sender's key."""
-        return ":".join([*self.conversation.split(":")[:2], self.sender])
+        return sender_key(self.conversation, self.sender)
+
+
+def sender_key(conversation: str, sender_id: str) -> str:
+    """The key of a person who writes in the conversation with that key."""
+    return ":".join([*conversation.split(":")[:2], sender_id])
 
 
 _decode = Decoder(TraceStep).decode_lines

@@ -5,6 +5,7 @@ from replylane.hooks import ToolContext
 from replylane.host.features.memory import notes
 from replylane.host.features.memory.ranking import ranked
 from replylane.host.store.database import migrations_after
+from replylane.host.store.personal import PersonalState
 from replylane.host.testing import OWNER, USER, until
 
 
@@ -177,7 +178,7 @@ async def test_the_notes_and_the_config_of_the_first_release_keep_working(bot):
     [script] = [script for _, script in migrations_after(3) if "plugin:memory" in script]
     await store.db.write(script)
     assert "(19a0b1c2d3e4f) Her cat is Miso" in await shown(bot)
-    assert await bot.operator.forget_plugin_state("telegram:5") == 1
+    assert await PersonalState(store.db).forget(["telegram:5"]) == 1
     assert await use(bot, "memory_search") == "0 of 0 notes match."
     assert len(await store.state.items("plugin:memory")) == 1
     await bot.restart(plugins={"entries": {"memory": {"enabled": False}}})

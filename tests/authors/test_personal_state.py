@@ -42,10 +42,12 @@ async def test_a_persons_state_is_exported_and_forgotten_without_its_plugin(bot)
     api = await api_of(bot, session={"identity_links": {"ada": ["telegram:5"]}})
     await api.state_of(user).set("tea", "green")
     shell = HostProcess(bot.folder, bot.tree())
-    assert json.loads((await shell.command("plugins", "personal", "ada")).out) == {
-        "ada": {"probe": {"tea": "green"}},
-        "telegram:5": {"probe": {"pet": "marmoset"}, "other": {"city": "Oslo"}},
+    exported = json.loads((await shell.command("people", "export", "ada")).out)["stored values"]
+    assert {tuple(each.values()) for each in exported} == {
+        ("probe", "tea", "green"),
+        ("probe", "pet", "marmoset"),
+        ("other", "city", "Oslo"),
     }
-    assert "3" in (await shell.command("plugins", "personal", "telegram:5", "--forget")).out
+    assert (await shell.command("people", "forget", "telegram:5", "--yes")).code == 0
     assert await api.people_with_state() == ["telegram:55"]
     assert not any(b"marmoset" in file.read_bytes() for file in bot.host.config.state_dir.glob("*.db*"))

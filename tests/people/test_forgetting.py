@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from replylane.hooks import Conversation
 from replylane.host.admin.people import forgetting, profile
 from replylane.host.features.media.spool import FOLDER, Spool, new_key
 from replylane.host.features.schedules.manager import JobManager
@@ -37,6 +38,8 @@ async def test_all_of_her_goes_and_the_others_lines_and_her_block_stay(bot):
         @api.command("keep")
         async def keep(ctx):
             await api.state_of("telegram:601").set("word", "quokkaword")
+            await api.post(Conversation("telegram", "default", "7"), "Held news of quokkaword")
+            await api.post(Conversation("telegram", "default", "8"), "News of quokkaword")
             return "Kept."
 
     await bot.start(keeper, channel={"group_policy": "open"})
@@ -45,6 +48,7 @@ async def test_all_of_her_goes_and_the_others_lines_and_her_block_stay(bot):
     await bot.ask(
         "remember quokkaword", uploads=[Upload("a.txt", "text/plain", b"quokkaword in a file")], **GRACE
     )
+    bot.chat.fail(7, "refused")
     await bot.ask("/keep", **GRACE)
     await bot.ask("/timezone Europe/Paris", **GRACE)
     jobs = JobManager(store, bot.host.config)
@@ -66,6 +70,8 @@ async def test_all_of_her_goes_and_the_others_lines_and_her_block_stay(bot):
     session.window_start, session.summary = session.message_count, "Grace said quokkaword."
     await store.sessions.save(session)
     await bot.ask("late quokkaword", chat=group, mention=True, **GRACE)
+    bot.model.reply("Quite.")
+    await bot.ask("really?", chat=group, reply_to=bot.chat.messages(group)[-1].id, mention=True, name="Ada")
     overheard = bot.say("overheard quokkaword", chat=group, **GRACE)
     await bot.ask("is that so?", chat=group, reply_to=overheard, mention=True, name="Ada")
     bot.chat.fail(601, "refused")
@@ -110,7 +116,7 @@ async def test_all_of_her_goes_and_the_others_lines_and_her_block_stay(bot):
     shown = str(bot.model.requests[-1].messages)
     assert "Ada: is that so?" in shown and "quokkaword" not in shown
     session = await store.sessions.current(session.key)
-    session.leave_out(2)
+    session.leave_out(4)
     kept = [entry.content for _, _, entry in await store.sessions.entries(session.id, 0, 99)]
     assert kept[0] == "Ada: first, from Ada"
     assert (await store.sessions.entries(session.id, session.window_start, 1))[0][

@@ -26,7 +26,8 @@ PATIENCE_SECONDS = 45
 LOOK_SECONDS = 0.1
 BEYOND_REACH = (
     "Messages in the chats themselves, and what the model's provider and any tool have kept.",
-    "Backups, logs, files in the workspace, and what plugins keep without filing it under a person.",
+    "Backups, logs, and until a restart the last errors that the console shows.",
+    "Files in the workspace, and what plugins keep without filing it under a person.",
     "What other people, and the bot in answering them, have said about them.",
 )
 

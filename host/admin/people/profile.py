@@ -11,6 +11,7 @@ from ...features.schedules.table import Job
 from ...store.personal import Subject
 from ...store.sessions import Session
 from ...store.spending import Total
+from ...store.traces import sender_key
 from ..finding import Listed
 from ..operator import Operator, Waiting
 from ..stories import Story, stories
@@ -53,14 +54,14 @@ async def profile_of(operator: Operator, subject: Subject, limit: int) -> Profil
         if kind.line
     }
     chats = {chat.key for chat in subject.chats}
-    own = [each for each in waiting if each.conversation in chats or _sender_of(each) in subject.keys]
+    own = [
+        each
+        for each in waiting
+        if each.conversation in chats or sender_key(each.conversation, each.sender or "") in subject.keys
+    ]
     return Profile(
         accounts, subject.identities, usage, await stories(store, traces), sessions, jobs, own, kept
     )
-
-
-def _sender_of(waiting: Waiting) -> str:
-    return ":".join([*waiting.conversation.split(":")[:2], waiting.sender or ""])
 
 
 async def export(operator: Operator, subject: Subject) -> bytes:

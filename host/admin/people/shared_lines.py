@@ -21,9 +21,11 @@ from ...store.values import to_json
 
 PAGE = 2000
 LOOKS = 50
+QUOTE_LETTERS = 20
 REMOVED_QUOTE = "[In reply to a message that was removed]"
 
 _QUOTE = re.compile(r"\[(?:In reply to|This thread began with a post by) ([^\n]*)\](?:\n> .*)+")
+_BETWEEN_WORDS = re.compile(r"[\W_]+")
 _SIGNED = re.compile(r"group chat.*; from (.+?)(?: \(@[^()]*\))?(?:; .* is you)?\]")
 _CHAT_NAME = re.compile(r'(?<=group chat) ".*"(?=; from |\]$)')
 _session = msgspec.json.Decoder(Session).decode
@@ -39,6 +41,8 @@ class Part:
     """Their turns whole, since an answer repeats what it answers."""
     quotes: dict[int, ChatMessage] = field(default_factory=dict[int, ChatMessage])
     """Others' entries, as they are to read."""
+    answers: list[str] = field(default_factory=list[str])
+    """The `_letters` of the bot's answers to them, which others may have quoted."""
     in_doubt: int = 0
     """Lines from release 0.1.0 that may be theirs."""
 
@@ -57,9 +61,25 @@ def names_of(subject: Subject, chat: Conversation) -> set[str]:
     }
 
 
-def without_quotes(text: str, names: Collection[str]) -> str:
+def without_quotes(text: str, names: Collection[str], answers: Collection[str] = ()) -> str:
     """A quote has only its author's name, so a namesake's goes too. It is a copy, and their own line stays."""
-    return _QUOTE.sub(lambda quote: REMOVED_QUOTE if one_line_name(quote[1]) in names else quote[0], text)
+
+    def is_theirs(quote: re.Match[str]) -> bool:
+        if quote[1] != "you":
+            return one_line_name(quote[1]) in names
+        return _repeats(quote[0].partition("\n")[2], answers)
+
+    return _QUOTE.sub(lambda quote: REMOVED_QUOTE if is_theirs(quote) else quote[0], text)
+
+
+def _repeats(quoted: str, answers: Collection[str]) -> bool:
+    """Also by the starts of its lines, since a chat shows an answer in pieces, and without its links' addresses."""
+    starts = [each[:QUOTE_LETTERS] for each in map(_letters, quoted.split("\n")) if each[QUOTE_LETTERS:]]
+    return _letters(quoted) in answers or any(start in answer for start in starts for answer in answers)
+
+
+def _letters(text: str) -> str:
+    return _BETWEEN_WORDS.sub("", text)
 
 
 async def threads_of(store: Store, subject: Subject) -> dict[str, Conversation]:
@@ -142,10 +162,14 @@ async def _read(store: Store, subject: Subject, part: Part) -> None:
                 part.in_doubt += is_unsigned or (is_signed and not is_theirs)
             if is_theirs:
                 part.lines[seq] = (at, entry)
+                if entry.role == "assistant":
+                    part.answers.append(_letters(entry.content))
                 continue
             stamp = entry.stamp and part.is_their_thread and _CHAT_NAME.sub("", entry.stamp)
             rest = replace(
-                entry, content=without_quotes(entry.content, part.names), stamp=stamp or entry.stamp
+                entry,
+                content=without_quotes(entry.content, part.names, part.answers),
+                stamp=stamp or entry.stamp,
             )
             if rest != entry:
                 part.quotes[seq] = rest

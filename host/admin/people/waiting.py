@@ -88,7 +88,8 @@ async def _forget_messages(store: Store, subject: Subject) -> int:
 
 
 def _is_for(subject: Subject, message: OutboundMessage) -> bool:
-    return subject.owns(message.to) or subject.is_sender(message.to, message.origin.sender_id)
+    to, origin = message.to, message.origin
+    return subject.owns(to) or subject.is_sender(to, origin.sender_id) or origin.caused_by in subject.keys
 
 
 async def _replies(store: Store, subject: Subject) -> list[tuple[int, str, OutboundMessage]]:
