@@ -19,7 +19,7 @@ async def slow_model(server, hosts):
         for _ in range(hosts):
             await stage.start(store=store, limits={"turns": 20})
         await asyncio.sleep(3)  # until all have joined
-        return (await stage.load(people=40 * hosts, seconds=12)).turns_per_second
+        return (await stage.load(people=40 * hosts, seconds=20)).turns_per_second
 
 
 async def takeover(server, number):
