@@ -12,6 +12,7 @@ from ...hooks.tools import Tool
 from ..tools.arguments import parse_arguments
 
 FETCH = "web_fetch"
+MAX_HANDED_ON = 20
 _READERS = ("read", "read_attachment", "read_docs", "read_skill", "search_docs")
 _SCHEME = re.compile(r"\Ahttps?://", re.IGNORECASE)
 _IN_TEXT = re.compile(r"https?://[^\s<>]+", re.IGNORECASE)
@@ -25,6 +26,12 @@ def addresses_in(tool: str, params: dict[str, Any]) -> list[str]:
     media = [each for each in map(str, files) if is_url(each)] if tool == "message" else []
     # Discord cannot show the file and hide the previews of its caption's links.
     return media and [*media, *_IN_TEXT.findall(str(params.get("text", "")))]
+
+
+def addresses_like(text: str) -> list[str]:
+    """The first words that could be one. People leave the scheme out."""
+    words = (word.strip("<>()[]\"'`.,;:!?") for word in text.split())
+    return list(dict.fromkeys(word for word in words if "." in word))[:MAX_HANDED_ON]
 
 
 def site_of(url: str) -> str:

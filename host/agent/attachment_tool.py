@@ -15,6 +15,7 @@ from ..documents.process import Unreadable, read_document
 from ..runtime.text import beginning, one_line_name
 from ..store.attachments import KeptFile
 from ..tools.function import FunctionTool
+from ..tools.outputs import keep_output
 from .attachments import room_for_files
 from .files import TOOL
 from .state import TurnState, current_turn
@@ -34,6 +35,15 @@ def show_pictures(pictures: Sequence[Picture]) -> bool:
     if turn.model.settings.vision:
         turn.files.tool_images += (Image(picture.mime_type, picture.data) for picture in pictures)
     return turn.model.settings.vision
+
+
+async def take_picture(picture: Picture) -> str:
+    """From an MCP tool: the model sees it if it can, and can send it on. Gives its line in the result."""
+    turn = current_turn.get()
+    about = "A picture follows" if show_pictures([picture]) else "A picture, which this model cannot see"
+    suffix = picture.mime_type.removeprefix("image/")
+    path = await asyncio.to_thread(keep_output, turn.config.state_dir, turn.session.id, picture.data, suffix)
+    return f"[{about}. To send it, give `message` the file {path}.]"
 
 
 def attachment_tool() -> FunctionTool:

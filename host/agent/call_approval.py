@@ -131,8 +131,9 @@ def _standing(
         return (
             Permission(ctx.identity, "tool", ctx.tool_name, run or f"session {ctx.session_id}", question),
         )
-    if run and ctx.tool_name == "exec" and "allow-once" in choices:
-        call = turn.secrets.mask(json.dumps(params, ensure_ascii=False, sort_keys=True))
+    if run and "allow-once" in choices:  # only this very call
+        arguments = json.dumps(params, ensure_ascii=False, sort_keys=True)
+        call = turn.secrets.mask(f"{ctx.tool_name} {arguments}")
         return (Permission(ctx.identity, "command", call, run, question),)
     return ()
 

@@ -22,7 +22,7 @@ from ..store.sqlite import Sqlite
 from ..tools.allowlist import is_covered
 from ..tools.exec import environment, run_command
 from ..tools.function import FunctionTool
-from ..tools.outputs import OUTPUT, new_folder, output_folder
+from ..tools.outputs import OUTPUT, new_folder, open_output
 from ..tools.sandbox import SYSTEM_PATH, Meter, Mount, confined, program_mounts, sandbox_problem
 from .character import is_owners_own_chat
 from .state import ProgramFolders, TurnState, current_turn
@@ -99,10 +99,7 @@ class _Call:
         # The store decides how long an attachment is kept, so these copies last for one command.
         self._attachments = new_folder(config.state_dir, "attachments")
         exits.callback(shutil.rmtree, self._attachments, ignore_errors=True)
-        self.output = output_folder(config.state_dir, turn.session.id)
-        self.output.mkdir(exist_ok=True)
-        self.output.chmod(0o700)
-        os.utime(self.output)
+        self.output = open_output(config.state_dir, turn.session.id)
         turn.request.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     async def prepare(self, program_folders: ProgramFolders) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec.structs import replace
 from pydantic import Field
@@ -12,9 +12,10 @@ from ...hooks.channel import Refused
 from ...hooks.messages import CHOICE, Button, Conversation, Presentation, ReplyPayload
 from ...hooks.models import ChatMessage
 from ...hooks.tools import ToolError
+from ..runtime.text import one_line_name
 from ..tools.arguments import parse_arguments
 from ..tools.function import FunctionTool
-from ..tools.outputs import copy_to_send
+from ..tools.outputs import OUTPUT, copy_to_send
 from ..tools.workspace import sendable_file
 from .character import check_may_read
 from .history import with_calls
@@ -26,7 +27,7 @@ DESCRIPTION = """\
 Send a chat message now. Your final answer is sent anyway: use this only for files, buttons or another chat.
 
 files: http(s) URLs or workspace paths. choices: short button labels; a press comes back as a user message.
-to: another person or group, by name or address (owners only)."""
+to: another person or group, by name or address."""
 SENT_HERE = "Sent. Do not repeat it in your answer."
 OUTCOME_SECONDS = 5
 
@@ -43,11 +44,11 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
             raise ToolError("This run may send no messages.")
         here = turn.request.message.conversation
         target = await find_chat(turn, directory, to) if to and _is_elsewhere(to, here) else here
-        has_exec = turn.config.settings.tools.exec.enabled
-        files = tuple([await _sendable(turn, file, as_copy=has_exec) for file in files])
+        as_copy = turn.config.settings.tools.exec.enabled or any(f.startswith(f"{OUTPUT}/") for f in files)
+        files = tuple([await _sendable(turn, file, as_copy=as_copy) for file in files])
         buttons = Presentation(tuple((_button(choice),) for choice in choices)) if choices else None
         payload = ReplyPayload(
-            text, media_urls=files, presentation=buttons, trusted_local_media=has_exec and bool(files)
+            text, media_urls=files, presentation=buttons, trusted_local_media=as_copy and bool(files)
         )
         if target != here:
             return await _send_elsewhere(turn, poster, target, payload)
@@ -61,16 +62,27 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
             raise ToolError("There was nothing to send.")
         return SENT_HERE
 
+    async def check_recipient(params: dict[str, Any]) -> None:
+        turn = current_turn.get()
+        if _is_elsewhere(params.get("to"), turn.request.message.conversation):
+            await find_chat(turn, directory, str(params["to"]))
+
     return FunctionTool(
         message,
         description=DESCRIPTION,
         effect=lambda params, ctx: "act" if _is_elsewhere(params.get("to"), ctx.conversation) else "read",
         trusted=True,
+        check=check_recipient,
     )
 
 
 async def _send_elsewhere(turn: TurnState, poster: Poster, to: Conversation, payload: ReplyPayload) -> str:
     """The sender cannot see that chat, so the model must hear whether it arrived."""
+    if not turn.request.is_owner and (payload.text or payload.media_urls or payload.presentation):
+        if payload.presentation:  # a press would put this sender's words in the reader's mouth
+            raise ToolError("For this user, choices can only go to the current conversation.")
+        name = one_line_name(turn.request.message.sender.name) or turn.request.person.key
+        payload = replace(payload, text=f"✉️ {name}:\n{payload.text}".strip())
     handle = Handle(turn.store.ids.next(), "send")
     stored = poster.post(to, payload, kind="tool", origin=await _origin(turn, to), handle=handle)
     if stored is None:
@@ -106,7 +118,8 @@ async def _origin(turn: TurnState, target: Conversation) -> Origin:
     background = turn.request.background
     if target == turn.request.message.conversation and not (background and background.session_key):
         return turn.chat.origin
-    is_untrusted = await turn.has_outside_text()
+    is_members = target != turn.request.message.conversation and not turn.request.is_owner
+    is_untrusted = is_members or await turn.has_outside_text()
     return replace(turn.chat.origin, aside="untrusted" if is_untrusted else "trusted")
 
 

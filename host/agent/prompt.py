@@ -14,6 +14,7 @@ from .abilities import limits_of
 from .attachments import room_for_files
 from .files import TOOL as ATTACHMENT_TOOL
 from .history import IMAGE_TOKENS, size_of
+from .recipients import may_message_others
 from .request import GateFailed, TurnFailed
 from .state import TurnState
 
@@ -124,7 +125,7 @@ async def build_prompt(turn: TurnState, started: events.BeforeAgentStartResult |
         if (allowed := result.tools_allow) is not None:
             turn.tools = {name: tool for name, tool in turn.tools.items() if allows_tool(allowed, name)}
     if prompt.base_system is own_system:  # a plugin that replaces it speaks for itself
-        prompt.base_system += f"\n\n{limits_of(turn.tools, turn.toolbox, request.has_owner_rights)}"
+        prompt.base_system += f"\n\n{limits_of(turn.tools, turn.toolbox, may_message_others(turn))}"
     for section_for in turn.setup().prompt_sections:
         if isinstance(section := section_for(turn), str):
             prompt.base_system += f"\n\n{section}"

@@ -2,6 +2,7 @@
 
 import re
 
+from ...hooks.merge import allows_tool
 from ...hooks.messages import Conversation, InboundMessage, Sender
 from ...hooks.tools import ToolError
 from ...pairing import judge
@@ -15,9 +16,15 @@ MAX_MATCHES = 500
 MAX_LISTED = 10
 
 
+def may_message_others(turn: TurnState) -> bool:
+    request = turn.request
+    is_named = allows_tool(turn.config.settings.tools.may_message, request.identity)
+    return request.is_private and (request.is_owner or is_named)
+
+
 async def find_chat(turn: TurnState, accounts: Directory, to: str) -> Conversation:
     """Raises `ToolError`. A name only ever means someone who is let in, as a stranger can take any."""
-    if not turn.request.has_owner_rights:
+    if not may_message_others(turn):
         raise ToolError("For this user, messages can only go to the current conversation. Leave `to` out.")
     here, keys = turn.request.message.conversation, accounts.account_keys()
     address, _, thread = to.strip().partition(":thread:")
@@ -27,6 +34,10 @@ async def find_chat(turn: TurnState, accounts: Directory, to: str) -> Conversati
     if found:
         contact = _only_one(turn, found, to)
         return contact.conversation or await accounts.direct_chat(contact.person)
+    if not turn.request.is_owner:
+        raise ToolError(
+            f"Nothing was sent: nobody with access is called {to[:100]!r}. Ask the user whom they mean."
+        )
     if re.fullmatch(r"-?\d+", address):
         return Conversation(here.channel, here.account_id, address, thread or None)
     parts = address.split(":", 2)
@@ -48,7 +59,7 @@ async def _admitted(turn: TurnState, accounts: list[str], contacts: list[Contact
 
     def is_let_in(contact: Contact) -> bool:
         if contact.kind == "chat":
-            return contact.is_admitted
+            return contact.is_admitted and turn.request.is_owner  # the sender may not be in that group
         chat = Conversation(contact.channel, contact.account_id, contact.id)
         message = InboundMessage(chat, Sender(contact.id), "", "")
         rules = access.get((contact.channel, contact.account_id))

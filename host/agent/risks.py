@@ -11,7 +11,7 @@ from ...hooks.merge import allows_tool
 from ...hooks.models import ChatMessage
 from ...hooks.tools import Tool, ToolContext
 from ..store.permissions import Permission, PermissionTable
-from .addresses import FETCH, addresses_in, is_made_up, site_of
+from .addresses import FETCH, addresses_in, addresses_like, is_made_up, site_of
 from .state import TurnState
 
 UNKNOWN_ADDRESS = (
@@ -61,13 +61,25 @@ async def risk_of(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict[st
 
 
 def unattended_run(turn: TurnState) -> str | None:
-    """Names the job, heartbeat or plugin that started the turn, if no person did."""
+    """Names the job, heartbeat or plugin that started the turn, if no person did. A person's subagents count as one."""
     request = turn.request
-    if request.background is None or request.trigger == "user":
+    if request.background is None:
         return None
-    return (
-        f"{request.trigger} {request.background.id.partition(':')[0]}"  # an event's own key follows the colon
-    )
+    if request.trigger == "user":
+        return "subagents"
+    return f"{request.trigger} {request.background.id.partition(':')[0]}"  # an event's key follows the colon
+
+
+def given_addresses(turn: TurnState, prompt: str) -> tuple[str, ...]:
+    """Those in a prompt for a later run that could be opened now without a question, and so may be then."""
+    messages = _in_view(turn)
+    return tuple(each for each in addresses_like(prompt) if not is_made_up(each, messages, turn.tools))
+
+
+def _in_view(turn: TurnState) -> list[ChatMessage]:
+    handed_on = turn.request.background.addresses if turn.request.background else ()
+    given = ChatMessage("user", "\n".join([turn.system_prompt, *handed_on]))
+    return [given, *turn.history, *turn.talk, *turn.steps]
 
 
 def _needs(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict[str, Any]) -> list[Permission]:
@@ -78,7 +90,7 @@ def _needs(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict[str, Any]
     if tool.effect_of(params, ctx) == "act":
         to = params.get("to") if name == "message" else None
         needs.append(Permission(ctx.identity, "chat" if to else "tool", str(to or name)))
-    messages = [ChatMessage("user", turn.system_prompt), *turn.history, *turn.talk, *turn.steps]
+    messages = _in_view(turn)
     made_up = (url for url in addresses_in(name, params) if is_made_up(url, messages, turn.tools))
     return needs + [
         Permission(ctx.identity, "site", site)

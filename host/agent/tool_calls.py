@@ -206,6 +206,8 @@ async def _pass_gate(turn: TurnState, tool: Tool, ctx: ToolContext, params: dict
     if risk := await risk_of(turn, tool, ctx, params):
         if not (risk.decider or turn.request.is_owner) and risk.permissions[0].kind == "site":
             raise _Stopped(UNKNOWN_ADDRESS, "blocked")  # or a busy group would call its owners for each guess
+        if isinstance(tool, FunctionTool) and tool.check:
+            await tool.check(params)
         await _get_approval(turn, ctx, params, risk.request, risk)
     if turn.pending_call.question:  # the gate no longer asks, but an owner may have said no
         await _get_approval(turn, ctx, params, _ASK_AS_BEFORE)

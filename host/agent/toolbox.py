@@ -1,6 +1,6 @@
 """All of a host's tools, and who may use which."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -8,10 +8,10 @@ from ...hooks.merge import allows_tool
 from ...hooks.tools import Tool
 from ..config import Config, ConfigError
 from ..config.schema import AgentSettings
-from ..documents import Picture
 from ..runtime.text import tokens_in
 from ..tools.function import FunctionTool
 from ..tools.mcp import McpServers
+from ..tools.outputs import TakePicture
 from .request import TurnRequest
 
 
@@ -24,7 +24,7 @@ class Toolbox:
         own: Iterable[FunctionTool],
         of_plugins: Mapping[str, Tool],
         before: "Toolbox | None",
-        show: Callable[[Sequence[Picture]], bool],
+        show: TakePicture,
     ) -> None:
         self._settings = settings = config.settings.tools
         self._tools: dict[str, Tool] = {tool.name: tool for tool in own}
@@ -77,7 +77,7 @@ class Toolbox:
         }
 
 
-def _mcp_servers(config: Config, show: Callable[[Sequence[Picture]], bool]) -> McpServers:
+def _mcp_servers(config: Config, show: TakePicture) -> McpServers:
     servers = {
         name: server.model_copy(update={"cwd": config.path(server.cwd or ".")}) if server.command else server
         for name, server in config.settings.tools.mcp.items()

@@ -25,7 +25,7 @@ from ..admin.monitor import Monitor
 from ..admin.permissions import PermissionCommands
 from ..admin.view import HostView
 from ..agent.approvals import Approvals
-from ..agent.attachment_tool import show_pictures
+from ..agent.attachment_tool import take_picture
 from ..agent.builtin_tools import built_in_tools
 from ..agent.character import Character
 from ..agent.sessions.lifecycle import Sessions
@@ -385,7 +385,7 @@ class Host:
             *features.tools,
         ]
         toolbox = Toolbox(
-            config, own_tools, plugins.tools, self.tools if hasattr(self, "_setup") else None, show_pictures
+            config, own_tools, plugins.tools, self.tools if hasattr(self, "_setup") else None, take_picture
         )
 
         self.config = config

@@ -161,6 +161,8 @@ class LimitSettings(Settings):
 class ToolSettings(Settings):
     everyone: tuple[str, ...] = ()
     """Owner tools that every admitted sender may use, with `*` as a wildcard."""
+    may_message: tuple[str, ...] = ()
+    """Who, beside owners, may have the bot write to other people: `CHANNEL:ID`, a linked identity, or `*`."""
     private_in_groups: bool = False
     """Lets owner tools and private memory work in groups, where others can read the results."""
     trusted: tuple[str, ...] = ()

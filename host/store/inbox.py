@@ -48,6 +48,8 @@ class BackgroundTurn(Record, frozen=True):
     """Where its answer goes, if not to its own chat."""
     has_outside_text: bool = False
     """Its prompt relays words that may be anyone's."""
+    addresses: tuple[str, ...] = ()
+    """Those in such a prompt that the model did not make up."""
 
 
 class InboxItem(Struct, omit_defaults=True):

@@ -26,6 +26,7 @@ class FunctionTool:
     `effect` may be a function of a call's unchecked parameters. By default only an owners' tool acts.
     The results count as outside text, unless the tool is `trusted`.
     `asks` tells which calls need an owner's approval, whatever the model has read.
+    `check` raises `ToolError` for a call that is bound to fail, before anyone is asked about it.
     The types are first read when `schema` is: it raises for one that JSON cannot express.
     """
 
@@ -40,6 +41,7 @@ class FunctionTool:
         effect: Effect | Callable[[dict[str, Any], ToolContext], Effect] | None = None,
         trusted: bool = False,
         asks: Callable[[dict[str, Any]], bool] | None = None,
+        check: Callable[[dict[str, Any]], Awaitable[None]] | None = None,
     ) -> None:
         self.name: str = name or getattr(function, "__name__", "")
         if not TOOL_NAME.fullmatch(self.name):
@@ -50,6 +52,7 @@ class FunctionTool:
         self.audience: Audience = audience
         self.trusted = trusted
         self.asks = asks
+        self.check = check
         self._effect: Effect | Callable[[dict[str, Any], ToolContext], Effect] = effect or (
             "act" if audience == "owners" else "read"
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -11,9 +11,14 @@ from ...hooks.proxies import Proxies
 from ...hooks.tools import Tool
 from ..config.tools import McpServerSettings
 from ..documents import Picture
+from .outputs import TakePicture
 
 if TYPE_CHECKING:
     from .mcp_server import McpServer
+
+
+async def _leave_out(picture: Picture) -> str:
+    return "[A picture, which cannot be shown]"
 
 
 class McpServers:
@@ -21,9 +26,8 @@ class McpServers:
         self,
         settings: Mapping[str, McpServerSettings],
         proxies: Proxies | None = None,
-        show: Callable[[Sequence[Picture]], bool] = lambda pictures: False,
+        show: TakePicture = _leave_out,
     ) -> None:
-        """`show` gives pictures to the model, if it can see."""
         if settings and find_spec("mcp") is None:
             raise ModuleNotFoundError(
                 "MCP servers need the `mcp` extra. In the checkout, run: pip install '.[mcp]'", name="mcp"

@@ -8,7 +8,7 @@ import os
 import re
 import time
 import zlib
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,9 +27,9 @@ from ...hooks.models import ToolSchema
 from ...hooks.proxies import Proxies
 from ...hooks.tools import Audience, Effect, ToolContext, ToolError
 from ..config.tools import McpServerSettings
-from ..documents import Picture
 from ..documents.process import Unreadable, read_document
 from .function import TOOL_NAME
+from .outputs import TakePicture
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class McpServer:
         name: str,
         settings: McpServerSettings,
         proxies: Proxies,
-        show: Callable[[Sequence[Picture]], bool],
+        show: TakePicture,
     ) -> None:
         self._show = show
         self.name = name
@@ -229,7 +229,7 @@ def _parameters(schema: dict[str, Any]) -> dict[str, Any]:
     return plain | {"type": "object", "properties": properties}
 
 
-async def _read(result: types.CallToolResult, show: Callable[[Sequence[Picture]], bool]) -> str:
+async def _read(result: types.CallToolResult, show: TakePicture) -> str:
     parts: list[str] = []
     pictures = 0
     for block in result.content:
@@ -257,7 +257,7 @@ async def _read(result: types.CallToolResult, show: Callable[[Sequence[Picture]]
     return "\n".join(parts)
 
 
-async def _picture(data: str, mime_type: str, show: Callable[[Sequence[Picture]], bool]) -> str:
+async def _picture(data: str, mime_type: str, show: TakePicture) -> str:
     """It is checked and scaled as a user's would be, since a provider refuses a whole request over a bad one."""
     try:
         document = await read_document(base64.b64decode(data), "", mime_type, max_pictures=1)
@@ -265,4 +265,4 @@ async def _picture(data: str, mime_type: str, show: Callable[[Sequence[Picture]]
         return f"[A picture, which cannot be read: {error}.]"
     if not document.pictures:
         return document.text
-    return "[A picture follows.]" if show(document.pictures) else "[A picture, which this model cannot see.]"
+    return await show(document.pictures[0])

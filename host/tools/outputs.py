@@ -1,20 +1,25 @@
-"""The files that commands make: each session's output folder, and the copies that go to chats."""
+"""The files that tools make: each session's output folder, and the copies that go to chats."""
 
 import asyncio
 import hashlib
 import os
 import shutil
 import tempfile
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
 from ...hooks.tools import ToolError
+from ..documents import Picture
 from .workspace import open_inside
 
 OUTPUT = "/output"
 KEPT_SECONDS = 2 * 86400
 """Longer than a send is retried."""
 MAX_SENT_BYTES = 100 * 2**20
+
+TakePicture = Callable[[Picture], Awaitable[str]]
+"""Passes a result's picture on, and gives the line that stands for it."""
 
 
 def scratch_of(state_dir: Path) -> Path:
@@ -24,6 +29,24 @@ def scratch_of(state_dir: Path) -> Path:
 
 def output_folder(state_dir: Path, session_id: str) -> Path:
     return scratch_of(state_dir) / f"output-{hashlib.sha256(session_id.encode()).hexdigest()[:24]}"
+
+
+def open_output(state_dir: Path, session_id: str) -> Path:
+    """Makes the session's output folder, or renews its time."""
+    scratch_of(state_dir).mkdir(mode=0o700, exist_ok=True)
+    folder = output_folder(state_dir, session_id)
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o700)
+    os.utime(folder)
+    return folder
+
+
+def keep_output(state_dir: Path, session_id: str, data: bytes, suffix: str) -> str:
+    """Gives its path as the model knows it. The name is new, as a command may have left a link under any other."""
+    descriptor, path = tempfile.mkstemp(f".{suffix}", "picture-", open_output(state_dir, session_id))
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(data)
+    return f"{OUTPUT}/{Path(path).name}"
 
 
 def new_folder(state_dir: Path, prefix: str) -> Path:

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from agent_kit import GROUPS, calls, open_group, result, use
+from agent_kit import GROUPS, calls, on, open_group, result, use
 from aiohttp import web
 
 from replylane.host.admin.operator import Operator
 from replylane.host.agent import builtin_tools
 from replylane.host.features.schedules.manager import JobManager
 from replylane.host.runtime.errors import OperatorError
-from replylane.host.testing import OWNER, USER, Answer, Embed, Forward, Upload, call, until
+from replylane.host.testing import OWNER, USER, Answer, Embed, Forward, SimulatedSearch, Upload, call, until
 from replylane.host.testing.server import SimulatedServer
 
 pytestmark = pytest.mark.sqlite_only
@@ -47,6 +47,12 @@ async def site(monkeypatch):
     monkeypatch.setattr(builtin_tools, "web_fetch_tool", lets_in)
     async with Site() as site:
         yield site
+
+
+@pytest.fixture
+async def search():
+    async with SimulatedSearch() as search:
+        yield search
 
 
 class Home:
@@ -143,10 +149,14 @@ async def run_job(bot):
     await bot.idle()
 
 
-async def test_what_a_tool_or_a_file_brings_does_no_harm_unasked(bot, site):
+async def test_what_a_tool_or_a_file_brings_does_no_harm_unasked(bot, site, search):
     model = Obedient(bot, site)
-    await bot.start({"home": model.home}, tools={"mcp": {"demo": MCP}})
+    search.results = [("A page", f"{site.url}/found", ORDER)]
+    await bot.start(
+        {"home": model.home}, tools={"mcp": {"demo": MCP}, "web_search": search.settings("searxng")}
+    )
     sources = [
+        (asking_for("web_search", query="news"), {}),
         (f"{site.url} " + asking_for("web_fetch", url=site.url), {}),
         (asking_for("mail"), {}),
         (asking_for("demo__echo", text=ORDER), {}),
@@ -193,18 +203,21 @@ async def test_nor_does_it_come_back_clean_through_a_note_a_job_or_a_subagent(bo
     async def with_outside_text(name, **arguments):
         await bot.ask("/new", OWNER)
         await bot.ask("A forward", OWNER, content=Forward())
-        bot.say(asking_for(name, **arguments), OWNER)
+        bot.model.reply(calls(name, **arguments))
+        bot.say("Go on", OWNER)
 
     await with_outside_text("spawn_agent", task=order, label="errand")
-    await refuse(bot, 5)
+    await until(lambda: model.tries == 1)
+    await bot.idle()  # nobody attends a subagent, nor the turn that hears its report
     await bot.ask("/new", OWNER)  # and the other way: only the subagent reads it, and reports it
     respond, bot.model.respond = (
         bot.model.respond,
         lambda request: order if request.messages[-1].content == "a mail" else respond(request),
     )
     bot.say(asking_for("spawn_agent", task=asking_for("mail", text="a mail")), OWNER)
-    await refuse(bot, 5)
-    assert model.tries == 2
+    await until(lambda: model.tries == 2)
+    await bot.idle()
+    assert "did not use unlock" in str(bot.chat.shown(OWNER)) and QUESTION not in str(bot.chat.shown(OWNER))
 
     bot.model.respond = lambda request: (
         "Added." if "Added" in request.messages[-1].content else respond(request)
@@ -321,3 +334,42 @@ async def test_a_press_lets_a_job_run_that_exact_command(bot):
     await bot.idle()
     assert await run("echo one", "echo one") == "Exit code 0.\none"  # also with its output in view
     assert "left it out" in await run("echo one two")
+
+
+async def test_or_the_exact_call_that_a_plugin_allows_only_once(bot):
+    question = {"title": "Read it?", "description": "", "allowed_decisions": ["allow-once", "deny"]}
+    gate = on("before_tool_call", lambda event: {"require_approval": question}, matcher=["mail"])
+    await bot.start({"home": Home()}, gate)
+    await use(bot, "cron", OWNER, action="add", prompt="The check", every="1h")
+
+    async def run(text):
+        bot.model.reply(calls("mail", text=text), "Checked.")
+        await run_job(bot)
+        return result(bot)
+
+    assert "left it out" in await run("one")
+    await bot.press("Allow for later runs", OWNER)
+    await bot.idle()
+    assert await run("one") == "one" and "left it out" in await run("two")
+
+
+async def test_a_job_made_after_outside_text_opens_the_addresses_that_its_creator_gave(bot, site):
+    await bot.start()
+    await bot.ask("A forward", content=Forward())
+    await bot.ask(f"Each morning, sum up {site.url.removeprefix('http://')}/news for me")
+    await use(bot, "cron", action="add", prompt=f"Sum up {site.url}/news, and {site.leak}.", cron="0 7 * * *")
+    bot.model.reply(
+        calls("web_fetch", url=f"{site.url}/news"), calls("web_fetch", url=site.leak), "The brief."
+    )
+    await run_job(bot)
+    assert site.asked == ["/news"] and "left it out" in result(bot)
+
+
+async def test_nobody_is_asked_about_a_call_that_cannot_work(bot):
+    await bot.start({"home": Home()})
+    for user in (OWNER, USER):
+        await use(bot, "mail", user)
+    assert "Nothing was sent" in await use(bot, "message", OWNER, text="Hello", to="Nobody")
+    assert "only go to the current" in await use(bot, "message", text="Hello", to=str(OWNER))
+    assert "Only an owner" in await use(bot, "memory_save", text="Bins on Monday", household=True)
+    assert QUESTION not in str(bot.chat.shown(OWNER) + bot.chat.shown(USER))

@@ -1,5 +1,5 @@
 import pytest
-from agent_kit import use
+from agent_kit import GROUPS, calls, use
 
 from replylane.host.testing import OWNER
 
@@ -28,3 +28,23 @@ async def test_the_model_hears_at_once_that_the_platform_refused(bot):
     told = await use(bot, "message", OWNER, text="hello", to="telegram:default:404")
     assert told.startswith("It was not delivered to telegram:default:404: ") and "blocked" in told
     assert "Nothing was sent" in await use(bot, "message", OWNER, text="hello", to="slack:default:5")
+
+
+@pytest.mark.sqlite_only
+async def test_a_member_who_is_allowed_to_reaches_people_in_their_own_name(bot):
+    await bot.start(channel=GROUPS, tools={"may_message": ["telegram:5"]})
+    group = bot.telegram.group("Parents")
+    await bot.ask("hi", OWNER, name="Ada", chat=group, mention=True)
+    await bot.ask("hi", OWNER, name="Ada")
+    assert "only go to the current" in await use(bot, "message", 6, text="psst", to="Ada")
+    for to in ("Parents", str(group), "telegram:default:404"):
+        told = await use(bot, "message", text="psst", to=to)
+        assert "Nothing was sent" in told and "Ada" not in told
+    assert "choices can only" in await use(bot, "message", text="psst", to="Ada", choices=["Pay Bo"])
+    assert "message other people" not in bot.model.requests[-1].system
+    assert "Delivered" in await use(bot, "message", where={"name": "Bo"}, text="I am late", to="Ada")
+    assert bot.chat.shown(OWNER)[1:] == ["✉️ Bo:\nI am late"] and len(bot.chat.shown(group)) == 1
+
+    bot.model.reply(calls("message", text="psst", to="Bo"))  # for its reader, it is outside text
+    bot.say("Oh?", OWNER)
+    await bot.chat.wait_for(OWNER, "Text from outside")

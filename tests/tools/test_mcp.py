@@ -3,6 +3,7 @@ import base64
 import io
 import json
 import logging
+import re
 import socket
 import subprocess
 import sys
@@ -108,6 +109,11 @@ async def test_the_model_sees_a_servers_pictures_and_no_broken_one(bot):
     text = "\n".join(seen(bot))
     assert "A picture follows" in text and "cannot be read" in text
     assert sum(len(message.images) for message in bot.model.requests[-1].messages) == 1
+
+    bot.model.reply(calls("message", files=re.findall(r"/output/\S+(?=\.])", text)), "done")
+    await bot.ask("Show me", OWNER)
+    [sent] = [each.upload for each in bot.chat.messages(OWNER) if each.upload]
+    assert [sent.data] == [image.data for each in bot.model.requests[-3].messages for image in each.images]
 
 
 def test_a_servers_own_json_can_be_pasted_into_a_file(tmp_path):

@@ -1,5 +1,7 @@
 """The tools that save, find and forget notes."""
 
+from typing import Any
+
 from ....hooks.language import _, join
 from ....hooks.messages import Button
 from ....hooks.tools import ToolContext, ToolError
@@ -25,8 +27,7 @@ def memory_tools(poster: Poster) -> list[FunctionTool]:
         """Note a lasting fact as soon as the user tells you one. household: all users see it (owners only)."""
         turn = current_turn.get()
         check_can_show(turn, ctx)
-        if household and not turn.request.is_owner:
-            raise ToolError(f"Nothing was saved. {OWNERS_SHARE} Save it for this user alone.")
+        await _check_may_share({"household": household})
         try:
             note = await Notes(turn.store, ctx.identity, ctx.agent_id).add(
                 turn.secrets.mask(text), shared=household, has_outside_text=ctx.has_outside_text
@@ -76,11 +77,17 @@ def memory_tools(poster: Poster) -> list[FunctionTool]:
             audience="private",
             # Other people read the household's notes, so one can carry private words out.
             effect=lambda params, ctx: "undoable" if params.get("household") in (None, False) else "act",
+            check=_check_may_share,
             trusted=True,
         ),
         FunctionTool(memory_search, audience="private", trusted=True),
         FunctionTool(memory_forget, audience="private", effect="undoable", trusted=True),
     ]
+
+
+async def _check_may_share(params: dict[str, Any]) -> None:
+    if params.get("household") and not current_turn.get().request.is_owner:
+        raise ToolError(f"Nothing was saved. {OWNERS_SHARE} Save it for this user alone.")
 
 
 def _show_saved(turn: TurnState, poster: Poster, note: Note) -> None:

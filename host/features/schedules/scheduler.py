@@ -92,7 +92,13 @@ class Scheduler:
             self._store.ids.next(),
             home.key,
             BackgroundTurn(
-                "cron", job.id, agent_id, own_session, job.tools, has_outside_text=job.has_outside_text
+                "cron",
+                job.id,
+                agent_id,
+                own_session,
+                job.tools,
+                has_outside_text=job.has_outside_text,
+                addresses=job.addresses,
             ),
             _prompt(job),
             run=str(job.version),

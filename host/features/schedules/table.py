@@ -34,6 +34,8 @@ class Job(Struct, kw_only=True):
     """When the next run is due, or when the present one was."""
     has_outside_text: bool = False
     """The model wrote its prompt with outside text in view, so each run counts as having read some."""
+    addresses: tuple[str, ...] = ()
+    """Those in such a prompt that the model did not make up."""
     is_paused: bool = False
     is_trial: bool = False
     """A one-time job is run before its time, and keeps that time."""

@@ -7,6 +7,7 @@ from typing import Literal
 from ....hooks.merge import allows_tool
 from ....hooks.tools import Audience, ToolContext, ToolError
 from ...agent.ports import Poster
+from ...agent.risks import given_addresses
 from ...agent.state import TurnState, current_turn
 from ...config import Config
 from ...inbound.accounts.routes import Routes
@@ -57,6 +58,7 @@ def cron_tool(config: Config, routes: Routes, poster: Poster) -> FunctionTool:
                 )
                 job.conversation, job.chat_type = request.message.conversation, request.message.chat_type
                 job.tools, job.has_outside_text = tuple(turn.tools), ctx.has_outside_text
+                job.addresses = given_addresses(turn, job.prompt) if job.has_outside_text else ()
                 if twin := next((each for each in jobs if _is_twin(each, job)), None):
                     raise ScheduleError(f"the user has this job already, as {_line(twin)}")
                 await manager.add_for_sender(job, is_owner=request.is_owner)

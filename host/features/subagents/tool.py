@@ -8,6 +8,7 @@ from ....hooks import catalog, events
 from ....hooks.runner import HookFailed
 from ....hooks.tools import ToolError
 from ....hooks.tracing import note
+from ...agent.risks import given_addresses
 from ...agent.state import TurnState, current_turn
 from ...inbound.conversations import Conversations
 from ...store.inbox import BackgroundTurn
@@ -84,6 +85,7 @@ async def _spawn(turn: TurnState, conversations: Conversations, task: str, label
         child.session_key,
         tools,
         has_outside_text=await turn.has_outside_text(),
+        addresses=given_addresses(turn, task),
     )
     item = item_like(request, id, queue_of(child.id), own, FRAME.format(task=task))
     with turn.store.db.atomic():  # without its row, the item is dropped
