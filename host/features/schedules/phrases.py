@@ -23,11 +23,17 @@ _REWORDED = {
     r"\b(?:12 )?midnight\b": "24:00",
     r"\b(?:in the|o'?clock)\b|,": " ",
     r"\bhalf an hour\b": "30 minutes",
+    r"\ban hour and a half\b": "90 minutes",
     **{rf"\b{name}\b": str(number) for number, name in enumerate(_NUMBERS.split(), 1)},
+    r"\b(?:at )?half past (\d\d?)\b": r"at \1.30",
+    r"\b(?:at )?(?:a )?quarter past (\d\d?)\b": r"at \1.15",
+    r"点半": "点30",
+    # dateparser would add the hours to the day.
+    r"\b(today|tomorrow|heute|(?:über)?morgen|hoy|mañana|hoje|amanhã) (?=\d\d?h)": r"\1 at ",
 }
 _AT = r"\b(?:at|um|a las?|às|as|в) "
 _CLOCKS = (
-    r"(?<![\d:])(?P<hour>\d\d?)(?:[:.](?P<minute>\d\d)(?::00)?)? ?(?P<half>[ap])\.?m\b\.?",
+    r"(?<![\d:])(?P<hour>\d\d?)(?:[:.]?(?P<minute>\d\d)(?::00)?)? ?(?P<half>[ap])\.?m\b\.?",
     r"(?<![\d:])(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d))?(?![\d:])(?: ?(?:uhr|h)\b)?",
     r"(?<![\d.])(?P<hour>\d\d?)(?:\.(?P<minute>\d\d))? ?uhr\b",
     r"(?<!\d)(?P<hour>\d\d?)点(?:(?P<minute>\d\d?)分?|钟)?",
@@ -93,7 +99,13 @@ def _take_clock(words: str, now: datetime) -> tuple[_Clock | None, str]:
     elif part and part > 12 and hour <= 12:
         is_after_midnight = part > 18 and hour % 12 < 4
         hours = (hour % 12 + (24 if is_after_midnight else 12),)
-    elif part or ":" in found[0] or "uhr" in found[0] or fields["hour"].startswith("0") or hour > 11:
+    elif (
+        part
+        or hour > 11
+        or fields["hour"].startswith("0")
+        or "uhr" in found[0]
+        or (":" in found[0] and hour > 5)
+    ):
         hours = (hour,)
     else:
         hours = (hour, hour + 12)
