@@ -231,7 +231,9 @@ class PairingService:
     async def _identify(self, who: str, known: list[Person]) -> list[Person]:
         """A username is turned into an id now, since only ids count."""
         given = self._unknown(who, known)
-        if who.startswith("@") and ":" not in who:
+        if exact := [each for each in given if self._is_id_despite_its_sign(each, known)]:
+            return exact
+        if _reads_as_username(who):
             given = [Person(*account, who) for account in self._accounts()]
         people = [person for each in given for person in await self._store.identify(each)]
         if given and not people:
@@ -241,11 +243,24 @@ class PairingService:
     def _unknown(self, who: str, known: list[Person]) -> list[Person]:
         """Whom `who` could name among those who never wrote. A dead code must not pass for an id."""
         people: list[Person] = []
-        for (channel, account_id), access in self._accounts().items():
+        for channel, account_id in self._accounts():
             prefix = f"{channel}:{account_id}:"
             if who.startswith(prefix) and who != prefix:
                 return [Person(channel, account_id, who.removeprefix(prefix))]
-            ids = [person.sender_id for person in known if person.key.startswith(prefix)]
-            if could_be_id(who, [*ids, *access.owners]):
-                people.append(Person(channel, account_id, who))
+            person = Person(channel, account_id, who)
+            if could_be_id(who, self._ids_beside(person, known)):
+                people.append(person)
         return people
+
+    def _is_id_despite_its_sign(self, person: Person, known: list[Person]) -> bool:
+        return all(map(_reads_as_username, [person.sender_id, *(self._ids_beside(person, known) or [""])]))
+
+    def _ids_beside(self, person: Person, known: list[Person]) -> list[str]:
+        """The ids that its account is known to have."""
+        account = person.channel, person.account_id
+        ids = [each.sender_id for each in known if (each.channel, each.account_id) == account]
+        return [*ids, *self._accounts()[account].owners]
+
+
+def _reads_as_username(who: str) -> bool:
+    return who.startswith("@") and ":" not in who

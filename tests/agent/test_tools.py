@@ -50,7 +50,7 @@ async def test_owner_tools_are_for_an_owner_in_a_direct_chat(bot):
     for user, where in ((USER, None), (OWNER, open_group(bot))):
         for name in OWNER_TOOLS:
             assert "There is no tool" in await use(bot, name, user, where, path="plan.txt")
-        assert "cannot be sent" in await use(bot, "message", user, where, files=["plan.txt"])
+        assert "only files in /output" in await use(bot, "message", user, where, files=["plan.txt"])
         assert "current conversation" in await use(bot, "message", user, where, text="psst", to="6")
         assert not OWNER_TOOLS & set(bot.model.requests[-1].tools)
     assert not bot.chat.shown(6)
