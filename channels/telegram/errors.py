@@ -12,6 +12,10 @@ WEBHOOK_FIX = (
     "If nothing uses that webhook any more, remove it with "
     "`curl https://api.telegram.org/bot<token>/deleteWebhook`; otherwise give this host a bot of its own."
 )
+RIVAL_POLLER = (
+    "Telegram answered 409: another program polls with this token, and takes some of the messages. "
+    "Stop it, or replace the token with /revoke in @BotFather."
+)
 
 _GONE = re.compile(r"message to (edit|delete) not found|message_id_invalid")
 _UNREACHABLE = re.compile(r"(chat|thread) not found|topic_(closed|deleted)|rights to send (text|a message)")
@@ -19,6 +23,10 @@ _UNREACHABLE = re.compile(r"(chat|thread) not found|topic_(closed|deleted)|right
 
 class BadToken(NotSent):
     """A send waits for the token to be fixed. Receiving turns this into `ChannelFailed`."""
+
+
+class RivalPoller(NotSent):
+    """Telegram ended our poll because another one began."""
 
 
 class BadRequest(Refused):
@@ -66,10 +74,7 @@ def from_response(status: int, body: bytes) -> Exception:
     if status == 409 and "webhook" in lowered:
         return NotSent(f"Telegram answered 409: the bot has a webhook, so it cannot poll. {WEBHOOK_FIX}")
     if status == 409:
-        return NotSent(
-            "Telegram answered 409: another program polls with this token, and takes some of the messages. "
-            "Stop it, or replace the token with /revoke in @BotFather."
-        )
+        return RivalPoller(RIVAL_POLLER)
     if status == 403 or (status == 400 and _UNREACHABLE.search(lowered)):
         return Unreachable(reason)
     if status == 400:

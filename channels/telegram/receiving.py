@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
@@ -17,7 +18,7 @@ from ...hooks.messages import InboundMessage
 from .api import TelegramClient, decode_json
 from .checks import delivery_error, host_of
 from .decoding import ALLOWED_UPDATES, decode_update
-from .errors import BadRequest, Uncertain
+from .errors import RIVAL_POLLER, BadRequest, RivalPoller, Uncertain
 from .updates import UpdateParser, migration
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,10 @@ OVERDUE_SECONDS = 3.0
 POLL_DEADLINE = 35.0
 SHORTEST_IDLE_POLL = 0.5
 """A proxy may answer a long poll at once, with nothing or with the same updates again."""
+RIVAL_SECONDS = 90.0
+"""Two pollers take turns, so good polls come between the 409s. Two of those in this time prove a rival."""
+RIVAL_PAUSE_SECONDS = 2.0
+"""It does not grow, since the rival takes every message meanwhile."""
 WEBHOOK_CHECK_SECONDS = 60.0
 MAX_UNANSWERED_PRESSES = 100
 
@@ -44,16 +49,25 @@ class UpdateReceiver:
     async def poll(self, inbox: Inbox) -> None:
         """A failure ends the call, and the next one starts again from what is unacknowledged."""
         parameters = {"timeout": 0}  # the first poll returns at once, to show the health
+        earlier_conflict = last_conflict = -math.inf
         while True:
             asked = parameters
             began = time.monotonic()
-            batch = await self._get_updates(inbox, parameters)
+            try:
+                batch = await self._get_updates(inbox, parameters)
+            except RivalPoller:
+                earlier_conflict, last_conflict = last_conflict, time.monotonic()
+                inbox.report(healthy=False, detail=RIVAL_POLLER)
+                await asyncio.sleep(RIVAL_PAUSE_SECONDS)
+                parameters = {"timeout": 0}
+                continue
             await self._store(inbox, batch)
             # An offset is used once: ids can restart lower, and a stale one would discard them.
             parameters = {"timeout": POLL_SECONDS}
             if batch:
                 parameters["offset"] = _last_update_id(batch) + 1
-            inbox.report(healthy=True, detail="polling")
+            has_rival = time.monotonic() - earlier_conflict < RIVAL_SECONDS
+            inbox.report(healthy=not has_rival, detail=RIVAL_POLLER if has_rival else "polling")
             has_news = bool(batch) and parameters != asked
             if asked["timeout"] and not has_news:
                 await asyncio.sleep(began + SHORTEST_IDLE_POLL - time.monotonic())

@@ -179,9 +179,8 @@ async def test_half_a_surrogate_pair_costs_one_character(telegram, inbox, pollin
 
 async def test_a_rival_poller_is_named(telegram, inbox, polling):
     async with opened(telegram) as rival, receiving(rival, MemoryInbox()):
-        with pytest.raises(NotSent, match="another program polls"):
-            await polling
-    assert inbox.reports[-1][0] is False
+        await until(lambda: inbox.reports and "another program polls" in inbox.reports[-1][1])
+    assert inbox.reports[-1][0] is False and not polling.done()
 
 
 async def test_a_webhook_in_the_way_is_named_and_left_alone(telegram, channel, inbox):

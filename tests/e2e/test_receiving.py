@@ -139,6 +139,22 @@ async def test_a_reload_with_a_new_token_leaves_one_poller_and_hides_nothing(bot
     assert "409" not in caplog.text
 
 
+@pytest.mark.sqlite_only
+async def test_a_second_poller_shows_as_trouble_between_its_conflicts_too(bot, monkeypatch):
+    monkeypatch.setattr("replylane.channels.telegram.receiving.RIVAL_PAUSE_SECONDS", 0)
+    await bot.start()
+    [account] = bot.host.accounts
+    for health in ("ok", "trouble"):
+        await until(lambda: bot.telegram.connected)
+        await bot.telegram.updates.get_updates({})
+        assert await bot.ask("there?") == ["You said: there?"]
+        assert account.health == health
+    assert "another program polls" in account.detail
+    monkeypatch.setattr("replylane.channels.telegram.receiving.RIVAL_SECONDS", 0)
+    await bot.ask("and now?")
+    assert account.health == "ok"
+
+
 async def test_a_webhook_in_the_way_is_reported_and_the_backlog_is_kept(bot):
     bot.telegram.updates.webhook_url = "https://rival.invalid/hook"  # the simulator calls only loopback
     bot.chat.say(5, "waiting")
