@@ -9,7 +9,7 @@ from ..hooks.messages import InboundMessage, Sender
 from ..hooks.pairing import Member, Standing
 from .settings import EVERYONE, AccessSettings, GroupSettings
 
-UNKNOWN_GROUP = "this chat is not under `groups`"
+UNKNOWN_GROUP = "no owner has allowed this group, and it is not under `groups`"
 
 
 class Verdict(NamedTuple):

@@ -29,7 +29,7 @@ async def test_trace_shows_a_messages_way_and_none_of_its_text(bot, command, sav
     await bot.ask("zebra", 6, chat=(group := bot.chat.group()))
     await bot.trace()
 
-    assert "ignored: this chat is not under `groups`" in (await command("trace")).out
+    assert "ignored: no owner has allowed this group" in (await command("trace")).out
     assert (await command("trace", "--chat", str(group))).out == (await command("trace")).out
     [found] = json.loads((await command("trace", "--sender", "5", "--json")).out)
     text = (await command("trace", found["id"])).out
