@@ -12,6 +12,7 @@ from ..store.traces import StoredTrace, TraceStep
 from .operator import OPERATOR
 
 WAITING = "waiting for the model"
+UNAPPROVED = "waiting for an approval"
 GATES = ("access", "limits")
 
 _HELD = re.compile(r"held(?: as (\d+))?: (.*)", re.DOTALL)
@@ -119,6 +120,8 @@ def _failure(steps: Sequence[TraceStep]) -> Outcome | None:
             of_model = Outcome("failed", f"the model {step.who}: {cause or kind}", advice(kind, cause))
         elif step.step == "queue" and word == WAITING:
             failure = (of_model or Outcome(""))._replace(word=word)
+        elif step.step == "approval":  # a delivered question is no answer
+            failure = Outcome(word) if word == UNAPPROVED else None
         elif step.step == "turn" and not word.startswith("started again"):
             is_the_models = word == "the model failed"
             failure = of_model if of_model and is_the_models else _ending(step.outcome)

@@ -186,6 +186,7 @@ class Approvals:
 
     async def wait(self, question: Question) -> Ending:
         """If this is cancelled, the question stays open."""
+        note("approval", "", "waiting for an approval")
         changed = self._waiting[question.id] = asyncio.Event()
         if question.message_id is not None:
             self._turns[question.id] = asyncio.current_task()

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from agent_kit import calls, result
 
+from replylane.host.admin.stories import stories
 from replylane.host.config import parse_config
 from replylane.host.testing import OWNER
 
@@ -12,6 +13,12 @@ from replylane.host.testing import OWNER
 def blocks(page, language):
     text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+async def outcome(bot):
+    bot.host.tracer.flush()
+    [story] = await stories(bot.host.store, await bot.host.store.traces.find(1))
+    return story.outcome.word
 
 
 @pytest.mark.parametrize("page", ["models", "tools", "sessions"])
@@ -24,6 +31,9 @@ async def test_the_refund_example_asks_first(bot):
     await bot.start(plugins={"paths": ["refunds.py"]})
     bot.model.reply(calls("refund", order=7), "done")
     bot.say("refund 7", OWNER)
+    await bot.chat.wait_for(OWNER, "Refund?")
+    assert await outcome(bot) == "waiting for an approval"
     await bot.press("Allow once", OWNER)
     await bot.idle()
+    assert await outcome(bot) == "delivered"
     assert result(bot) == "Refunded order 7."

@@ -27,6 +27,7 @@ _OTHERS = (
     *("refused", "blocked", "cancelled", "aborted", "stopped", "dropped", "skipped", "merged", "resumed"),
     *("handled", "claimed", "not approved", "left out", "allow-once", "allow-always", "deny", "timeout"),
     *("waiting for the model", "falling back", "passed over", "no reply yet", "summarized", "trimmed"),
+    "waiting for an approval",
 )
 _PHRASE = re.compile(rf"({'|'.join(sorted((*_FAILURES, *_OTHERS), key=len, reverse=True))})\b")
 _NAMED_EVENTS = ("command", "model", "reply")  # for others, `who` can be a person, or a plugin's text
