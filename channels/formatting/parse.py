@@ -20,6 +20,7 @@ from .literal import (
 )
 from .styled import StyledText
 from .tables import table
+from .tags import tags_to_markdown
 
 CanLink = Callable[[str, str], bool]
 """Whether a label may stand for a URL. If not, both are written out."""
@@ -45,7 +46,7 @@ _MAX_LABEL = 1000
 
 def parse(markdown: str, can_link: CanLink, *, plain: bool) -> StyledText:
     """With `plain`, quotes and struck text keep their marks, since no style will say what they are."""
-    source = shield(mend_fences(markdown))
+    source = shield(tags_to_markdown(mend_fences(markdown)))
     encoded = source.encode()
     parser = _resolving_parser(markdown, encoded) if "]:" in markdown and "][" in markdown else _PARSER
     reader = (_MarkReader if MARKS.search(source) else _Reader)(encoded, can_link, plain)

@@ -67,6 +67,33 @@ def test_discord_markdown(text, written):
     assert chunks(text, DISCORD) == [Chunk(written)]
 
 
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("<details><summary>List</summary>\n\n- a\n- b\n\n</details>\nEnd", "**List**\n\n• a\n• b\n\nEnd"),
+        (
+            "<details>\n<summary><b>Log</b></summary>\n```\n<b>x</b>\n```\n</details>",
+            "**Log**\n\n```\n<b>x</b>\n```",
+        ),
+        ("<ol>\n  <li><i>a</i></li>\n  <li><code>b</code></li>\n</ol>", "1\\. *a*\n2\\. `b`"),
+        (
+            '<b>See <a href="https://e.org/a">this</a></b><br>`<i>c</i>`',
+            "**See [this](https://e.org/a)**\n`<i>c</i>`",
+        ),
+    ],
+)
+def test_html_that_lays_a_reply_out_is_applied(text, written):
+    assert chunks(text, DISCORD) == [Chunk(written)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["In HTML, write <b>this</b>.", "<p><b>a</b><br>b</p>", "Put <br> or <details> there.", "x<i>1</i>y"],
+)
+def test_html_that_a_reply_is_about_shows_as_written(text):
+    assert shown(text, TELEGRAM) == [text]
+
+
 def test_the_discord_reader_applies_markdown():
     content = "# a\n> **b** __c__ ||d|| \\* `*e*` [f](https://g.org) https://g.org/_h_\n```py\n_i_\n```"
     assert visible(content) == "a\nb c d * *e* f https://g.org/_h_\n_i_"
