@@ -106,9 +106,7 @@ class EventParser:
             text=typed if is_command else text_of(event, typed, self.names),
             timestamp=wire.time_of(event.id),
             chat_type="channel" if location.guild_id else "direct",
-            was_mentioned=any(user.id == self.bot_id for user in event.mentions)
-            or own[1] in event.mention_roles
-            or (quote is not None and quote.from_self),
+            was_mentioned=own[1] in event.mention_roles or self._is_addressed(event, quote),
             attachments=attachments_of(event, event.channel_id, event.id),
             quote=quote,
             is_edit=is_edit,
@@ -118,6 +116,14 @@ class EventParser:
             is_forward=bool(event.message_snapshots),
             has_outside_text=bool(event.embeds or event.components),
         )
+
+    def _is_addressed(self, message: wire.Message, quote: Quote | None) -> bool:
+        """A reply lists whom it answers among its mentions, though it may open by turning to another bot."""
+        address = _ADDRESS.match(message.content)
+        if address and any(user.bot and user.id == address[1] for user in message.mentions):
+            return self.bot_id in _MENTION.findall(message.content)
+        is_reply = quote is not None and quote.from_self
+        return is_reply or any(user.id == self.bot_id for user in message.mentions)
 
     def _chat_name(self, channel_id: str, location: ChannelLocation) -> str | None:
         if location.guild_id is None:

@@ -6,6 +6,7 @@ from telegram import Message, MessageEntity
 
 _MARKS = {"strikethrough": ("~~", "~~"), "pre": ("```\n", "\n```")}
 _QUOTES = ("blockquote", "expandable_blockquote")
+_BOT_NAME = re.compile(r"@\w+bot[,:\s]", re.I | re.A)
 
 
 def plain_text(message: Message) -> str:
@@ -46,6 +47,11 @@ def names_bot(message: Message, bot_id: int, username: str) -> bool:
         return words.lower().endswith(f"@{username.lower()}")
 
     return any(map(is_bot, message.entities or message.caption_entities))
+
+
+def opens_with_a_bot(message: Message) -> bool:
+    """A bot's username ends in "bot"."""
+    return _BOT_NAME.match(plain_text(message)) is not None
 
 
 def without_address(text: str, username: str) -> str:

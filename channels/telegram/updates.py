@@ -12,7 +12,7 @@ from ..wording import forwarded, lines
 from .content import Content, content_of, links_of, source_of
 from .decoding import DRAFT_STOPPED, field_json, has_field
 from .sending import MAX_TEXT
-from .text import marked_text, names_bot, plain_text, without_address
+from .text import marked_text, names_bot, opens_with_a_bot, plain_text, without_address
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ class UpdateParser:
             text=text,
             timestamp=date.timestamp(),
             chat_type="direct" if direct else "group",
-            was_mentioned=mentioned or (quote is not None and quote.from_self),
+            was_mentioned=mentioned
+            or (quote is not None and quote.from_self and not opens_with_a_bot(message)),
             attachments=content.attachments,
             quote=quote,
             album_id=message.media_group_id,

@@ -19,9 +19,11 @@ def _user(number: int, name: str | None = None, is_bot: bool = False) -> Json:
     return BOT | {"id": str(number), "username": f"user{number}", "global_name": name, "bot": is_bot}
 
 
-def _mentions(content: str) -> Json:
+def _mentions(content: str, bots: set[int]) -> Json:
     return {
-        "mentions": [_user(int(number)) for number in re.findall(r"<@!?(\d+)>", content)],
+        "mentions": [
+            _user(each, is_bot=each in bots) for each in map(int, re.findall(r"<@!?(\d+)>", content))
+        ],
         "mention_roles": re.findall(r"<@&(\d+)>", content),
         "mention_everyone": "@everyone" in content,
     }
@@ -40,6 +42,7 @@ class SimulatedDiscord(DiscordRest):
         super().__init__()
         self._guild_numbers = itertools.count()
         self._said: dict[int, Channel] = {}
+        self._bots: set[int] = set()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -95,7 +98,9 @@ class SimulatedDiscord(DiscordRest):
         """Several uploads make one message. `fields` overrides the message's, such as `type`."""
         channel = self.channel_state(thread or chat or user)
         text = f"<@{BOT_ID}> {text}" if mention else text
-        more = _mentions(text) | {"attachments": [self._attach(upload) for upload in uploads]}
+        if is_bot:
+            self._bots.add(user)
+        more = _mentions(text, self._bots) | {"attachments": [self._attach(upload) for upload in uploads]}
         if content:
             more |= content_fields(content, self._view(more | {"content": text}), self._proxied)
         if quoted := channel.messages.get(reply_to or 0):
@@ -114,7 +119,7 @@ class SimulatedDiscord(DiscordRest):
 
     def edit(self, message_id: int, text: str) -> None:
         channel = self._said[message_id]
-        self._change(channel, channel.messages[message_id], {"content": text} | _mentions(text))
+        self._change(channel, channel.messages[message_id], {"content": text} | _mentions(text, self._bots))
 
     def delete(self, *message_ids: int) -> None:
         """Delete messages from `say`, all of one chat. Several go in one event, as when a moderator purges them."""

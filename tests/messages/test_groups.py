@@ -178,6 +178,22 @@ async def test_after_others_words_an_owners_tool_asks_first(bot):
     await bot.chat.wait_for(group, "may I change files?")
 
 
+@pytest.mark.sqlite_only
+async def test_a_reply_that_turns_to_another_bot_is_left_to_it(bot):
+    await bot.start(channel=OPEN)
+    group = bot.chat.group()
+    await bot.ask("hi", chat=group, mention=True)
+    reply = {"chat": group, "reply_to": bot.chat.messages(group)[-1].id}
+    if bot.chat.channel == "discord":
+        bot.say("beep", user=70, is_bot=True, chat=group)
+        other, person, us = "<@70>", "<@6>", f"<@{bot.discord.bot_id}>"
+    else:
+        other, person, us = "@Other_Bot", "@grace", f"@{bot.telegram.bot['username']}"
+    assert await bot.ask(f"{other} is this right?", **reply) == []
+    for text in (f"{other} and {us}, which?", f"what is {other} for?", f"{person} is the one", other):
+        assert len(await bot.ask(text, **reply)) == 1, text
+
+
 @on_discord
 async def test_another_bots_alert(bot):
     await bot.start(channel=OPEN)
