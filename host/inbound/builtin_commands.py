@@ -95,6 +95,12 @@ class BuiltInCommands:
         model = f"{turn.model.settings.name} ({turn.model.id})"
         if health.failure:
             model = _("{model}, which {trouble}", model=model, trouble=TROUBLES[health.failure])
+            working = [
+                each for each in turn.models.fallbacks_of(turn.model) if not turn.healths.of(each.id).failure
+            ]
+            if working:
+                stand_in = f"{working[0].settings.name} ({working[0].id})"
+                model = join("\n", [model, _("Answering in its place: {model}", model=stand_in)])
         await turn.model.window_finder.find()
         facts, me = turn.model.facts, active.person.key
         waiting = len(turns.waiting) + bool(turns.parked)

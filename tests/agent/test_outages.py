@@ -559,3 +559,14 @@ async def test_the_terminal_chat_names_the_cause_at_once(bot):
     command = [sys.executable, "-m", "replylane.host", "chat", "--config", config]
     chat = await asyncio.to_thread(subprocess.run, command, input="hi\n", capture_output=True, text=True)
     assert "My model refuses its key." in chat.stdout
+
+
+@pytest.mark.sqlite_only
+async def test_status_names_the_fallback_that_answers(bot):
+    spent = Answer(status=429, error="usage limit", retry_after=3000)
+    bot.model.respond = lambda request: "Here." if request.model == "C" else spent
+    models = {id: bot.model.settings | {"name": id.upper()} for id in "bc"}
+    await bot.start(model={"fallbacks": ["b", "c"]}, models=models)
+    assert "in its place" not in (await bot.ask("/status"))[0]
+    assert await bot.ask("hi") == ["Here."]
+    assert "over its rate limit\nAnswering in its place: C (c)\n" in (await bot.ask("/status"))[0]
