@@ -142,7 +142,9 @@ def _to_opus(sound: bytes) -> bytes:
     try:
         import av.error
     except ModuleNotFoundError:
-        problem = "the server's answer is not Opus. To convert it: pip install 'replylane[voice]'"
+        problem = (
+            "the server's answer is not Opus. To convert it, run in the checkout: pip install '.[voice]'"
+        )
         raise ModelError("rejected", problem) from None
     result = io.BytesIO()
     try:

@@ -126,7 +126,7 @@ async def test_a_failure_leaves_the_text_and_says_so(bot, media, monkeypatch):
     assert not await bot.alerts()
     monkeypatch.setitem(sys.modules, "av", None)
     assert await bot.ask("", **VOICE) == [text, notice]
-    assert any("replylane[voice]" in step.outcome for step in await bot.trace(USER))
+    assert any(".[voice]" in step.outcome for step in await bot.trace(USER))
 
 
 async def test_a_kill_during_speech_repeats_no_text_and_made_speech_is_not_bought_again(bot, media):

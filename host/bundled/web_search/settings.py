@@ -37,5 +37,5 @@ class SearchSettings(Settings):
         if self.provider == "ddgs" and (self.base_url or self.key):
             raise ValueError("ddgs takes no base_url and no api_key")
         if self.provider == "ddgs" and not find_spec("ddgs"):
-            raise ValueError("ddgs needs the search extra: pip install 'replylane[search]'")
+            raise ValueError("ddgs needs the `search` extra. In the checkout, run: pip install '.[search]'")
         return self
