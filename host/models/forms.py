@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from ...hooks.models import ChatMessage, Image, ModelRequest, ToolSchema
+from .schemas import plain_schema
 
 Form = Mapping[str, int]
 """The changes to make, by name. Most have the value 1; a limit has its number."""
@@ -20,6 +21,7 @@ SIGNED_CALLS = "signed calls"
 NO_SYSTEM_ROLE = "no system role"
 PLAIN_CALL_IDS = "plain call ids"
 ANSWERED_RESULTS = "answered tool results"
+PLAIN_SCHEMAS = "plain tool schemas"
 
 # These hold for one request.
 NO_REPLAY = "without earlier reasoning"
@@ -64,6 +66,8 @@ def in_form(request: ModelRequest, form: Form) -> ModelRequest:
         messages = [ChatMessage("user", system), *messages]
         system = ""
     tools = tools_in(form, request.tools)
+    if PLAIN_SCHEMAS in form:
+        tools = tuple(replace(tool, parameters=plain_schema(tool.parameters)) for tool in tools)
     return replace(request, system_prompt=system, messages=tuple(messages), tools=tools)
 
 

@@ -56,6 +56,7 @@ _REMEDIES = (
         _words(r"encrypted content is not supported|\binclude\b"),
         protocols=("openai-responses",),
     ),
+    Remedy(forms.PLAIN_SCHEMAS, _words(r"function_?declarations\[\d+\]\.parameters"), _uses_tools),
     Remedy(forms.PLAIN_CALL_IDS, _words(r"call.?ids?\b|tool_calls\S+\.id\b|duplicate.*\bid"), _has_calls),
     Remedy(forms.ANSWERED_RESULTS, _words(r"(after|follow).{0,20}\btool|roles must alternate"), _has_calls),
     Remedy(

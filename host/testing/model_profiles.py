@@ -133,6 +133,17 @@ class _Gemini(Profile):
         return replace(answer, tool_calls=[*first, *answer.tool_calls[1:]])
 
 
+class _GeminiGateway(Profile):
+    """It hands tool schemas on as they are, to fields that take only a part of JSON Schema."""
+
+    def check(self, request: SeenRequest) -> None:
+        for at, tool in enumerate(request.raw.get("tools", ())):
+            if found := re.search(r'"(type": \[|\$ref"|const"|additionalProperties")', json.dumps(tool)):
+                name = found[1].partition('"')[0]
+                place = f"tools[0].function_declarations[{at}].parameters"
+                raise Refusal(400, f"Invalid JSON payload received. Unknown name \"{name}\" at '{place}'")
+
+
 class _Gemma(Profile):
     def check(self, request: SeenRequest) -> None:
         require(not request.system, f"Developer instruction is not enabled for models/{request.model}")
@@ -231,6 +242,7 @@ PROFILES: dict[str, type[Profile]] = {
     "deepseek": _DeepSeek,
     "mistral": _Mistral,
     "gemini": _Gemini,
+    "gemini-gateway": _GeminiGateway,
     "gemma": _Gemma,
     "snowflake": _Snowflake,
     "ollama": _Ollama,

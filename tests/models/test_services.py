@@ -230,6 +230,29 @@ async def test_tools_that_a_refusal_does_not_name_are_found_by_trial(bot, refuse
     assert await offer(bot, *map(tool, "abcde")) == list(kept)
 
 
+async def test_a_schema_that_a_gateway_to_gemini_refuses_is_put_plainly_and_no_tool_is_lost(bot):
+    bot.model.imitate("gemini-gateway")
+    await bot.start()
+    properties = {
+        "type": {"type": ["string", "number", "null"], "description": "A cell"},
+        "rows": {"anyOf": [{"type": "array"}, {"type": "null"}]},
+        "mode": {"const": "fast"},
+        "tree": {"$ref": "#/$defs/Node"},
+    }
+    node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/Node"}}, "additionalProperties": False}
+    schema = {"type": "object", "properties": properties, "required": ["mode"], "$defs": {"Node": node}}
+    assert await offer(bot, tool("a"), ToolSchema("sheet", "", schema)) == ["a", "sheet"]
+    sent = bot.model.requests[-1].raw["tools"][1]["function"]["parameters"]
+    assert "next" in sent["properties"].pop("tree")["properties"] and sent["required"] == ["mode"]
+    assert sent["properties"] == {
+        "type": {"anyOf": [{"type": "string"}, {"type": "number"}], "description": "A cell"},
+        "rows": {"type": "array", "items": {"type": "string"}},
+        "mode": {"type": "string", "enum": ["fast"]},
+    }
+    assert await bot.ask("hi") == ["You said: hi"]
+    assert len(bot.model.refusals) == 1 and not await alerts(bot)
+
+
 async def test_a_loss_shows_lasts_through_a_restart_and_ends_with_its_cause(bot):
     bot.model.takes_tools = False
     await bot.start({"tools": Tools()})
