@@ -9,16 +9,24 @@ from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, STDOUT
 
+import psutil
+
 from ...hooks.tools import ToolError
 from ..config.tools import ExecSettings
-from .sandbox import Meter, kill_inside
+from .sandbox import Meter, kill_inside, shell
 
 METER_SECONDS = 0.1
+DETACH_SECONDS = 1
+"""What a command starts in the background gets this long to finish or to leave its group."""
+LEFT_RUNNING = (
+    "[What it left running in the background was ended. "
+    "To keep a program running, start it with setsid, and send its output to a file.]"
+)
 
 _INHERITED = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "USER", "LOGNAME")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _FORBIDDEN = re.compile(
-    r"PATH|(DY)?LD_.*|NODE_OPTIONS|(BASH_)?ENV"  # these choose the code that runs
+    r"PATH|(DY)?LD_.*|NODE_OPTIONS|(BASH_)?ENV|SHELLOPTS|BASHOPTS"  # these choose the code that runs
     r"|.*_PROXY"
     r"|(GIT_|OPEN)?SSL.*|.*_CA_(BUNDLE|CERTS)|NODE_TLS_.*|PYTHONHTTPSVERIFY",
     re.IGNORECASE,
@@ -59,6 +67,27 @@ class _Output(asyncio.SubprocessProtocol):
 def _kill_group(process: asyncio.SubprocessTransport) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.get_pid(), signal.SIGKILL)
+
+
+def _has_members(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except (ProcessLookupError, PermissionError):
+        return False
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.Error):
+            if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
+                return True
+    return False
+
+
+async def _lingers(group: int) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DETACH_SECONDS):
+            while await asyncio.to_thread(_has_members, group):
+                await asyncio.sleep(METER_SECONDS)
+            return False
+    return await asyncio.to_thread(_has_members, group)
 
 
 async def _start(
@@ -119,7 +148,7 @@ async def run_command(
     meter: Meter | None = None,
 ) -> str:
     """`command` is a line for the shell, or a sandbox's words, which come with its `meter`."""
-    words = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+    words = [shell(), "-c", command] if isinstance(command, str) else command
     if "\0" in words[-1]:  # uvloop would run only the part before it, which is not what was approved
         raise ToolError("Cannot start the command: it holds a NUL character.")
     output = _Output(settings.max_output_bytes)
@@ -127,9 +156,12 @@ async def run_command(
         process = await _start(words, env, cwd, output)
     except (OSError, ValueError) as error:
         raise ToolError(f"Cannot start the command: {error}") from None
+    lingers = False
     try:
         async with asyncio.timeout(settings.timeout_ms / 1000):
             stopped = await _watch(process.get_pid(), output, meter)
+        if not meter and process.get_returncode() is not None:
+            lingers = await _lingers(process.get_pid())
     except TimeoutError:
         stopped = f"Stopped after {settings.timeout_ms / 1000:g} s."
     finally:
@@ -139,4 +171,5 @@ async def run_command(
     text = output.data[: output.limit].decode(errors="replace")
     if stopped:
         raise ToolError(f"{stopped}\n{text}".rstrip())
-    return f"Exit code {process.get_returncode()}.\n{text}".rstrip()
+    result = f"Exit code {process.get_returncode()}.\n{text}".rstrip()
+    return f"{result}\n{LEFT_RUNNING}" if lingers else result

@@ -97,10 +97,14 @@ def confined(
     words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", cwd]
     # `Meter` names the limit that was passed. These stop what grows too fast for it.
     limits = [f"--data={2 * memory}", f"--nproc={2 * settings.max_processes}", f"--fsize={MAX_DISK_BYTES}"]
-    shell = shutil.which("bash", path=SYSTEM_PATH) or "/bin/sh"
     # With a first process of our own, bubblewrap ends only when all of them have.
     first = ["--as-pid-1", "/bin/sh", "-c", '"$@"; exit $?', "sh"]
-    return [*map(str, words), *first, "prlimit", "--core=0", *limits, shell, "-c", command]
+    return [*map(str, words), *first, "prlimit", "--core=0", *limits, shell(), "-c", command]
+
+
+def shell() -> str:
+    """Models write for bash, with `source`, `[[` and `disown`."""
+    return shutil.which("bash", path=SYSTEM_PATH) or "/bin/sh"
 
 
 class Meter:

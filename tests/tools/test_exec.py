@@ -6,7 +6,7 @@ import pytest
 from replylane.hooks.tools import ToolError
 from replylane.host.config.tools import ExecSettings
 from replylane.host.testing.server import until
-from replylane.host.tools.exec import environment, run_command
+from replylane.host.tools.exec import LEFT_RUNNING, environment, run_command
 
 CHILD = "sleep 60 & echo $! > tmp; mv tmp pid"
 
@@ -52,8 +52,17 @@ async def test_a_cancel_ends_the_whole_group(run, workspace):
 
 
 async def test_a_background_child_ends_with_the_command(run, workspace):
-    assert await run(CHILD) == "Exit code 0."
+    assert await run(CHILD) == f"Exit code 0.\n{LEFT_RUNNING}"
     await until(lambda: child_ended(workspace))
+
+
+async def test_a_service_that_is_started_as_models_write_it_keeps_running(run, workspace):
+    (workspace / "activate").write_text("SERVICE='echo $$ > tmp; mv tmp pid; exec sleep 60'")
+    result = await run('source activate && setsid sh -c "$SERVICE" > log 2>&1 < /dev/null & disown')
+    await until((workspace / "pid").exists)
+    assert not child_ended(workspace)
+    psutil.Process(int((workspace / "pid").read_text())).kill()
+    assert result.startswith("Exit code 0.")
 
 
 async def test_endless_output_is_stopped(run):
