@@ -244,7 +244,9 @@ async def _transcribe(turn: TurnState, attachment: Attachment, data: bytes) -> s
 async def _parse(turn: TurnState, attachment: Attachment, data: bytes, pages: int) -> Document:
     can_see = turn.model.settings.vision
     name, mime_type = attachment.name or "", attachment.mime_type or ""
-    document = await read_document(data, name, mime_type, max_pictures=pages if can_see else 0)
+    document = await read_document(
+        data, name, mime_type, max_pictures=pages if can_see else 0, with_source=True
+    )
     if document.text.strip() or document.pictures:
         return document
     if document.unseen and not can_see:

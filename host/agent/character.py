@@ -12,6 +12,7 @@ from ...hooks.events import ApprovalRequest
 from ...hooks.language import _
 from ...hooks.tools import ToolError
 from ..config import Config, ConfigError
+from ..documents.encodings import encoding_of
 from ..tools.patch import parse
 from .request import TurnRequest
 
@@ -142,13 +143,6 @@ def _read(path: Path) -> str:
 
 
 def _decoded(data: bytes) -> str:
-    try:
-        if b"\0" not in data:
-            return data.decode()
-    except UnicodeDecodeError:
-        pass
-    import chardet
-
-    if not (encoding := chardet.detect(data, prefer_superset=True)["encoding"]):
+    if not (encoding := encoding_of(data)):
         raise ValueError("it is not text")
     return data.decode(encoding, "replace")

@@ -57,3 +57,4 @@ class Job(Struct, frozen=True):
     picture: int | None
     cpu_seconds: int
     memory_bytes: int
+    with_source: bool

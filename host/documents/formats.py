@@ -1,6 +1,5 @@
 """Picks the parser for a file by its bytes. Each parser's library is imported only for its own files."""
 
-import contextlib
 import io
 import re
 import zipfile
@@ -9,6 +8,7 @@ from pathlib import PurePath
 from msgspec.structs import replace
 
 from .document import DAMAGED, UNKNOWN, Cause, Document, Job, ParseError, _
+from .encodings import encoding_named, encoding_of
 from .html_text import html_to_text
 
 MAX_CHARACTERS = 10_000_000
@@ -21,7 +21,6 @@ _HEIC = re.compile(rb"....ftyp(?:hei[cxms]|hev[cxms]|m[is]f1)", re.DOTALL)
 _PDF = re.compile(rb"\A(?:\xef\xbb\xbf)?\s*%PDF-")
 _OFFICE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 _HTML = re.compile(r"\s*<(?:!doctype html|html)\b", re.IGNORECASE)
-_CONTROLS = bytes(code for code in range(32) if code not in b"\t\n\f\r")
 _TERMINAL_COLOURS = re.compile(rb"\x1b\[[0-9;]*[mK]")
 
 
@@ -38,9 +37,10 @@ def utf8_text(data: bytes, name: str) -> str | None:
     if data.startswith(_OFFICE) or _PDF.match(data) or b"\0" in data or len(data) > MAX_CHARACTERS:
         return None
     try:
-        return _tidied(data.decode(), name)
+        text = _tidied(data.decode())
     except UnicodeDecodeError:
         return None
+    return html_to_text(text, "") if _is_html(text, name) else text
 
 
 def _parse(job: Job) -> Document:
@@ -72,35 +72,34 @@ def _unpacked_size(data: bytes) -> int:
 
 def _text(job: Job) -> str:
     data = _TERMINAL_COLOURS.sub(b"", job.data)
-    encoding = job.charset or _encoding_of(data, job)
-    text = _tidied(data.decode(encoding, "replace"), job.name, job.mime_type, job.url)
-    if not (job.charset or encoding.lower().startswith("utf") or text.isascii()):
+    named = job.charset and encoding_named(job.charset)
+    if not (encoding := named or encoding_of(data)):
+        raise ParseError(_why_not(data, job))
+    text = source = _tidied(data.decode(encoding, "replace"))
+    if _is_html(source, job.name, job.mime_type):
+        text = html_to_text(source, job.url)
+        if job.with_source:
+            text += f"\n\n[That was the page's text. Its source follows.]\n{source}"
+    if not (named or encoding.lower().startswith("utf") or text.isascii()):
         text += f"\n[The file names no encoding. It was read as {encoding}: say so if letters look wrong.]"
     return text
 
 
-def _encoding_of(data: bytes, job: Job) -> str:
-    """Most text is UTF-8, and need not wait for chardet. A control character hints at UTF-16, ISO-2022 or no text."""
-    if data.translate(None, _CONTROLS) == data:
-        with contextlib.suppress(UnicodeDecodeError):
-            data.decode()
-            return "utf-8"
+def _tidied(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _is_html(text: str, name: str, mime_type: str = "") -> bool:
+    return (
+        "html" in mime_type or PurePath(name).suffix.lower() in (".htm", ".html") or bool(_HTML.match(text))
+    )
+
+
+def _why_not(data: bytes, job: Job) -> Cause:
     import chardet
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)
-    if not found["encoding"]:
-        raise ParseError(_why_not(found["mime_type"], job))
-    return found["encoding"]
-
-
-def _tidied(text: str, name: str, mime_type: str = "", url: str = "") -> str:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    is_html = "html" in mime_type or PurePath(name).suffix.lower() in (".htm", ".html") or _HTML.match(text)
-    return html_to_text(text, url) if is_html else text
-
-
-def _why_not(mime_type: str | None, job: Job) -> Cause:
-    if mime_type and mime_type != "application/octet-stream":
+    mime_type = chardet.detect(data)["mime_type"]
+    if mime_type and mime_type != "application/octet-stream" and not mime_type.startswith("text/"):
         return _("I do not read files of the type {type}", type=mime_type)
     if job.mime_type in ("application/pdf", "image/jpeg", "image/png"):
         return DAMAGED

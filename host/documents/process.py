@@ -41,12 +41,16 @@ async def read_document(
     url: str = "",
     max_pictures: int = 0,
     picture: int | None = None,
+    with_source: bool = False,
 ) -> Document:
     """The bytes decide the format: `name` and `mime_type` only tell HTML from other text. Raises `Unreadable`.
 
     `url` is the base of an HTML page's links. With `picture`, counted from 1, only that one is read.
+    `with_source` adds a page's markup after its text.
     """
-    job = Job(data, name, mime_type, charset, url, max_pictures, picture, CPU_SECONDS, MEMORY_BYTES)
+    job = Job(
+        data, name, mime_type, charset, url, max_pictures, picture, CPU_SECONDS, MEMORY_BYTES, with_source
+    )
     async with _slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(PROCESSES)):
         output = await _run(job)
     answer = msgspec.msgpack.decode(output, type=Document | tuple[Cause])

@@ -14,6 +14,7 @@ from typing import Annotated, BinaryIO
 from pydantic import Field
 
 from ...hooks.tools import ToolError
+from ..documents.encodings import encoding_of
 from .function import FunctionTool
 from .patch import Change, edit, parse
 from .workspace import inside, open_inside, regular, without_sandboxes
@@ -41,11 +42,35 @@ def read_tool(
                     )
                 return _page(io.BytesIO("\n".join(names).encode(errors="replace")), path, offset)
             with open_inside(workspace(), path) as file:
-                return _page(file, path, offset)
+                return _page(_as_utf8(file), path, offset)
         except OSError as error:
             raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
 
     return FunctionTool(read, audience="owners", effect="read", trusted=True)
+
+
+def _as_utf8(file: BinaryIO) -> BinaryIO:
+    """The whole file decides, so that every page counts offsets alike. One too large for that is taken as it is."""
+    if file.seek(0, os.SEEK_END) > MAX_PATCHED_BYTES:
+        return file
+    file.seek(0)
+    data = file.read(MAX_PATCHED_BYTES)
+    encoding = encoding_of(data) or "utf-8"
+    return (
+        file if encoding == "utf-8" else io.BytesIO(data.decode(encoding, "replace").encode(errors="replace"))
+    )
+
+
+def _edited(data: bytes, change: Change) -> bytes:
+    """In the file's own encoding. Bytes that do not fit it pass through untouched."""
+    encoding = encoding_of(data) or "utf-8"
+    try:
+        text = data.decode(encoding, "surrogateescape")
+        return edit(text, change).encode(encoding, "surrogateescape")
+    except UnicodeError:
+        raise ToolError(
+            f"{change.path} is saved as {encoding}, which cannot hold the changed text."
+        ) from None
 
 
 def _page(file: BinaryIO, name: str, offset: int) -> str:
@@ -55,7 +80,7 @@ def _page(file: BinaryIO, name: str, offset: int) -> str:
     file.seek(offset)
     data = file.read(PAGE_BYTES)
     if b"\0" in data:
-        raise ToolError(f"{name} is not UTF-8 text: it is binary, or saved as UTF-16.")
+        raise ToolError(f"{name} is not text that can be read here.")
     more = offset + len(data) < size
     if more:
         data = data[: data.rfind(b"\n") + 1] or data
@@ -125,8 +150,8 @@ class _Plan:
             if path.stat().st_size > MAX_PATCHED_BYTES:
                 raise ToolError(f"{name} is larger than {MAX_PATCHED_BYTES:,} bytes.")
             data = path.read_bytes()
-        if change.hunks:  # bytes that are not UTF-8 pass through untouched
-            data = edit(data.decode(errors="surrogateescape"), change).encode(errors="surrogateescape")
+        if change.hunks:
+            data = _edited(data, change)
         self._contents[path] = None
         target = self._vacant(change.move_to) if change.move_to else path
         self._contents[target] = data

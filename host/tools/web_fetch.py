@@ -1,7 +1,6 @@
 """The `web_fetch` tool, which reaches public addresses only."""
 
 import asyncio
-import codecs
 import re
 import socket
 from collections.abc import Callable, Sequence
@@ -27,8 +26,6 @@ MAX_REDIRECTS = 5
 MAX_PICTURES = 4
 _HEADERS = {"User-Agent": "replylane", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 _TEXT_TYPE = re.compile(r"text/.*|application/(.*\+)?(json|xml|javascript|yaml|toml)")
-# These are slow, or give text that cannot be stored.
-_PYTHON_ONLY_CODECS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined", "utf-7")
 _NAT64 = IPv6Network("64:ff9b::/96")
 _UNICAST = IPv6Network("2000::/3")
 # Ranges that some Python versions call global, and the address of Azure's host agent.
@@ -162,11 +159,6 @@ async def _fetch(http: aiohttp.ClientSession, url: str, text_bytes: int, file_by
 
 
 async def _read(page: _Page, max_pictures: int) -> Document:
-    try:
-        if page.charset and codecs.lookup(page.charset).name in _PYTHON_ONLY_CODECS:
-            raise LookupError
-    except LookupError:
-        raise ToolError(f"The page names an unknown character set, {page.charset!a}.") from None
     try:
         return await read_document(
             page.data, "", page.mime_type, charset=page.charset, url=str(page.url), max_pictures=max_pictures

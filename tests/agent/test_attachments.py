@@ -58,6 +58,14 @@ async def test_a_pdf_and_a_mislabelled_image(bot, each_platform):
     assert [each.mime_type for each in bot.model.requests[-1].messages[-1].images] == ["image/png"]
 
 
+@pytest.mark.sqlite_only
+async def test_a_page_that_is_sent_comes_with_its_source(bot):
+    await start(bot)
+    page = '<html><script>function go() {}</script><h1>Shop</h1><button onclick="goo()">Buy</button>'
+    await bot.ask("Why does my button fail?", uploads=(Upload("index.html", "text/html", page.encode()),))
+    assert "# Shop" in bot.model.requests[-1].prompt and page in bot.model.requests[-1].prompt
+
+
 async def test_a_long_file_can_be_read_to_its_end_and_searched_after_a_restart(bot):
     await start(bot)
     await bot.ask("", uploads=(NOTE,))

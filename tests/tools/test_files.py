@@ -70,6 +70,20 @@ async def test_pages_add_up_to_the_file(workspace, read, text):
     assert len(pages) > 1 and "".join(pages) + page == text
 
 
+@pytest.mark.parametrize(
+    ("encoding", "line"),
+    [("gbk", "公司：深圳自动化，编码测试"), ("cp1251", "Список покупок на неделю"), ("utf-16", "Grüße")],
+)
+async def test_a_file_is_read_and_changed_in_its_own_encoding(workspace, read, apply, encoding, line):
+    (workspace / "f").write_bytes(f"{line}\r\nend\r\n".encode(encoding))
+    assert await read(path="f") == f"{line}\nend\n"
+    await apply(f"*** Update File: f\n@@\n {line}\n-end\n+{line}")
+    assert (workspace / "f").read_bytes() == f"{line}\r\n{line}\r\n".encode(encoding)
+    if encoding == "cp1251":
+        with pytest.raises(ToolError, match="cannot hold"):
+            await apply(f"*** Update File: f\n@@\n {line}\n+😀\n {line}")
+
+
 async def test_read_lists_folders_and_explains_the_rest(workspace, read):
     (workspace / "sub").mkdir()
     (workspace / "binary").write_bytes(b"\0\1")
@@ -77,7 +91,7 @@ async def test_read_lists_folders_and_explains_the_rest(workspace, read):
     assert await read() == "binary\npipe\nsub/"
     assert await read(path="sub") == "[sub is empty.]"
     for path, reason in {
-        "binary": "not UTF-8",
+        "binary": "not text",
         "pipe": "not a regular file",
         "gone": "does not exist",
     }.items():

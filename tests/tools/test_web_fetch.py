@@ -120,7 +120,6 @@ async def test_other_schemes_are_refused(site, ctx, tmp_path):
         ({"status": 404}, "HTTP 404"),
         ({"body": b"x", "content_type": "video/mp4"}, "not text"),
         ({"body": b"%PDF-1.4 and no more", "content_type": "application/pdf"}, "damaged"),
-        ({"body": b"x", "content_type": "text/plain", "charset": "punycode"}, "character set"),
         (
             {"body": b"junk" * 9, "headers": {"Content-Encoding": "gzip", "Content-Type": "text/plain"}},
             "failed",
@@ -174,6 +173,24 @@ async def test_a_scan_is_shown_to_a_model_that_can_see(site, fetch, ctx):
         may_connect=lambda address: address == "127.0.0.1",
     )
     assert "follow" in await tool.call({"url": site.at("site.test")}, ctx) and len(shown) == 1
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding", "text"),
+    [
+        ("Shift_JIS", "cp932", "① 髙橋"),
+        ("gb2312", "gbk", "朱镕基"),
+        ("iso-8859-1", "cp1252", "“5 €”"),
+        ("utf8mb4", "utf-8", "Grüße"),
+        ("punycode", "utf-8", "Grüße"),
+    ],
+)
+async def test_a_character_set_is_read_as_browsers_read_it(site, fetch, label, encoding, text):
+    site.pages["/"] = {
+        "body": text.encode(encoding),
+        "headers": {"Content-Type": f"text/html; charset={label}"},
+    }
+    assert await fetch("/") == text
 
 
 async def test_html_becomes_text(site, fetch):
