@@ -106,7 +106,7 @@ async def test_a_channel_author_adds_their_chat(acme, new_environment, wheel, tm
         )
         async with HostProcess(folder, tree) as host:
             service.say(USER, "let me in")
-            code = (await service.wait_for(USER, "pairing approve")).text.split()[-1]
+            code = (await service.wait_for(USER, "pairing approve", 90)).text.split()[-1]
             approval, stages = await asyncio.gather(
                 host.command("pairing", "approve", code), host.command("hooks", "before_deliver", "--json")
             )

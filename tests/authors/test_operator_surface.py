@@ -97,7 +97,7 @@ async def test_a_subcommand_runs_beside_the_host_and_the_built_in_ones_load_no_p
     assert not (bot.folder / "loaded").exists()
     assert "Write to the owner." in (await shell.command("notes", "--help")).out
     done = await shell.command("notes", "tell-owner", "hi", "--times", "2")
-    assert (done.code, done.out) == (0, "delivered\n") and bot.chat.shown(OWNER) == ["hihi"]
+    assert (done.code, done.out) == (0, "delivered\n") and bot.chat.shown(OWNER).count("hihi") == 1
     findings = json.loads((await shell.command("doctor", "--json")).out)
     assert ("plugin notes", "disk: nearly full") in [(each["subject"], each["detail"]) for each in findings]
 

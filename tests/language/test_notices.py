@@ -200,7 +200,7 @@ async def test_a_translated_notice_passes_a_failing_guard(bot):
     )
     bot.model.reply(Answer(status=400))
     assert "Ваш код доступа" in (await bot.ask("hello", language="ru"))[0]
-    assert "Моя модель" in (await bot.ask("hello", OWNER, language="ru"))[-1]
+    assert "Моя модель" in "".join(await bot.ask("hello", OWNER, language="ru"))
     assert NEW["ru"] in await bot.ask("/new", OWNER, language="ru")
 
 

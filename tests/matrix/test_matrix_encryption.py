@@ -112,8 +112,12 @@ async def test_a_message_whose_key_never_comes_is_reported_in_its_place(bot, pla
 
 
 async def test_kills_in_mid_stream_leave_each_message_answered_once_and_in_order(bot, platform):
+    cut_off = {"number 0", "number 1"}
+
     def answer(request):
-        return Answer(deltas=[f"Answer to {request.prompt}. ", "The end."], gap=0.8)
+        hold = asyncio.Event() if request.prompt in cut_off else None  # until its preview brings the kill
+        cut_off.discard(request.prompt)
+        return Answer(deltas=[f"Answer to {request.prompt}. ", "The end."], gap=0.3, hold=hold)
 
     bot.model.respond = answer
     texts = [f"number {number}" for number in range(5)]

@@ -1,5 +1,6 @@
 """Rooms, threads, reactions and setting up, against a real Synapse."""
 
+import asyncio
 import re
 import subprocess
 import sys
@@ -69,9 +70,12 @@ async def test_a_second_direct_room_is_answered_there_and_a_third_member_ends_it
 
 async def test_a_streamed_reply_is_edited_and_a_quote_of_it_has_its_last_text(bot, platform):
     await bot.start()
-    bot.model.reply(Answer(deltas=["First words. ", "Last words."], gap=1))
-    assert await bot.ask("go") == ["First words. Last words."]
-    assert bot.chat.ever_shown(5)[0] == "First words."
+    bot.model.reply(Answer(deltas=["The first few words. ", "Last words."], hold=(go := asyncio.Event())))
+    bot.say("go")
+    await bot.chat.wait_for(5, "The first few words.")
+    go.set()
+    await bot.idle()
+    assert bot.chat.shown(5) == ["The first few words. Last words."]
     await bot.ask("really?", reply_to=bot.chat.messages(5)[0].id)
     assert "Last words." in str(bot.model.requests[-1].messages[-1])
 
@@ -81,9 +85,11 @@ async def test_a_withdrawn_preview_leaves_none_of_its_edits(bot, platform):
         api.on("message_sending", lambda event: {"cancel": True}, previews="ignore")
 
     await bot.start(guard)
-    bot.model.reply(Answer(deltas=["Secret one. ", "Secret two. ", "End."], gap=1.5))
-    assert await bot.ask("go") == []
-    assert len(bot.chat.ever_shown(5)) > 1
+    bot.model.reply(Answer(deltas=["Secret number one. ", *["Secret too. "] * 600], gap=0.1))
+    bot.say("go")
+    await until(lambda: len(bot.chat.ever_shown(5)) > 1, 60)
+    await bot.ask("/stop")
+    assert bot.chat.shown(5) == []
     page = await platform.clients[5].room_messages(platform.rooms[5], limit=50)
     assert "Secret" not in str([each.source for each in page.chunk])
 

@@ -39,7 +39,7 @@ LOSSES = {
 DAMAGES = {
     "overwritten": lambda file: file.write_bytes(b"\xff" * file.stat().st_size),
     "emptied": lambda file: file.write_bytes(b""),
-    "its folder deleted": lambda file: shutil.rmtree(file.parent),
+    "its folder deleted": lambda file: shutil.rmtree(file.parent.rename(file.parent.with_name("gone"))),
 }
 
 

@@ -172,7 +172,7 @@ async def test_a_form_on_another_port_cannot_act_for_a_signed_in_operator(bot, p
     assert not await bot.operator.pairing.members()
 
 
-async def test_a_person_is_found_by_name_and_forgotten(bot, page):
+async def test_a_person_is_found_by_name_and_forgotten(bot, page, bot_store_url):
     await bot.start(channel={"dm_policy": "allowlist", "allow_from": ["601", "5"]})
     bot.model.reply(Answer(tool_calls=[call("memory_save", text="Keeps a quokka")]), "Saved.")
     await bot.ask("I keep a quokka", 601, name="Grace Höpper")
@@ -201,7 +201,7 @@ async def test_a_person_is_found_by_name_and_forgotten(bot, page):
     assert await page.evaluate("document.documentElement.scrollWidth") <= 360
     files = [file.read_bytes() for file in (bot.folder / "state").rglob("*") if file.is_file()]
     assert not any(word in data for data in files for word in (b"quokka", b"Grace"))
-    assert any(b"Ada" in data for data in files)
+    assert any(b"Ada" in data for data in files) == (bot_store_url is None)
 
 
 async def test_a_job_form_opens_the_field_that_it_complains_of_and_a_job_is_edited(bot, page):
