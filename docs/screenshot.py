@@ -89,11 +89,23 @@ async def populate(bot):
         (await workshop.propose({"SKILL.md": SKILL.format("Prefer day trains.").encode()})).proposal.id
     )
     review = await workshop.propose({"SKILL.md": SKILL.format("Prefer night trains.").encode()})
-    plain = ("pairing", "traces", "held", "sessions", "usage", "plugins", "schedules", "skills")
+    plain = (
+        "people",
+        "pairing",
+        "traces",
+        "held",
+        "sessions",
+        "feedback",
+        "usage",
+        "plugins",
+        "schedules",
+        "skills",
+    )
     return (
         {"overview": ""}
         | {name: name for name in plain}
         | {
+            "person": "person?id=telegram:default:21",
             "trace": f"trace?id={trace.id}",
             "session": f"session?id={session.id}",
             "proposal": f"proposal?id={review.proposal.id}",

@@ -38,7 +38,6 @@ async def read_ratings(store: Store, limit: int, *, skip: int = 0, only_down: bo
         by_answer[vote.answer].append(vote)
     wanted = [answer for answer, own in by_answer.items() if not (only_down and _ups(own) == len(own))]
     shown = wanted[skip : skip + limit]
-    names = await store.people.get(vote.voter.key for answer in shown for vote in by_answer[answer])
     answers: list[RatedAnswer] = []
     for answer, entries in zip(shown, await table.exchanges(shown), strict=True):
         own = by_answer[answer]
@@ -49,7 +48,7 @@ async def read_ratings(store: Store, limit: int, *, skip: int = 0, only_down: bo
                 own[0].conversation.key,
                 _ups(own),
                 len(own) - _ups(own),
-                [str(names.get(vote.voter.key, vote.voter.key)) for vote in own],
+                [vote.voter.key for vote in own],
                 next((each.content for each in entries if each.role == "user"), ""),
                 next((each.content for each in reversed(entries) if each.role == "assistant"), ""),
                 answer.entry[0],

@@ -30,6 +30,8 @@ async def listed_jobs(operator: Operator, limit: int) -> list[Job]:
         job = unsent[trace.id]
         if outcome.word == "delivered":
             job.last_status, job.last_error = "ok", None
-        elif outcome.word in ("held", "dropped"):
+        elif outcome.word == "held":
+            job.last_status, job.last_error = "not delivered", outcome.cause
+        elif outcome.word == "dropped":
             job.last_status, job.last_error = "not delivered", str(outcome)
     return jobs

@@ -1,13 +1,14 @@
 """`replylane people …`: who has written, what is kept about them, and forgetting one."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .common import ConfigOption, JsonOption, LimitOption, Refusal, group, print_json, print_table, say, when
 from .pairing import me
-from .state import look, operate
+from .state import look, look_with_names, operate
 
 if TYPE_CHECKING:
     from ..admin.finding import Listed
@@ -55,9 +56,11 @@ def show(who: Who, limit: LimitOption = 10, as_json: JsonOption = False, config:
     async def read(operator: "Operator") -> "Profile":
         return await profile_of(operator, await operator.people.one(who), limit)
 
-    profile = look(config, read)
+    profile, named = look_with_names(
+        config, read, lambda found: (each.trace.conversation for each in found.stories)
+    )
     if not as_json:
-        return _print_profile(profile)
+        return _print_profile(profile, named)
     print_json(
         {  # ids are strings, because JavaScript would round them
             "accounts": [_as_json(each) for each in profile.accounts],
@@ -77,7 +80,7 @@ def show(who: Who, limit: LimitOption = 10, as_json: JsonOption = False, config:
     )
 
 
-def _print_profile(profile: "Profile") -> None:
+def _print_profile(profile: "Profile", named: Callable[[str], str]) -> None:
     from ..admin.usage import spent
 
     _print_people(profile.accounts, "")
@@ -87,7 +90,7 @@ def _print_profile(profile: "Profile") -> None:
             for title, total in profile.usage.items()
         ],
         ("trace", "time", "conversation", "outcome"): [
-            (each.id, when(each.at), each.conversation, outcome) for each, outcome in profile.stories
+            (each.id, when(each.at), named(each.conversation), outcome) for each, outcome in profile.stories
         ],
         ("session", "messages", "last used", "key"): [
             (each.id, each.message_count, when(each.updated), each.key) for each in profile.sessions
