@@ -44,11 +44,17 @@ class Spool:
     async def tidy(self, now: float) -> None:
         await self._delete_sent(await asyncio.to_thread(self._made_before, now - EVERY_SECONDS))
 
+    async def drawn_for(self, identities: Sequence[str]) -> list[Path]:
+        tags = tuple(map(_tag, identities))
+        return [each for each in await self._all() if each.name.startswith(tags)]
+
     async def forget(self, identities: Sequence[str]) -> int:
         """With everyone's sent voice notes, which no longer say whose they were."""
-        folders, tags = await asyncio.to_thread(self._made_before, math.inf), tuple(map(_tag, identities))
-        await self._delete_sent([each for each in folders if each.name.isdigit()])
-        return await self._delete_sent([each for each in folders if each.name.startswith(tags)])
+        await self._delete_sent([each for each in await self._all() if each.name.isdigit()])
+        return await self._delete_sent(await self.drawn_for(identities))
+
+    async def _all(self) -> list[Path]:
+        return await asyncio.to_thread(self._made_before, math.inf)
 
     async def _delete_sent(self, folders: list[Path]) -> int:
         sql = "SELECT 1 FROM outbox WHERE CAST(id AS TEXT) = $1 OR letter LIKE '%' || $1 || '%' LIMIT 1"
@@ -72,8 +78,8 @@ def _write(path: Path, data: bytes) -> None:
     partial.replace(path)
 
 
-async def _export(store: Store, subject: Subject) -> list[object]:
-    return []  # they are in the chat, and are kept here for minutes
+async def _export(store: Store, subject: Subject) -> list[str]:
+    return list(map(str, await Spool(subject.state_dir / FOLDER, store.db).drawn_for(subject.identities)))
 
 
 async def _forget(store: Store, subject: Subject) -> int:
