@@ -75,9 +75,8 @@ def exec_tool(config: Config, program_folders: ProgramFolders) -> FunctionTool:
         exact = [entry for entry in settings.allow if "*" not in entry]
         return "read" if is_confined(params) or is_covered(str(params.get("command")), exact) else "act"
 
-    description = (
-        f"{CONFINED if has_sandbox else UNCONFINED} It stops after {settings.timeout_ms / 1000:g} s."
-    )
+    description = CONFINED if has_sandbox else UNCONFINED
+    description += f" It stops after {settings.timeout_ms / 1000:g} s. Background programs end with it."
     if settings.allow:
         description += f" Agreed already: {'; '.join(settings.allow)}"
     return FunctionTool(

@@ -34,6 +34,8 @@ from .outputs import TakePicture
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 30
+IDLE_SECONDS = 5
+"""After this long a connection is tried first, since a call that fails may have run, and cannot be repeated."""
 MAX_TOOLS = 1000
 MAX_PICTURES = 4
 
@@ -48,6 +50,7 @@ class _Connection:
     """The client, or why there is none."""
     scope: anyio.CancelScope
     """Cancelling this, unlike the task, lets the SDK stop the server's process."""
+    worked_at: float = math.inf
 
 
 class McpServer:
@@ -85,7 +88,8 @@ class McpServer:
             task.add_done_callback(self._tasks.discard)
         return self._connection
 
-    async def call(self, tool: str, params: dict[str, Any]) -> str:
+    async def call(self, tool: str, params: dict[str, Any], *, may_repeat: bool = True) -> str:
+        await self._drop_if_dead()
         if self._closed:
             raise ToolError(f"The MCP server {self.name} is shut down.")
         connection = self.connect()
@@ -100,10 +104,15 @@ class McpServer:
             if isinstance(error, MCPError) and not is_lost:
                 raise ToolError(f"The MCP server {self.name} refused the call: {error.message}") from None
             connection.scope.cancel()
+            if may_repeat and isinstance(
+                error, SessionNotFoundError
+            ):  # it was turned away, so it did not run
+                return await self.call(tool, params, may_repeat=False)
             raise ToolError(
                 f"The MCP server {self.name} failed: {self._reason(error)}. "
                 "The call may or may not have run. The next call connects again."
             ) from None
+        connection.worked_at = time.monotonic()
         text = await _read(result, self._show)
         if result.is_error:
             raise ToolError(text)
@@ -116,6 +125,21 @@ class McpServer:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=10)  # the SDK's own steps take at most 7 s
 
+    async def _drop_if_dead(self) -> None:
+        """Servers restart, and forget idle sessions. Not all say so with the 404 that the protocol asks for."""
+        connection = self._connection
+        if not connection or connection.scope.cancel_called:
+            return
+        if time.monotonic() - connection.worked_at < IDLE_SECONDS:
+            return
+        client = connection.ready.result()
+        assert not isinstance(client, str)
+        try:
+            async with asyncio.timeout(self._timeout):
+                await client.list_tools()  # the newest protocol has no ping
+        except Exception:
+            connection.scope.cancel()
+
     async def _hold(self, connection: _Connection) -> None:
         """The SDK's contexts must be entered and left by one task, which their failures cancel."""
         failure: Exception = TimeoutError()
@@ -125,6 +149,7 @@ class McpServer:
                     self._tools = await self._list(client)
                     connection.scope.deadline = math.inf
                     connection.ready.set_result(client)
+                    connection.worked_at = time.monotonic()
                     self.health.worked()
                     await anyio.sleep_forever()
         except Exception as error:

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from agent_kit import calls, seen
+from aiohttp import web
 from PIL import Image
 from pydantic import ValidationError
 
@@ -20,7 +21,7 @@ from replylane.hooks.tools import ToolError
 from replylane.host.config import ConfigError, load_config
 from replylane.host.config.tools import McpServerSettings
 from replylane.host.testing import OWNER
-from replylane.host.testing.server import until
+from replylane.host.testing.server import SimulatedServer, until
 from replylane.host.tools import mcp_server
 from replylane.host.tools.function import TOOL_NAME
 from replylane.host.tools.mcp import McpServers
@@ -59,9 +60,48 @@ async def test_stdio_works_and_recovers_from_death(ctx, monkeypatch):
         with pytest.raises(ToolError, match="demo failed"):
             await call(servers, ctx, "die")
         [pid] = set(await asyncio.gather(*(call(servers, ctx, "pid") for _ in range(3))))
+        monkeypatch.setattr(mcp_server, "IDLE_SECONDS", 0)
+        assert await call(servers, ctx, "pid") == pid
+        psutil.Process(int(pid)).kill()  # between calls
+        pid = await call(servers, ctx, "pid")
     assert not psutil.pid_exists(int(pid))
     with pytest.raises(ToolError, match="shut down"):
         await tools[1].call({}, ctx)
+
+
+class Forgetful(SimulatedServer):
+    """Speaks the older protocol, which has sessions, and answers one that it forgot with `status`."""
+
+    def __init__(self, status):
+        self.status, self.session, self.ran = status, 1, 0
+
+    def routes(self):
+        return [web.post("/mcp", self.serve)]
+
+    async def serve(self, request):
+        asked = await request.json()
+        if asked["method"] != "initialize" and request.headers.get("Mcp-Session-Id") != str(self.session):
+            return web.Response(status=self.status)
+        if "id" not in asked:
+            return web.Response(status=202)
+        self.ran += asked["method"] == "tools/call"
+        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "demo", "version": "1"}}
+        result = {
+            "initialize": {"protocolVersion": "2025-06-18", **about},
+            "tools/list": {"tools": [{"name": "count", "inputSchema": {"type": "object"}}]},
+            "tools/call": {"content": [{"type": "text", "text": str(self.ran)}]},
+        }[asked["method"]]
+        answer = {"jsonrpc": "2.0", "id": asked["id"], "result": result}
+        return web.json_response(answer, headers={"Mcp-Session-Id": str(self.session)})
+
+
+@pytest.mark.parametrize(("status", "idle_seconds"), [(404, 3600), (400, 0)])
+async def test_a_session_that_the_server_forgot_costs_no_call(ctx, monkeypatch, status, idle_seconds):
+    monkeypatch.setattr(mcp_server, "IDLE_SECONDS", idle_seconds)
+    async with Forgetful(status) as server, started(demo={"url": f"{server.url}/mcp"}) as servers:
+        assert await call(servers, ctx, "count") == "1"
+        server.session += 1
+        assert await call(servers, ctx, "count") == "2"
 
 
 async def test_a_hung_server_is_replaced(ctx):
