@@ -46,6 +46,8 @@ class Prompt:
 
     @property
     def system(self) -> str:
+        if not self.pieces:
+            return self.base_system
         return self._around("prepend_system_context", self.base_system, "append_system_context")
 
     @property

@@ -13,7 +13,7 @@ async def tune_collector(busy: Callable[[], int]) -> None:
     Under a load that never lets up, Python still does one by itself for each million objects that pile up.
     """
     gc.freeze()  # what is loaded by now stays
-    gc.set_threshold(5000, 4, 40)
+    gc.set_threshold(25_000, 1, 14)  # turns leave no cycles, so looking sooner would only walk running ones
     while True:
         await asyncio.sleep(1)
         if gc.get_count()[2] and busy() < QUIET_CONVERSATIONS:
