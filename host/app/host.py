@@ -191,7 +191,7 @@ class Host:
             Subagents(agent, self.routes, self.conversations),
             self.skills,
             PermissionCommands(self.store, self.approvals),
-            Knowledge(lambda: self.http),
+            Knowledge(self.store, lambda: self.http),
         ]
         self.monitor = Monitor(
             self.id,

@@ -137,3 +137,5 @@ class EmbeddingSettings(Settings):
     """Put before a query, for models that ask for it, such as `search_query: `."""
     passage_prefix: str = ""
     """The same for the docs, such as `search_document: `."""
+    price: PerMillion | None = None
+    """US dollars for a million tokens. By default, the service's list price."""

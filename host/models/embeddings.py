@@ -6,11 +6,13 @@ from typing import Annotated
 import aiohttp
 import msgspec
 
-from ...hooks.models import ModelError
-from ..config.models import EmbeddingSettings
+from ...hooks.models import ModelError, Usage
+from ..config.models import EmbeddingSettings, ModelSettings
 from ..runtime.http import describe, read_up_to
+from ..runtime.text import tokens_in
 from .failures import MALFORMED, for_the_log
 from .http import check_status, endpoint
+from .price_list import listed_cost
 
 MAX_BYTES = 32 * 2**20
 
@@ -20,13 +22,18 @@ class _Embedding(msgspec.Struct):
     index: int = 0  # Gemini leaves it out
 
 
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+
+
 class _Embeddings(msgspec.Struct):
     data: list[_Embedding]
+    usage: _Usage | None = None
 
 
 async def embed(
     settings: EmbeddingSettings, http: aiohttp.ClientSession, texts: Sequence[str], seconds: float
-) -> list[list[float]]:
+) -> tuple[list[list[float]], Usage]:
     """Make one call, with no retries. Raises `ModelError`."""
     key = settings.api_key.get_secret_value() if settings.api_key else ""
     try:
@@ -38,10 +45,11 @@ async def embed(
             allow_redirects=False,
         ) as response:
             await check_status(response)
-            found = msgspec.json.decode(await read_up_to(response, MAX_BYTES), type=_Embeddings).data
-        if len(found) == len(texts):
-            return [each.embedding for each in sorted(found, key=lambda each: each.index)]
-        failure = ModelError("broken_stream", f"{len(found)} embeddings came for {len(texts)} texts")
+            found = msgspec.json.decode(await read_up_to(response, MAX_BYTES), type=_Embeddings)
+        if len(found.data) == len(texts):
+            vectors = [each.embedding for each in sorted(found.data, key=lambda each: each.index)]
+            return vectors, _usage(settings, texts, found.usage and found.usage.prompt_tokens)
+        failure = ModelError("broken_stream", f"{len(found.data)} embeddings came for {len(texts)} texts")
     except ModelError as error:
         failure = error
     except (aiohttp.ClientError, TimeoutError) as error:
@@ -49,3 +57,12 @@ async def embed(
     except MALFORMED as error:
         failure = ModelError("broken_stream", f"unreadable embeddings: {error}")
     raise for_the_log(failure, key)
+
+
+def _usage(settings: EmbeddingSettings, texts: Sequence[str], reported: int | None) -> Usage:
+    usage = Usage(reported or sum(map(tokens_in, texts)), is_estimate=not reported)
+    if settings.price is None:
+        cost = listed_cost(ModelSettings(name=settings.name, base_url=settings.base_url), usage)
+    else:
+        cost = settings.price * usage.input / 1e6
+    return msgspec.structs.replace(usage, cost=cost)

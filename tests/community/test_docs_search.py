@@ -12,7 +12,7 @@ from replylane.host.admin.knowledge_checks import check_knowledge
 from replylane.host.config import ConfigError
 from replylane.host.features.knowledge import library
 from replylane.host.features.knowledge.passages import split
-from replylane.host.testing import Answer, call
+from replylane.host.testing import USER, Answer, call, until
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -120,7 +120,7 @@ async def test_the_index_follows_changes_and_is_built_again_when_damaged(bot, do
     assert await pages(bot, "snap") == ["howto/install.md"]
 
 
-async def test_embeddings_find_other_words_and_their_outage_leaves_the_words(bot, docs):
+async def test_embeddings_find_other_words_and_their_outage_leaves_the_words(bot, docs, caplog):
     (docs / "billing.md").write_text("# Refunds\n\n" + "Ask within 14 days. " * 40)
     embedded, server = [], {"is_up": True, "padding": 0}
 
@@ -132,15 +132,20 @@ async def test_embeddings_find_other_words_and_their_outage_leaves_the_words(bot
         signs = [1.0 if re.search("Refund|money", text) else -1.0 for text in texts]
         vectors = [[sign, 0.5] + [0.1] * server["padding"] for sign in signs]
         return web.json_response(
-            {"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)][::-1]}
+            {
+                "data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)][::-1],
+                "usage": {"prompt_tokens": 1000},
+            }
         )
 
     app = web.Application()
     app.router.add_post("/v1/embeddings", embeddings)
     async with TestServer(app) as endpoint:
-        settings = {"name": "tiny", "base_url": str(endpoint.make_url("/v1"))}
+        settings = {"name": "tiny", "base_url": str(endpoint.make_url("/v1")), "price": 2}
         await bot.start(agent={"knowledge": ["docs"]}, embeddings=settings)
         await until_first(bot, "money back", "billing.md")
+        asker, index = [await bot.host.store.usage.today(each) for each in (f"telegram:{USER}", "docs")]
+        assert asker.cost >= 0.002 and index.cost >= 0.004 and index.tokens == 0
 
         (docs / "guide/install.md").write_text(INSTALL.replace("tarball", "archive"))
         await bot.restart()
@@ -155,6 +160,9 @@ async def test_embeddings_find_other_words_and_their_outage_leaves_the_words(bot
         assert await pages(bot, "winget") == ["guide/install.md"]
         assert any("words alone" in step.outcome for step in await bot.trace())
         assert "HTTP 503" in (await check_knowledge(bot.host.config))[-1].detail
+
+        await bot.restart(limits={"daily_cost": 0.001})
+        await until(lambda: "words alone: the daily cap is reached" in caplog.text)
         await bot.stop()
 
 

@@ -7,6 +7,7 @@ import aiohttp
 from ...agent.state import TurnState
 from ...config import Config, ConfigError
 from ...config.features import DOCS_TOOLS
+from ...store import Store
 from ..interface import FeatureSpec, Service
 
 INSTRUCTION = (
@@ -16,12 +17,14 @@ INSTRUCTION = (
 
 
 class Knowledge:
-    def __init__(self, http: Callable[[], aiohttp.ClientSession]) -> None:
+    def __init__(self, store: Store, http: Callable[[], aiohttp.ClientSession]) -> None:
+        self._store = store
         self._http = http
 
     def register(self, config: Config) -> FeatureSpec:
         if not (agents := [id for id, agent in config.agents.items() if agent.knowledge]):
             return FeatureSpec()
+        from .embedding import embedder
         from .library import Library
         from .tools import docs_tools
 
@@ -29,7 +32,7 @@ class Knowledge:
         libraries: dict[str, Library] = {}
         for id in agents:
             _check_folders(config, id)
-            libraries[id] = library = Library(config, id, self._http())
+            libraries[id] = library = Library(config, id, embedder(config, id, self._store, self._http()))
             services[f"reading the docs of {id}"] = library.follow_files
             services[f"embedding the docs of {id}"] = library.follow_passages
         return FeatureSpec(tools=docs_tools(libraries), prompt_sections=[_section], services=services)

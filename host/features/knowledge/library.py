@@ -7,14 +7,12 @@ import sqlite3
 import time
 from collections.abc import Sequence
 
-import aiohttp
-
 from ....hooks.models import ModelError
 from ....hooks.tracing import note
 from ...config import Config
 from ...documents.formats import utf8_text
 from ...documents.process import Unreadable, read_document
-from ...models.embeddings import embed
+from .embedding import INDEXER, Embed
 from .folders import File, Folders
 from .index import Hit, Index, Page
 from .passages import split
@@ -36,12 +34,12 @@ _REFUSED = ("rejected", "overflow")
 
 
 class Library:
-    def __init__(self, config: Config, agent_id: str, http: aiohttp.ClientSession) -> None:
+    def __init__(self, config: Config, agent_id: str, embed: Embed) -> None:
         self.folders = Folders(config, config.agents[agent_id].knowledge)
         self.index = Index(config.state_dir, agent_id)
         self.is_built = asyncio.Event()
         self._embeddings = config.settings.embeddings
-        self._http = http
+        self._call = embed
         self._needs_vectors = asyncio.Event()
         self._pause = 0.0
         self._words_only_until = 0.0
@@ -84,7 +82,7 @@ class Library:
         """Raises `ModelError`."""
         if not self._embeddings:
             return
-        await self._embed_query("docs", BATCH_SECONDS)
+        await self._embed_query("docs", BATCH_SECONDS, INDEXER)
         after = 0
         while rows := await asyncio.to_thread(self.index.without_vector, after, TEXTS_AT_ONCE):
             after = rows[-1][0]
@@ -92,31 +90,31 @@ class Library:
             by_digest = {digest: vector for (_, digest, _), vector in zip(rows, found, strict=True)}
             await asyncio.to_thread(self.index.add_vectors, self._model, by_digest)
 
-    async def search(self, query: str) -> list[Hit]:
+    async def search(self, query: str, payer: str) -> list[Hit]:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.is_built.wait(), FIRST_BUILD_SECONDS)
         query = query[:MAX_QUERY_CHARACTERS]
-        meaning = await self._meaning_of(query) if self._embeddings and query.strip() else None
+        meaning = await self._meaning_of(query, payer) if self._embeddings and query.strip() else None
         try:
             return await asyncio.to_thread(self.index.search, query, meaning)
         except sqlite3.DatabaseError as error:
             self._discard_if_damaged(error)
             raise
 
-    async def _meaning_of(self, query: str) -> Vector | None:
+    async def _meaning_of(self, query: str, payer: str) -> Vector | None:
         if time.monotonic() > self._words_only_until:
             try:
-                return await self._embed_query(query, QUERY_SECONDS)
+                return await self._embed_query(query, QUERY_SECONDS, payer)
             except ModelError as error:
                 self._words_only_until = time.monotonic() + RETRY_SECONDS
                 log.warning("the docs are searched by words alone for %d s: %s", RETRY_SECONDS, error)
         note("docs", "", "searched by words alone: the embeddings endpoint fails")
         return None
 
-    async def _embed_query(self, query: str, seconds: float) -> Vector:
+    async def _embed_query(self, query: str, seconds: float, payer: str) -> Vector:
         """Its length also shows when a server has another model under the same name."""
         assert self._embeddings
-        [vector] = await embed(self._embeddings, self._http, [self._embeddings.query_prefix + query], seconds)
+        [vector] = await self._call([self._embeddings.query_prefix + query], seconds, payer)
         if len(vector) != self._dimensions:
             self._dimensions = len(vector)
             await asyncio.to_thread(self.index.use_model, self._model)
@@ -133,7 +131,7 @@ class Library:
         assert self._embeddings
         try:
             prefixed = [self._embeddings.passage_prefix + text for text in texts]
-            return await embed(self._embeddings, self._http, prefixed, BATCH_SECONDS)
+            return await self._call(prefixed, BATCH_SECONDS, INDEXER)
         except ModelError as error:
             is_too_much = error.kind in _REFUSED or "too large" in str(error)  # llama.cpp says it with a 500
             if not is_too_much or sum(map(len, texts)) < 100:

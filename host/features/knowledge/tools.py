@@ -20,9 +20,10 @@ def docs_tools(libraries: Mapping[str, Library]) -> list[FunctionTool]:
         return libraries[ctx.agent_id]
 
     async def search_docs(query: str, ctx: ToolContext) -> str:
-        """Search the docs. If nothing fits, try other words, in the docs' language."""
+        """Search the docs. Give the terms that they would use, with synonyms and in their language, rather than
+        the user's sentence. If nothing fits, try others."""
         library = library_of(ctx)
-        hits = await library.search(query)
+        hits = await library.search(query, ctx.identity)
         note("docs", "", f"found {', '.join(dict.fromkeys(hit.page for hit in hits)) or 'nothing'}")
         results = [f"{_source(library, hit)}\n{hit.text}" for hit in hits] or ["Nothing in the docs matches."]
         return "\n\n".join(results if library.is_built.is_set() else [*results, INCOMPLETE])
