@@ -1,9 +1,11 @@
 """A busy community: 2,000 members write in one minute, and 200 of them ask the bot. Pacing and rate limits are on.
+The bot has docs and hand-off, as in the tutorial, and the channel is silent until the first question.
 
 `python -m bench.community [discord] [telegram]`. Telegram takes 20 messages a minute in a group, so it runs for 11.
 """
 
 import asyncio
+import json
 import re
 import statistics
 import sys
@@ -26,8 +28,7 @@ class Community(Stage):
 
     def answer(self, request):
         for number in re.findall(r"question (\d+)", request.prompt):
-            texts = (request.system, str(request.tools), *(message.content for message in request.messages))
-            self.sizes[int(number)] = sum(map(len, texts))
+            self.sizes[int(number)] = len(json.dumps(request.raw))
         return super().answer(request)
 
     def _saw(self, chat, text):
@@ -44,13 +45,14 @@ async def measure(platform):
         if platform == "discord":
             chat.roles = {member: [MEMBER_ROLE] for member in members}
             place, rule = chat.server(group), {"threads": True, "roles": [MEMBER_ROLE]}
-        await stage.start(channel={"pacing": True, "streaming": True, "groups": {str(place): rule}})
+        stage.kit.tree(plugins={"entries": {"handoff": {}}})
+        (stage.folder / "docs").mkdir()
+        (stage.folder / "docs/index.md").write_text("# Welcome")
+        await stage.start(
+            channel={"pacing": True, "streaming": True, "groups": {str(place): rule}},
+            agent={"knowledge": ["docs"]},
+        )
         chat.enforce_rate_limits = True
-        # A request shows the group's latest talk, so one in a silent group is measured apart.
-        chat.say(members[-1], "Here is question 0, please.", chat=group, mention=True)
-        await until(lambda: 0 in stage.answered)
-        for member in members[:20]:
-            chat.say(member, TALK, chat=group)
         asked, began = {}, time.monotonic()
         for count, member in enumerate(members):
             await asyncio.sleep(began + count * SECONDS / MEMBERS - time.monotonic())
@@ -64,14 +66,14 @@ async def measure(platform):
         finally:
             waits = [stage.answered[each] - at for each, at in asked.items() if each in stage.answered]
             first, last = stage.sizes[min(asked)], stage.sizes.get(max(asked), 0)
-            threads = {message.thread for message in chat.messages(group)[1:]} - {None}
-            counts = (len(waits), len(threads), chat.rate_limited, stage.sizes[0], first, last, last / first)
+            threads = {message.thread for message in chat.messages(group)} - {None}
+            counts = (len(waits), len(threads), chat.rate_limited, first, last, last / first)
             row(platform, *counts, statistics.median(waits), max(waits))
         return not chat.rate_limited and last <= 2 * first
 
 
 async def measure_all(platforms):
-    sizes = ("characters asked in silence", "by the first", "by the last", "ratio")
+    sizes = ("characters in the first request", "in the last", "ratio")
     header("platform", "answered", "in threads", "429s", *sizes, "median wait, s", "longest")
     assert all(await asyncio.gather(*map(measure, platforms))), "a 429, or requests that grow"
 

@@ -74,7 +74,7 @@ async def check_ids(settings: DiscordSettings, ids: NamedIds) -> list[Finding]:
         for id, key in ids.people.items()
         if id in known
     )
-    if len(guilds) < MAX_GUILDS:
+    if 0 < len(guilds) < MAX_GUILDS:  # before the first invitation, no role can be seen
         findings += (
             Finding("error", key, f"{id} is no role that a member can be given", _COPY_ID)
             for id, key in ids.roles.items()

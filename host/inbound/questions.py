@@ -35,8 +35,7 @@ class Questions:
     async def is_addressed(self, message: InboundMessage, rule: GroupSettings) -> bool:
         """In a thread, only its asker needs no mention, so that others can help without the bot cutting in."""
         chat, sender = message.conversation, message.sender.id
-        is_command = message.text.startswith("/")
-        if not (chat.thread_id and self._route.channel.can_open_thread) or is_command:
+        if not (chat.thread_id and self._route.channel.can_open_thread):
             return message.was_mentioned or not rule.require_mention
         if message.message_id == chat.thread_id and not (message.is_edit or message.button):  # a forum post
             is_open = message.was_mentioned or not rule.require_mention
@@ -44,7 +43,7 @@ class Questions:
             return is_open
         question = await self._table.find(chat, chat.thread_id)
         if question is None or question.asker != sender:
-            return message.was_mentioned
+            return message.was_mentioned or (message.text.startswith("/") and not rule.require_mention)
         if not message.was_mentioned and (message.quote or not question.is_open):
             return False
         self._table.keep(chat.thread_id, Question(chat, sender))

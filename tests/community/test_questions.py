@@ -51,6 +51,7 @@ async def test_in_a_thread_or_forum_post_only_the_asker_needs_no_mention(bot):
     assert await bot.ask("and now?", **here)
     assert "Why does" in seen(bot) and "restarted" in seen(bot)
     assert await bot.ask("what do you think?", HELPER, mention=True, **here)
+    assert await bot.ask("/status", **here) and not await bot.ask("/status", HELPER, **here)
     assert await bot.ask("me again", HELPER, **here) == []
     assert await bot.ask("in the channel", chat=group) == []
     await bot.ask("/status", chat=group, mention=True)
