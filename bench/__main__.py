@@ -11,7 +11,7 @@ from pathlib import Path
 
 BENCHMARKS = (
     *("compare", "felt", "features", "documents", "docs_search", "hooks", "lane", "history", "protocols"),
-    *("schedules", "console", "community discord", "postgres"),
+    *("schedules", "console", "community discord", "postgres", "prompt_cache"),
 )
 
 # As pip does when it installs. Otherwise the first start, or with PYTHONDONTWRITEBYTECODE each one, compiles.
