@@ -31,9 +31,6 @@ AGENT = {"command": sys.executable, "args": [str(ROOT / "tests/outside_agents/ex
 
 # For an extra that a plain turn does not load.
 CHECKS = {
-    "heic": "import asyncio, pathlib; from replylane.host.documents.process import read_document as read; "
-    f"assert asyncio.run(read(pathlib.Path({str(ROOT / 'tests/documents/files/red.heic')!r}).read_bytes(), "
-    "max_pictures=1)).pictures",
     "matrix": "import replylane.channels.matrix.adapter, nio.crypto; nio.crypto.OlmAccount()",
     "mcp": "import replylane.host.tools.mcp_server",
     "otel": "import replylane.host.admin.telemetry.export",

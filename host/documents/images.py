@@ -22,11 +22,7 @@ Image.MAX_IMAGE_PIXELS = None  # checked below, where the cause can be named
 
 
 def add_heic() -> None:
-    """An extra, since its decoder is under the LGPL."""
-    try:
-        import_module("pi_heif").register_heif_opener()
-    except ModuleNotFoundError:
-        raise ParseError(_("HEIC is not set up here, so please send it as a photo or a JPEG")) from None
+    import_module("pi_heif").register_heif_opener()
     _FORMATS.append("HEIF")
 
 
