@@ -13,6 +13,7 @@ from ...hooks.language import _
 from ...hooks.tools import ToolError
 from ..config import Config, ConfigError
 from ..documents.encodings import encoding_of
+from ..store.alerts import AlertTable
 from ..tools.patch import parse
 from .request import TurnRequest
 
@@ -21,6 +22,7 @@ log = logging.getLogger("replylane.agent")
 MAX_CHARACTERS = 20_000
 RECHECK_SECONDS = 0.2
 """A busy host looks at the files this often, and an idle one not at all."""
+ALERT_SECONDS = 86_400
 HEADING = "These files say who you are and how you work. Follow them."
 ASK_TO_CHANGE = ApprovalRequest(
     title=_("Change my character?"),
@@ -37,7 +39,8 @@ class _Version(NamedTuple):
 
 
 class _File:
-    def __init__(self, name: str, path: Path) -> None:
+    def __init__(self, name: str, path: Path, alerts: AlertTable) -> None:
+        self._alerts = alerts
         self.name = name
         self.path = path
         self.text = ""
@@ -50,18 +53,42 @@ class _File:
             return
         self._version = version
         try:
-            self.text = _read(self.path) if version else ""
+            text = _read(self.path) if version else ""
         except (OSError, ValueError) as error:
             log.error("the character file %s cannot be read: %s", self.path, error)
+            self._alert(_("The character file {name} cannot be read. The log says why.", name=self.name))
+            return
+        if len(text) <= MAX_CHARACTERS:
+            self.text = text
+            self._alerts.close(self._cause)
+            return
+        self.text = f"{text[:MAX_CHARACTERS]}\n[The rest of this file is left out.]"
+        log.warning("the model is shown only the first %d characters of %s", MAX_CHARACTERS, self.path)
+        self._alert(
+            _(
+                "The character file {name} is too long. The model sees only its first {limit:,} characters. "
+                "Shorten it, or split it and list the parts under the agent's character.",
+                name=self.name,
+                limit=MAX_CHARACTERS,
+            )
+        )
+
+    @property
+    def _cause(self) -> str:
+        return f"character:{self.path}"
+
+    def _alert(self, text: str) -> None:
+        """It lapses, since the file may be deleted or dropped from the config while no host is looking."""
+        self._alerts.open(self._cause, text, seconds=ALERT_SECONDS)
 
 
 class Character:
-    def __init__(self, config: Config, agent_id: str) -> None:
+    def __init__(self, config: Config, agent_id: str, alerts: AlertTable) -> None:
         """Raises `ConfigError` if a file that the config names is missing."""
         agent, workspace = config.agents[agent_id], config.workspace_of(agent_id)
         self._system_prompt = agent.system_prompt
-        self._for_all = [_File(name, workspace / name) for name in agent.character]
-        self._for_owners = [_File(name, workspace / name) for name in agent.owner_character]
+        self._for_all = [_File(name, workspace / name, alerts) for name in agent.character]
+        self._for_owners = [_File(name, workspace / name, alerts) for name in agent.owner_character]
         self._prompts = ("", "")
         self._checked = float("-inf")
         for key, files in (("character", self._for_all), ("owner_character", self._for_owners)):
@@ -135,11 +162,7 @@ def _version_of(path: Path) -> _Version | None:
 def _read(path: Path) -> str:
     with path.open("rb") as file:
         data = file.read(8 * MAX_CHARACTERS)
-    text = _decoded(data).removeprefix("\ufeff").replace("\r\n", "\n").strip()
-    if len(text) <= MAX_CHARACTERS:
-        return text
-    log.warning("the model is shown only the first %d characters of %s", MAX_CHARACTERS, path)
-    return f"{text[:MAX_CHARACTERS]}\n[The rest of this file is left out.]"
+    return _decoded(data).removeprefix("\ufeff").replace("\r\n", "\n").strip()
 
 
 def _decoded(data: bytes) -> str:

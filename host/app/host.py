@@ -373,7 +373,7 @@ class Host:
         features = functools.reduce(
             FeatureSpec.__or__, (each.register(config) for each in self._all_features)
         )
-        characters = {id: Character(config, id) for id in config.agents}
+        characters = {id: Character(config, id, self.store.alerts) for id in config.agents}
         taken_commands = {*self._inbound.commands.built_in, *features.commands}
         plugins = await load_plugins(self._plugin_services, config, self.inline_plugins, taken_commands)
         plans = plan_accounts(config, plugins.channels)

@@ -33,6 +33,10 @@ async def test_the_files_join_the_prompt_as_they_are_saved(bot, workspace, caplo
     prompt = await system(bot)
     assert "rhyme" not in prompt and "the end" not in prompt and "is left out" in prompt
     assert "only the first 20000 characters" in caplog.text
+    [alert] = (await bot.host.store.alerts.current()).values()
+    assert "IDENTITY.md is too long" in alert.text
+    (workspace / "IDENTITY.md").write_text("Shorter.")
+    assert "Shorter." in await system(bot) and not await bot.host.store.alerts.current()
 
 
 async def test_the_owners_file_reaches_no_other_person_and_no_group(bot, workspace):
