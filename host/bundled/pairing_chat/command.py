@@ -91,25 +91,28 @@ class OwnerCall:
         owners, pending, members = await asyncio.gather(desk.owners(), desk.pending(), desk.members())
         pending = [each for each in reversed(pending) if self._me in deciders(each.person, owners)]
         members = [each for each in reversed(members) if self._me in deciders(each.person, owners)]
-        sections = {
-            _("Waiting"): [f"{each.code} {named(each.person, each.name)}" for each in pending],
-            _("People"): [
+        start = (page - 1) * PAGE_LINES
+        shown = slice(start, start + PAGE_LINES)
+        lines: list[str] = [
+            join(": ", [_("Waiting"), str(len(pending))]),
+            *(f"{each.code} {named(each.person, each.name)}" for each in pending[shown]),
+            "",
+            join(": ", [_("People"), str(len(members))]),
+            *(
                 _(
                     "{standing}, by {by}: {person}",
                     standing=STANDINGS[each.standing],
                     by=each.by,
                     person=named(each.person, each.name),
                 )
-                for each in members
-            ],
-        }
-        start, lines = (page - 1) * PAGE_LINES, list[str]()
-        for title, entries in sections.items():
-            lines += [join(": ", [title, str(len(entries))]), *entries[start : start + PAGE_LINES], ""]
+                for each in members[shown]
+            ),
+            "",
+        ]
         if max(len(pending), len(members)) > start + PAGE_LINES:
             lines.append(_("More: /pairing {page}", page=page + 1))
         lines += map(full, await desk.full_accounts())
-        hidden = [each.code for each in pending[start : start + PAGE_LINES]]
+        hidden = [each.code for each in pending[shown]]
         await self._api.send(self._call.conversation, plain(*lines, USAGE), hidden=hidden, in_history=False)
 
     async def _invite(self, hours: float) -> None:
