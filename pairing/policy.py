@@ -38,13 +38,17 @@ def judge(
             return Verdict(False, UNKNOWN_GROUP)
         if not group.enabled:
             return Verdict(False, "this place's rule says enabled = false")
-        if is_owner or sender.id in group.staff or _has_any(sender, group.staff_roles):
+        if (
+            (is_owner and group.admits_owners)
+            or sender.id in group.staff
+            or _has_any(sender, group.staff_roles)
+        ):
             return Verdict(True, "allowed group", is_owner, is_staff=True)
         if not (EVERYONE in group.allow_from or _is_among(sender, group.allow_from)):
             return Verdict(False, "the sender is not in this group's allow_from")
         if group.roles and not _has_any(sender, group.roles):
             return Verdict(False, "the sender has none of this group's roles")
-        return Verdict(True, "allowed group")
+        return Verdict(True, "allowed group", is_owner, is_staff=is_owner)
     if access.dm_policy == "disabled":
         return Verdict(False, "dm_policy is disabled")
     if is_owner:

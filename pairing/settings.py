@@ -17,7 +17,9 @@ class GroupSettings(Settings):
     require_mention: bool = True
     """Answer only when the bot is mentioned, replied to, or named in a command."""
     allow_from: tuple[Id, ...] = (EVERYONE,)
-    """The sender ids, or role ids, that the bot listens to in this group. Owners and staff always count."""
+    """The sender ids, or role ids, that the bot listens to in this group. Staff always count."""
+    admits_owners: bool = True
+    """With `false`, an owner too is heard here only if `allow_from` and `roles` let them in."""
     context: Annotated[int, Field(ge=0, le=200)] | None = None
     """Replaces `group_context` in this group."""
     roles: tuple[Id, ...] = ()

@@ -107,6 +107,14 @@ def test_telegram_groups_hear_the_same_people(move):
     assert "telegram:off: it is switched off" in report
 
 
+def test_an_owner_is_not_heard_in_a_group_that_left_them_out(move):
+    groups = {"-1": {"allowFrom": [8]}, "-2": {"allowFrom": [7]}, "-3": {"groupPolicy": "open"}}
+    telegram = {"botToken": TOKEN, "allowFrom": ["7"], "groups": groups}
+    move.openclaw({"channels": {"telegram": telegram}, "commands": {"ownerAllowFrom": ["telegram:7"]}})
+    assert move.config.access["telegram", "default"].owners == ("7",)
+    assert [move.heard([7, 8], group) for group in groups] == [[8], [7], [7, 8]]
+
+
 def test_discord_servers_hear_nobody_new(move):
     guilds = {
         "100": {"users": ["user:7"], "roles": ["50"]},

@@ -171,7 +171,11 @@ class Merger:
 def _put_groups(draft: Draft, path: Keys, account: Account) -> None:
     draft.put(path, {"group_policy": "open" if EVERYONE in account.groups else "allowlist"})
     for place, rule in account.groups.items():
-        draft.put((*path, "groups", place), _for_file(draft, rule))
+        # There, being an owner let nobody into a group.
+        heard = {*rule.get("allow_from", [EVERYONE])}
+        leaves_one_out = EVERYONE not in heard and not heard.issuperset(account.owners)
+        strict = {"admits_owners": False} if leaves_one_out else {}
+        draft.put((*path, "groups", place), _for_file(draft, rule | strict))
 
 
 def _for_file(draft: Draft, value: Any) -> Any:

@@ -5,7 +5,6 @@ import textwrap
 from pathlib import Path
 
 from ....dispatcher.secrets import Secrets
-from ....pairing.settings import EVERYONE
 from ...admin.operator import creating_no_store
 from ...app.host import Host
 from ...config.schema import MAIN
@@ -81,13 +80,6 @@ class Plan:
         ]
         if borrowed := self._found.source.borrowed:
             remarks.append(f"Read from your environment, not from the folder: {', '.join(sorted(borrowed))}.")
-        for account in self._found.accounts:
-            for place, rule in account.groups.items():
-                unheard = [id for id in account.owners if not {id, EVERYONE} & {*rule["allow_from"]}]
-                if unheard and rule.get("enabled", True):
-                    remarks.append(
-                        f"As an owner, {', '.join(unheard)} is now also heard in the group {place}."
-                    )
         if not any(account.owners for account in self._found.accounts):
             remarks.append(
                 "It names no owner. Give --owner CHANNEL:ID, or use the claim code that `run` shows."
