@@ -129,9 +129,8 @@ async def test_edits_in_the_operators_folder_hold_without_a_reload_and_a_broken_
     write(own, {"draft": skill_md(description="Brew it well."), "x/SKILL.md": "No front matter"})
     write(own, {"drinks/mate/SKILL.md": skill_md("mate")})
     (own / "draft").replace(own / "tea" / "SKILL.md")
-    assert (await next_request(bot)).system.endswith("\n- tea: Brew it well.")
+    assert (await next_request(bot)).system.endswith("\n- mate: Brew tea.\n- tea: Brew it well.")
     assert caplog.text.count("twin: ") == 1 and f"{own / 'x'}: SKILL.md must start with" in caplog.text
-    assert f"{own / 'drinks'}: it holds skills in folders of their own" in caplog.text
 
 
 async def test_the_operators_folders_are_never_changed(bot):

@@ -1,6 +1,5 @@
 """The skills in the operator's folders, which the host reads and never writes."""
 
-import glob
 import logging
 import os
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,9 @@ from .format import MAIN_FILE, MAX_SKILL_BYTES, front_matter, is_left_out, main_
 from .records import Skill, SkillError
 
 log = logging.getLogger("replylane.skills")
+
+MAX_DEPTH = 3
+"""Enough for a repository's `skills/CATEGORY/NAME`."""
 
 _Stamp = tuple[str, int, int]
 
@@ -26,11 +28,11 @@ class Folders:
         self._seen: dict[_Stamp, Skill | str] = {
             stamp: found for stamp, found in seen.items() if isinstance(found, Skill)
         }
-        self._read_all(list(self._stamps()))
+        self._read_all(self._stamps())
 
     def scan(self) -> None:
         """Parses only the files that changed."""
-        if (stamps := list(self._stamps())) != list(self._seen):
+        if (stamps := self._stamps()) != list(self._seen):
             self._read_all(stamps)
 
     def _read_all(self, stamps: list[_Stamp]) -> None:
@@ -46,29 +48,32 @@ class Folders:
             log.error("a skill is left out: %s", problem)
         self.skills, self.problems = skills, problems
 
-    def _stamps(self) -> Iterator[_Stamp]:
-        """Paths are strings here, as making a `Path` takes longer than asking the disk."""
-        for path in self._paths:
-            try:
-                names = ["."] if (path / MAIN_FILE).exists() else sorted(os.listdir(path))  # noqa: PTH208
-            except OSError:
-                continue  # as while the folder is being replaced
-            for name in names:
-                if name != "." and is_left_out(name):
-                    continue
-                file = f"{path}/{name}/{MAIN_FILE}"
-                try:
-                    status = os.lstat(file)
-                except OSError:
-                    if glob.glob(f"*/{MAIN_FILE}", root_dir=path / name):  # noqa: PTH207 (Path's can raise)
-                        yield file, 0, 0
-                else:
-                    yield file, status.st_ctime_ns, status.st_size
+    def _stamps(self) -> list[_Stamp]:
+        return [stamp for path in self._paths for stamp in _stamps_in(str(path))]
+
+
+def _stamps_in(folder: str, depth: int = 0) -> Iterator[_Stamp]:
+    """Paths are strings here, as making a `Path` takes longer than asking the disk."""
+    file = f"{folder}/{MAIN_FILE}"
+    try:
+        status = os.lstat(file)
+    except OSError:
+        for name in _subfolders(folder) if depth < MAX_DEPTH else ():
+            yield from _stamps_in(f"{folder}/{name}", depth + 1)
+    else:
+        yield file, status.st_ctime_ns, status.st_size
+
+
+def _subfolders(folder: str) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            names = sorted(each.name for each in entries if each.is_dir())
+    except OSError:
+        return []  # as while the folder is being replaced
+    return [name for name in names if not is_left_out(name) and name != "node_modules"]
 
 
 def _read(file: Path) -> Skill | str:
-    if not os.path.lexists(file):
-        return f"{file.parent}: it holds skills in folders of their own. To use them, add it to skills.paths"
     try:
         if file.is_symlink() or not file.is_file() or file.stat().st_size > MAX_SKILL_BYTES:
             raise SkillError(
