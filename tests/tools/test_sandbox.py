@@ -205,12 +205,19 @@ async def test_a_running_command_cannot_race_the_file_tools(bot, monkeypatch):
     assert "changed while it was opened" in await use(bot, "message", OWNER, files=["dir/file"])
 
 
-async def test_limits(bot):
+async def test_limits(bot, monkeypatch):
     await bot.start(tools=tools(max_processes=8, max_memory_bytes=2**26))
     assert "over 8 processes" in await run(bot, "for n in $(seq 10); do sleep 50 & done; wait")
     hog = "dd if=/dev/zero bs=40M count=1 | sleep 50"
     assert "over 64 MiB of memory" in await run(bot, f"{hog} & {hog}")
     assert "No space left" in await run(bot, "head -c 17M /dev/zero > /tmp/big")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("replylane.host.tools.sandbox.MAX_DISK_BYTES", 2**20)
+        await run(bot, "head -c 2M /dev/zero > /output/one")
+        assert (await run(bot, "stat -c %s /output/one")).endswith(f"\n{2**20}")
+        many = "while :; do head -c 900K /dev/zero > $(mktemp -p /output); sleep 0.05; done"
+        assert "after writing over 1 MiB" in await run(bot, many)
 
     await bot.restart(tools=tools(timeout_ms=300))
     assert "Stopped after 0.3 s" in await run(bot, "setsid sleep 50 >&- 2>&- & sleep 50")

@@ -67,7 +67,7 @@ def moment_of(text: str, zone: ZoneInfo, now: float) -> float:
             f"{text!r} is no time; write it as 'in 2h', '9am', 'tomorrow 09:00', 'friday 17:30' "
             "or 'YYYY-MM-DD HH:MM'"
         ) from None
-    if moment <= now:
+    if moment <= now + 0.001:  # the margin is for rounding
         raise ScheduleError(f"{text!r} is in the past; it is now {shown(now, zone.key)}")
     if moment > now + FURTHEST_YEARS * 366 * DAY:
         raise ScheduleError(f"{text!r} is more than {FURTHEST_YEARS} years away")
