@@ -14,6 +14,7 @@ from ...hooks import catalog
 from ...hooks.channel import Finding
 from ...hooks.events import PluginBinding
 from ...hooks.models import ChatMessage, ModelError, ModelRequest, ToolSchema
+from ..agent.character import character_texts
 from ..config import Config, did_you_mean
 from ..config.loading import dotenv_beside, read_text
 from ..config.resolved import TERMINAL
@@ -176,7 +177,8 @@ def _mcp_findings(servers: Mapping[str, int | str]) -> Iterator[Finding]:
 
 def _window_findings(host: HostView, models: Mapping[str, Model]) -> Iterator[Finding]:
     for name, agent in host.config.agents.items():
-        fixed = tokens_in(agent.system_prompt) + host.tools.tokens_of(host.tools.most_for(agent))
+        prompt = "".join([agent.system_prompt, *character_texts(host.config, name)])
+        fixed = tokens_in(prompt) + host.tools.tokens_of(host.tools.most_for(agent))
         first = host.models.named(agent.model)
         for model in (first, *host.models.fallbacks_of(first)):
             facts = models[model.id].facts
@@ -186,7 +188,10 @@ def _window_findings(host: HostView, models: Mapping[str, Model]) -> Iterator[Fi
                     f"its prompt, tools and answer need about {needed} tokens, "
                     f"and the model {model.id} takes {facts.window}"
                 )
-                fix = "Raise context_window or the server's own, or shorten system_prompt, tools or max_output_tokens."
+                fix = (
+                    "Raise context_window or the server's own, "
+                    "or shorten system_prompt, character files, tools or max_output_tokens."
+                )
                 yield Finding("error", f"agent {name}", detail, fix)
 
 

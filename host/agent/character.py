@@ -4,7 +4,8 @@ import logging
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -110,6 +111,14 @@ class Character:
     def _with(self, files: list[_File]) -> str:
         sections = [f"## {Path(file.name).name}\n\n{file.text}" for file in files if file.text]
         return "\n\n".join([self._system_prompt, HEADING, *sections]) if sections else self._system_prompt
+
+
+def character_texts(config: Config, agent_id: str) -> Iterator[str]:
+    """What an owner's prompt would take from the files now. It raises no alert."""
+    for name in config.agents[agent_id].character_files:
+        path = config.workspace_of(agent_id) / name
+        with suppress(OSError, ValueError):
+            yield _read(path)[:MAX_CHARACTERS] if _version_of(path) else ""
 
 
 def changes_character(config: Config, request: TurnRequest, tool: str, params: dict[str, Any]) -> bool:

@@ -82,7 +82,8 @@ async def test_a_household_keeps_an_assistant(bot):
                 await terminal.answer(question, answer)
             await terminal.shows(r"(?s)state/workspace/SOUL\.md.*Next: replylane run")
         file = folder / "replylane.toml"
-        assert tomllib.loads(written := file.read_text())["timezone"] == ZONE
+        written = file.read_text()
+        assert tomllib.loads(written)["timezone"] == ZONE
         written = written.replace("[channels.telegram]", "[channels.telegram]\npacing = false")
         file.write_text(written + '\n[http]\nport = 0\n[plugins]\npaths = ["sooner.py"]\n')
         write(folder, {"state/workspace/SOUL.md": character, "sooner.py": SOONER})

@@ -40,6 +40,15 @@ async def test_each_fault_comes_with_a_fix(bot, command, save, changes, expected
 
 
 @pytest.mark.sqlite_only
+async def test_character_files_count_towards_the_window(bot, command, save):
+    save(model={"context_window": 6000})
+    assert "agent main" not in await problems(command)
+    bot.config().workspace.mkdir(parents=True, exist_ok=True)
+    (bot.config().workspace / "USER.md").write_text("She likes tea. " * 1300)
+    assert "error | agent main" in await problems(command)
+
+
+@pytest.mark.sqlite_only
 async def test_a_store_that_cannot_be_created_is_an_error(command, save):
     save(state_dir="replylane.json/state")
     assert "replylane.db cannot be created" in await problems(command)
