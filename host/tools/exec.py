@@ -70,6 +70,7 @@ def _kill_group(process: asyncio.SubprocessTransport) -> None:
 
 
 def _has_members(group: int) -> bool:
+    """A subshell that only waits for a program which has left the group does not count."""
     try:
         os.killpg(group, 0)
     except (ProcessLookupError, PermissionError):
@@ -77,7 +78,9 @@ def _has_members(group: int) -> bool:
     for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):
             if os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE:
-                return True
+                children = process.children()
+                if not children or any(os.getpgid(child.pid) == group for child in children):
+                    return True
     return False
 
 

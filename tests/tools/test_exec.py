@@ -62,7 +62,7 @@ async def test_a_service_that_is_started_as_models_write_it_keeps_running(run, w
     await until((workspace / "pid").exists)
     assert not child_ended(workspace)
     psutil.Process(int((workspace / "pid").read_text())).kill()
-    assert result.startswith("Exit code 0.")
+    assert result == "Exit code 0."
 
 
 async def test_endless_output_is_stopped(run):
