@@ -168,7 +168,8 @@ class DiscordRest(DiscordWorld, ABC):
                 raise ApiError(404, 0, "404: Not Found")
 
     def _need(self, channel: Channel, *permissions: str) -> None:
-        if channel.guild and not self.permissions - self._channels[channel.chat].denied >= set(permissions):
+        chat = self._channels[channel.chat]
+        if channel.guild and not (self.permissions - chat.denied) | chat.allowed >= set(permissions):
             raise ApiError(403, 50013, "Missing Permissions")
 
     async def _open_thread(self, request: web.Request, channel: Channel, number: str) -> web.Response:

@@ -40,7 +40,9 @@ class Channel:
     category: int | None = None
     """By default, its guild's first."""
     denied: set[str] = field(default_factory=set[str])
-    """The permissions that it takes from the bot, by discord.py's names. Its threads follow it."""
+    """The permissions that it takes from everyone, by discord.py's names. Its threads follow it."""
+    allowed: set[str] = field(default_factory=set[str])
+    """Those that it gives to the bot's role, which outweighs `denied`."""
 
     @property
     def chat(self) -> int:
@@ -57,7 +59,8 @@ class Channel:
             "guild_id": str(self.guild),
             "parent_id": str(parent),
             "permission_overwrites": [
-                {"id": str(self.guild), "type": 0, "allow": "0", "deny": bits(self.denied)}
+                {"id": str(self.guild), "type": 0, "allow": "0", "deny": bits(self.denied)},
+                {"id": str(self.guild + 1), "type": 0, "allow": bits(self.allowed), "deny": "0"},
             ],
         }
 

@@ -116,7 +116,11 @@ async def test_doctor_names_missing_permissions_and_ids_that_match_nothing(bot):
     discord.role_names[41] = "Member"
     discord.permissions.remove("create_public_threads")
     discord.channel_state(listed).denied.add("attach_files")
-    rules = {str(listed): {"roles": [41, 99], "staff": [41]}, "12345": {}}
+    other = discord.group("news")
+    discord.channel_state(other).denied |= {"send_messages", "embed_links"}
+    discord.channel_state(other).allowed.add("embed_links")
+    discord.roles[discord.bot_id] = [discord.bot_role(other)]
+    rules = {str(listed): {"roles": [41, 99], "staff": [41]}, "12345": {}, str(discord.server(other)): {}}
     await bot.start(channels={"discord": {"groups": rules}, "telegram": {"groups": {str(group): {}}}})
     discord.roles[USER] = [41]
     assert await bot.ask("hi", chat=unlisted, mention=True) == []
@@ -126,6 +130,7 @@ async def test_doctor_names_missing_permissions_and_ids_that_match_nothing(bot):
         "lack Create Public Threads. Its roles: 'Member' 41",
         "Add Reactions, View Channels",
         "#general: it denies the bot Attach Files",
+        "these limit the bot: #news (Send Messages)",
         "99 is no role",
         "41 is a role, and only people count",
         "12345 is no server",

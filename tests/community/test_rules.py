@@ -55,6 +55,10 @@ async def test_a_role_in_allow_from_opens_direct_chats_for_as_long_as_it_is_held
     await bot.start(channel={"dm_policy": "allowlist", "allow_from": [MEMBER_ROLE, NAMED]})
     assert await bot.ask("hi", NAMED) and not discord.requests["GET /guilds/#/members/#"]
     assert await bot.ask("hi", MEMBER) and not await bot.ask("hi", GUEST)
+    jobs = JobManager(bot.host.store, bot.host.config)
+    await jobs.run((await jobs.add("a reminder", every="1d", creator=f"discord:{MEMBER}")).id)
+    await discord.wait_for(MEMBER, "a reminder")
+    await bot.idle()
     discord.roles[MEMBER] = []
     assert await bot.ask("hi", MEMBER) == []
 
