@@ -263,9 +263,8 @@ class ActiveMessage:
             options["response_prefix_context"] = self._prefix_context
         if settings.human_delay.mode != "off":
             options["human_delay"] = cast(HumanDelay, settings.human_delay.model_dump())
-        written_in = self.item.as_written.conversation
-        to = written_in if self.item.owes_thread else message.conversation
-        is_beside = to.thread_id == written_in.thread_id
+        to = self.item.as_it_stands.conversation
+        is_beside = to.thread_id == self.item.as_written.conversation.thread_id
         quotes = message.is_group and is_beside and not self.item.background and message.button is None
         dispatcher = ReplyDispatcher(
             self.queue.lane(self.route),

@@ -10,7 +10,6 @@ from ...hooks.events import PluginBinding
 from ...hooks.expiring import ExpiringDispatcher
 from ...hooks.hook import Hook
 from ...hooks.language import _
-from ...hooks.messages import InboundMessage
 from ...hooks.runner import HookRunner
 from ...hooks.tracing import note
 from ..agent.contexts import message_fields
@@ -64,7 +63,7 @@ class Claims:
             event = events.MessageReceivedEvent(
                 **_described(active),
                 from_=message.sender.id,
-                thread_id=_as_it_stands(active).conversation.thread_id,
+                thread_id=active.item.as_it_stands.conversation.thread_id,
                 media=message.attachments,
                 metadata={"sender_name": message.sender.name, "is_group": message.is_group},
             )
@@ -185,13 +184,8 @@ class Claims:
             await self._conversations.remember(chat, "excused", binding)
 
 
-def _as_it_stands(active: ActiveMessage) -> InboundMessage:
-    """A plugin could not write to a thread that is yet to be opened."""
-    return active.item.as_written if active.item.owes_thread else active.message
-
-
 def _context_fields(active: ActiveMessage) -> dict[str, Any]:
-    return message_fields(replace(active.request(), message=_as_it_stands(active)), active.session_id)
+    return message_fields(replace(active.request(), message=active.item.as_it_stands), active.session_id)
 
 
 def _described(active: ActiveMessage) -> dict[str, Any]:

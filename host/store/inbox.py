@@ -85,6 +85,11 @@ class InboxItem(Struct, omit_defaults=True):
     def as_written(self) -> InboundMessage:
         return replace(self.message, conversation=self.asked_in) if self.asked_in else self.message
 
+    @property
+    def as_it_stands(self) -> InboundMessage:
+        """Nothing can be sent to a thread that is yet to be opened."""
+        return self.as_written if self.owes_thread else self.message
+
 
 class Backlog(NamedTuple):
     """What the store holds for one queue, left encoded, since most of it is often known already."""
