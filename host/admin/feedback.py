@@ -1,11 +1,10 @@
 """The answers that people rated, for the command line and the console."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
+from ...hooks.models import ChatMessage
 from ..store import Store
 from ..store.feedback import FeedbackTable, Vote
-from ..store.outbox import SentAnswer
 
 
 class RatedAnswer(NamedTuple):
@@ -32,30 +31,21 @@ class Ratings(NamedTuple):
 async def read_ratings(store: Store, limit: int, *, skip: int = 0, only_down: bool = False) -> Ratings:
     """The latest to be rated comes first. The totals are of all votes."""
     table = FeedbackTable(store.db)
-    votes = await table.votes()
-    by_answer = defaultdict[SentAnswer, list[Vote]](list)
-    for vote in votes:
-        by_answer[vote.answer].append(vote)
-    wanted = [answer for answer, own in by_answer.items() if not (only_down and _ups(own) == len(own))]
-    shown = wanted[skip : skip + limit]
-    answers: list[RatedAnswer] = []
-    for answer, entries in zip(shown, await table.exchanges(shown), strict=True):
-        own = by_answer[answer]
-        answers.append(
-            RatedAnswer(
-                answer.trace_id,
-                own[0].at,
-                own[0].conversation.key,
-                _ups(own),
-                len(own) - _ups(own),
-                [vote.voter.key for vote in own],
-                next((each.content for each in entries if each.role == "user"), ""),
-                next((each.content for each in reversed(entries) if each.role == "assistant"), ""),
-                answer.entry[0],
-            )
-        )
-    return Ratings(_ups(votes), len(votes) - _ups(votes), answers, len(wanted) > skip + limit)
+    up, down, rated = await table.tally(limit + 1, skip, only_down)
+    exchanges = await table.exchanges([votes[0].answer for votes in rated[:limit]])
+    return Ratings(up, down, list(map(_rated, rated, exchanges)), len(rated) > limit)
 
 
-def _ups(votes: list[Vote]) -> int:
-    return sum(vote.is_up for vote in votes)
+def _rated(votes: list[Vote], entries: list[ChatMessage]) -> RatedAnswer:
+    latest, up = votes[0], sum(vote.is_up for vote in votes)
+    return RatedAnswer(
+        latest.answer.trace_id,
+        latest.at,
+        latest.conversation.key,
+        up,
+        len(votes) - up,
+        [vote.voter.key for vote in votes],
+        next((each.content for each in entries if each.role == "user"), ""),
+        next((each.content for each in reversed(entries) if each.role == "assistant"), ""),
+        latest.answer.entry[0],
+    )

@@ -1,5 +1,9 @@
 """People's thumbs on the bot's answers. It holds no text: that stays in the transcript, and goes when that does."""
 
+from collections import defaultdict
+from typing import NamedTuple
+
+from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from ...hooks.messages import Conversation, Record
@@ -26,7 +30,23 @@ class Vote(Record, frozen=True):
     at: float
 
 
+class Tally(NamedTuple):
+    up: int
+    down: int
+    answers: list[list[Vote]]
+    """The votes on each, newest first."""
+
+
+class _Ballot(Struct, gc=False):
+    """As much of a `Vote` as counting takes. The rest costs more to read, and few are shown."""
+
+    answer: Raw
+    is_up: bool
+    at: float
+
+
 _vote = Decoder(Vote).decode
+_ballot = Decoder(_Ballot).decode
 _message = Decoder(ChatMessage).decode
 
 
@@ -44,9 +64,18 @@ class FeedbackTable:
         if (vote := await self._state.get(*place, Vote)) and vote.is_up == is_up:
             await self._state.delete(*place)
 
-    async def votes(self) -> list[Vote]:
-        """Newest first."""
-        return sorted(map(_vote, await PersonalState(self._db).values(_NAME)), key=lambda vote: -vote.at)
+    async def tally(self, limit: int, skip: int, only_down: bool) -> Tally:
+        """Of all votes, with a page of the answers. The latest to be rated comes first."""
+        values = await PersonalState(self._db).values(_NAME)
+        ballots = list(map(_ballot, values))
+        by_answer = defaultdict[bytes, list[int]](list)
+        for row in sorted(range(len(ballots)), key=lambda row: -ballots[row].at):
+            by_answer[bytes(ballots[row].answer)].append(row)
+        disliked = {bytes(each.answer) for each in ballots if not each.is_up}
+        wanted = [own for answer, own in by_answer.items() if answer in disliked or not only_down]
+        page = [[_vote(values[row]) for row in own] for own in wanted[skip : skip + limit]]
+        up = sum(each.is_up for each in ballots)
+        return Tally(up, len(ballots) - up, page)
 
     async def exchanges(self, answers: list[SentAnswer]) -> list[list[ChatMessage]]:
         """The entries of each one's turn, which share the time of their commit."""
