@@ -8,7 +8,9 @@ from zoneinfo import ZoneInfo
 
 from ..admin.stories import headed
 from ..admin.usage import spent
+from ..store.people import is_main
 from ..store.spending import Total
+from ..store.traces import sender_key
 
 _TONES = {
     "good": "delivered|sent|answered|admitted|approve|approved|allowed|owner|applied|pass|ran|join|claim|used",
@@ -93,4 +95,6 @@ FILTERS: dict[str, Callable[..., object]] = {
     "short_clock": short_clock,
     "cost": cost,
     "exact": "{:,}".format,
+    "sender_key": sender_key,
 }
+TESTS: dict[str, Callable[[str], bool]] = {"bad": is_bad, "main_session": is_main}

@@ -79,7 +79,7 @@ class Console:
         cast(Any, self._templates).filters.update(
             formats.FILTERS, excerpt=self._excerpt, contact=self._names.of
         )
-        cast(Any, self._templates).tests.update(bad=formats.is_bad)
+        cast(Any, self._templates).tests.update(formats.TESTS)
 
     async def handle(self, request: web.Request) -> web.Response:
         began = time.perf_counter()

@@ -31,4 +31,4 @@ async def record_vote(store: Store, active: ActiveMessage) -> None:
         await table.withdraw(identity, answer, is_up)
     for is_up in _thumbs(message.reaction.added):
         await table.cast(identity, Vote(answer, is_up, active.person, message.conversation, time.time()))
-    active.trace.note("feedback", "", f"recorded for {answer.trace_id}")
+    active.trace.note("feedback", "", f"rated: the answer in trace {answer.trace_id}")

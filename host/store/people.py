@@ -123,7 +123,7 @@ def is_main(session_key: str) -> bool:
 
 
 def _contacts(rows: Rows) -> list[Contact]:
-    return [Contact(*row)._replace(is_admitted=bool(Contact(*row).is_admitted)) for row in rows]
+    return [each._replace(is_admitted=bool(each.is_admitted)) for each in map(Contact._make, rows)]
 
 
 class Directory:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ....dispatcher.outbox import OutboundMessage, OutboxItem
 from ....hooks.messages import InboundMessage, Quote
 from ....hooks.models import ChatMessage
+from ...runtime.text import one_line_name
 from ...store import Store
 from ...store.inbox import InboxItem
 from ...store.outbox import SENT_SCOPE, TAG_SCOPE
@@ -55,7 +56,7 @@ def _quotes(subject: Subject, message: InboundMessage) -> bool:
     quote, chat = message.quote, message.conversation
     if not (quote and message.is_group and (quote.text or quote.attachments)) or quote.from_self:
         return False
-    return without_quotes(f"[In reply to {quote.author}]\n> ", names_of(subject, chat)).endswith("]")
+    return one_line_name(quote.author) in names_of(subject, chat)
 
 
 async def _messages(store: Store, subject: Subject) -> list[InboundMessage]:
