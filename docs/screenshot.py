@@ -5,6 +5,7 @@ phone and a desktop, light and dark. It needs `chromium` on the PATH.
 """
 
 import asyncio
+import io
 import itertools
 import random
 import shutil
@@ -14,13 +15,14 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
+from PIL import Image
 from playwright.async_api import async_playwright
 
 from replylane.host.features.schedules.manager import JobManager
 from replylane.host.store.usage import day_of
 from replylane.host.testing import Answer, Bot, call
 
-SCREENS = {"desktop": {"width": 1180, "height": 770}, "phone": {"width": 390, "height": 800}}
+SCREENS = {"desktop": {"width": 1180, "height": 820}, "phone": {"width": 390, "height": 800}}
 SKILL = "---\nname: trip-planner\ndescription: Plans a trip by train.\n---\nAsk for the dates first.\n{}\n"
 
 
@@ -55,7 +57,12 @@ def guard(api):
 
 async def populate(bot):
     """Returns the pages to show, by name."""
-    await bot.start(footer, guard, channel={"dm_policy": "pairing"}, model={"name": "example-large"})
+    await bot.start(
+        footer,
+        guard,
+        channel={"dm_policy": "pairing"},
+        model={"name": "example-large", "price": {"input": 3, "output": 15}},
+    )
     host, chance = bot.host, random.Random(1)
     for user, name in [(21, "Grace"), (22, "Linus"), (23, "Ada"), (24, "Katherine")]:
         await bot.ask("Hello", user, name=name)
@@ -64,9 +71,9 @@ async def populate(bot):
         await bot.chat.wait_for(int(user), "approved")
     await bot.ask("Can I try this bot?", 25, name="Alan")
     bot.chat.fail(22, "refused")
-    await bot.ask("Summarize this thread for me", 22)
+    await bot.ask("Summarize this thread for me", 22, name="Linus")
     bot.model.reply(Answer(tool_calls=[call("weather", city="Oslo")]), "Yes: it is 14 °C with light rain.")
-    await bot.ask("Do I need an umbrella in Oslo?", 21)
+    await bot.ask("Do I need an umbrella in Oslo?", 21, name="Grace")
     host.tracer.flush()
     [trace], [session] = await host.store.traces.find(1, sender="21"), await host.store.sessions.latest(1)
     for back in range(30):
@@ -123,7 +130,8 @@ async def main(folder):
                 await page.goto(f"{server.url}#{server.access.issue('link')}")
                 await page.wait_for_selector(".tiles")
                 if folder is None:
-                    await page.screenshot(path=Path(__file__).with_name("console.png"))
+                    picture = Image.open(io.BytesIO(await page.screenshot())).convert("RGB")
+                    picture.quantize(128).save(Path(__file__).with_name("console.png"), optimize=True)
                     return
                 for name, path in pages.items():
                     await page.goto(server.url + path)
