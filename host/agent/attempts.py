@@ -11,6 +11,7 @@ from ...hooks import catalog, events
 from ...hooks.language import Text, _
 from ...hooks.models import ChatMessage, FailureKind, ModelError, ModelReply, ModelRequest, Usage
 from ...hooks.tracing import note
+from ..models.facts import HOUR
 from .message_tool import texts_sent_here
 from .model_calls import call_model
 from .prompt import Prompt
@@ -30,6 +31,9 @@ _APOLOGIES: dict[FailureKind, Text] = {
     "overflow": _("That is too much for my model at once. Please send less, or start afresh with /new."),
     "rejected": _("My model refused that request. If it happens again, try /new."),
 }
+_NO_SUCH_MODEL = _("I am not set up right: my model was not found.")
+_NOT_FOUND = "not found"
+_CHECK_NAME = _("was not found at its server. Check its name and base_url.")
 
 
 class _NoAnswer(Exception):
@@ -73,6 +77,8 @@ class Attempts:
                 turn.passed_over.append(health)
                 self._fall_back(None)
             except ModelError as error:
+                if error.status == 404:
+                    turn.model.facts.report(_NOT_FOUND, _CHECK_NAME, seconds=HOUR)
                 self._fall_back(error)
 
     async def _ask(self, after_prompt: Sequence[ChatMessage]) -> ModelReply:
@@ -82,6 +88,8 @@ class Attempts:
         reminder: list[ChatMessage] = []
         for tries in itertools.count(1):
             reply = await self._ask_within_window([self._prompt.message, *after_prompt, *reminder])
+            if _NOT_FOUND in turn.model.facts.reports:
+                turn.model.facts.forget(_NOT_FOUND)
             message = reply.message
             if message.tool_calls or reply.stop == "refusal":
                 return reply
@@ -144,9 +152,8 @@ class Attempts:
         elif refusal is None or turn.passed_over:
             raise ModelAway(turn.passed_over) from None
         else:
-            raise InputRefused(
-                "model", _APOLOGIES[refusal.kind], f"the model failed: {refusal.kind}"
-            ) from None
+            apology = _NO_SUCH_MODEL if refusal.status == 404 else _APOLOGIES[refusal.kind]
+            raise InputRefused("model", apology, f"the model failed: {refusal.kind}") from None
 
     def end(self) -> None:
         turn, answers = self._turn, self._answers

@@ -88,7 +88,7 @@ async def test_a_tool_call(ask):
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 async def test_a_conversation_through_the_host(bot, provider):
-    """With the default tools and window, as after a first install."""
+    """With the default window and tools, but for the web, as after a first install."""
     live = {
         "provider": provider,
         "base_url": URL,
@@ -107,7 +107,8 @@ async def test_a_conversation_through_the_host(bot, provider):
         await bot.idle()
         return "\n".join(bot.chat.shown(5))
 
-    await bot.start(watch, model=live | {"temperature": 0, "max_output_tokens": 24})
+    offline = {"web_fetch": {"enabled": False}}
+    await bot.start(watch, model=live | {"temperature": 0, "max_output_tokens": 24}, tools=offline)
     assert "Paris" in await ask("What is the capital of France?")
     assert "Rome" in await ask("And what is the capital of Italy?")
     assert outcomes == [None, None] and await bot.host.store.usage.tokens_today() > 0

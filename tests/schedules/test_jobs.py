@@ -189,6 +189,17 @@ async def test_a_jobs_prompt_does_not_grow_in_500_runs(bot):
     assert len(await bot.host.store.sessions.latest(1000)) == 1
 
 
+@pytest.mark.sqlite_only
+async def test_a_reminder_comes_even_if_the_model_stays_silent_unless_it_checked_something(bot, seen):
+    await bot.start(seen.plugin)
+    checked = [Answer(tool_calls=[call("cron", action="list")]), "NO_REPLY"]
+    for answers in (checked, ["NO_REPLY"]):
+        job = await timetable(bot).add(f"Call Grace {len(answers)}", at="in 1h")
+        bot.model.reply(*answers)
+        await run(bot, seen, job.id)
+    assert bot.chat.shown(OWNER) == ["Reminder: Call Grace 1"]
+
+
 async def test_a_silent_run_sends_nothing_and_leaves_the_chats_history_alone(bot, seen):
     await bot.start(seen.plugin)
     job = await timetable(bot).add("check", every="1h", session="main")

@@ -199,7 +199,10 @@ async def test_a_model_that_fails_is_shown_with_its_words_and_the_fix_but_no_sec
     await bot.start(http={"token": secret})
     error = f"no such model: gpt-9 for {secret}, input 'my diagnosis is a private matter'"
     bot.model.reply(Answer(status=404, error=error))
-    assert len(await bot.ask("my diagnosis is a private matter")) == 1
+    assert await bot.ask("my diagnosis is a private matter") == [
+        "I am not set up right: my model was not found."
+    ]
+    assert "was not found at its server" in str(await bot.alerts())
     tone, text = await outcome(web)
     assert tone == "bad" and re.match(
         r"failed the model .*HTTP 404.*no such model: gpt-9 for \[secret\]", text
@@ -209,6 +212,7 @@ async def test_a_model_that_fails_is_shown_with_its_words_and_the_fix_but_no_sec
     assert "Check the model's name and base_url" in (await web.get(f"trace?id={trace.id}")).text
     assert re.search("its latest call failed HTTP 404.*Check the model's name", (await web.get()).text)
     await bot.ask("again")
+    assert not await bot.alerts()
     assert "latest call failed" not in (await web.get()).text
 
 

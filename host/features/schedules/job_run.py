@@ -126,6 +126,12 @@ class JobRun(BackgroundHandler):
             text = _('The scheduled job "{name}" {ending}', name=job.name, ending=self._apology)
             reply = ReplyPayload(text, is_error=True, presentation=Presentation(plain=True))
         self._has_reply = reply is not None and not clean(as_payload(reply)).skip
+        # With no tool call it has neither checked a condition nor sent anything, and there is no later run.
+        if reply and not (self._has_reply or self.active.item.has_steps) and job.kind == "at":
+            reply = ReplyPayload(
+                _("Reminder: {text}", text=job.prompt), presentation=Presentation(plain=True)
+            )
+            self._has_reply = True
         if self._has_reply and self._is_fresh:
             dispatcher = self.active.dispatcher
             dispatcher.origin = replace(dispatcher.origin, aside=await self._trust())
