@@ -13,7 +13,7 @@ from .facts import ANSWER_TOKENS
 from .failures import event_error
 from .forms import NO_REPLAY, Form
 from .http import HttpProvider, alternating, endpoint, safe_arguments, safe_name
-from .stream import ReplyReader, Stop, new_call_id
+from .stream import ReplyReader, Stop, add_call
 
 BASE_URL = "https://api.anthropic.com"
 VERSION = "2023-06-01"
@@ -213,20 +213,22 @@ class AnthropicReader(ReplyReader):
 
     def reply(self) -> ModelReply:
         stop: Stop = _STOPS.get(self.stop_reason, "end")
-        calls: list[ToolCall] = []
+        calls: dict[str, ToolCall] = {}
         thoughts: list[dict[str, str]] = []
         for block, pieces in self._blocks.values() if stop == "end" else ():
             streamed = "".join(pieces)
             if block.type == "tool_use":
                 arguments = streamed.strip() or msgspec.json.encode(block.input or {}).decode()
-                calls.append(ToolCall(block.id or new_call_id(), block.name, arguments))
+                add_call(calls, ToolCall(block.id or "", block.name, arguments))
             elif block.type == "thinking":
                 thought = block.thinking + streamed
                 thoughts.append({"type": block.type, "thinking": thought, "signature": block.signature or ""})
             elif block.type == "redacted_thinking":
                 thoughts.append({"type": block.type, "data": block.data})
         state = {self._origin: thoughts} if calls and thoughts else None
-        message = ChatMessage("assistant", "".join(self.text), tool_calls=tuple(calls), provider_state=state)
+        message = ChatMessage(
+            "assistant", "".join(self.text), tool_calls=tuple(calls.values()), provider_state=state
+        )
         fresh, output, read, written = (self._counts.get(name, 0) for name in _Usage.__struct_fields__)
         usage = Usage(fresh + read + written, output, read, written) if self._counts else None
         return ModelReply(message, stop, usage)

@@ -16,7 +16,7 @@ from .failures import event_error
 from .forms import Form
 from .http import HttpProvider, alternating, data_url, endpoint, safe_arguments, safe_name
 from .price_list import reported_cost
-from .stream import ReplyReader, Stop, new_call_id
+from .stream import ReplyReader, Stop, add_call
 
 _STOPS: dict[str | None, Stop] = {
     "length": "length",
@@ -247,9 +247,8 @@ class OpenAIReader(ReplyReader):
         stop: Stop = "refusal" if self._refused else _STOPS.get(self.stop_reason, "end")
         calls: dict[str, ToolCall] = {}
         for call in self._calls if stop == "end" else ():
-            call_id = call.id if call.id and call.id not in calls else new_call_id()
             state = {self._origin: call.unknown} if call.unknown else None
-            calls[call_id] = ToolCall(call_id, call.name, "".join(call.arguments).strip() or "{}", state)
+            add_call(calls, ToolCall(call.id, call.name, "".join(call.arguments).strip() or "{}", state))
         replay: dict[str, Any] = {}
         if calls and self._reasoning:
             replay["reasoning_content"] = "".join(self._reasoning)

@@ -19,6 +19,7 @@ from .failures import for_the_log, response_error
 from .forms import NO_IMAGES, in_form
 from .http import alternating, safe_arguments, safe_name
 from .pydantic_ai_services import service_for
+from .stream import add_call
 
 _KINDS: dict[type[Exception], FailureKind] = {
     exceptions.ModelContextWindowExceededError: "overflow",
@@ -140,11 +141,10 @@ def _answer(message: ChatMessage, model: str) -> Iterator[messages.ModelResponse
 
 def _reply(response: messages.ModelResponse, text: str, model: str) -> ModelReply:
     stop = {"length": "length", "content_filter": "refusal"}.get(response.finish_reason or "", "end")
-    calls = tuple(
-        ToolCall(part.tool_call_id, part.tool_name, part.args_as_json_str(), {model: _fields(part)})
-        for part in response.tool_calls
-        if stop == "end"
-    )
+    calls: dict[str, ToolCall] = {}
+    for part in response.tool_calls if stop == "end" else ():
+        signed = {model: _fields(part)}
+        add_call(calls, ToolCall(part.tool_call_id, part.tool_name, part.args_as_json_str(), signed))
     thoughts = [
         _fields(part, "content", "signature")
         for part in response.parts
@@ -156,7 +156,7 @@ def _reply(response: messages.ModelResponse, text: str, model: str) -> ModelRepl
         counts.input_tokens, counts.output_tokens, counts.cache_read_tokens, counts.cache_write_tokens
     )
     return ModelReply(
-        ChatMessage("assistant", text, tool_calls=calls, provider_state=state),
+        ChatMessage("assistant", text, tool_calls=tuple(calls.values()), provider_state=state),
         cast(Any, stop),
         usage if usage.total else None,
         response.provider_response_id,

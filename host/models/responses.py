@@ -13,7 +13,7 @@ from .failures import event_error
 from .forms import NO_ENCRYPTED_REASONING, Form
 from .http import HttpProvider, alternating, data_url, endpoint, safe_arguments, safe_name
 from .price_list import reported_cost
-from .stream import ReplyReader, Stop, new_call_id
+from .stream import ReplyReader, Stop, add_call
 
 _TEXT = ""
 """In `provider_state`, the key of the message's text. A tool call's key is its id."""
@@ -210,8 +210,10 @@ class ResponsesReader(ReplyReader):
                 reasoning += _replayable(item)
                 continue
             if item.type == "function_call":
-                key = item.call_id if item.call_id and item.call_id not in calls else new_call_id()
-                calls[key] = ToolCall(key, item.name or "", (item.arguments or "").strip() or "{}")
+                arguments = (item.arguments or "").strip() or "{}"
+                key = add_call(calls, ToolCall(item.call_id or "", item.name or "", arguments))
+                if key in state:  # a repeat must not replace the reasoning that came with the first
+                    continue
             elif item.type == "message":
                 key = _TEXT
             else:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from ...hooks.models import ModelError, ModelReply
+from ...hooks.models import ModelError, ModelReply, ToolCall
 from .failures import MALFORMED
 
 Stop = Literal["end", "length", "refusal"]
@@ -147,6 +147,17 @@ class ReplyReader:
 def new_call_id() -> str:
     """Nine letters and digits: the one form of id that every server takes."""
     return secrets.token_hex(5)[:9]
+
+
+def add_call(calls: dict[str, ToolCall], call: ToolCall) -> str:
+    """Keep a reply's call under an id of its own, and give that id. One that was sent twice runs once."""
+    earlier = calls.get(call.id)
+    if earlier and (earlier.name, earlier.arguments) == (call.name, call.arguments):
+        return call.id
+    if earlier or not call.id:
+        call = msgspec.structs.replace(call, id=new_call_id())
+    calls[call.id] = call
+    return call.id
 
 
 def _too_large() -> ModelError:
