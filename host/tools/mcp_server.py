@@ -9,10 +9,10 @@ import re
 import time
 import zlib
 from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import anyio
 import httpx2
@@ -277,9 +277,28 @@ async def _read(result: types.CallToolResult, show: TakePicture) -> str:
                 parts.append(f"[link: {uri}]")
             case _:
                 parts.append(f"[{block.type} content, which cannot be shown]")
-    if not parts and result.structured_content is not None:
-        return msgspec.json.encode(result.structured_content).decode()
+    if result.structured_content is not None and (not parts or _has_further_data(result)):
+        parts.append(msgspec.json.encode(result.structured_content).decode())
     return "\n".join(parts)
+
+
+def _has_further_data(result: types.CallToolResult) -> bool:
+    """Most servers repeat their content as structured data. Some give only a summary as content."""
+    said = _words([block.model_dump(mode="json") for block in result.content])
+    for block in result.content:
+        if isinstance(block, types.TextContent):
+            with suppress(msgspec.DecodeError):  # JSON's escapes would hide its words
+                said |= _words(msgspec.json.decode(block.text))
+    return not _words(result.structured_content) <= said
+
+
+def _words(value: Any) -> set[str]:
+    """Those of a JSON value, without its keys."""
+    if isinstance(value, dict):
+        return _words(list(cast(dict[str, Any], value).values()))
+    if isinstance(value, list):
+        return {word for each in cast(list[Any], value) for word in _words(each)}
+    return set() if value is None else set(re.findall(r"\w+", str(value).casefold()))
 
 
 async def _picture(data: str, mime_type: str, show: TakePicture) -> str:

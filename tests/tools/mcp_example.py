@@ -42,7 +42,11 @@ async def call_tool(ctx, params):
         text = str(os.getpid())
     if params.name == "odd name.v2":
         text = ctx.request.headers.get(text, "") if ctx.request else os.environ.get(text, "")
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=params.name == "fail")
+    return types.CallToolResult(
+        content=[types.TextContent(text=text)],
+        structured_content=params.arguments.get("data"),
+        is_error=params.name == "fail",
+    )
 
 
 async def serve_stdio():

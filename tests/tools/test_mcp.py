@@ -104,6 +104,17 @@ async def test_a_session_that_the_server_forgot_costs_no_call(ctx, monkeypatch, 
         assert await call(servers, ctx, "count") == "2"
 
 
+async def test_structured_data_is_added_unless_the_text_repeats_it(ctx):
+    data = {"chats": [{"name": "Café\nclub", "unread": 2, "muted": False, "topic": None}]}
+    async with started(demo=STDIO) as servers:
+        summary, added = (await call(servers, ctx, "echo", text="Found 1 chat", data=data)).split("\n")
+        assert (summary, json.loads(added)) == ("Found 1 chat", data)
+        with pytest.raises(ToolError, match=r'Build failed\n{"line":121}'):
+            await call(servers, ctx, "fail", text="Build failed", data={"line": 121})
+        for text, repeated in [(json.dumps(data, indent=2), data), ("Sunny, 21", {"result": "Sunny, 21"})]:
+            assert await call(servers, ctx, "echo", text=text, data=repeated) == text
+
+
 async def test_a_hung_server_is_replaced(ctx):
     async with started(demo=STDIO) as servers:
         first = await call(servers, ctx, "pid")
