@@ -35,6 +35,10 @@ UNOPENED_END = re.compile(rf"</ ?{_NAME} ?>|<channel\|>", re.I)
 # What stands around a tag tells whether it is used or named.
 _LIST_MARKER = re.compile(r"\s*\d+\.\s*")
 _NOUN = re.compile(r" (?:tag|block|token|element|marker|section)s?\b|\s?(?:标签|標籤|タグ|태그)")
+_VERB = re.compile(
+    r" (?:is (?:an?|the|how|what|where|used|just|not|one)|marks|opens|starts|begins|closes|ends|means|tells"
+    r"|wraps|signals|denotes|indicates|(?:and|or)(?= <)|are)\b"
+)
 _NAMED_START = re.compile(r"[,.;:)\"'”’…、，]|\W{0,20}\Z|\s\w{1,3}\s\Z|[^\0-\x7f]{1,2}\Z")
 _NAMED_END = re.compile(r" (?:and|or|an?|the|with|by|to|at|then|until|before|while|closing) \Z")
 _ANSWER_START = re.compile(r"[ \t\r]*\n\s*\S| ?[A-Z]")
@@ -73,13 +77,14 @@ def _strip_tagged(text: str, unfinished: bool) -> str:
 
     kept: list[str] = []
     start = position = 0  # text[start:] is neither kept nor dropped yet
+    was_named = False  # the last opening tag
     while tag := _CODE_OR_TAG.search(text, position):
         position = tag.end()
         if not tag["name"]:
             continue
         before = text[max(start, tag.start() - 80) : tag.start()].rpartition("\n")[2].lstrip("\ufeff")
         if tag["slash"]:
-            if not _ends_reasoning(before, text, position):
+            if (was_named and _is_named(text, position)) or not _ends_reasoning(before, text, position):
                 continue
             if start and _ONLY_SPACE.match(text, position):
                 kept.append(text[start : tag.start()])  # a closing tag repeated after the answer
@@ -90,7 +95,8 @@ def _strip_tagged(text: str, unfinished: bool) -> str:
                     continue
                 return "".join(kept) + text[start : tag.start()]
             close = close or next_closing("", position)
-            if not _starts_reasoning(before, text, position, close):
+            was_named = not _starts_reasoning(before, text, position, close)
+            if was_named:
                 continue
             kept.append(text[start : tag.start()])
             position = close[1] if close else len(text)
@@ -110,7 +116,13 @@ def _between_sentences(before: str) -> bool:
     return not words or (words[-1] in ".!?。！？" and not _LIST_MARKER.fullmatch(before))
 
 
+def _is_named(text: str, after: int) -> bool:
+    return bool(_NOUN.match(text, after) or _VERB.match(text, after))
+
+
 def _starts_reasoning(before: str, text: str, after: int, close: tuple[int, int] | None) -> bool:
+    if _VERB.match(text, after) and (not close or _is_named(text, close[1])):
+        return False  # the tag is its sentence's subject
     if close is None:
         return not _NOUN.match(text, after) and (_between_sentences(before) or bool(_WORD.match(text, after)))
     if not before.strip():
