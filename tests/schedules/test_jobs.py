@@ -92,6 +92,21 @@ async def test_the_scheduler_says_that_it_has_loaded_even_when_it_is_off(bot, se
     assert "cron" not in bot.model.requests[0].tools
 
 
+@pytest.mark.sqlite_only
+async def test_an_edit_that_only_respells_the_time_keeps_the_run_that_is_due(bot):
+    await bot.start(cron={"enabled": False})
+    jobs, table = timetable(bot), JobTable(bot.host.store.db)
+    for first, same, other in [
+        ({"every": "1h"}, {"every": "hourly", "timezone": "Asia/Tokyo"}, {"every": "2h"}),
+        ({"cron": "0 * * * *"}, {"cron": "0 */1 * * *"}, {"cron": "30 * * * *"}),
+    ]:
+        job = await jobs.add("hello", **first)
+        job.due -= 7200
+        await table.save(job)
+        assert (await jobs.edit(job.id, **same)).due == job.due
+        assert (await jobs.edit(job.id, **other)).due > time.time()
+
+
 async def test_missed_runs_give_one_catch_up_and_the_job_keeps_its_hour_after_a_restart(bot, seen):
     await bot.start(seen.plugin, cron={"enabled": False})
     job = await timetable(bot).add("hello", cron="0 9 * * *", timezone="Asia/Tokyo")

@@ -99,11 +99,29 @@ def test_a_job_in_the_repeated_hour_runs_once_even_if_its_run_ends_in_the_second
         ("amanhã às 14h", "2027-03-29T14:00+02:00"),
         ("через 2 часа", "2027-03-28T04:30+02:00"),
         ("明天晚上8点", "2027-03-29T20:00+02:00"),
+        ("in 1d", "2027-03-29T01:30+02:00"),
+        ("in 2 weeks", "2027-04-11T01:30+02:00"),
+        ("in 3 months", "2027-06-28T01:30+02:00"),
+        ("in 3 Tagen", "2027-03-31T01:30+02:00"),
+        ("через 2 недели", "2027-04-11T01:30+02:00"),
+        ("in 48h", "2027-03-30T02:30+02:00"),
+        ("on the 15th", "2027-04-15T09:00+02:00"),
+        ("on the 28th at 01:00", "2027-04-28T01:00+02:00"),
+        ("the 30th of next month at 5pm", "2027-04-30T17:00+02:00"),
+        ("thursday the 15th", "2027-04-15T09:00+02:00"),
+        ("am 15. um 10 Uhr", "2027-04-15T10:00+02:00"),
+        ("el 15", "2027-04-15T09:00+02:00"),
+        ("15号下午3点", "2027-04-15T15:00+02:00"),
+        ("5月1日上午10点", "2027-05-01T10:00+02:00"),
+        ("Monday next week", "2027-03-29T09:00+02:00"),
+        ("next week on sunday at 4pm", "2027-04-04T16:00+02:00"),
+        ("el viernes de la próxima semana", "2027-04-02T09:00+02:00"),
+        ("下周三上午10点", "2027-03-31T10:00+02:00"),
         ("2027-12-24 18:00", "2027-12-24T18:00+01:00"),
         ("2027-12-24T18:00:00Z", "2027-12-24T19:00+01:00"),
     ],
 )
-def test_times_are_read_on_the_zones_clock_and_delays_as_elapsed_time(words, expected):
+def test_times_are_read_on_the_zones_clock_and_hours_as_elapsed_time(words, expected):
     assert local(timing.moment_of(words, BERLIN, at("2027-03-28T01:30+01:00"))) == expected
 
 
@@ -142,6 +160,8 @@ def test_the_least_gap_of_an_expression_is_found(draft, cron, gap):
         ({"at": "9999-12-31 23:59"}, "years away"),
         ({"at": "2030-02-30 09:00"}, "no time"),
         ({"at": "soon"}, "no time"),
+        ({"at": "on the 32nd"}, "no time"),
+        ({"at": "march next week"}, "no time"),
         ({"at": "march"}, "no time"),
         ({"at": "tomorrow 25:00"}, "no time"),
         ({"at": "tomorrow at 9 and 10"}, "no time"),

@@ -148,11 +148,12 @@ class JobManager:
             new = await asyncio.to_thread(
                 self.draft, job.creator, job.prompt, times, timezone or job.timezone, None, None
             )
+            if not timing.keeps_next_run(job, new):
+                job.created = new.created
+                job.is_trial = job.state == "running" and new.kind == "at"  # so that the run's end keeps it
+                if job.state != "running":
+                    job.due = new.due
             job.kind, job.when, job.timezone = new.kind, new.when, new.timezone
-            job.created = new.created
-            job.is_trial = job.state == "running" and job.kind == "at"  # so that the run's end keeps it
-            if job.state != "running":
-                job.due = new.due
         if job.disabled_because:
             _enable(job, _first_due(job))
         return await self._save("updated", job)

@@ -4,6 +4,7 @@ dateparser reads the day. The time of day is taken out first, because it passes 
 """
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ _PARTS_OF_DAY = {
     19: r"\b(?:evening|night|abends?|(?:de|por) la noche|(?:da|de|à) noite|вечер(?:ом|а))\b|晚上",
 }
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve"
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _REWORDED = {
     r"\btonight\b": "today night",
     r"\bthis (?=morning|afternoon|evening)": "today ",
@@ -27,7 +29,16 @@ _REWORDED = {
     **{rf"\b{name}\b": str(number) for number, name in enumerate(_NUMBERS.split(), 1)},
     r"\b(?:at )?half past (\d\d?)\b": r"at \1.30",
     r"\b(?:at )?(?:a )?quarter past (\d\d?)\b": r"at \1.15",
+    r"\bdaqui a\b": "em",
     r"点半": "点30",
+    # A day of the month, whose number would pass for an hour.
+    r"(?<!\d )\b(?:on the|on|am|el(?: día)?|(?:no )?dia) (\d\d?)\.?(?= *$| +(?:at|um|a las?|às) )": r"\1th",
+    r"\b(\d\d?)(?:-?го числа| числа|-го(?= *$| в ))": r"\1th",
+    r"(?<=\d)-го\b": "",
+    **{rf"^{number}月(\d\d?)[号日]": rf"{name} \1th " for number, name in enumerate(_MONTHS.split(), 1)},
+    r"^下个?月(\d\d?)[号日]": r"next month \1th ",
+    r"^(\d\d?)[号日]": r"\1th ",
+    r"下个?(?:周|星期)([一二三四五六日天])": r"next week 星期\1 ",
     # dateparser would add the hours to the day.
     r"\b(today|tomorrow|heute|(?:über)?morgen|hoy|mañana|hoje|amanhã) (?=\d\d?h)": r"\1 at ",
 }
@@ -42,6 +53,16 @@ _CLOCKS = (
 _FILLER = rf"{_AT}|\b(?:on|the|am|el|na|no|во)\b"
 _NEXT = r"\b(?:next|nächste[nr]?|kommende[nr]?|próxim[oa]|следующ\w+)\b"
 _THIS = r"\b(?:this|coming|diese[nr]?|est[ea]|эт[оу]т?)\b"
+_WEEK = (
+    rf"(?:\b(?:of|de la|la|da|(?:in )?der|на) )?"
+    rf"(?:(?:{_NEXT}|(?P<this>{_THIS}|этой|[dn]esta)) (?:week|woche|semana|неделе)|semana que (?:viene|vem))\b"
+)
+_DAY_OF_MONTH = r"(?:(?P<weekday>[a-z]+day) )?(?P<day>\d\d?)(?:st|nd|rd|th)"
+_MONTH = r"(?:\bof )?\b(?:(?P<next>next)|this) month\b"
+_CALENDAR_UNIT = (
+    r"(?<![a-z])(?:d|days?|w|wks?|weeks?|mo|months?|y|yrs?|years?|(?:tag|woche|monat|jahr)e?n?"
+    r"|d[ií]as?|semanas?|m[eê]s(?:es)?|a[ñn]os?)(?![a-z])|день|дн[яе]|сут|недел|месяц|год|лет|[天日周月年]|星期"
+)
 
 
 class Ambiguous(ValueError):
@@ -66,10 +87,11 @@ def read_phrase(text: str, now: datetime) -> datetime:
     words = " ".join(re.sub(_FILLER, " ", f"{words} ").split())
     if re.search(r"\d[./]\d", words):
         raise Ambiguous("write its date as YYYY-MM-DD")
-    if clock is None and (moment := _time_ahead(words, now)):
+    days = _days_of_month(words, now) or _day_of_week(words, now)
+    if not days and clock is None and (moment := _time_ahead(words, now)):
         return moment
     clock = clock or _Clock((USUAL_HOUR,))
-    days = _days(words, now) if words else [now.date(), now.date() + timedelta(1)]
+    days = days or (_days(words, now) if words else [now.date(), now.date() + timedelta(1)])
     if len(clock.hours) > 1 and clock.hours[0] < 7 and days[0] != now.date():
         raise Ambiguous("say am or pm")
     moments = [
@@ -78,6 +100,13 @@ def read_phrase(text: str, now: datetime) -> datetime:
         for hour in clock.hours
     ]
     return next((each for each in moments if each.timestamp() > now.timestamp()), moments[-1])
+
+
+def after_delay(now: datetime, delay: timedelta, words: str) -> datetime:
+    """Days and longer keep the time of day across a clock change, while hours are elapsed time."""
+    if delay.days > 0 and re.search(_CALENDAR_UNIT, words):
+        return now + delay
+    return datetime.fromtimestamp(now.timestamp() + delay.total_seconds(), now.tzinfo)
 
 
 def _take_clock(words: str, now: datetime) -> tuple[_Clock | None, str]:
@@ -119,7 +148,7 @@ def _time_ahead(words: str, now: datetime) -> datetime | None:
         moment > _naive(now) and moment.time() == now.time() and not re.search(r"\d", words)
     ):
         return None
-    return datetime.fromtimestamp(now.timestamp() + (moment - _naive(now)).total_seconds(), now.tzinfo)
+    return after_delay(now, moment - _naive(now), words)
 
 
 def _days(words: str, now: datetime) -> list[date]:
@@ -130,16 +159,50 @@ def _days(words: str, now: datetime) -> list[date]:
     yesterday = now - timedelta(1)  # so that today is among the days to come
     if day := _calendar_day(plain, yesterday):
         return [day.date()]
-    day = None if re.search(r"\d", plain) else _parse(plain, yesterday, PARSERS=["absolute-time"])
+    weekday = _weekday(plain, now)
+    later = weekday + timedelta(7)
+    return [later] if weekday == now.date() and re.search(_NEXT, words) else [weekday, later]
+
+
+def _weekday(name: str, now: datetime) -> date:
+    """The first day of that name, from today on."""
+    day = None if re.search(r"\d", name) else _parse(name, now - timedelta(1), PARSERS=["absolute-time"])
     # Only the name of a weekday gives the same day from the eve of that day.
-    if day is None or _parse(plain, day - timedelta(3), PARSERS=["absolute-time"]) != day:
+    if day is None or _parse(name, day - timedelta(3), PARSERS=["absolute-time"]) != day:
         raise ValueError
-    later = day.date() + timedelta(7)
-    return [later] if day.date() == now.date() and re.search(_NEXT, words) else [day.date(), later]
+    return day.date()
+
+
+def _day_of_week(words: str, now: datetime) -> list[date]:
+    """For "monday next week" and the like. A week begins on Monday."""
+    week, name = re.search(_WEEK, words), re.sub(_WEEK, " ", words).strip()
+    if not (week and name):
+        return []
+    ahead = _weekday(name, now).weekday() - now.weekday()
+    return [now.date() + timedelta(ahead if week["this"] else ahead + 7)]
+
+
+def _days_of_month(words: str, now: datetime) -> list[date]:
+    """For "the 15th" and the like, the soonest first. Months that lack the day are passed over."""
+    found = re.fullmatch(_DAY_OF_MONTH, re.sub(_MONTH, " ", words).strip())
+    if not found:
+        return []
+    named = re.search(_MONTH, words)
+    days: list[date] = []
+    for ahead in [1 if named["next"] else 0] if named else range(3):
+        years, month = divmod(now.month - 1 + ahead, 12)
+        with suppress(ValueError):
+            days.append(date(now.year + years, month + 1, int(found["day"])))
+    if not days:
+        raise ValueError
+    days = [day for day in days if day >= now.date()] or days
+    if found["weekday"] and _weekday(found["weekday"], now).weekday() != days[0].weekday():
+        raise Ambiguous(f"{days[0]} is a {days[0]:%A}, so name the month")
+    return days[:1] if found["weekday"] else days
 
 
 def _relative(words: str, now: datetime) -> datetime | None:
-    """dateparser would drop a number that counts nothing, and read 下周一 (next Monday) as "in a week"."""
+    """dateparser would drop a number that counts nothing, and read 周一 (Monday) as a week."""
     is_sound = not re.search(r"\d$|周[一二三四五六日天]", words)
     return _parse(words, now, PARSERS=["relative-time"]) if is_sound else None
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 from zoneinfo import ZoneInfo
 
@@ -47,13 +47,14 @@ def interval_of(text: str) -> float:
 
 def moment_of(text: str, zone: ZoneInfo, now: float) -> float:
     """`in 2h` is elapsed time. The other forms are read on the zone's clock."""
-    from .phrases import Ambiguous, read_phrase
+    from .phrases import Ambiguous, after_delay, read_phrase
 
     words = text.lower()
     if named := re.search(_ZONE_AT_END, text):
         zone, words = zone_named(named[1]), text[: named.start()].lower()
     if delay := re.fullmatch(rf"(?:in |\+)?((?:{_PART})+)(?:from now)?", words):
-        return now + interval_of(delay[1])
+        length = timedelta(seconds=interval_of(delay[1]))
+        return after_delay(datetime.fromtimestamp(now, zone), length, delay[1]).timestamp()
     try:
         if re.fullmatch(_DATE_AND_TIME, words):
             written = datetime.fromisoformat(words.upper())
@@ -101,6 +102,17 @@ def least_gap(job: Job) -> float:
     daily = " ".join([*job.when.split()[:2], "* * *"])
     two_days = takewhile(lambda moment: moment <= 2 * DAY, cron_times(daily, ZoneInfo("UTC"), 0))
     return min(later - earlier for earlier, later in pairwise(two_days))
+
+
+def keeps_next_run(job: Job, other: Job) -> bool:
+    """Whether `other`, however it is spelled, would run next when `job` does."""
+    if job.kind != other.kind:
+        return False
+    if job.kind == "every":
+        return interval_of(job.when) == interval_of(other.when)
+    if job.kind == "at":
+        return only_run(job) == only_run(other)
+    return job.due is not None and next_run(other, min(job.due - 1, other.created)) == job.due
 
 
 def next_run(job: Job, after: float) -> float | None:
