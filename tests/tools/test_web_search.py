@@ -85,7 +85,7 @@ async def test_the_keyless_library_reads_an_engines_page(bot, monkeypatch):
     ("table", "words"),
     [
         ({}, r"tools\.web_search\.provider"),
-        ({"provider": "brave"}, r"tools\.web_search.*needs api_key"),
+        ({"provider": "brave"}, r'tools\.web_search.*needs api_key.*api_key = "\${BRAVE_API_KEY}"'),
         ({"provider": "searxng", "baseUrl": "localhost"}, r"tools\.web_search\.baseUrl"),
         ({"provider": "ddgs", "count": 3}, r"tools\.web_search\.count: unknown key"),
     ],

@@ -29,7 +29,8 @@ class SearchSettings(Settings):
         if self.provider == "searxng" and not self.base_url:
             raise ValueError("searxng needs base_url, the address of your instance")
         if self.provider in ("brave", "tavily") and not self.key:
-            raise ValueError(f"{self.provider} needs api_key")
+            line = f'api_key = "${{{self.provider.upper()}_API_KEY}}"'
+            raise ValueError(f"{self.provider} needs api_key. To take it from the environment, add {line}")
         if not (self.key.isascii() and self.key.isprintable()):
             raise ValueError("api_key holds a character that no key has: copy it again")
         if self.base_url and self.base_url.username:
