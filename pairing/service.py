@@ -223,7 +223,12 @@ class PairingService:
                 if not may_guess:
                     raise PairingError(_("too many wrong codes: wait ten minutes, or use the sender's id"))
                 self._throttle.failed(by, now)
-            raise PairingError(_("no pending request has that code: it may be used, or over an hour old"))
+            raise PairingError(
+                _(
+                    "{who} is neither an id nor a pending code: it may be mistyped, used, or over an hour old",
+                    who=who[:100],
+                )
+            )
         if len(people) > 1:
             raise PairingError(_("say which one: {people}", people=either(person.key for person in people)))
         return people[0], requests.get(people[0])

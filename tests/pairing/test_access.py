@@ -91,8 +91,10 @@ async def test_approve_takes_each_value_that_the_list_shows(bot):
     for who in (f" {a.code.lower()} ", b.person.key, c.person.sender_id):
         await bot.operator.pairing.approve(who, by="test")
     assert {m.person.sender_id for m in await bot.operator.pairing.members()} == {"5", "6", "7"}
-    with pytest.raises(PairingError, match="no pending request"):
+    with pytest.raises(PairingError, match="nor a pending code"):
         await bot.operator.pairing.approve(a.code, by="test")
+    with pytest.raises(PairingError, match=r"12345o789 is neither an id .* mistyped"):
+        await bot.operator.pairing.approve("12345o789", by="test")
 
 
 async def test_an_expired_code_approves_nobody(bot):
@@ -110,7 +112,7 @@ async def test_wrong_codes_throttle_only_the_guesser_and_only_for_a_while(bot):
 
     async def guess(times):
         for _ in range(times):
-            with pytest.raises(PairingError, match="no pending request"):
+            with pytest.raises(PairingError, match="nor a pending code"):
                 await pairing.approve("WRONGONE", by="a")
 
     await guess(4)

@@ -84,7 +84,12 @@ class OwnerCall:
             return {Person(*who.split(":", 2)): None}
         if could_be_id(who, [self._me.sender_id]):
             return {Person(self._me.channel, self._me.account_id, who): None}
-        raise PairingError(_("no pending request has that code: it may be used, or over an hour old"))
+        raise PairingError(
+            _(
+                "{who} is neither an id nor a pending code: it may be mistyped, used, or over an hour old",
+                who=who[:100],
+            )
+        )
 
     async def _list(self, page: int) -> None:
         desk = self._api.pairing
