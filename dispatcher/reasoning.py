@@ -47,6 +47,8 @@ _WORD = re.compile(r"[A-Za-z0-9]")
 
 def strip_reasoning(text: str, *, unfinished: bool = False) -> str:
     """With `unfinished`, the result stops at the first tag that later text could turn into a block."""
+    if not (unfinished or "<" in text or "[THINK" in text or "◁" in text):
+        return text
     head = text.lstrip()
     for opening, ending in _LEADING_BLOCKS.items():
         if head.startswith(opening) or (unfinished and opening.startswith(head)):

@@ -3,6 +3,7 @@
 It is stored with its message and never changes. A clock in the system prompt would spoil the cached prefix.
 """
 
+import functools
 import re
 import time
 from datetime import datetime
@@ -27,7 +28,12 @@ _WEEKDAYS = (
 
 
 def moment(seconds: float, zone: str) -> str:
-    return " ".join(weekday_and_time(seconds, zone))
+    return _minute(seconds // 60, zone)
+
+
+@functools.lru_cache(maxsize=64)
+def _minute(number: float, zone: str) -> str:
+    return " ".join(weekday_and_time(number * 60, zone))
 
 
 def weekday_and_time(seconds: float, zone: str) -> tuple[Text, str]:

@@ -1,7 +1,6 @@
 """One agent turn, from the user's message to the commit that stores the answer."""
 
 import time
-from collections import Counter
 from functools import partial
 
 from msgspec.structs import replace
@@ -52,7 +51,7 @@ class Turn:
         self._attempts: Attempts | None = None
         self._added: list[ChatMessage] = []
         """What the model is shown after the prompt: the later steps, and drafts that were sent back."""
-        self._revisions = Counter[str]()
+        self._revisions: dict[str, int] = {}
         self._is_cleared = False
         """Whether `before_agent_run` has passed the prompt."""
         self._was_answered = False
@@ -226,14 +225,14 @@ class Turn:
                 messages=(*turn.history, *turn.steps, answer),
             ),
         )
-        if not result or result.action != "revise" or self._revisions.total() >= MAX_REVISIONS:
+        if not result or result.action != "revise" or sum(self._revisions.values()) >= MAX_REVISIONS:
             return None
         if had_side_effects(turn.steps):
             return None
         for retry in result.retries or (events.Retry("", max_attempts=MAX_REVISIONS),):
             key = retry.idempotency_key or retry.instruction
-            if self._revisions[key] < (retry.max_attempts or 1):
-                self._revisions[key] += 1
+            if (made := self._revisions.get(key, 0)) < (retry.max_attempts or 1):
+                self._revisions[key] = made + 1
                 return "\n\n".join(filter(None, [(result.reason or "").strip(), retry.instruction])) or None
         return None
 

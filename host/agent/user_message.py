@@ -22,7 +22,7 @@ async def user_message(turn: TurnState, request: TurnRequest) -> ChatMessage:
     """What cannot be read is told to the chat. Raises `TurnFailed` if that was all of the message."""
     message = request.message
     reading = await read_attachments(turn, message.attachments)
-    notice = join("\n", reading.problems)
+    notice = join("\n", reading.problems) if reading.problems else None
     only_quotes = message.quote and not message.attachments
     if not (message.text.strip() or only_quotes or reading.has_content):
         raise TurnFailed(

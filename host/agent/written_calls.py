@@ -65,6 +65,8 @@ def written_calls(text: str, offered: Offered) -> tuple[ToolCall, ...] | None:
     text = text.strip()
     if not offered or not any(character in text for character in "<[{(`"):
         return None
+    if not (_holds_mark(text) or any(name in text for name in offered)):
+        return None
     body = _without_closing(_without_opening(text))
     if _JSON_START.match(body):
         calls = _parse(body)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
 from functools import partial
 
@@ -45,7 +45,7 @@ class Setbacks:
 
     def __init__(self) -> None:
         self.failures = 0
-        self.outages = Counter[str]()
+        self.outages: defaultdict[str, int] = defaultdict(int)
         """By model: how often it failed this message while it was taken to be up."""
 
     @property

@@ -9,7 +9,7 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from ...hooks.models import ChatMessage, ModelReply, ModelRequest, ToolCall, Usage
+from ...hooks.models import ChatMessage, ModelReply, ModelRequest, ToolCall, ToolSchema, Usage
 from ..config.models import OPENAI_URL, ModelSettings
 from . import forms
 from .failures import event_error
@@ -28,6 +28,7 @@ _STOPS: dict[str | None, Stop] = {
 class OpenAIProvider(HttpProvider):
     def __init__(self, settings: ModelSettings, http: aiohttp.ClientSession) -> None:
         super().__init__(settings, http, endpoint(settings.base_url or OPENAI_URL, "chat/completions"))
+        self._tools: tuple[tuple[ToolSchema, ...], msgspec.Raw] | None = None
         if self.key:
             self.headers["Authorization"] = f"Bearer {self.key}"
 
@@ -48,12 +49,19 @@ class OpenAIProvider(HttpProvider):
         if forms.NO_STREAM_OPTIONS not in form:
             body["stream_options"] = {"include_usage": True}
         if request.tools:
-            body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+            body["tools"] = self._encoded(request.tools)
         if limit := self.settings.max_output_tokens:
             is_renamed = self.settings.is_at_openai or forms.COMPLETION_TOKENS_FIELD in form
             usual = "max_completion_tokens" if is_renamed else "max_tokens"
             body[self.settings.max_tokens_field or usual] = limit
         return body
+
+    def _encoded(self, tools: tuple[ToolSchema, ...]) -> msgspec.Raw:
+        """They are most of a request, and seldom differ from the last one's."""
+        if self._tools is None or self._tools[0] != tools:
+            wire = [{"type": "function", "function": tool} for tool in tools]
+            self._tools = tools, msgspec.Raw(msgspec.json.encode(wire))
+        return self._tools[1]
 
 
 def _message(message: ChatMessage, origin: str) -> dict[str, Any]:
