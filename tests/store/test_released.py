@@ -1,16 +1,23 @@
 """What a release stored opens whole in every later one."""
 
+import base64
 import contextlib
+import json
+import re
 import sqlite3
 import time
+from datetime import date
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 from postgres_server import connect_to_store
+from store.released import make
 
-from replylane.hooks import Conversation, Usage
+from replylane.hooks import Conversation, Person, Usage
 from replylane.host import Host
+from replylane.host.admin.feedback import read_ratings
+from replylane.host.admin.people.profile import export
 from replylane.host.store import database
 from replylane.host.store.sqlite import Sqlite
 from replylane.host.testing import OWNER, Answer, call
@@ -20,7 +27,7 @@ BUSY_STORES_WRITTEN_AT = 1_798_900_700
 
 
 async def restore(bot, url, name):
-    script = (RELEASED / name).read_text()
+    script = (RELEASED / name).read_text("utf-8")
     if url:
         async with await connect_to_store(url) as connection:
             await connection.execute(script)
@@ -30,11 +37,15 @@ async def restore(bot, url, name):
             file.executescript(script)
 
 
+def set_clock(monkeypatch, to):
+    now = time.time
+    shift = to - now()
+    monkeypatch.setattr(time, "time", lambda: now() + shift)
+
+
 async def test_work_under_way_in_a_released_store_carries_on(bot, bot_store_url, monkeypatch):
     await restore(bot, bot_store_url, f"0.1.0-busy.{'postgres' if bot_store_url else 'sqlite'}.sql")
-    now = time.time
-    shift = BUSY_STORES_WRITTEN_AT + 5400 - now()  # by then the hourly job is due
-    monkeypatch.setattr(time, "time", lambda: now() + shift)
+    set_clock(monkeypatch, BUSY_STORES_WRITTEN_AT + 5400)  # by then the hourly job is due
 
     def keeper(api):
         @api.before_deliver
@@ -128,3 +139,53 @@ async def test_released_usage_has_an_unknown_cost_and_takes_priced_calls(bot, bo
 
     assert before.tokens > 5000 and before.cost_text == "unknown"
     assert (after.tokens, after.cost_text) == (before.tokens + 100, "$0.25 + unknown")
+
+
+async def test_a_store_with_each_kind_of_data_opens_whole(bot, bot_store_url, monkeypatch):
+    name = f"{make.NAME}.{'postgres' if bot_store_url else 'sqlite'}.sql"
+    await restore(bot, bot_store_url, name)
+    written_at = re.search(r"left it at (\d+)", (RELEASED / name).read_text("utf-8"))[1]
+    set_clock(monkeypatch, int(written_at) + 120)  # the retries are due, and the question is still open
+    group, shop = bot.telegram.group("Chess club"), make.Shop()
+    await bot.start({"shop": shop.register}, **make.CONFIG)
+    store = bot.host.store
+
+    async def told(text, user, **details):
+        await bot.ask(text, user, **details)
+        request = bot.model.requests[-1]
+        return "\n".join([request.system, *(message.content for message in request.messages)])
+
+    await bot.chat.wait_for(make.PARKED, "You said: parked")
+    await bot.chat.wait_for(make.WITHHELD, "You said: withheld")
+    [(question,)] = await store.db.fetch("SELECT id FROM approvals WHERE ending IS NULL")
+    bot.say(f"/approve {question} allow-once", OWNER)
+    await bot.chat.wait_for(make.BUYER, "You said: refund 2")
+    assert bot.model.requests[-1].tool_results == ["Refunded order 2."]
+    assert await make.use_tool(bot, OWNER, "refund", order=3) == "Refunded order 3."  # always allowed
+
+    in_group = await told("and then?", make.READER, chat=group, mention=True, name="Grace")
+    assert "who opens?" in in_group and "in the attic" in in_group
+    assert "Your parcel is packed" in await told("well?", make.VOTER)
+    in_private = await told("hello", make.READER, name="Grace")
+    assert "bins go out" in in_private and "keep this" in in_private
+    assert "Sicilian" in (await bot.ask("/memory", make.READER))[0]
+    assert "Europe/Lisbon" in (await bot.ask("/timezone", make.READER))[0]
+    assert "water the plants" in await make.use_tool(bot, make.READER, "cron", action="list")
+    assert await bot.ask("anyone?", make.ASKER) == []  # staff still have them
+
+    assert await shop.api.state_of(f"telegram:{make.READER}").get("basket") == ["clock"]
+    receipt = await shop.api.message(await shop.api.state.get("receipt"))
+    assert (await receipt.outcome()).status == "delivered"
+    [rated] = (await read_ratings(store, 9)).answers
+    assert (rated.down, rated.question) == (1, "is it open?")
+    assert await shop.api.language_of(Person("telegram", "default", str(make.VOTER))) == "de"
+    assert "sold out" in (await store.alerts.current())["plugin shop: stock"].text
+    assert [member.standing for member in await bot.operator.pairing.members()] == ["blocked"]
+    if not bot_store_url:  # PostgreSQL notices that it was restored, and drops its cursors
+        assert await store.db.fetch("SELECT person FROM cursors") == [(str(make.READER),)]
+
+    kept = json.loads(await export(bot.operator, await bot.operator.people.one(f"telegram:{make.READER}")))
+    assert [len(kept[kind]) for kind in ("notes", "files", "jobs", "stored values")] == [1, 1, 1, 1]
+    assert base64.b64decode(kept["files"][0]["base64"]) == b"1. e4 c5"
+    usage = await store.spending.since(date.min)
+    assert sum(each.calls for each in usage) > len(bot.model.requests) and all(each.cost for each in usage)
