@@ -1,5 +1,6 @@
 """Copies a SQLite store into an empty PostgreSQL one, and reads it all back before committing."""
 
+import graphlib
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -33,10 +34,7 @@ class _Digest:
 
 async def copy_store(source: Sqlite, target: Postgres, progress: Progress) -> dict[str, int]:
     """Gives the rows copied, by table. On any failure the target stays empty."""
-    names = await source.fetch(
-        "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
-    )
-    tables = [name for (name,) in names if name not in _TRANSIENT]
+    tables = [name for name in await _tables(source) if name not in _TRANSIENT]
     try:
         async with await target.connect_apart() as connection, connection.transaction():
             await connection.execute(
@@ -52,6 +50,16 @@ async def copy_store(source: Sqlite, target: Postgres, progress: Progress) -> di
     except psycopg.Error as error:
         cause = str(error).partition("\n")[0]  # the lines after it can quote the row
         raise StoreError(f"PostgreSQL refused the copy, so nothing was copied: {cause}") from None
+
+
+async def _tables(source: Sqlite) -> Iterable[str]:
+    """Each after those that it refers to. A file that was rebuilt from a dump may list them in any order."""
+    sql = """SELECT name, "table" FROM sqlite_master LEFT JOIN pragma_foreign_key_list(name)
+    WHERE type = 'table' AND name NOT LIKE 'sqlite%'"""
+    order = graphlib.TopologicalSorter[str]()
+    for name, parent in await source.fetch(sql):
+        order.add(name, *([parent] if parent else ()))
+    return order.static_order()
 
 
 async def _copy_table(source: Sqlite, connection: Connection, table: str, progress: Progress) -> int:

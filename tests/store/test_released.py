@@ -20,7 +20,7 @@ from replylane.host.admin.feedback import read_ratings
 from replylane.host.admin.people.profile import export
 from replylane.host.store import database
 from replylane.host.store.sqlite import Sqlite
-from replylane.host.testing import OWNER, Answer, call
+from replylane.host.testing import OWNER, Answer, HostProcess, call
 
 RELEASED = Path(__file__).with_name("released")
 BUSY_STORES_WRITTEN_AT = 1_798_900_700
@@ -189,3 +189,15 @@ async def test_a_store_with_each_kind_of_data_opens_whole(bot, bot_store_url, mo
     assert base64.b64decode(kept["files"][0]["base64"]) == b"1. e4 c5"
     usage = await store.spending.since(date.min)
     assert sum(each.calls for each in usage) > len(bot.model.requests) and all(each.cost for each in usage)
+
+
+@pytest.mark.sqlite_only
+async def test_each_kind_of_data_moves_to_postgres_whatever_the_order_of_the_tables(bot, postgres):
+    await restore(bot, None, f"{make.NAME}.sqlite.sql")  # which has them by name
+    url = postgres.new_store()
+    done = await HostProcess(bot.folder, {"store": {"url": url}}).command("copy-store")
+
+    assert done.code == 0, done.err
+    async with await connect_to_store(url) as connection:
+        pieces = await connection.execute("SELECT data FROM attachment_pieces WHERE part = 'original'")
+        assert await pieces.fetchall() == [(b"1. e4 c5",)]
