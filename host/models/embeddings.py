@@ -8,10 +8,9 @@ import msgspec
 
 from ...hooks.models import ModelError, Usage
 from ..config.models import EmbeddingSettings, ModelSettings
-from ..runtime.http import describe, read_up_to
+from ..runtime.http import read_up_to
 from ..runtime.text import tokens_in
-from .failures import MALFORMED, for_the_log
-from .http import check_status, endpoint
+from .http import check_status, endpoint, sorting_failures
 from .price_list import listed_cost
 
 MAX_BYTES = 32 * 2**20
@@ -36,7 +35,7 @@ async def embed(
 ) -> tuple[list[list[float]], Usage]:
     """Make one call, with no retries. Raises `ModelError`."""
     key = settings.api_key.get_secret_value() if settings.api_key else ""
-    try:
+    with sorting_failures(key, "embeddings"):
         async with http.post(
             endpoint(settings.base_url, "embeddings"),
             json={"model": settings.name, "input": texts},
@@ -46,17 +45,10 @@ async def embed(
         ) as response:
             await check_status(response)
             found = msgspec.json.decode(await read_up_to(response, MAX_BYTES), type=_Embeddings)
-        if len(found.data) == len(texts):
-            vectors = [each.embedding for each in sorted(found.data, key=lambda each: each.index)]
-            return vectors, _usage(settings, texts, found.usage and found.usage.prompt_tokens)
-        failure = ModelError("broken_stream", f"{len(found.data)} embeddings came for {len(texts)} texts")
-    except ModelError as error:
-        failure = error
-    except (aiohttp.ClientError, TimeoutError) as error:
-        failure = ModelError("unavailable", describe(error))
-    except MALFORMED as error:
-        failure = ModelError("broken_stream", f"unreadable embeddings: {error}")
-    raise for_the_log(failure, key)
+        if len(found.data) != len(texts):
+            raise ModelError("broken_stream", f"{len(found.data)} embeddings came for {len(texts)} texts")
+        vectors = [each.embedding for each in sorted(found.data, key=lambda each: each.index)]
+        return vectors, _usage(settings, texts, found.usage and found.usage.prompt_tokens)
 
 
 def _usage(settings: EmbeddingSettings, texts: Sequence[str], reported: int | None) -> Usage:

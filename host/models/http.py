@@ -5,8 +5,8 @@ import base64
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import aiohttp
@@ -77,6 +77,19 @@ class HttpProvider:
             if not reader.stop_reason:
                 raise ModelError("broken_stream" if waited else "unavailable", describe(error)) from None
         return replace(reader.finish(), request_id=request_id, time_to_first_byte_ms=waited)
+
+
+@contextmanager
+def sorting_failures(key: str, answer: str) -> Generator[None]:
+    """Around a call that is not streamed: whatever goes wrong leaves as a `ModelError` that is fit for the log."""
+    try:
+        yield
+    except ModelError as error:
+        raise for_the_log(error, key) from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise for_the_log(ModelError("unavailable", describe(error)), key) from None
+    except MALFORMED as error:
+        raise for_the_log(ModelError("broken_stream", f"unreadable {answer}: {error}"), key) from None
 
 
 async def check_status(response: aiohttp.ClientResponse) -> None:

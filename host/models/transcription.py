@@ -4,11 +4,9 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from ...hooks.models import ModelError
 from ..config.models import TranscriptionSettings
-from ..runtime.http import describe, read_up_to
-from .failures import MALFORMED, for_the_log
-from .http import check_status, endpoint, safe_name
+from ..runtime.http import read_up_to
+from .http import check_status, endpoint, safe_name, sorting_failures
 from .stream import MAX_EVENT_BYTES
 
 # OpenAI tells the format from the file name, and Telegram's voice notes come with none.
@@ -50,7 +48,7 @@ async def transcribe(
     form.add_field(
         "file", data, filename=f"audio.{suffix}", content_type=mime_type if mime_type in _SUFFIXES else None
     )
-    try:
+    with sorting_failures(key, "transcription"):
         async with http.post(
             endpoint(settings.base_url, "audio/transcriptions"),
             data=form,
@@ -61,10 +59,3 @@ async def transcribe(
             await check_status(response)
             body = await read_up_to(response, MAX_EVENT_BYTES)
             return msgspec.json.decode(body, type=_Transcript).text.strip()
-    except ModelError as error:
-        failure = error
-    except (aiohttp.ClientError, TimeoutError) as error:
-        failure = ModelError("unavailable", describe(error))
-    except MALFORMED as error:
-        failure = ModelError("broken_stream", f"unreadable transcription: {error}")
-    raise for_the_log(failure, key)

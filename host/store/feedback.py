@@ -11,14 +11,14 @@ from ...hooks.models import ChatMessage
 from ...hooks.pairing import Person
 from .database import Database
 from .outbox import SentAnswer
-from .personal import END_OF_SCOPES, PersonalState, prefix_of, scope_of
+from .personal import IS_PERSONAL, PersonalState, prefix_of, scope_of
 from .state import StateTable
 
 VOTE_SECONDS = 90 * 86400
 _NAME = "rated answers"  # it stands where a plugin's id does, and a plugin may well be called "feedback"
 _PREFIX = prefix_of(_NAME)
-IS_UNRATED = f"""'{_PREFIX}' || CAST(id AS TEXT) NOT IN (SELECT key FROM state WHERE scope >= '{scope_of("")}'
-AND scope < '{END_OF_SCOPES}' AND substr(key, 1, {len(_PREFIX)}) = '{_PREFIX}')"""
+IS_UNRATED = f"""'{_PREFIX}' || CAST(id AS TEXT) NOT IN (SELECT key FROM state WHERE {IS_PERSONAL}
+AND substr(key, 1, {len(_PREFIX)}) = '{_PREFIX}')"""
 """A condition on a row of `traces`."""
 
 

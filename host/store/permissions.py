@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from ...hooks.messages import Record
 from .database import Database, Written
-from .personal import prefix_of, scope_of
+from .personal import IS_PERSONAL, prefix_of, scope_of
 from .state import StateTable
 
 OFFER_SECONDS = 30 * 86400
 _GRANTED = prefix_of("(permissions)")  # no plugin can have such an id
 _OFFERED = prefix_of("(offered permissions)")
-_ANYONES = "scope >= 'person:' AND scope < 'person;' AND (expires IS NULL OR expires > $1)"
+_ANYONES = f"{IS_PERSONAL} AND (expires IS NULL OR expires > $1)"
 
 
 class Permission(Record, frozen=True):

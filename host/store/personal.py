@@ -19,7 +19,8 @@ from .people import Contact
 from .state import StateTable
 
 _SCOPE = "person:"
-END_OF_SCOPES = "person;"
+IS_PERSONAL = f"scope >= '{_SCOPE}' AND scope < 'person;'"
+"""A condition on a row of `state`."""
 
 
 @dataclass
@@ -115,10 +116,10 @@ class PersonalState:
         return await self._everyones("value", plugin_id)
 
     async def _everyones(self, column: str, plugin_id: str) -> list[str]:
-        sql = f"""SELECT {column} FROM state WHERE scope >= $1 AND scope < $2 AND key >= $3 AND key < $4
-        AND (expires IS NULL OR expires > $5) ORDER BY scope"""
+        sql = f"""SELECT {column} FROM state WHERE {IS_PERSONAL} AND key >= $1 AND key < $2
+        AND (expires IS NULL OR expires > $3) ORDER BY scope"""
         prefix = prefix_of(plugin_id)
-        rows = await self._db.fetch(sql, _SCOPE, END_OF_SCOPES, prefix, prefix + "\U0010ffff", time.time())
+        rows = await self._db.fetch(sql, prefix, prefix + "\U0010ffff", time.time())
         return [value for (value,) in rows]
 
     async def export(self, identities: Iterable[str]) -> dict[str, dict[str, dict[str, Any]]]:
