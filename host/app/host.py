@@ -356,6 +356,7 @@ class Host:
         db.scrub_soon()
         self.tasks.spawn(keep_running(lambda: db.listen(self._signals.dispatch), "listening"), "listening")
         exits.push_async_callback(self.cluster.leave)
+        exits.callback(self.tracer.flush)  # a shared store takes no writes from a host that has left
         await self.cluster.join()
         await self.healths.recall_alerts()
         for folder in (self.config.state_dir, *self.config.workspaces.values()):
