@@ -94,3 +94,11 @@ async def test_a_failed_commit_doubles_no_reply(bot, bot_store_url, caplog, writ
     async with refused_once(bot, bot_store_url, caplog, write):
         pass
     assert bot.chat.shown(USER) == ["You said: once", "You said: next"]
+
+
+async def test_the_last_steps_before_a_stop_are_kept(bot, monkeypatch):
+    monkeypatch.setattr("replylane.host.store.tracer.FLUSH_AFTER_SECONDS", 3600)
+    await bot.start()
+    await bot.ask("hi")
+    await bot.restart()
+    assert (await bot.trace())[-1].outcome == "delivered"
