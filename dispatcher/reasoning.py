@@ -39,6 +39,7 @@ _VERB = re.compile(
     r" (?:is (?:an?|the|how|what|where|used|just|not|one)|marks|opens|starts|begins|closes|ends|means|tells"
     r"|wraps|signals|denotes|indicates|(?:and|or)(?= <)|are)\b"
 )
+_LONGEST_VERB = 11
 _NAMED_START = re.compile(r"[,.;:)\"'”’…、，]|\W{0,20}\Z|\s\w{1,3}\s\Z|[^\0-\x7f]{1,2}\Z")
 _NAMED_END = re.compile(r" (?:and|or|an?|the|with|by|to|at|then|until|before|while|closing) \Z")
 _ANSWER_START = re.compile(r"[ \t\r]*\n\s*\S| ?[A-Z]")
@@ -92,7 +93,7 @@ def _strip_tagged(text: str, unfinished: bool) -> str:
                 kept.append(text[start : tag.start()])  # a closing tag repeated after the answer
         else:
             close = next_closing(tag["name"].lower(), position)
-            if unfinished and (not close or _ANY_TAG.search(text, position, close[0])):
+            if unfinished and (not close or _may_change(text, position, close)):
                 if before.strip() and _NOUN.match(text, position):
                     continue
                 return "".join(kept) + text[start : tag.start()]
@@ -116,6 +117,12 @@ def _strip_tagged(text: str, unfinished: bool) -> str:
 def _between_sentences(before: str) -> bool:
     words = before.rstrip()
     return not words or (words[-1] in ".!?。！？" and not _LIST_MARKER.fullmatch(before))
+
+
+def _may_change(text: str, after: int, close: tuple[int, int]) -> bool:
+    """Whether more text could change what a closed pair is taken for."""
+    awaits_verb = len(text) - close[1] <= _LONGEST_VERB and _VERB.match(text, after)
+    return bool(awaits_verb or _ANY_TAG.search(text, after, close[0]))
 
 
 def _is_named(text: str, after: int) -> bool:

@@ -34,6 +34,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 _servers = {}
 _lock = threading.Lock()
+_python = sys.executable
 _first_environment = dict(os.environ)
 
 
@@ -49,7 +50,7 @@ def _fork(command, _programs, _closes, kept, cwd, variables, stdin, _1, _2, stdo
         return None
     program, *words = map(os.fsdecode, command)
     option, module, *words = [*(words[1:] if words[:1] == ["-P"] else words), None, None]
-    if program != sys.executable or option != "-m" or module not in PRELOADS or len(kept) > 1:
+    if program != _python or option != "-m" or module not in PRELOADS or len(kept) > 1:
         return None
     environment = (
         dict(os.environ) if variables is None else dict(os.fsdecode(each).split("=", 1) for each in variables)
@@ -81,7 +82,7 @@ def _start_server(module):
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", __file__, str(theirs.fileno())],
+            [_python, "-P", __file__, str(theirs.fileno())],
             pass_fds=[theirs.fileno()],
             env=_first_environment | {"MALLOC_ARENA_MAX": "1"},
             stdin=subprocess.DEVNULL,
