@@ -1,9 +1,10 @@
 """Reads an update's JSON as python-telegram-bot's `Update`, even where Telegram has outgrown the library."""
 
 import logging
+from datetime import UTC, datetime
 from typing import Any
 
-from telegram import ExternalReplyInfo, Message, TelegramObject, Update
+from telegram import Chat, ExternalReplyInfo, Message, TelegramObject, Update, User
 
 log = logging.getLogger(__name__)
 
@@ -20,15 +21,26 @@ ALLOWED_UPDATES = (
 
 _ESSENTIAL = ("message_id", "date", "chat", "from", "sender_chat")
 """Who wrote, and where. A message is skipped rather than read without these."""
+_PLAIN_TEXT = {"message_id", "date", "chat", "from", "text"}
 _UNPARSED = "unparsed_fields"
 
 
 def decode_update(data: dict[str, Any]) -> Update:
     """The library refuses a whole message if any part, such as a sticker, lacks a field that it expects."""
     try:
-        return Update.de_json(data)
+        return _plain_update(data) or Update.de_json(data)
     except Exception:
         return Update.de_json(_with_parsable_messages(data))
+
+
+def _plain_update(data: dict[str, Any]) -> Update | None:
+    """Most updates are a bare text, in which `de_json` would look for a hundred other fields."""
+    message = data.get("message")
+    if len(data) != 2 or not message or message.keys() != _PLAIN_TEXT:
+        return None
+    date = datetime.fromtimestamp(message["date"], UTC)
+    chat, sender = Chat.de_json(message["chat"]), User.de_json(message["from"])
+    return Update(data["update_id"], Message(message["message_id"], date, chat, sender, text=message["text"]))
 
 
 def has_field(message: Message | ExternalReplyInfo, name: str) -> bool:

@@ -22,6 +22,8 @@ log = logging.getLogger("replylane.store")
 ANSWERS_AT_ONCE = 20
 STATEMENTS_A_COMMIT = 1000
 """Past this, further requests wait for the next commit, so that none holds its locks for long."""
+GATHERING_ROUNDS = 8
+ENOUGH_REQUESTS = 300
 STALL_SECONDS = 0.5
 
 Statement = tuple[str, tuple[Any, ...]]
@@ -159,12 +161,22 @@ class Database(ABC):
     async def _drain(self) -> None:
         try:
             while self._groups:
+                await self._let_requests_gather()
                 self._committing_since = time.monotonic()
                 await self._commit(self._next_batch())
                 self._stalled = self.stalled_seconds
+                self._committing_since = None
         finally:
             self._committing_since = None
             self._pump = None
+
+    async def _let_requests_gather(self) -> None:
+        """Work that is ready to run is about to make more, and one commit for all costs less than two."""
+        for _round in range(GATHERING_ROUNDS):
+            count = len(self._groups)
+            await asyncio.sleep(0)
+            if not count < len(self._groups) < ENOUGH_REQUESTS:
+                break
 
     def _next_batch(self) -> list[list[_Request]]:
         batch: list[list[_Request]] = []

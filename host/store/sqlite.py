@@ -25,6 +25,13 @@ from .database import (
 T = TypeVar("T")
 
 PAGE_BYTES = 4096
+PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "secure_delete = ON",
+    "foreign_keys = ON",
+    "wal_autocheckpoint = 4000",  # most commits change the same pages, which a checkpoint copies once
+)
 SIGNAL_POLL_SECONDS = 0.2
 SCRUB_AFTER_SECONDS = 0.05
 PASSING_FAULTS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
@@ -161,7 +168,7 @@ class Sqlite(Database):
 
     def _connect(self) -> sqlite3.Connection:
         connection = _connect_privately(self.path, timeout=5)
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
+        for pragma in PRAGMAS:
             connection.execute(f"PRAGMA {pragma}").fetchall()
 
         def due() -> list[tuple[int, str]]:
