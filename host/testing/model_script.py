@@ -74,7 +74,10 @@ class SeenRequest(Struct, frozen=True):
         size += sum(map(len, self.stamps))
         for message in self.messages:
             size += len(message.content) + sum(len(made.arguments) for made in message.tool_calls)
-        return -(-size // 4)
+        count = -(-size // 4)
+        # The host takes a round count for a sign of a cut prompt, and sends a request of its own to check.
+        # The date is in the prompt, so that would use up a test's scripted answer on some days only.
+        return count + 2 if count % 1024 in (0, 1023) else count
 
 
 class Recording(Struct, frozen=True):

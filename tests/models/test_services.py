@@ -112,6 +112,17 @@ async def test_a_language_that_takes_few_tokens_is_not_mistaken_for_a_cut(bot):
     assert not await summary(bot) and not await alerts(bot)
 
 
+async def test_no_length_of_prompt_makes_the_simulator_look_as_if_it_cut(bot):
+    picture = (Upload("a.png", "image/png", PNG),)  # the host expects it to count for more
+    await bot.start()
+    await bot.ask("a", uploads=picture)
+    short_by = 1024 - bot.model.requests[-1].tokens
+    for tokens in range(short_by - 3, short_by + 3):
+        await bot.ask("/new")
+        await bot.ask("a" + "word" * tokens, uploads=picture)
+    assert len(bot.model.requests) == 7
+
+
 @pytest.mark.parametrize("refusal", ["of the message", "by chance"])
 async def test_a_refusal_that_is_not_about_the_history_costs_none(bot, refusal):
     chances = [True]
