@@ -123,6 +123,10 @@ class Pacer:
             return None
         return self._take(chat, now)
 
+    def seconds_to_preview(self, chat_id: str, is_group: bool) -> float:
+        """The seconds until the chat has room for a preview."""
+        return max(0, self._chat(chat_id, is_group).opens_at(self.CHAT_PREVIEW_SHARE) - time.monotonic())
+
     @property
     def preview_seconds(self) -> float:
         """The gap at which previews spread evenly over their share of a chat's limit."""

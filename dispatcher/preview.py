@@ -180,7 +180,8 @@ class Preview:
             if text and turn and (chunk := await self._next_chunk(stream, text)):
                 self._request = request = asyncio.create_task(self._show(stream, to, chunk, turn))
                 await asyncio.wait([request])  # unlike `await`, this lets it finish if we are cancelled
-            await asyncio.sleep(interval if turn else least * random.uniform(0.1, 0.3))
+            wait = interval if turn else pacer.seconds_to_preview(pacer.chat_of(to), is_group)
+            await asyncio.sleep(wait or least * random.uniform(0.1, 0.3))
 
     async def _wait_for_words(self, stream: Stream, seconds: float) -> None:
         until = time.monotonic() + seconds

@@ -45,3 +45,13 @@ def test_typing_signs_do_not_wait_for_a_slow_send_limit(pacer, clock):
     for chat in "abcde":
         clock.now += 1
         assert pacer.try_typing(chat)
+
+
+async def test_a_preview_that_found_no_room_learns_when_there_will_be(clock):
+    pacer = pacing.Pacer(Pacing(chat=Rate(3, 6)))
+    for clock.now in (1000, 1002):
+        assert pacer.try_preview("chat", False)
+    clock.now = 1005
+    assert not pacer.try_preview("chat", False) and pacer.seconds_to_preview("chat", False) == 1
+    clock.now = 1006
+    assert pacer.try_preview("chat", False)
