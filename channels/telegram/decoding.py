@@ -25,6 +25,18 @@ _PLAIN_TEXT = {"message_id", "date", "chat", "from", "text"}
 _UNPARSED = "unparsed_fields"
 
 
+class _PlainMessage(Message):
+    """The library checks for a frozen object as it sets each of a hundred fields. Nothing here changes one."""
+
+    __slots__ = ()
+    __setattr__ = object.__setattr__  # pyright: ignore[reportAssignmentType]
+
+
+class _PlainUpdate(Update):
+    __slots__ = ()
+    __setattr__ = object.__setattr__  # pyright: ignore[reportAssignmentType]
+
+
 def decode_update(data: dict[str, Any]) -> Update:
     """The library refuses a whole message if any part, such as a sticker, lacks a field that it expects."""
     try:
@@ -40,7 +52,8 @@ def _plain_update(data: dict[str, Any]) -> Update | None:
         return None
     date = datetime.fromtimestamp(message["date"], UTC)
     chat, sender = Chat.de_json(message["chat"]), User.de_json(message["from"])
-    return Update(data["update_id"], Message(message["message_id"], date, chat, sender, text=message["text"]))
+    plain = _PlainMessage(message["message_id"], date, chat, sender, text=message["text"])
+    return _PlainUpdate(data["update_id"], plain)
 
 
 def has_field(message: Message | ExternalReplyInfo, name: str) -> bool:
