@@ -6,7 +6,9 @@ import itertools
 import random
 import signal
 import statistics
+import sys
 import time
+from pathlib import Path
 
 from PIL import Image
 
@@ -19,6 +21,7 @@ from .stage import ANSWER_SECONDS, PROBE, TOOL, Stage, Use
 
 RUNS = 3
 LINE = "The tenant pays the rent on the third of each month, and keeps the garden in good order.\n"
+MCP_SERVER = str(Path(__file__).parents[1] / "tests/tools/mcp_example.py")
 ROOMY = {"context_window": 2_000_000}
 
 
@@ -220,6 +223,14 @@ async def commands(stage, times):
     return f"{10_000 * times:,} lines of output", lambda: stage.ask(OWNER, count)
 
 
+async def mcp(stage, times):
+    await start(stage, tools={"mcp": {"demo": {"command": sys.executable, "args": [MCP_SERVER]}}})
+    # This tool is read-only, so no call waits for an owner. Its result is the server's process id.
+    [server] = await until(lambda: stage.processes()[0].children())
+    calls = [Use("demo__pid", str(server.pid), text=f"call {number}") for number in range(times)]
+    return f"{times} a turn", lambda: stage.ask(OWNER, *calls)
+
+
 async def paste(stage, times):
     await start(stage, model=ROOMY)
 
@@ -266,5 +277,5 @@ USES = (
         after_photos,
     ),
     *(text_file, group_talk, group_rules, languages, web_search, speech, drawing, commands),
-    *(paste, hand_off, reload),
+    *(mcp, paste, hand_off, reload),
 )
