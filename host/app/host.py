@@ -184,7 +184,7 @@ class Host:
         )
         self._all_features: list[Feature] = [
             alerts,
-            GroupWatch(self.store, in_force, self.cluster, self.routes, self.conversations, self._services),
+            GroupWatch(self.store, in_force, self.cluster, self.routes, self.conversations, self.tasks),
             self.schedules,
             Memory(self.store, self.conversations),
             Media(agent, self.conversations, lambda: self.http),
@@ -464,7 +464,7 @@ class Host:
 
     def _look_again(self) -> None:
         for account in self.accounts:
-            self._services.spawn(account.route.groups.load(), "reading groups")
+            self.tasks.spawn(account.route.groups.load(), "reading groups")
         for queue in self.conversations.active.values():
             queue.refresh()
 

@@ -293,6 +293,27 @@ async def test_an_embedded_host_leaves_no_task_behind_even_in_mid_stream(bot, ea
     assert [file for file in files if "site-packages" not in file and "test" not in file] == []
 
 
+@pytest.mark.parametrize("topic", ["groups", "reconnected"])
+async def test_what_a_signal_begins_during_a_stop_ends_with_the_host(bot, monkeypatch, topic):
+    reads = []
+
+    async def slow_read(groups):
+        reads.append(asyncio.current_task())
+        await asyncio.Event().wait()
+
+    def plugin(api):
+        @api.on("gateway_stop")
+        async def signal_late(event):
+            monkeypatch.setattr("replylane.host.inbound.accounts.groups.Groups.load", slow_read)
+            host.store.db.signal(topic, "telegram:default")
+            await until(lambda: reads)
+
+    await bot.start(plugin)
+    host = bot.host
+    await bot.stop()
+    assert reads and all(read.done() for read in reads)
+
+
 @pytest.mark.sqlite_only
 async def test_a_command_that_restarts_the_host_is_not_run_again(bot):
     (bot.folder / "restart.py").write_text(
