@@ -18,6 +18,14 @@ DAY = 86400
 TABLES = "pairing_requests tickets inbox traces outbox sessions transcript usage audit people"
 
 
+def level():
+    """Objects, tasks and files. The loop keeps a hundred cancelled timers or so, each with its context."""
+    gc.collect()
+    objects = gc.get_objects()
+    timers = sum(type(each) is asyncio.TimerHandle and each.cancelled() for each in objects)
+    return len(objects) - 2 * timers, len(asyncio.all_tasks()), psutil.Process().num_fds()
+
+
 @pytest.mark.timeout(900)
 async def test_short_sessions_leave_nothing_behind(bot, monkeypatch):
     """10,000 of them with `FUZZ_SECONDS` set, and 600 otherwise."""
@@ -37,10 +45,10 @@ async def test_short_sessions_leave_nothing_behind(bot, monkeypatch):
         await bot.trace()
         for kept in (bot.chat.chats, bot.chat.history, bot.chat.typing, bot.chat._said):
             kept.clear()
-        gc.collect()
-        levels.append((len(gc.get_objects()), len(asyncio.all_tasks()), psutil.Process().num_fds()))
-    growth = [min(series[-2:]) - max(series[:2]) for series in zip(*levels, strict=True)]
-    assert max(growth) < size, levels  # one thing kept for each session would add twice that
+        levels.append(level())
+    early = [max(series) for series in zip(*levels[:2], strict=True)]
+    # Closing connections hold some objects for a moment. One thing kept for each session would add thrice this.
+    await until(lambda: all(now - then < size for now, then in zip(level(), early, strict=True)))
 
 
 async def test_a_slow_plugin_is_named_and_one_that_hangs_meets_a_deadline(bot, monkeypatch, caplog):
