@@ -73,8 +73,11 @@ class Network(CustomPlatform):
         await until(lambda: self.pongs >= expected)
 
     async def __aenter__(self):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        # Bound but not listening: ngircd can take this port, and the relay cannot be given it by chance.
+        self.reserved = socket.socket()
+        self.reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.reserved.bind(("127.0.0.1", 0))
+        self.port = self.reserved.getsockname()[1]
         (config := self.folder / "ngircd.conf").write_text(CONFIG.format(port=self.port))
         self.server = await asyncio.create_subprocess_exec(
             NGIRCD, "--nodaemon", "--config", config, stdout=asyncio.subprocess.DEVNULL
@@ -88,6 +91,7 @@ class Network(CustomPlatform):
         return self
 
     async def __aexit__(self, *error):
+        self.reserved.close()
         self.relay.close()
         for task in self.tasks:
             task.cancel()
