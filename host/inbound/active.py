@@ -109,6 +109,7 @@ class ActiveMessage:
         self.offered_to: PluginBinding | None = None
         """The chat's binding when the message passed intake."""
         self.has_waited = False
+        self.came_in_crowd = False
         self.may_follow_talk = True
         """False once intake has found none, which saves its turn a query."""
         self.stopped: Failure | None = None

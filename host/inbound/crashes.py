@@ -21,10 +21,13 @@ CROWD_STRIKES = 5
 FEW = 3
 MAX_STARTS = 20
 ALONE_SECONDS = 30
-CRASHED = f"it was running at each of {MAX_STRIKES} crashes"
 SET_ASIDE = _("I could not process that message, and have set it aside for the bot's operator.")
 
 log = logging.getLogger("replylane.flow")
+
+
+def crash_reason(item: InboxItem) -> str:
+    return f"it was running at each of {item.starts} crashes"
 
 
 def _may_kill_by_its_answer(item: InboxItem) -> bool:
@@ -44,18 +47,23 @@ class CrashWatch:
         self._one_by_one = asyncio.Lock()
         self._sole: tuple[InboxItem, asyncio.TimerHandle] | None = None
 
-    def is_deadly(self, item: InboxItem) -> bool:
-        allowed = CROWD_STRIKES if self._count_busy() > FEW else MAX_STRIKES
-        return item.strikes >= allowed or item.starts >= MAX_STARTS
+    def resume(self, active: ActiveMessage) -> None:
+        """Call it as the message is read from the store. By its turn, the crowd that it came in may have gone."""
+        active.came_in_crowd = self._count_busy() > FEW
+
+    def is_deadly(self, active: ActiveMessage) -> bool:
+        allowed = CROWD_STRIKES if active.came_in_crowd or self._count_busy() > FEW else MAX_STRIKES
+        return active.item.strikes >= allowed or active.item.starts >= MAX_STARTS
 
     async def begin(self, active: ActiveMessage) -> bool:
         """Await it before running anything that could crash the host. False if the message is set aside."""
         if active.item.marked_from is not None:
             return True
-        if self.is_deadly(active.item):
-            log.error("message %d is set aside: %s", active.item.id, CRASHED)
-            active.trace.note("queue", "", f"held: {CRASHED}")
-            await active.conclude(notice(SET_ASIDE), held_because=CRASHED)
+        if self.is_deadly(active):
+            reason = crash_reason(active.item)
+            log.error("message %d is set aside: %s", active.item.id, reason)
+            active.trace.note("queue", "", f"held: {reason}")
+            await active.conclude(notice(SET_ASIDE), held_because=reason)
             return False
         await self._mark(active.item)
         return True

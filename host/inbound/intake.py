@@ -58,6 +58,7 @@ class Intake:
         item, queue = active.item, active.queue
         if item.starts or item.has_steps:
             active.trace.note("queue", "", "resumed after a restart")
+            self._crashes.resume(active)
         if item.message.reaction:
             self._reactions.take(active)
         elif item.phase == "intake":

@@ -24,7 +24,7 @@ from .claims import INTAKE_HOOKS, SEND_HOOKS, Claims
 from .commands import Commands
 from .control import QueueControl
 from .conversations import Conversations, Queue
-from .crashes import CRASHED, CrashWatch
+from .crashes import CrashWatch, crash_reason
 from .extensions import ExtensionSource
 from .gathering import collectable_now, is_incomplete, wait_for_rest
 from .joining import can_join, queue_mode
@@ -226,10 +226,11 @@ class TurnRunner:
             background.kind, background.id, f"not run: {active.stopped.reason}" if active.stopped else "began"
         )
         turn = self._turn_for(active)
-        if self._crashes.is_deadly(active.item):
+        if self._crashes.is_deadly(active):
             # It is never set aside, since whoever waits for it must hear that it failed.
-            note("turn", "", CRASHED)
-            result = TurnResult(failure=Failure("crashed", CRASHED))
+            failure = Failure("crashed", crash_reason(active.item))
+            note("turn", "", failure.reason)
+            result = TurnResult(failure=failure)
         else:
             await self._crashes.begin(active)
             result = await self._answer(active, turn)

@@ -260,13 +260,43 @@ async def test_in_a_crowd_only_the_message_that_kills_the_host_is_set_aside(bot,
     bot.chat.say(5, "poison")
     async with HostProcess(bot.folder, bot.tree(plugins={"paths": ["deadly.py"]})) as host:
         while await until(lambda: bot.chat.shown(5) or not host.is_running) is True:
-            if (crashes := crashes + 1) == 2:
-                go.set()
+            crashes += 1
             await host.start()
+        go.set()  # only now, or it would be chance at which crash there is no crowd any more
         for chat in innocent:
             await bot.chat.wait_for(chat, "re hello")
 
     assert (bot.chat.shown(5), crashes) == ([SET_ASIDE], 5)
+    assert "set aside: it was running at each of 5 crashes" in host.log
+
+
+async def store_struck(bot, chats, *, starts, strikes):
+    """Leave a message in each chat as that many crashes would have, and have the host find them all."""
+    inbox = bot.host.store.inbox
+    places = [Conversation("telegram", "default", str(chat)) for chat in chats]
+    with bot.host.store.db.atomic():
+        for id, to in enumerate(places, 1):
+            item = InboxItem(id, to.key, InboundMessage(to, Sender(to.chat_id), str(id), str(id), "hi"))
+            inbox.add(item)
+            item.phase, item.starts, item.strikes = "turn", starts, strikes
+            inbox.save_phase(item)
+    for to in places:
+        bot.host.conversations.wake(to.key)
+
+
+@pytest.mark.parametrize(
+    ("size", "strikes", "answer"),
+    [(10, 4, "You said: hi"), (10, 5, SET_ASIDE), (3, 2, "You said: hi"), (3, 3, SET_ASIDE)],
+)
+async def test_the_last_in_line_is_judged_like_the_first(bot, size, strikes, answer):
+    """By its turn, the crowd that it was struck in has gone."""
+    await bot.start(limits={"turns": 1})
+    chats = range(10, 10 + size)
+    await store_struck(bot, chats, starts=strikes, strikes=strikes)
+    await until(lambda: all(bot.chat.shown(chat) for chat in chats))
+    await drained(bot)
+
+    assert [bot.chat.shown(chat) for chat in chats] == [[answer]] * size
 
 
 @pytest.fixture
@@ -461,12 +491,7 @@ async def test_in_a_crowd_no_message_is_blamed_or_held_up_while_it_waits_for_its
 
 async def test_a_message_that_was_running_at_twenty_crashes_is_set_aside(bot):
     await bot.start()
-    await bot.host.store.inbox.add(
-        job := InboxItem(1, HERE.key, InboundMessage(HERE, Sender("5"), "1", "1", "hi"))
-    )
-    job.phase, job.starts = "turn", 20
-    await bot.host.store.inbox.save_phase(job)
-    bot.host.conversations.wake(HERE.key)
+    await store_struck(bot, [5], starts=20, strikes=0)
 
     await bot.chat.wait_for(5, SET_ASIDE)
 

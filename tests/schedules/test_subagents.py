@@ -237,7 +237,7 @@ async def test_a_child_that_was_running_at_three_crashes_is_reported(bot, seen, 
     await until(lambda: asked(bot, "dig") and bot.chat.shown(OWNER) == ["Under way."])
     await bot.stop()
     async with Store(database_for(bot.config())) as store:
-        await store.db.write("UPDATE inbox SET strikes = 3 WHERE queue LIKE 'subagent:%'")
+        await store.db.write("UPDATE inbox SET starts = 3, strikes = 3 WHERE queue LIKE 'subagent:%'")
     await bot.start()
 
     await bot.chat.wait_for(OWNER, "Heard: it was running at each of 3 crashes")
