@@ -118,10 +118,9 @@ class Pacer:
 
     def try_preview(self, chat_id: str, is_group: bool) -> float | None:
         """As `wait_turn`, but `None` if there is no room to spare."""
-        chat, now = self._chat(chat_id, is_group), time.monotonic()
-        if chat.opens_at(self.CHAT_PREVIEW_SHARE) > now or self.is_crowded():
+        if self.seconds_to_preview(chat_id, is_group) or self.is_crowded():
             return None
-        return self._take(chat, now)
+        return self._take(self._chat(chat_id, is_group), time.monotonic())
 
     def seconds_to_preview(self, chat_id: str, is_group: bool) -> float:
         """The seconds until the chat has room for a preview."""
