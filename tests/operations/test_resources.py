@@ -47,8 +47,15 @@ async def test_short_sessions_leave_nothing_behind(bot, monkeypatch):
             kept.clear()
         levels.append(level())
     early = [max(series) for series in zip(*levels[:2], strict=True)]
+
+    def growth():
+        return [now - then for now, then in zip(level(), early, strict=True)]
+
     # Closing connections hold some objects for a moment. One thing kept for each session would add thrice this.
-    await until(lambda: all(now - then < size for now, then in zip(level(), early, strict=True)))
+    try:
+        await until(lambda: max(growth()) < size)
+    except AssertionError:
+        pytest.fail(f"objects, tasks and files grew by {growth()}")
 
 
 async def test_a_slow_plugin_is_named_and_one_that_hangs_meets_a_deadline(bot, monkeypatch, caplog):
