@@ -9,9 +9,9 @@ import sys
 
 import uvloop
 
-from replylane.host.testing import Answer, call
+from replylane.host.testing import Answer, call, free_port
 
-from .stage import TOOL, Stage, free_port, header, row
+from .stage import TOOL, Stage, header, row
 from .uses import USES, measure_use
 
 SECONDS = 3

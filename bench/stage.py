@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import json
 import re
-import socket
 import sys
 import tempfile
 import time
@@ -69,12 +68,6 @@ class Use:
 
     def __init__(self, name, expects, /, **arguments):
         self.call, self.expects = call(name, **arguments), expects
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Stage:

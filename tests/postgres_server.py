@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psycopg
 
+from replylane.host.testing import free_port
+
 PASSWORD = "postgres-test-password"
 
 
@@ -30,11 +32,6 @@ def connect_to_store(url):
     """A connection of the test's own to a `new_store()`. libpq takes no setting as a URL's parameter."""
     server, _, setting = url.partition("?")
     return psycopg.AsyncConnection.connect(server, options=f"-c {setting}", autocommit=True)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class PostgresServer:

@@ -2,12 +2,13 @@
 
 import json
 import os
-import socket
 import subprocess
 import tempfile
 import time
 import urllib.request
 from pathlib import Path
+
+from replylane.host.testing import free_port
 
 PYTHON = os.environ.get("SYNAPSE_PYTHON")
 """The interpreter of a virtual environment that holds Synapse. `.ci/run` makes one."""
@@ -20,8 +21,7 @@ class Synapse:
     def __enter__(self):
         self._folder = tempfile.TemporaryDirectory()
         folder = Path(self._folder.name)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         (folder / "signing.key").write_text(f"ed25519 a_test {'A' * 43}\n")
         (folder / "homeserver.yaml").write_text(json.dumps(self._config(folder, port)))

@@ -13,7 +13,7 @@ from .model import Answer, SeenRequest, SimulatedModel, call
 from .platform import BotMessage, Fault, SimulatedPlatform, Upload
 from .process import HostProcess
 from .search import SimulatedSearch
-from .server import until
+from .server import free_port, until
 
 __all__ = [
     "OWNER",
@@ -46,5 +46,6 @@ __all__ = [
     "bot_platforms",
     "bot_store_url",
     "call",
+    "free_port",
     "until",
 ]

@@ -1,6 +1,7 @@
 """What every simulated service shares: a loopback server, and waiting for something to happen."""
 
 import asyncio
+import socket
 from collections.abc import Callable, Iterable
 from typing import Self, TypeVar
 
@@ -21,6 +22,16 @@ async def until(condition: Callable[[], T | None], timeout: float = PATIENCE) ->
             raise AssertionError(f"the condition did not hold within {timeout:g} s")
         await asyncio.sleep(0.005)
     return value
+
+
+def free_port() -> int:
+    """A loopback port for a server that must be told its port, and that sets `SO_REUSEADDR`, as most do.
+
+    It is left in TIME_WAIT, so that for a minute the system gives it to no test that runs beside this one.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()  # the side that closes first is the one that waits
+        return listener.getsockname()[1]
 
 
 class SimulatedServer:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import signal
-import socket
 import time
 
 import aiohttp
@@ -14,7 +13,7 @@ from replylane.channels import Chunk
 from replylane.channels.discord import gateway
 from replylane.hooks import Conversation
 from replylane.host import Host
-from replylane.host.testing import OWNER, Answer, Bot, HostProcess, Upload, call, until
+from replylane.host.testing import OWNER, Answer, Bot, HostProcess, Upload, call, free_port, until
 
 
 @pytest.fixture
@@ -221,8 +220,7 @@ async def test_webhooks_that_land_on_two_hosts_are_answered_once_and_in_order(tm
         async with aiohttp.request("POST", url, json=update, headers=headers) as response:
             assert response.status == 200
 
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
-        ports = [one.getsockname()[1], two.getsockname()[1]]
+    ports = [free_port(), free_port()]
     channel = {"webhook_url": f"http://127.0.0.1:{ports[0]}", "webhook_secret": "a-webhook-secret"}
     async with Bot(tmp_path, store_url=postgres.new_store()) as kit, contextlib.AsyncExitStack() as stack:
         kit.tree(channel | {"dm_policy": "pairing", "allow_from": ["5"]}, session={"queue_mode": "followup"})

@@ -1,5 +1,4 @@
 import asyncio
-import socket
 
 import aiohttp
 import pytest
@@ -10,7 +9,7 @@ from replylane.host import Host
 from replylane.host.inbound.crashes import SET_ASIDE
 from replylane.host.inbound.limits import TOO_FAST, TOO_MANY
 from replylane.host.store import StoreError
-from replylane.host.testing import USER, Answer, Bot, HostProcess, call, until
+from replylane.host.testing import USER, Answer, Bot, HostProcess, call, free_port, until
 
 FOLLOWUP = {"queue_mode": "followup"}
 
@@ -191,8 +190,7 @@ async def test_a_bad_token_stops_one_channel_while_the_other_runs_on(tmp_path, b
 
 
 async def test_a_webhook_is_served_by_the_host_and_needs_the_secret(bot):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     await bot.start(channel={"webhook_url": f"http://127.0.0.1:{port}"}, http={"port": port})
     assert await bot.ask("by webhook") == ["You said: by webhook"]
     async with aiohttp.request("POST", bot.telegram.updates.webhook_url, json={"update_id": 1}) as response:

@@ -4,11 +4,11 @@ import os
 import socket
 
 import pytest
-from postgres_server import PASSWORD, PostgresServer, find_pgbouncer, free_port
+from postgres_server import PASSWORD, PostgresServer, find_pgbouncer
 
 from replylane.host.store import StoreError
 from replylane.host.store.postgres import Postgres
-from replylane.host.testing import Bot, until
+from replylane.host.testing import Bot, free_port, until
 
 
 @pytest.fixture

@@ -6,14 +6,21 @@ import json
 import os
 import re
 import shutil
-import socket
 from importlib.metadata import entry_points
 
 import pytest
 import replylane_irc
 
 from replylane.channels import Chunk, Refused
-from replylane.host.testing import USER, Answer, ChannelContract, CustomPlatform, HostProcess, until
+from replylane.host.testing import (
+    USER,
+    Answer,
+    ChannelContract,
+    CustomPlatform,
+    HostProcess,
+    free_port,
+    until,
+)
 
 NGIRCD = shutil.which("ngircd", path=f"{os.environ['PATH']}:/usr/sbin")
 pytestmark = pytest.mark.skipif(not NGIRCD and not os.environ.get("CI"), reason="ngircd is not installed")
@@ -73,11 +80,7 @@ class Network(CustomPlatform):
         await until(lambda: self.pongs >= expected)
 
     async def __aenter__(self):
-        # Bound but not listening: ngircd can take this port, and the relay cannot be given it by chance.
-        self.reserved = socket.socket()
-        self.reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.reserved.bind(("127.0.0.1", 0))
-        self.port = self.reserved.getsockname()[1]
+        self.port = free_port()
         (config := self.folder / "ngircd.conf").write_text(CONFIG.format(port=self.port))
         self.server = await asyncio.create_subprocess_exec(
             NGIRCD, "--nodaemon", "--config", config, stdout=asyncio.subprocess.DEVNULL
@@ -91,7 +94,6 @@ class Network(CustomPlatform):
         return self
 
     async def __aexit__(self, *error):
-        self.reserved.close()
         self.relay.close()
         for task in self.tasks:
             task.cancel()
