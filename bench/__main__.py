@@ -1,6 +1,6 @@
 """`make bench`: every speed benchmark in turn. One that fails or misses its goal does not stop the rest.
 
-These are run apart: `stress`, `soak`, `crash_drill`, `docs_recall`, and `community` on Telegram.
+These are run apart: `stress`, `soak`, `crash_drill`, `docs_recall`, `matrix`, and `community` on Telegram.
 """
 
 import compileall

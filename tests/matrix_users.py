@@ -28,7 +28,7 @@ class MatrixUsers(CustomPlatform):
         self.bot_id = self.sender_id("bot")
         self.clients, self.rooms, self.readers, self.events = {}, {}, {}, {}
         self.lose = lambda path: False
-        self.has_synced = False
+        self._has_synced = False
         self._group_numbers = itertools.count(100)
         self._reactions = {}
         self._syncing = asyncio.Lock()
@@ -37,6 +37,11 @@ class MatrixUsers(CustomPlatform):
     @property
     def settings(self):
         return {"homeserver": self.url, "user": self.bot_id, "password": PASSWORD}
+
+    @property
+    def connected(self):
+        """Before that, the bot has no device for which a message could be encrypted."""
+        return self._has_synced
 
     def sender_id(self, user):
         return f"@{user}.{self._suffix}:{self.synapse.name}"
@@ -175,7 +180,7 @@ class MatrixUsers(CustomPlatform):
 
     async def _proxy(self, request):
         body = await request.read()
-        self.has_synced |= "since" in request.query
+        self._has_synced |= "since" in request.query
         chat = next((chat for chat, room in self.rooms.items() if room in request.path), None)
         fault = self.next_fault(chat) if "/send/" in request.path else None
         kind = fault and fault.kind

@@ -122,7 +122,7 @@ async def test_kills_in_mid_stream_leave_each_message_answered_once_and_in_order
     bot.model.respond = answer
     texts = [f"number {number}" for number in range(5)]
     async with HostProcess(bot.folder, bot.tree(channel={"queue_mode": "followup"})) as host:
-        await until(lambda: platform.has_synced, 60)
+        await until(lambda: platform.connected, 60)
         await platform.say(5, texts[0])
         for shown, following in zip(
             ("number 0.", "number 1.", "number 2. The end."), texts[1:], strict=False
