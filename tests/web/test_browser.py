@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 
@@ -66,6 +67,22 @@ async def test_a_request_appears_live_and_is_approved_while_typing_and_an_invite
     await expect(field).to_have_value("half-typed")
     await expect(page.get_by_label("Good for")).to_have_value("168")
     await expect(page.locator("#notices code")).to_contain_text("?start=")
+
+
+async def test_what_is_typed_while_a_form_is_under_way_is_kept(bot, page):
+    await bot.start(channel=PAIRING)
+    await bot.ask("hello", 5)
+    await enter(page, bot, "pairing")
+    sent = asyncio.Queue()
+    await page.route("**/approve", sent.put)
+    field = page.get_by_label("Code or sender id")
+    await field.fill("5")
+    await field.press("Enter")
+    request = await asyncio.wait_for(sent.get(), PATIENCE)
+    await field.fill("the next code")
+    await request.continue_()
+    await expect(page.locator("#notices")).to_contain_text("Approved")
+    await expect(field).to_have_value("the next code")
 
 
 async def test_markup_stays_text_and_every_page_fits_a_phone_with_nothing_from_outside(bot, page):

@@ -107,6 +107,8 @@ async function submit(event) {
   event.preventDefault();
   if (form.ariaBusy || (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm))) return;
   const body = new URLSearchParams(new FormData(form, submitter));
+  let isEdited = false;
+  form.addEventListener("input", () => (isEdited = true), { once: true });
   form.ariaBusy = "true";
   const response = await fetch(submitter?.getAttribute("formaction") ?? form.getAttribute("action"), { method: "POST", body })
     .catch(() => null);
@@ -114,7 +116,7 @@ async function submit(event) {
   form.ariaBusy = null;
   const notice = answer.querySelector(".notice") ?? byId("no-answer").content.firstElementChild.cloneNode(true);
   if (notice.dataset.goto) return location.assign(notice.dataset.goto);
-  if (response?.ok) form.reset();
+  if (response?.ok && !isEdited) form.reset(); // the next entry may have begun while this one was under way
   show(notice);
   getSelection().removeAllRanges();
   pointTo(form, notice.dataset.field);
