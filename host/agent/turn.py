@@ -76,6 +76,9 @@ class Turn:
     async def run(self) -> TurnResult:
         """Call `finish` afterwards, also if this was cancelled, unless the turn is to be resumed."""
         turn = await self.open()
+        if stopped := self._control.stopped:  # its cancellation could come after the model was asked
+            note("turn", "", stopped.reason)
+            return TurnResult(failure=stopped)
         try:
             return await self._reply(turn)
         except ModelAway as away:

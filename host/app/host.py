@@ -471,7 +471,7 @@ class Host:
     def _on_session_deleted(self, body: str) -> None:
         session = msgspec.json.decode(body, type=Session)
         if session.is_current:
-            self._inbound.turns.stop_session(session.key)
+            self._inbound.turns.stop_session(session.key, session.id)
         self.sessions.was_deleted(session)
 
     def _on_no_channel(self, failures: list[str]) -> None:

@@ -46,6 +46,7 @@ log = logging.getLogger("replylane.flow")
 TYPING_AFTER_SECONDS = 0.25
 GROUP_SILENCE_MINUTES = 6 * 60
 ROLES_SECONDS = 600
+SESSION_DELETED = "its session was deleted"
 FAILED = _("Something went wrong on my side. Please try again.")
 _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL)
 
@@ -104,6 +105,8 @@ class ActiveMessage:
 
         self.session_id: str | None = None
         self._sequence: int | None = None
+        """Known once its turn has opened the session."""
+        self._deleted_sessions: tuple[str, ...] = ()
         self._has_outside_text = False
         self.model: ModelSettings | None = None
         self.offered_to: PluginBinding | None = None
@@ -231,6 +234,20 @@ class ActiveMessage:
         self._sequence = sequence
         if dispatcher := self._dispatcher:
             dispatcher.origin = replace(dispatcher.origin, identity=self._identity(), sequence=sequence)
+        if sequence is not None and session_id in self._deleted_sessions:
+            self.stop(SESSION_DELETED, "deleted")
+
+    def lose_session(self, session_id: str) -> None:
+        """Word of a deletion comes late, so the turn may be in the next session, or still opening either."""
+        self._deleted_sessions += (session_id,)
+        was_in_it = self.has_begun if self._sequence is None else self.session_id == session_id
+        if was_in_it:
+            self.stop(SESSION_DELETED, "deleted")
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether its turn got under way before a restart or an outage."""
+        return self.item.has_steps or self.item.waiting_since is not None
 
     def _identity(self) -> RuntimeIdentity | None:
         return runtime_identity(self.request(), self.session_id) if self._pipeline.has_handlers else None

@@ -85,12 +85,12 @@ class TurnRunner:
         if queue.turns.running and self._is_incomplete(queue.turns.running):
             queue.turns.running.supersede()
 
-    def stop_session(self, session_key: str) -> None:
+    def stop_session(self, session_key: str, session_id: str) -> None:
         """The session was deleted, so a turn that is running in it ends and writes nothing."""
         for queue in self._conversations.active.values():
             for active in queue.turns.begun:
                 if active.session_key == session_key:
-                    active.stop("its session was deleted", "deleted")
+                    active.lose_session(session_id)
 
     def _start(self, queue: Queue) -> None:
         if queue.turns.task is None:
@@ -277,7 +277,7 @@ class TurnRunner:
 
     async def _attempt(self, active: ActiveMessage, turn: Turn) -> TurnResult:
         has_waited = active.item.waiting_since is not None
-        if active.stopped and _has_begun(active):
+        if active.stopped and active.has_begun:
             note("turn", "", active.stopped.reason)
             return TurnResult(failure=active.stopped, is_forgettable=True)
         active.show_typing()
@@ -296,7 +296,7 @@ class TurnRunner:
         self, active: ActiveMessage, turn: Turn, result: TurnResult, *also: Callable[[], None]
     ) -> None:
         """The transcript, the reply and the end of the message share one commit."""
-        if active.stopped and _has_begun(active) and not turn.is_open:
+        if active.stopped and active.has_begun and not turn.is_open:
             await turn.open()  # to keep what its tools have done, and close the question that it asked
         transcript = turn.finish(result)
         if transcript and result.reply and not result.failure:
@@ -307,8 +307,3 @@ class TurnRunner:
         )
         if transcript:
             transcript.announce()
-
-
-def _has_begun(active: ActiveMessage) -> bool:
-    """Whether its turn got under way before a restart or an outage."""
-    return active.item.has_steps or active.item.waiting_since is not None

@@ -172,6 +172,45 @@ async def test_deleting_a_session_stops_its_turn_and_stores_nothing_of_it(bot):
     assert seen(bot) == ["fresh"]
 
 
+async def test_late_word_of_a_deletion_leaves_the_next_session_alone(bot, monkeypatch):
+    heard, tools = Heard("session_end"), Tools()
+    await bot.start({"heard": heard, "tools": tools})
+    await bot.ask("doomed")
+    db, signals = bot.host.store.db, asyncio.Queue()
+    with monkeypatch.context() as patch:
+        patch.setattr(db, "signal", lambda *signal: signals.put(signal))
+        await bot.operator.delete_sessions(key_of())
+    bot.model.reply(calls("wait"), "Still here.")
+    bot.say("fresh")
+    await until(lambda: tools.ran)
+    await db.signal(*signals.get_nowait())
+    await until(heard.events)
+    tools.go.set()
+    await bot.idle()
+    assert bot.chat.messages(5)[-1].text == "Still here."
+
+
+async def test_a_turn_that_has_only_just_read_a_deleted_session_does_not_use_it(bot, monkeypatch):
+    heard, has_read = Heard("session_end"), asyncio.Event()
+    await bot.start({"heard": heard})
+    await bot.ask("doomed")
+    open_session = bot.host.sessions.open
+
+    async def open_slowly(*args, **options):
+        opened = await open_session(*args, **options)
+        has_read.set()
+        await until(heard.events)
+        return opened
+
+    monkeypatch.setattr(bot.host.sessions, "open", open_slowly)
+    bot.say("too late")
+    await until(has_read.is_set)
+    await bot.operator.delete_sessions(key_of())
+    await bot.idle()
+    assert len(bot.model.requests) == 1
+    assert "its session was deleted" in [step.outcome for step in await bot.trace()]
+
+
 @pytest.mark.sqlite_only
 async def test_the_commands_list_show_export_and_really_delete_beside_a_running_host(bot):
     await bot.start({"tools": Tools()})
