@@ -46,27 +46,31 @@ _ASKED = re.compile(r"ask-(\d+)")
 
 
 async def kill(drill, host):
-    await host.kill()
+    with drill.striking():
+        await host.kill()
     drill.say(drill.random.randrange(8))
     await host.start()
 
 
 async def deploy(drill, host):
-    await host.kill(signal.SIGTERM)
+    with drill.striking():
+        await host.kill(signal.SIGTERM)
     drill.say(drill.random.randrange(8))
     await host.start()
 
 
 async def freeze(drill, host):
     """For longer than a lease, so that the host wakes to find its work taken over."""
-    host.send_signal(signal.SIGSTOP)
+    with drill.striking():
+        host.send_signal(signal.SIGSTOP)
     drill.say(drill.random.randrange(8))
     await asyncio.sleep(drill.random.uniform(7, 10))
     host.send_signal(signal.SIGCONT)
 
 
 async def restart_database(drill, host):
-    await asyncio.to_thread(drill.options.server.stop)
+    with drill.striking():
+        await asyncio.to_thread(drill.options.server.stop)
     drill.say(drill.random.randrange(8))
     await asyncio.sleep(drill.random.uniform(0, 8))
     await asyncio.to_thread(drill.options.server.start)
@@ -91,7 +95,9 @@ class Drill:
         """The chat of each message so far."""
         self.shown_at = defaultdict(list)
         """For each piece of an answer, as (message, part)."""
-        self.cuts, self.mishaps = defaultdict(list), []
+        self.cuts = defaultdict(list)
+        self.strikes = []
+        """When each mishap began, and when it had taken effect."""
         self.figures, self.broken = Counter(), Counter()
         self.is_stormy = False
         self._weather = random.Random(options.seed)
@@ -131,6 +137,13 @@ class Drill:
             self._check_logs()
             if owner.done():
                 owner.result()
+
+    @contextlib.contextmanager
+    def striking(self):
+        """A host that was told to stop goes on sending for a while, and cuts off the last of its sends."""
+        began = time.monotonic()
+        yield
+        self.strikes.append((began, time.monotonic()))
 
     def say(self, count):
         for _ in range(min(count, self.options.messages - len(self.asked))):
@@ -206,7 +219,6 @@ class Drill:
             name = self.random.choice(self.options.kinds)
             self.figures[f"mishaps: {name}"] += 1
             self.figures["approvals pending at a mishap"] += len(self.approvals.pending)
-            self.mishaps.append(time.monotonic())
             self.bot.discord.gateway.sessions_left = 1000  # or the host would ration its last sessions
             await MISHAPS[name](self, self.random.choice(self.hosts))
             self.outages.end_soon(outage)
@@ -300,12 +312,15 @@ class Drill:
     def _judge_repeat(self, where, text, piece):
         first, last = self.shown_at[piece][0], self.shown_at[piece][-1]
         was_cut = any(first - 0.1 < at < last for at in self.cuts[where])
-        was_struck = any(first - 1 < at < last for at in self.mishaps)  # a request can outlive its sender
+        # A request can outlive its sender.
+        was_struck = any(first - 1 < ended and began < last for began, ended in self.strikes)
         if where[0].channel == "discord":
             self.broken["repeats on Discord"] += 1
         elif not text.endswith(REPEAT_MARK):
             self.broken["unmarked repeats on Telegram"] += 1
         elif not (was_cut or was_struck):
+            near = min((at - first for strike in self.strikes for at in strike), key=abs, default=0)
+            print(f"piece {piece} came again after {last - first:.1f} s; the nearest mishap: {near:+.1f} s")
             self.broken["repeats with no uncertain send"] += 1
         else:
             self.figures["marked repeats on Telegram"] += 1
