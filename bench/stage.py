@@ -204,12 +204,14 @@ class Stage:
         return sum(process.memory_info().rss for process in self.processes()) / 2**20
 
     def _respond(self, request):
-        words = next((words for words in self._calls if words in request.prompt), None)
-        if words is None:
+        asked = [words for words in self._calls if words in request.prompt]  # waiting messages share a turn
+        calls = [each for words in asked for each in self._calls[words]]
+        if not calls:
             return self.answer(request)
         if request.messages[-1].role != "tool":
-            return Answer(tool_calls=[each.call for each in self._calls[words]])
-        calls = self._calls.pop(words)
+            return Answer(tool_calls=[each.call for each in calls])
+        for words in asked:
+            del self._calls[words]
         for each, result in zip(calls, request.tool_results[-len(calls) :], strict=True):
             if each.expects not in result:
                 print(f"{each.call.name} gave {result[:300]!r}, without {each.expects!r}")
