@@ -88,7 +88,8 @@ class Host:
     _lifetime: PluginLifetime
 
     def __init__(self, config: Config, *, plugins: Mapping[str, object] | None = None) -> None:
-        self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(2).hex()}"
+        # Containers can share a name and a process id, and the store lets no second host join under an id.
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(6).hex()}"
         self.config = config
         self.inline_plugins = dict(plugins or {})
         self.plugins = Registry()
