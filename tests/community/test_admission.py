@@ -7,6 +7,7 @@ from operator_shell import Shell
 from replylane.hooks.channel import Refused
 from replylane.host.admin.groups import notices
 from replylane.host.inbound.accounts import groups
+from replylane.host.store.groups import SIGNAL, GroupTable
 from replylane.host.testing import OWNER, USER, until
 
 both = pytest.mark.parametrize("bot_platforms", [("telegram",), ("discord",)], ids=["telegram", "discord"])
@@ -74,9 +75,12 @@ async def test_mentions_in_unknown_groups_are_bounded_and_decided_in_a_shell(bot
     await bot.start()
     await bot.ask("not to the bot", chat=chats[0])
     assert await bot.operator.groups.groups() == []
-    for chat in chats * 2:
-        bot.say("hi", chat=chat, mention=True)
-    await bot.idle()
+    with monkeypatch.context() as patch:  # if the first three are told singly, the digest waits a minute
+        patch.setattr(notices.GroupNotices, "announce", lambda *_: asyncio.sleep(0))
+        for chat in chats * 2:
+            bot.say("hi", chat=chat, mention=True)
+        await bot.idle()
+    await bot.host.store.db.signal(SIGNAL, "telegram:default")
     await until(lambda: any("The latest" in text for text in bot.chat.shown(OWNER)))
     assert len(bot.chat.shown(OWNER)) <= notices.SINGLE_NOTICES and not bot.model.requests
 
@@ -90,6 +94,24 @@ async def test_mentions_in_unknown_groups_are_bounded_and_decided_in_a_shell(bot
         False,
         *[True] * 3,
     ]
+
+
+async def test_a_group_that_asks_while_the_groups_are_read_counts_toward_the_bound(bot, monkeypatch):
+    monkeypatch.setattr(groups, "MAX_PENDING", 1)
+    await bot.start()
+    known = await groups.Groups.stored(bot.host.config.accounts["telegram", "default"], bot.host.store)
+    read, loader = GroupTable.groups, asyncio.current_task()
+
+    async def read_and_be_overtaken(table, account=None):
+        found = await read(table, account)
+        if asyncio.current_task() is loader:
+            await known.request("-1", "First", None, has_joined=False)
+        return found
+
+    with monkeypatch.context() as patch:
+        patch.setattr(GroupTable, "groups", read_and_be_overtaken)
+        await known.load()
+    assert "no owner was asked" in await known.request("-2", "Second", None, has_joined=False)
 
 
 @pytest.mark.sqlite_only

@@ -30,6 +30,7 @@ class Groups:
         self._table = GroupTable(store.db)
         self._rules = GroupRules(account().settings)
         self._known: dict[str, Group] = {}
+        self._edits = 0
         self._parents: dict[str, tuple[str, ...]] = {}
 
     @classmethod
@@ -42,7 +43,12 @@ class Groups:
     async def load(self) -> None:
         key = self._account().key
         await self._moves.load()
-        self._known = {group.id: group for group in await self._table.groups(key)}
+        while True:  # a read that an edit has overtaken would undo that edit
+            edits = self._edits
+            stored = await self._table.groups(key)
+            if edits == self._edits:
+                break
+        self._known = {group.id: group for group in stored}
         self._parents |= await self._table.parents(key)
 
     def rule(self, chat: Conversation) -> GroupSettings | None:
@@ -108,6 +114,7 @@ class Groups:
         name = "".join(filter(str.isprintable, one_line_name(name))) or None
         group = Group(account.key, known.id if known else ids[-1], name, "pending", now, by)
         self._known[group.id] = group
+        self._edits += 1
         log.info("the group %s is waiting for an owner: see `replylane groups list`", group.key)
         await self._table.change(known, group)
         return "owners are asked about it"
@@ -119,6 +126,7 @@ class Groups:
         for id in self._moves.chat_ids(group_id):
             if (group := self._known.get(id)) and group.standing in ("pending", "allowed"):
                 del self._known[id]
+                self._edits += 1
                 await self._table.remove(group)
 
     def _places(self, chat: Conversation) -> list[str]:
