@@ -6,7 +6,7 @@ from postgres_server import PostgresServer, find_programs
 
 from replylane.channels.discord import gateway
 
-pytest_plugins = ["replylane.host.testing", "hook_coverage"]
+pytest_plugins = ["replylane.host.testing", "hook_coverage", "collector"]
 
 STORES = os.environ.get("TEST_STORES", "sqlite,postgres").split(",")
 
