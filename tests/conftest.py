@@ -1,10 +1,13 @@
 import importlib
 import os
+import time
 
 import pytest
 from postgres_server import PostgresServer, find_programs
 
 from replylane.channels.discord import gateway
+from replylane.host.inbound.clock import TurnClock
+from replylane.host.models import health
 
 pytest_plugins = ["replylane.host.testing", "hook_coverage", "collector"]
 
@@ -51,6 +54,21 @@ def bot_store_url(request):
 def fresh_processes(monkeypatch):
     """For a test that looks at a process's command line, first environment or memory. See `fork_server`."""
     monkeypatch.setenv("TEST_FRESH_PROCESSES", "1")
+
+
+@pytest.fixture
+def no_probes(monkeypatch):
+    """The host's own request to a model that failed would take the next queued answer."""
+    monkeypatch.setattr(health, "FIRST_PROBE_SECONDS", 1000)
+    monkeypatch.setattr(health, "LONGEST_PROBE_SECONDS", 1000)
+
+
+@pytest.fixture
+def spend_turn_time(monkeypatch):
+    """A turn's time passes only when the test calls this with some seconds, so a busy machine uses none up."""
+    spent, lost = [], TurnClock._lost
+    monkeypatch.setattr(TurnClock, "_lost", lambda clock: lost(clock) + time.monotonic() - sum(spent))
+    return spent.append
 
 
 @pytest.fixture(params=["telegram", "discord"])

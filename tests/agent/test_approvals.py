@@ -200,12 +200,14 @@ async def test_a_call_that_a_restart_cuts_off_runs_only_if_it_had_not_started(bo
 
 @pytest.mark.parametrize("ending", ["stop", "turn_seconds"])
 async def test_a_turn_that_ends_while_it_waits_closes_the_question_and_says_that_nothing_ran(
-    bot, shop, ending
+    bot, shop, ending, spend_turn_time
 ):
-    await bot.start({"shop": shop}, limits={"turn_seconds": 1} if ending == "turn_seconds" else {})
+    await bot.start({"shop": shop}, limits={"turn_seconds": 0.1})
     await ask(bot)
     if ending == "stop":
         bot.say("/stop")
+    else:
+        spend_turn_time(60)
     await buttons_go(bot, OWNER)
     bot.model.respond = lambda request: "fine"
     await bot.ask("and?")

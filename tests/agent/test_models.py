@@ -63,7 +63,7 @@ async def test_an_answer_at_the_length_limit_is_sent_and_marked(bot):
     assert story == "Once upon" and "cut off" in notice
 
 
-async def test_the_fallback_chain_takes_over_within_a_tool_loop(bot):
+async def test_the_fallback_chain_takes_over_within_a_tool_loop(bot, no_probes):
     heard, tools = Heard("llm_input"), Tools()
     models = {"b": bot.model.settings | {"name": "B"}, "c": bot.model.anthropic_settings | {"name": "C"}}
     await bot.start(

@@ -30,12 +30,6 @@ def quick(monkeypatch):
     monkeypatch.setattr(outages, "NOTICE_AFTER_SECONDS", 1000)
 
 
-@pytest.fixture
-def no_probes(monkeypatch):
-    monkeypatch.setattr(health, "FIRST_PROBE_SECONDS", 1000)
-    monkeypatch.setattr(health, "LONGEST_PROBE_SECONDS", 1000)
-
-
 class Outage:
     """Of every model but `backup`, from now until `end`."""
 
@@ -446,15 +440,21 @@ async def test_a_subagent_waits(bot):
     await bot.chat.wait_for(OWNER, "gold")
 
 
-async def test_failed_calls_and_the_waits_between_them_do_not_use_up_the_turn(bot, monkeypatch):
-    monkeypatch.setattr(retries, "_backoff", lambda state: 1.2)
-    await bot.start(limits={"turn_seconds": 1})
-    bot.model.reply(Answer(status=503), "in time")
+async def test_failed_calls_and_the_waits_between_them_do_not_use_up_the_turn(
+    bot, monkeypatch, spend_turn_time
+):
+    def backoff(state):
+        spend_turn_time(0.4 + 0.4)  # the failed call, and this wait
+        return 0.4
+
+    monkeypatch.setattr(retries, "_backoff", backoff)
+    await bot.start(limits={"turn_seconds": 0.1})
+    bot.model.reply(Answer(status=503, delay=0.4), "in time")
     assert await bot.ask("hi") == ["in time"]
 
 
-async def test_a_stalled_store_does_not_use_up_the_turn(bot, monkeypatch):
-    await bot.start({"tools": Tools()}, limits={"turn_seconds": 1})
+async def test_a_stalled_store_does_not_use_up_the_turn(bot, monkeypatch, spend_turn_time):
+    await bot.start({"tools": Tools()}, limits={"turn_seconds": 0.1})
     db, go = bot.host.store.db, asyncio.Event()
     bot.model.reply(Answer(tool_calls=[call("echo")], hold=go, hold_after=0), "in time")
     bot.say("hi")
@@ -463,7 +463,9 @@ async def test_a_stalled_store_does_not_use_up_the_turn(bot, monkeypatch):
 
     async def stalled(statements):
         monkeypatch.setattr(db, "_execute", execute)
-        await asyncio.sleep(1.5)
+        await asyncio.sleep(0.6)
+        spend_turn_time(0.6)
+        await asyncio.sleep(0.3)  # the turn's clock is read meanwhile
         return await execute(statements)
 
     monkeypatch.setattr(db, "_execute", stalled)
@@ -512,12 +514,12 @@ async def test_collect_merges_only_what_fits_one_turn(bot, messages):
     assert set(bot.chat.shown(USER)) == {"Wait.", "Done."}
 
 
-async def test_a_model_that_hangs_gives_way_to_its_fallback_within_the_turns_time(bot, monkeypatch):
+async def test_a_model_that_hangs_gives_way_to_its_fallback_after_one_try(bot, monkeypatch, no_probes):
     monkeypatch.setattr(retries, "HANG_SECONDS", 0.3)
     Outage(bot, Answer("late", delay=30))
     tree = with_backup(bot)
     tree["model"]["idle_timeout_ms"] = 400
-    await bot.start(limits={"turn_seconds": 1}, **tree)
+    await bot.start(**tree)
     assert await bot.ask("hi") == ["You said: hi"]
     assert [r.model for r in bot.model.requests if r.prompt == "hi"] == ["simulated", "backup"]
 

@@ -111,7 +111,7 @@ async def test_before_reset_finds_the_session_still_there_and_cannot_hold_the_re
 
 
 @pytest.mark.parametrize("how", ["awaits", "blocks the loop", "thread", "turn's limit"])
-async def test_a_reply_dispatch_handler_past_its_time_changes_nothing(bot, how):
+async def test_a_reply_dispatch_handler_past_its_time_changes_nothing(bot, how, spend_turn_time):
     sent, release = [], threading.Event()
 
     def meddle(dispatcher):
@@ -121,6 +121,7 @@ async def test_a_reply_dispatch_handler_past_its_time_changes_nothing(bot, how):
         return {"handled": True}
 
     def on_thread(event, ctx):
+        spend_turn_time(60)
         release.wait(20)
         return meddle(ctx.dispatcher)
 

@@ -160,9 +160,9 @@ async def test_an_outage_costs_no_history(bot):
     await bot.start(model={"retries": 0})
     for _ in range(3):
         await bot.ask(PAGE)
-    bot.model.reply(*[Answer(status=500)] * 2, "Back.")
+    bot.model.reply(*[Answer(status=500)] * 2)
     bot.say("more")
-    await bot.chat.wait_for(USER, "Back.")
+    await bot.chat.wait_for(USER, "You said: more")
     bot.model.reply(Answer(status=500))
     assert await bot.ask("again") == ["You said: again"] and not await summary(bot)
 
