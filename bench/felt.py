@@ -49,7 +49,8 @@ class Felt(Stage):
             self._first_shown.pop(chat, None)
             (words, answered), began = self.question(), time.perf_counter()
             self.kit.chat.say(chat, words)
-            whole = await asyncio.wait_for(answered, 60)
+            async with asyncio.timeout(60):
+                whole = await answered
             await asyncio.sleep(PAUSE_SECONDS)
             self.first_text.append(self._first_shown[chat] - began - self.delay)
             self.last_text.append(whole - self._ends[words].at)

@@ -115,7 +115,8 @@ class Soak(Stage):
         words, reminded = self.question()
         job = Use("cron", "Added", action="add", prompt=words, at="in 20 Sekunden")
         await self.ask(person, job, platform=platform)
-        await asyncio.wait_for(reminded, ANSWER_SECONDS)
+        async with asyncio.timeout(ANSWER_SECONDS):
+            await reminded
 
     async def attachment(self, person, platform):
         mark = self.dice.randrange(2**24)  # the host would not parse the same bytes twice

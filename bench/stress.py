@@ -108,9 +108,14 @@ async def faulty_plugins():
 CASES = (streams, conversations, strangers, faulty_plugins)
 
 
+async def limited(case):
+    async with asyncio.timeout(CASE_SECONDS):
+        await case()
+
+
 def main(names=()):
     for case in (case for case in CASES if case.__name__ in names or not names):
-        uvloop.run(asyncio.wait_for(case(), CASE_SECONDS))
+        uvloop.run(limited(case))
 
 
 if __name__ == "__main__":

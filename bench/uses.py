@@ -237,7 +237,8 @@ async def paste(stage, times):
     async def send():
         words, answered = stage.question()
         stage.kit.telegram.paste(stage.new_chat(), LINE * 90 * times + words)
-        await asyncio.wait_for(answered, ANSWER_SECONDS)
+        async with asyncio.timeout(ANSWER_SECONDS):
+            await answered
 
     return f"{len(LINE) * 90 * times / 1000:.0f} KB in pieces", send
 

@@ -287,7 +287,8 @@ class EventQueue:
     async def _acknowledge(self, interaction: wire.Interaction, stored: asyncio.Event) -> None:
         """Once it is stored, or just before Discord's 3 s run out."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(stored.wait(), 1.5)
+            async with asyncio.timeout(1.5):
+                await stored.wait()
         self._unstored.pop(interaction.id, None)
         body: dict[str, Any] = {"type": 6}  # for a press: change nothing
         if name := interaction.data.name:  # a command must show something, here to its sender alone
@@ -305,7 +306,8 @@ class EventQueue:
         with suppress(TimeoutError):  # a guild can be out of service
             while gaps.undescribed:
                 gaps.changed.clear()
-                await asyncio.wait_for(gaps.changed.wait(), GUILD_WAIT_SECONDS)
+                async with asyncio.timeout(GUILD_WAIT_SECONDS):
+                    await gaps.changed.wait()
         gaps.undescribed.clear()
         await self._start_catch_ups(gaps)
         await self._find_direct_chats(gaps)

@@ -61,7 +61,8 @@ class IrcChannel(BaseChannel):
     async def receive(self, inbox: Inbox, shard: int) -> None:
         while True:
             if self._reading is None or self._reading.done():
-                await asyncio.wait_for(self.open(inbox), 60)
+                async with asyncio.timeout(60):
+                    await self.open(inbox)
             inbox.report(healthy=True)
             self._unstored = self._unstored or await self._heard.get()  # IRC never repeats a message
             if self._unstored is None:
@@ -110,9 +111,11 @@ class IrcChannel(BaseChannel):
 
     async def _read(self, reader: asyncio.StreamReader) -> None:
         try:
-            while data := await asyncio.wait_for(reader.readline(), 600):  # servers ping an idle client
-                if line := LINE.match(data.decode(errors="replace").rstrip("\r\n")):
-                    self._take(line["source"] or "", line["verb"], line["middle"].strip(), line["last"])
+            async with asyncio.timeout(600) as silence:  # servers ping an idle client
+                async for data in reader:
+                    silence.reschedule(asyncio.get_running_loop().time() + 600)
+                    if line := LINE.match(data.decode(errors="replace").rstrip("\r\n")):
+                        self._take(line["source"] or "", line["verb"], line["middle"].strip(), line["last"])
         except (OSError, ValueError):
             pass  # `receive` reports it, and connects again
         finally:

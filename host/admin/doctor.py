@@ -79,7 +79,8 @@ async def _check_account(host: HostView, plan: AccountPlan) -> list[Finding]:
         return findings
     ids = named_ids(host.config, plan.config, await Groups.stored(plan.config, host.store))
     try:
-        more = await asyncio.wait_for(plan.build().check_ids(ids), CHECK_SECONDS)
+        async with asyncio.timeout(CHECK_SECONDS):
+            more = await plan.build().check_ids(ids)
     except Exception as error:
         more = [Finding("warning", "groups", f"not checked: {error!r}")]
     at, keys = (
@@ -98,8 +99,8 @@ async def check_channel(plan: AccountPlan) -> list[Finding]:
         each.threads or not each.require_mention for each in (access.group_defaults, *access.groups.values())
     )
     try:
-        checking = plan.build().check(hears_all_in_groups=hears_all)
-        findings = await asyncio.wait_for(checking, CHECK_SECONDS)
+        async with asyncio.timeout(CHECK_SECONDS):
+            findings = await plan.build().check(hears_all_in_groups=hears_all)
     except Exception as error:
         return [Finding("error", at, repr(error), "Check the network and this channel's keys.")]
     if not findings and plan.config.channel != TERMINAL:
@@ -123,9 +124,8 @@ async def check_model(model: Model, tools: Sequence[ToolSchema] = ()) -> list[Fi
         name, "This is a connection test.", (ChatMessage("user", "Reply with OK."),), tuple(tools)
     )
     try:
-        await asyncio.wait_for(
-            model.provider.complete(request, len), max(CHECK_SECONDS, model.settings.idle_seconds / 2)
-        )
+        async with asyncio.timeout(max(CHECK_SECONDS, model.settings.idle_seconds / 2)):
+            await model.provider.complete(request, len)
     except ModelError as error:
         fix = MODEL_FIXES.get(error.kind, "Check {at}.name and {at}.base_url, which often ends in /v1.")
         return [

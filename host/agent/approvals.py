@@ -203,7 +203,8 @@ class Approvals:
                     await self.close(question, "timeout")
                 else:
                     with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), min(seconds, LOOK_SECONDS))
+                        async with asyncio.timeout(min(seconds, LOOK_SECONDS)):
+                            await changed.wait()
                     changed.clear()
         finally:
             self._waiting.pop(question.id, None)

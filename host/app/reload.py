@@ -88,7 +88,8 @@ class Reloader:
     async def run(self) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._requested.wait(), LOOK_SECONDS)
+                async with asyncio.timeout(LOOK_SECONDS):
+                    await self._requested.wait()
             if self._requested.is_set() or (self._sources.has_changed() and await self._is_quiet()):
                 self._requested.clear()
                 await self._reload()
@@ -134,8 +135,7 @@ class Reloader:
                 continue
             if getattr(plan.settings, "token", None) != getattr(account.built_from[1], "token", None):
                 host.secrets.add(plan.secrets())
-                findings = await asyncio.wait_for(
-                    plan.build().check(hears_all_in_groups=False), CHECK_SECONDS
-                )
+                async with asyncio.timeout(CHECK_SECONDS):
+                    findings = await plan.build().check(hears_all_in_groups=False)
                 if wrong := next((finding for finding in findings if finding.level == "error"), None):
                     raise ConfigError(f"{config.source}: {plan.config.at}.token: {wrong.detail}. {wrong.fix}")

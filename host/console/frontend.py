@@ -126,11 +126,11 @@ class Console:
             return self._problem(request, 503, f"{STORE_AWAY} {host.store.db.trouble or ''}")
         asked = PageRequest(host, self._operator, await _fields(request))
         if is_action:
-            return self._render(
-                "notice", 200, notice=await asyncio.wait_for(ACTIONS[name](asked), ACTION_SECONDS)
-            )
+            async with asyncio.timeout(ACTION_SECONDS):
+                return self._render("notice", 200, notice=await ACTIONS[name](asked))
         if name in DOWNLOADS:
-            return self._attachment(await asyncio.wait_for(DOWNLOADS[name](asked), ACTION_SECONDS))
+            async with asyncio.timeout(ACTION_SECONDS):
+                return self._attachment(await DOWNLOADS[name](asked))
         async with asyncio.timeout(PAGE_SECONDS):
             context, queues = await PAGES[name](asked), await read_queues(host.store)
             context |= {"page": name, "queues": queues, "query": asked.fields}
@@ -156,7 +156,8 @@ class Console:
         offered = request.cookies.get(self._access.cookie, "")
         if self._access.accepts("session", offered):
             written = self._view().store.state.set(SIGNED_OUT, name_of(offered), True, LIFETIMES["session"])
-            await asyncio.wait_for(asyncio.shield(written), PAGE_SECONDS)
+            async with asyncio.timeout(PAGE_SECONDS):
+                await asyncio.shield(written)
         response = web.Response(status=303, headers={"Location": "./"})
         response.del_cookie(self._access.cookie)
         return response

@@ -169,7 +169,8 @@ class ChannelContract(AbilityContract):
             bot.chat.fault_for = lambda chat: hung.set() or Fault("hang")
         bot.say("first")
         await (until(hung.is_set) if hangs else bot.idle())
-        await asyncio.wait_for(bot.stop(), 15)
+        async with asyncio.timeout(15):
+            await bot.stop()
         await asyncio.sleep(0)
         frames = [frame for task in asyncio.all_tasks() for frame in task.get_stack(limit=1)]
         assert [

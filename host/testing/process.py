@@ -54,7 +54,8 @@ class HostProcess:
     async def kill(self, number: int = signal.SIGKILL) -> int | None:
         """Signal the host, wait until it has ended, and give its exit code."""
         self.send_signal(number)
-        return await asyncio.wait_for(self.process.wait(), PATIENCE) if self.process else None
+        async with asyncio.timeout(PATIENCE):
+            return await self.process.wait() if self.process else None
 
     async def command(self, *words: str) -> Finished:
         """Run another `replylane` command on the same config."""

@@ -69,7 +69,8 @@ class UpdateQueue:
         if not self.pending and (seconds := min(float(request.get("timeout", 0)), 50)):
             self._waiting = asyncio.get_running_loop().create_future()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._waiting, seconds)
+                async with asyncio.timeout(seconds):
+                    await self._waiting
         now = time.monotonic()
         fresh = (update for update in self.pending if self._expiry.get(update["update_id"], now) >= now)
         return list(itertools.islice(fresh, min(int(request.get("limit", 100)), 100)))

@@ -123,7 +123,8 @@ async def _watch(pid: int, output: _Output, meter: Meter | None) -> str | None:
     """Until the command is over, or passes the limit that is returned."""
     while True:
         with suppress(TimeoutError):
-            await asyncio.wait_for(output.over.wait(), METER_SECONDS if meter else None)
+            async with asyncio.timeout(METER_SECONDS if meter else None):
+                await output.over.wait()
             return None
         if meter and (excess := await asyncio.to_thread(meter.excess, pid)):
             return excess
@@ -136,7 +137,8 @@ async def _end(process: asyncio.SubprocessTransport, output: _Output, *, is_conf
         elif process.get_returncode() is None:
             kill_inside(process.get_pid())
         with suppress(TimeoutError):  # a daemon that left the group may hold the pipe for ever
-            await asyncio.wait_for(output.closed.wait(), 2)
+            async with asyncio.timeout(2):
+                await output.closed.wait()
     finally:
         if process.get_returncode() is None:
             _kill_group(process)

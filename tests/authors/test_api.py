@@ -367,7 +367,8 @@ async def test_shutdown_ends_a_call_that_nobody_awaits(bot):
     await bot.chat.wait_for(USER, "Go?")
     await bot.stop()
     with pytest.raises(asyncio.CancelledError):
-        await asyncio.wait_for(asking, 10)
+        async with asyncio.timeout(10):
+            await asking
 
 
 async def test_the_kit_ends_a_15_second_budget_at_once(bot, styled):

@@ -93,7 +93,8 @@ async def test_a_failed_send_is_one_request_and_is_sorted(discord, channel, faul
 async def test_a_hung_send_delays_no_other(discord, channel):
     discord.fail(5, "hang")
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(channel.send(TO, Chunk("stuck"), "a"), 0.2)
+        async with asyncio.timeout(0.2):
+            await channel.send(TO, Chunk("stuck"), "a")
     await channel.send(TO, Chunk("next"), "b")
     assert discord.shown(5) == ["next"]
 

@@ -13,7 +13,8 @@ async def test_replies_get_the_room_that_previews_must_leave():
     pacer = Pacer(Pacing(bot=Rate(10, 60)))
     assert sum(pacer.try_preview(str(chat), False) is not None for chat in range(10)) == 6
     for chat in "abcd":
-        await asyncio.wait_for(pacer.wait_turn(chat, False), 5)
+        async with asyncio.timeout(5):
+            await pacer.wait_turn(chat, False)
 
 
 @pytest.mark.parametrize("channel", [TelegramChannel, DiscordChannel])
@@ -21,7 +22,8 @@ async def test_a_final_never_waits_behind_its_own_previews(channel):
     count = channel.pacing.chat.count
     pacer = Pacer(Pacing(chat=Rate(count, 600)))
     assert 0 < sum(pacer.try_preview("a", False) is not None for _ in range(count)) < count
-    await asyncio.wait_for(pacer.wait_turn("a", False), 5)
+    async with asyncio.timeout(5):
+        await pacer.wait_turn("a", False)
 
 
 async def test_a_waiting_reply_goes_before_any_preview():

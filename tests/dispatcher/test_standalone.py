@@ -86,7 +86,8 @@ async def test_a_deliver_whose_own_work_was_cancelled_does_not_stop_the_lane():
     dispatcher = create_reply_dispatcher(deliver)
     dispatcher.send_block_reply("one")
     dispatcher.send_final_reply("two")
-    receipt = await asyncio.wait_for(dispatcher.wait_for_idle(), 5)
+    async with asyncio.timeout(5):
+        receipt = await dispatcher.wait_for_idle()
     assert receipt.counts == {"block": {"failed_after_send": 1}, "final": {"delivered": 1}}
 
 

@@ -279,6 +279,19 @@ async def test_a_turn_too_slow_for_shutdown_resumes_however_often_that_happens(b
     assert bot.chat.shown(5) == ["You said: slow"]
 
 
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("rounds", range(4))
+async def test_a_service_that_is_woken_as_it_is_stopped_still_stops(bot, rounds):
+    await bot.start()
+    await bot.ask("hi")
+    [service] = [task for task in asyncio.all_tasks() if task.get_name() == "groups"]
+    bot.host._signals.dispatch("groups", "telegram:default")
+    for _ in range(rounds):
+        await asyncio.sleep(0)
+    service.cancel()
+    await until(service.done)
+
+
 async def test_an_embedded_host_leaves_no_task_behind_even_in_mid_stream(bot, each_platform):
     group = bot.chat.group()
     bot.model.reply(Answer(deltas=["Half done. ", "Done."], hold=asyncio.Event()))

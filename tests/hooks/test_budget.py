@@ -44,7 +44,8 @@ async def test_expiry_ends_the_wait_and_not_the_call(owner):
     with pytest.raises(Expired, match="after 5ms"):
         await Budgeted(slow, "slow", 5, owner=owner).call()
     go_on.set()
-    await asyncio.wait_for(ended.wait(), 20)
+    async with asyncio.timeout(20):
+        await ended.wait()
     await until(lambda: not owner.calls)
 
 

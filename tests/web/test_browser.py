@@ -78,7 +78,8 @@ async def test_what_is_typed_while_a_form_is_under_way_is_kept(bot, page):
     field = page.get_by_label("Code or sender id")
     await field.fill("5")
     await field.press("Enter")
-    request = await asyncio.wait_for(sent.get(), PATIENCE)
+    async with asyncio.timeout(PATIENCE):
+        request = await sent.get()
     await field.fill("the next code")
     await request.continue_()
     await expect(page.locator("#notices")).to_contain_text("Approved")

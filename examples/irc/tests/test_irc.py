@@ -87,7 +87,8 @@ class Network(CustomPlatform):
         )
         self.relay = await asyncio.start_server(self._relay, "127.0.0.1", 0)
         try:
-            await asyncio.wait_for(asyncio.gather(*(self.join(user) for user in (1, 5, 6))), 20)
+            async with asyncio.timeout(20):
+                await asyncio.gather(*(self.join(user) for user in (1, 5, 6)))
         except BaseException:
             await self.__aexit__()
             raise

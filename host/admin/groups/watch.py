@@ -62,7 +62,8 @@ class GroupWatch:
             if pending := [each for each in groups if self._waits(each)]:
                 await self._notices.announce(pending)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), SWEEP_SECONDS)
+                async with asyncio.timeout(SWEEP_SECONDS):
+                    await self._changed.wait()
 
     def _waits(self, group: Group) -> bool:
         route = self._route_of(group)

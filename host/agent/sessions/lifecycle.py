@@ -109,7 +109,8 @@ class Sessions:
         ]
         self._used.clear()
         try:
-            await asyncio.wait_for(asyncio.gather(*ends), SHUTDOWN_DRAIN_SECONDS)
+            async with asyncio.timeout(SHUTDOWN_DRAIN_SECONDS):
+                await asyncio.gather(*ends)
         except TimeoutError:
             log.warning("session_end timed out: the drain of %g s cut handlers off", SHUTDOWN_DRAIN_SECONDS)
 

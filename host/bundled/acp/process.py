@@ -197,7 +197,8 @@ class AgentProcess:
             process.stdin.close()
             for number in (signal.SIGTERM, signal.SIGKILL):
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(process.wait(), EXIT_SECONDS)
+                    async with asyncio.timeout(EXIT_SECONDS):
+                        await process.wait()
                 self._signal(number)
             await asyncio.wait([errors], timeout=EXIT_SECONDS)
         except asyncio.CancelledError:

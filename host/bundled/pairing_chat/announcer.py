@@ -53,7 +53,8 @@ class Announcer(ABC):
             except Exception:
                 self._api.log.exception("pairing requests were not announced; it will be tried again")
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), max(0, sweep_at - time.monotonic()))
+                async with asyncio.timeout(max(0, sweep_at - time.monotonic())):
+                    await self._woken.wait()
 
     async def _adopt_leftovers(self) -> None:
         """Of several hosts that find the same ones, the last to write its name takes them."""

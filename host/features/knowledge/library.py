@@ -92,7 +92,8 @@ class Library:
 
     async def search(self, query: str, payer: str) -> list[Hit]:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.is_built.wait(), FIRST_BUILD_SECONDS)
+            async with asyncio.timeout(FIRST_BUILD_SECONDS):
+                await self.is_built.wait()
         query = query[:MAX_QUERY_CHARACTERS]
         meaning = await self._meaning_of(query, payer) if self._embeddings and query.strip() else None
         try:

@@ -134,6 +134,7 @@ class Accounts:
 
 async def _close(channel: Channel) -> None:
     try:
-        await asyncio.wait_for(channel.close(), 5)
+        async with asyncio.timeout(5):
+            await channel.close()
     except Exception:
         log.exception("the channel %s did not close cleanly", channel.name)

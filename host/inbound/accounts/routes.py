@@ -96,7 +96,8 @@ class AccountRoute:
             raise NotSent(f"a command has no connection to {self.account.key}")
         if not self.is_open.is_set() and self.health.state != "failed":
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.is_open.wait(), OPENING_SECONDS)
+                async with asyncio.timeout(OPENING_SECONDS):
+                    await self.is_open.wait()
         if not self.is_open.is_set():
             raise NotSent(f"{self.account.key} is not connected")
 
@@ -176,7 +177,8 @@ class Routes:
         route = self.of(person)
         if route.is_detached:
             with contextlib.suppress(Exception):  # some channels know it without asking their platform
-                return await asyncio.wait_for(route.channel.direct_chat(person.sender_id), OPENING_SECONDS)
+                async with asyncio.timeout(OPENING_SECONDS):
+                    return await route.channel.direct_chat(person.sender_id)
         await route.opened()
         async with asyncio.timeout(DELIVER_SECONDS):
             return await route.channel.direct_chat(person.sender_id)
