@@ -1,4 +1,4 @@
-"""Starts `python -m replylane…` as a fork of a process that has done the imports, which are most of its time.
+"""Starts a Python program as a fork of a process that has done its imports, which are most of its time.
 
 The fork is a real process and a child of the test, so signals, pipes and exit codes work as ever. It needs Linux.
 `TEST_FRESH_PROCESSES=1` turns it off, as does the `fresh_processes` fixture.
@@ -8,6 +8,7 @@ import atexit
 import ctypes
 import gc
 import importlib
+import itertools
 import json
 import os
 import runpy
@@ -16,7 +17,9 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
+TESTS = Path(__file__).parent
 PRELOADS = {
     "replylane.host": (
         "replylane.host.cli",
@@ -28,7 +31,10 @@ PRELOADS = {
         "uvloop",
     ),
     "replylane.host.documents.worker": ("replylane.host.documents.formats", "PIL.Image"),
+    str(TESTS / "outside_agents/example_agent.py"): ("acp",),
+    str(TESTS / "tools/mcp_example.py"): ("mcp.server.sse", "mcp.server.stdio", "uvicorn"),
 }
+"""By module or script."""
 READ_AT_START = ("PYTHON", "SSL_", "LC_", "LANG", "COLUMNS", "TERMINAL_WIDTH", "COVERAGE")
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -49,8 +55,8 @@ def _fork(command, _programs, _closes, kept, cwd, variables, stdin, _1, _2, stdo
     if os.environ.get("TEST_FRESH_PROCESSES"):
         return None
     program, *words = map(os.fsdecode, command)
-    option, module, *words = [*(words[1:] if words[:1] == ["-P"] else words), None, None]
-    if program != _python or option != "-m" or module not in PRELOADS or len(kept) > 1:
+    module, *words = [*itertools.dropwhile(("-P", "-m").__contains__, words)] or [None]
+    if program != _python or module not in PRELOADS or len(kept) > 1:
         return None
     environment = (
         dict(os.environ) if variables is None else dict(os.fsdecode(each).split("=", 1) for each in variables)
@@ -61,7 +67,7 @@ def _fork(command, _programs, _closes, kept, cwd, variables, stdin, _1, _2, stdo
     if any(path not in sys.path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path):
         return None
     order = {
-        "words": words[:-2],
+        "words": words,
         "cwd": os.fsdecode(cwd or os.getcwd()),  # noqa: PTH109
         "environment": environment,
         "leads_session": more[3],
@@ -133,11 +139,14 @@ def _become(order, streams):
 
 if __name__ == "__main__":
     orders = socket.socket(fileno=int(sys.argv[1]))
-    main = orders.recv(200).decode()
+    main = orders.recv(4096).decode()
     gc.disable()
     for each in PRELOADS[main]:
         importlib.import_module(each)
     gc.freeze()
     gc.enable()
     _become(*_serve(orders))
-    runpy.run_module(main, run_name="__main__", alter_sys=True)
+    if main.endswith(".py"):
+        runpy.run_path(main, run_name="__main__")
+    else:
+        runpy.run_module(main, run_name="__main__", alter_sys=True)
