@@ -233,6 +233,7 @@ class Drill:
                 if host.log.splitlines()[-1].startswith("replylane: cannot use PostgreSQL"):
                     self.figures["starts refused while the database was down"] += 1
                 else:
+                    print(f"a host ended with code {host.process.returncode}:", host.log[-2000:], sep="\n")
                     self.broken["hosts that ended by themselves"] += 1
                 await host.start()
 

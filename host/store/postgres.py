@@ -196,9 +196,8 @@ class Postgres(Database):
                 pipeline.close()
                 if self._in_doubt is not None and self.member is None:
                     self._in_doubt = None
-                    raise StoreError(
-                        "the connection broke during the commit: check whether it took effect"
-                    ) from None
+                    doubt = OSError("the connection broke during a commit, which may have taken effect")
+                    raise self.translated(doubt, StoreError) from None
                 raise self.translated(error, StoreUnavailable) from None
             self._in_doubt = None
             try:

@@ -4,7 +4,7 @@ import os
 import socket
 
 import pytest
-from postgres_server import PASSWORD, PostgresServer, find_pgbouncer
+from postgres_server import PASSWORD, PostgresServer, connect_to_store, find_pgbouncer
 
 from replylane.host.store import StoreError
 from replylane.host.store.postgres import Postgres
@@ -128,3 +128,18 @@ async def test_of_several_hosts_none_that_is_read_only_is_used(postgres):
     url = postgres.new_store().replace("@", f"@127.0.0.1:{free_port()},")
     with pytest.raises(StoreError, match=r"(?s)(?=.*session is read-only)(?=.*Connection refused)"):
         await ask(url + "&options=-c%20default_transaction_read_only%3Don")
+
+
+async def test_a_commit_that_is_cut_off_outside_a_cluster_names_the_database_and_the_doubt(postgres):
+    url = postgres.new_store()
+    async with await connect_to_store(url) as own:
+        await own.execute("""CREATE TABLE doomed (n int);
+            CREATE FUNCTION die() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60); RETURN NULL; END';
+            CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON doomed INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION die()""")
+    db = Postgres(url)
+    await db.open()
+    with pytest.raises(StoreError, match=r"cannot use PostgreSQL at 127\.0\.0\.1.*may have taken effect"):
+        await db.fetch("INSERT INTO doomed VALUES (1) RETURNING n")
+    await db.close()
