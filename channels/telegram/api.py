@@ -1,5 +1,6 @@
 """python-telegram-bot's `Bot`, on an aiohttp request backend that makes one attempt."""
 
+import contextlib
 import io
 import json
 import logging
@@ -28,6 +29,8 @@ FILE_SECONDS = 300
 KEEP_ALIVE_SECONDS = 4
 """Under the 5 s at which the briskest proxies drop an idle connection: a send racing that is uncertain."""
 
+_encode = msgspec.json.Encoder(enc_hook=lambda library_object: library_object.to_dict()).encode
+
 
 class TelegramClient:
     """The way to the Bot API. A failure is `NotSent`, `Refused` or `Uncertain`, never the library's own."""
@@ -52,13 +55,12 @@ class TelegramClient:
             raise (wrapper.__cause__ or wrapper) from None
 
     async def call_unparsed(
-        self, endpoint: str, parameters: dict[str, Any], timeout: float | None = None
+        self, endpoint: str, parameters: dict[str, Any], timeout: float = CALL_SECONDS
     ) -> Any:
         """The result as plain JSON. `endpoint` is a Bot API name, such as getUpdates."""
-        # The library drops the underscore again. Without it, it warns that `Bot` has a method of that name.
-        return await self.call(
-            lambda bot: bot.do_api_request(f"{endpoint}_", parameters, read_timeout=timeout)
-        )
+        request = self._poll_request if endpoint == "getUpdates" else self._request
+        body = _json_body({name: value for name, value in parameters.items() if value is not None})
+        return _result_of(await request.send(f"/{endpoint}", body, timeout))
 
     async def download(self, path: str, max_bytes: int) -> bytes | None:
         """The file at a path from getFile, or `None` as soon as it proves larger than `max_bytes`."""
@@ -109,10 +111,14 @@ class AiohttpRequest(BaseRequest):
     ) -> tuple[int, bytes]:
         """`url` is only a path, such as /getMe. `read_timeout` bounds the whole request."""
         seconds = read_timeout if isinstance(read_timeout, int | float) else CALL_SECONDS
+        return 200, await self.send(url, _body(request_data or RequestData()), seconds)
+
+    async def send(self, path: str, body: aiohttp.BytesPayload | aiohttp.FormData, seconds: float) -> bytes:
+        """Gives the body of a 2xx answer."""
         try:
             async with self._http().post(
-                f"{self._root}/bot{self._token}{url}",
-                data=_body(request_data or RequestData()),
+                f"{self._root}/bot{self._token}{path}",
+                data=body,
                 timeout=aiohttp.ClientTimeout(total=seconds, connect=CONNECT_SECONDS),
                 allow_redirects=False,
             ) as response:
@@ -121,24 +127,18 @@ class AiohttpRequest(BaseRequest):
             failure = from_transport(error)
         else:
             if 200 <= response.status < 300:
-                return response.status, payload
+                return payload
             failure = from_response(response.status, payload.replace(self._token.encode(), b"<token>"))
         raise failure  # outside the `except`, so that aiohttp's error and its URL are not chained to it
 
     @staticmethod
     def parse_json_payload(payload: bytes) -> dict[str, Any]:
         """The library calls this on a 2xx answer. Its own version logs a body that it cannot read."""
-        try:
-            answer = decode_json(payload)
-            result = answer["result"]
-        except (ValueError, LookupError, TypeError):
-            answer = result = None
-        if answer is None:
-            raise from_response(200, b"")
+        result = _result_of(payload)
         if isinstance(result, dict) and "message_id" in result:
             # Only a sent message's id is used. Failing to parse the rest would make a success look uncertain.
             return {"result": {"message_id": cast(int, result["message_id"]), "date": 0, "chat": None}}
-        return answer
+        return {"result": result}
 
     async def download(self, path: str, max_bytes: int) -> bytes | None:
         """The library's `retrieve` takes no limit, and would read a file of any size into memory."""
@@ -177,12 +177,22 @@ def decode_json(body: bytes) -> Any:
         return json.loads(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))
 
 
+def _result_of(payload: bytes) -> Any:
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        return decode_json(payload)["result"]
+    raise from_response(200, b"")
+
+
+def _json_body(parameters: dict[str, Any]) -> aiohttp.BytesPayload:
+    try:
+        return aiohttp.BytesPayload(_encode(parameters), content_type="application/json")
+    except UnicodeEncodeError:
+        raise Refused("the text is not valid Unicode") from None
+
+
 def _body(data: RequestData) -> aiohttp.BytesPayload | aiohttp.FormData:
     if not data.contains_files:
-        try:
-            return aiohttp.BytesPayload(msgspec.json.encode(data.parameters), content_type="application/json")
-        except UnicodeEncodeError:
-            raise Refused("the text is not valid Unicode") from None
+        return _json_body(data.parameters)
     form = aiohttp.FormData(data.json_parameters, quote_fields=False)
     for field, (name, content, mime_type) in data.multipart_data.items():
         stream = io.BytesIO(content) if isinstance(content, bytes) else content  # written in pieces

@@ -9,8 +9,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from msgspec import Raw
-from msgspec.json import encode
 from msgspec.structs import replace
 from telegram import Bot, InlineKeyboardButton, InlineKeyboardMarkup, Message, ReplyParameters
 
@@ -62,7 +60,7 @@ async def send(client: TelegramClient, to: Conversation, chunk: Chunk) -> int:
         parameters = {
             "chat_id": to.chat_id,
             "text": text,
-            "entities": entities and Raw(encode(entities)),  # or the library would look into each
+            "entities": entities,
             "link_preview_options": _link_previews(chunk),
             "message_thread_id": topic_id(to),
             "reply_parameters": _reply_parameters(chunk),
