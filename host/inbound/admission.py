@@ -1,8 +1,10 @@
 """The first step: decides who may talk, and stores what they sent before the platform is acknowledged."""
 
 import asyncio
+import contextlib
 import logging
 import re
+import time
 from collections.abc import Awaitable, Callable, Container, Sequence
 
 from msgspec.structs import replace
@@ -25,6 +27,8 @@ from .strangers import Strangers
 
 log = logging.getLogger("replylane.pairing")
 
+HEAD_START_SECONDS = 0.005
+"""A turn gets this long to reach its model before the sync that lets us acknowledge its message."""
 NO_MENTION = "ignored: the bot was not mentioned"
 _PRESS = re.compile(rf"{PRESS_COMMAND} ([0-9a-f]{{8}})")
 _LANGUAGE_TAG = re.compile(r"[A-Za-z][A-Za-z0-9_-]{1,34}")
@@ -53,6 +57,7 @@ class Admission:
         self._addresses = Addresses(store)
         self._questions = Questions(route, store)
         self._in_order = asyncio.Lock()
+        self._ended_at = 0.0
 
     async def admit(
         self, messages: Sequence[InboundMessage], write_checkpoints: Callable[[], list[Written]] | None = None
@@ -62,6 +67,9 @@ class Admission:
             raise StoreError(store.db.trouble)
         if not (messages or write_checkpoints):
             return
+        # A channel that comes straight back has more to bring, and a head start would hold that up.
+        is_hurried = time.monotonic() - self._ended_at < HEAD_START_SECONDS
+        syncing = contextlib.nullcontext if is_hurried else store.db.unsynced
         reading = store.pairing.profiles([person_of(message) for message in messages])
         items: dict[int, tuple[InboxItem, MessageTrace]] = {}
         applications: list[Awaitable[None]] = []
@@ -92,7 +100,8 @@ class Admission:
                 if not (verdict.allowed or message.is_group):  # a role in `allow_from` may yet let them in
                     message = await with_roles(self._route, message, None)
                     verdict = judge(access, message, standings.get(person), None)
-                self._note_names(message, profiles, is_admitted=verdict.allowed)
+                with syncing():
+                    self._note_names(message, profiles, is_admitted=verdict.allowed)
                 if verdict.allowed:
                     let_in.add(message.conversation)
                     message = await self._as_command(message)
@@ -121,17 +130,21 @@ class Admission:
                         await self._place(item, rule, items)
             if write_checkpoints:  # they must not pass a pairing request that is not yet on disk
                 await asyncio.gather(*applications)
-            with store.db.atomic():
+            with store.db.atomic(), syncing():
                 checkpoints = write_checkpoints() if write_checkpoints else []
                 admitted = [each for item, trace in items.values() for each in self._enqueue(item, trace)]
         await asyncio.gather(*applications)
-        advanced = self._advance_cursors(messages, let_in)
+        with syncing():
+            advanced = self._advance_cursors(messages, let_in)
         for trace, written in admitted:
             [added] = await written
             if not added:
                 trace.note("inbox", "", "ignored: a repeat of an earlier message")
         for written in (*advanced, *checkpoints):
             await written
+        if not is_hurried:
+            await store.db.sync(after=HEAD_START_SECONDS if admitted else 0)
+        self._ended_at = time.monotonic()
 
     def _note_names(
         self, message: InboundMessage, profiles: dict[Person, Profile], *, is_admitted: bool

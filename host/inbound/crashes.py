@@ -55,8 +55,11 @@ class CrashWatch:
         allowed = CROWD_STRIKES if active.came_in_crowd or self._count_busy() > FEW else MAX_STRIKES
         return active.item.strikes >= allowed or active.item.starts >= MAX_STARTS
 
-    async def begin(self, active: ActiveMessage) -> bool:
-        """Await it before running anything that could crash the host. False if the message is set aside."""
+    async def begin(self, active: ActiveMessage, *, reads_next: bool = False) -> bool:
+        """Await it before running anything that could crash the host. False if the message is set aside.
+
+        A caller that `reads_next` from the store waits for the mark with that, which saves a round trip.
+        """
         if active.item.marked_from is not None:
             return True
         if self.is_deadly(active):
@@ -65,7 +68,9 @@ class CrashWatch:
             active.trace.note("queue", "", f"held: {reason}")
             await active.conclude(notice(SET_ASIDE), held_because=reason)
             return False
-        await self._mark(active.item)
+        marked = self._mark(active.item)
+        if not reads_next:
+            await marked
         return True
 
     @contextlib.contextmanager
@@ -91,7 +96,7 @@ class CrashWatch:
         item.marked_from = item.starts, item.strikes
         item.starts += 1
         item.strikes += 1
-        return self._inbox.save_phase(item)
+        return self._inbox.mark(item)
 
     def unmark(self, item: InboxItem) -> None:
         """Work on it stops in good order: at a shutdown, or to wait out an outage."""

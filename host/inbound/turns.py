@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 
 from msgspec.structs import replace
 
+from ...hooks.catalog import REPLY_DISPATCH
 from ...hooks.language import _
 from ...hooks.tracing import current_trace, note
 from ..agent.request import Failure, TurnResult
@@ -159,7 +160,8 @@ class TurnRunner:
         if not (item.has_steps or item.starts or new_binding or active.stopped):
             await wait_for_rest(active)
             self._collect(active)
-        if not await self._crashes.begin(active):
+        reads_next = not (new_binding or active.command or self._agent.hooks.has(REPLY_DISPATCH))
+        if not await self._crashes.begin(active, reads_next=reads_next):
             return
         if new_binding:
             await self._claims.find_session(active, *INTAKE_HOOKS, *SEND_HOOKS)

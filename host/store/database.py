@@ -29,7 +29,8 @@ STALL_SECONDS = 0.5
 Statement = tuple[str, tuple[Any, ...]]
 Rows = Sequence[Sequence[Any]]
 Written = asyncio.Future[list[Rows]]
-_Request = tuple[Sequence[Statement], Written]
+_Request = tuple[Sequence[Statement], Written, bool]
+"""The last part says whether its writes must be synced."""
 
 
 class StoreError(Exception):
@@ -58,6 +59,10 @@ def migrations_after(version: int) -> list[tuple[int, str]]:
     return [(number, file.read_text("utf-8")) for number, file in scripts if number > version]
 
 
+def writes(statements: Sequence[Statement]) -> bool:
+    return not all(sql.startswith("SELECT") for sql, _ in statements)
+
+
 class Database(ABC):
     """Requests take effect in the order in which they are made, whether or not they are awaited."""
 
@@ -71,6 +76,9 @@ class Database(ABC):
         """Why requests are waiting, if they are."""
         self.may_redact = False
         """Whether a hook may yet keep a message's text out of the store."""
+        self._has_unsynced = False
+        """Whether a power cut could take back something that is committed."""
+        self._must_sync = True
         self._groups: deque[list[_Request]] = deque()
         self._open_group: list[_Request] | None = None
         self._pump: asyncio.Task[None] | None = None
@@ -96,8 +104,8 @@ class Database(ABC):
         """Pass on signals until cancelled."""
 
     @abstractmethod
-    async def _execute(self, statements: list[Statement]) -> list[Rows]:
-        """Run the statements as one transaction."""
+    async def _execute(self, statements: list[Statement], must_sync: bool) -> list[Rows]:
+        """Run the statements as one transaction. A sync covers all earlier commits too."""
 
     @abstractmethod
     async def _disconnect(self) -> None: ...
@@ -117,9 +125,9 @@ class Database(ABC):
         """The same for any row, at the cost of writing the whole store anew."""
 
     def run(self, *statements: Statement) -> Written:
-        """Queue statements that commit together. The future gives the rows of each, once they are on disk."""
+        """Queue statements that commit together. The future gives the rows of each, once they are committed."""
         loop = asyncio.get_running_loop()
-        request = (statements, loop.create_future())
+        request = (statements, loop.create_future(), self._must_sync)
         if self._open_group is not None:
             self._open_group.append(request)
         else:
@@ -152,6 +160,22 @@ class Database(ABC):
         else:
             outer += group
 
+    @contextlib.contextmanager
+    def unsynced(self) -> Generator[None]:
+        """What this block writes survives a crash, but a power cut only after the next sync. It must not await."""
+        outer, self._must_sync = self._must_sync, False
+        try:
+            yield
+        finally:
+            self._must_sync = outer
+
+    async def sync(self, after: float) -> None:
+        """Wait until all that is committed is on disk. Other requests go first for `after` seconds."""
+        if self._has_unsynced:
+            await asyncio.sleep(after)
+        if self._has_unsynced:
+            await self.write("DELETE FROM signals WHERE false")  # any ordinary write does it
+
     async def close(self) -> None:
         if pump := self._pump:
             await asyncio.wait([pump], timeout=0 if self.trouble else 5)
@@ -183,15 +207,14 @@ class Database(ABC):
         size = 0
         while self._groups and size < STATEMENTS_A_COMMIT:
             batch.append(self._groups.popleft())
-            size += sum(len(statements) for statements, _ in batch[-1])
+            size += sum(len(request[0]) for request in batch[-1])
         return batch
 
     async def _commit(self, groups: list[list[_Request]]) -> None:
         requests = [request for group in groups for request in group]
+        must_sync = any(is_synced and writes(statements) for statements, _, is_synced in requests)
         try:
-            results = await self._insist(
-                [statement for statements, _ in requests for statement in statements]
-            )
+            results = await self._insist([each for request in requests for each in request[0]], must_sync)
         except Exception as error:
             if len(groups) > 1 and not isinstance(error, StoreError):
                 for group in groups:  # one faulty request must not fail those that shared its commit
@@ -200,18 +223,18 @@ class Database(ABC):
                 _fail(requests, error)
             return
         start = 0
-        for count, (statements, future) in enumerate(requests, 1):
+        for count, (statements, future, _) in enumerate(requests, 1):
             if count % ANSWERS_AT_ONCE == 0:
                 await asyncio.sleep(0)  # other work gets a turn between the slices of a burst
             if not future.done():
                 future.set_result(results[start : start + len(statements)])
             start += len(statements)
 
-    async def _insist(self, statements: list[Statement]) -> list[Rows]:
+    async def _insist(self, statements: list[Statement], must_sync: bool) -> list[Rows]:
         began = time.monotonic()
         while True:
             try:
-                results = await self._execute(statements)
+                results = await self._execute(statements, must_sync)
             except StoreUnavailable as error:
                 if time.monotonic() - began > self.patience:
                     raise
@@ -231,7 +254,7 @@ def _fail(requests: list[_Request], error: Exception) -> None:
         cause = str(error).partition("\n")[0]  # the lines after it can quote the row
         error = StoreError(f"the store refused a request: {type(error).__name__}: {cause}")
         log.error("%s", error)
-    for _, future in requests:
+    for _, future, _ in requests:
         if not future.done():
             future.set_exception(error)
             future.exception()  # reported already; asyncio need not repeat it for a request that nobody awaits

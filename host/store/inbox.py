@@ -189,6 +189,11 @@ class InboxTable:
         sql = "UPDATE inbox SET phase = $2, starts = $3, strikes = $4 WHERE id = $1 AND job IS NOT NULL"
         return self._db.write(sql, item.id, item.phase, item.starts, item.strikes)
 
+    def mark(self, item: InboxItem) -> Written:
+        """Save the counts of work that begins. No message causes a power cut, so this waits for no sync."""
+        with self._db.unsynced():
+            return self.save_phase(item)
+
     def rewrite(self, item: InboxItem) -> Written:
         return self._db.write(
             "UPDATE inbox SET job = $2 WHERE id = $1 AND job IS NOT NULL", item.id, self._db.erasable(item)

@@ -13,7 +13,16 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import make_conninfo
 
-from .database import Database, Rows, Statement, StoreError, StoreUnavailable, Written, migrations_after
+from .database import (
+    Database,
+    Rows,
+    Statement,
+    StoreError,
+    StoreUnavailable,
+    Written,
+    migrations_after,
+    writes,
+)
 from .postgres_pipeline import Connection, Pipeline
 from .postgres_url import PostgresUrl
 
@@ -180,14 +189,14 @@ class Postgres(Database):
             self._on_signal("reconnected", "")
         return pipeline
 
-    async def _execute(self, statements: list[Statement]) -> list[Rows]:
+    async def _execute(self, statements: list[Statement], must_sync: bool) -> list[Rows]:
         try:
             pipeline = await self._ready()
         except (OSError, psycopg.Error) as error:
             await self._disconnect()
             raise self.translated(error, StoreUnavailable) from None
         try:
-            if all(sql.startswith("SELECT") for sql, _ in statements) and statements:
+            if statements and not writes(statements):
                 results = await pipeline.run(statements)
             else:
                 results = await self._transact(pipeline, statements)

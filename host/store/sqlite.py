@@ -1,4 +1,4 @@
-"""SQLite on a thread of its own: WAL, and every commit synced."""
+"""SQLite on a thread of its own: WAL, with commits synced unless a request says that it can wait."""
 
 import asyncio
 import contextlib
@@ -20,6 +20,7 @@ from .database import (
     StoreUnavailable,
     Written,
     migrations_after,
+    writes,
 )
 
 T = TypeVar("T")
@@ -78,6 +79,7 @@ class Sqlite(Database):
         self._inodes: dict[str, int] = {}
         """Of the files that are open. SQLite goes on writing to one that is deleted or replaced."""
         self._written_at = 0
+        self._syncs = True
         self._damage: str | None = None
         """Once set, it stays, and nothing more is read or written."""
         self._thread = ThreadPoolExecutor(1, "replylane-store")
@@ -156,8 +158,8 @@ class Sqlite(Database):
     def _on_thread(self, function: Callable[..., T], *args: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, function, *args)
 
-    async def _execute(self, statements: list[Statement]) -> list[Rows]:
-        return await self._on_thread(self._transact, statements)
+    async def _execute(self, statements: list[Statement], must_sync: bool) -> list[Rows]:
+        return await self._on_thread(self._transact, statements, must_sync)
 
     async def _disconnect(self) -> None:
         if self._scrub:
@@ -185,12 +187,17 @@ class Sqlite(Database):
         self._inodes = {str(file): file.stat().st_ino for file in files if file.exists()}
         return connection
 
-    def _transact(self, statements: list[Statement]) -> list[Rows]:
+    def _transact(self, statements: list[Statement], must_sync: bool) -> list[Rows]:
         if self._damage:
             raise StoreUnavailable(self._damage)
-        execute = self._connection.execute
+        execute, is_writing = self._connection.execute, writes(statements)
         try:
-            execute("BEGIN" if all(sql.startswith("SELECT") for sql, _ in statements) else "BEGIN IMMEDIATE")
+            if is_writing and must_sync != self._syncs:
+                execute(f"PRAGMA synchronous = {'FULL' if must_sync else 'NORMAL'}")
+                self._syncs = must_sync
+            execute("BEGIN IMMEDIATE" if is_writing else "BEGIN")
+            if must_sync and self._has_unsynced:
+                execute("PRAGMA application_id = 0")  # a commit that changes no page syncs nothing
             results: list[Rows] = [execute(_translate(sql), params).fetchall() for sql, params in statements]
             execute("COMMIT")
         except Exception as error:
@@ -203,6 +210,8 @@ class Sqlite(Database):
                 raise StoreUnavailable(f"cannot write to {self.path}: {error}") from None
             raise
         self._check_files()
+        if is_writing:
+            self._has_unsynced = not must_sync
         return results
 
     def _check_files(self) -> None:

@@ -461,12 +461,12 @@ async def test_a_stalled_store_does_not_use_up_the_turn(bot, monkeypatch, spend_
     await bot.model.request()
     execute = db._execute
 
-    async def stalled(statements):
+    async def stalled(*arguments):
         monkeypatch.setattr(db, "_execute", execute)
         await asyncio.sleep(0.6)
         spend_turn_time(0.6)
         await asyncio.sleep(0.3)  # the turn's clock is read meanwhile
-        return await execute(statements)
+        return await execute(*arguments)
 
     monkeypatch.setattr(db, "_execute", stalled)
     go.set()

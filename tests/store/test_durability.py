@@ -1,32 +1,76 @@
 """What is acknowledged is on disk, and the end of a turn is stored whole or not at all."""
 
+import asyncio
 import contextlib
 import sqlite3
+import time
 
 import pytest
 from postgres_server import connect_to_store
 
-from replylane.host.testing import USER, until
+from replylane.channels.telegram import sending
+from replylane.host.inbound.admission import Admission
+from replylane.host.testing import USER, Answer, until
 
 FULL = 2
 
 
-@pytest.mark.sqlite_only
-async def test_sqlite_syncs_every_commit(bot, monkeypatch):
-    """Only a power cut would show the difference, so this asks each connection that wrote."""
-    connect = sqlite3.connect
-    levels = set()
+@pytest.fixture
+def after_a_power_cut(bot, monkeypatch):
+    """What the latest sync covered. SQLite syncs a commit at this level, and only if it adds to the log."""
+    connect, kept = sqlite3.connect, {"inbox": [], "outbox": []}
+    log = bot.folder / "state/replylane.db-wal"
 
     class Watched(sqlite3.Connection):
         def execute(self, sql, *params):
-            if sql.startswith(("INSERT", "UPDATE", "DELETE")):
-                levels.update(super().execute("PRAGMA synchronous").fetchone())
-            return super().execute(sql, *params)
+            if sql != "COMMIT":
+                return super().execute(sql, *params)
+            size = log.stat().st_size
+            cursor = super().execute(sql)
+            if log.stat().st_size > size and super().execute("PRAGMA synchronous").fetchone()[0] >= FULL:
+                kept["inbox"] = super().execute("SELECT phase FROM inbox").fetchall()
+                kept["outbox"] = super().execute("SELECT state FROM outbox").fetchall()
+            return cursor
 
     monkeypatch.setattr(sqlite3, "connect", lambda *args, **more: connect(*args, factory=Watched, **more))
-    await bot.start()
+    return kept
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("head_start", [0, 3600], ids=["lone", "hurried"])
+async def test_a_message_is_synced_before_it_is_acknowledged(bot, after_a_power_cut, monkeypatch, head_start):
+    admit, kept = Admission.admit, []
+
+    async def watched(self, messages, *more):
+        self._ended_at = time.monotonic()
+        await admit(self, messages, *more)
+        kept.append(len(after_a_power_cut["inbox"]))
+
+    monkeypatch.setattr(Admission, "admit", watched)
+    monkeypatch.setattr("replylane.host.inbound.admission.HEAD_START_SECONDS", head_start)
+    monkeypatch.setattr("replylane.host.store.tracer.FLUSH_AFTER_SECONDS", 3600)  # a flush would sync
+    await bot.start(channel={"streaming": False, "queue_mode": "followup"})
+    go = asyncio.Event()
+    bot.model.reply(Answer("at last", hold=go, hold_after=0))
+    for text in ("one", "two"):
+        bot.say(text)
+        await bot.received()
+    assert kept == [1, 2]
+    go.set()
+
+
+@pytest.mark.sqlite_only
+async def test_a_reply_is_synced_before_it_is_sent(bot, after_a_power_cut, monkeypatch):
+    send, kept = sending.send, []
+
+    async def watched(*arguments):
+        kept.append(dict(after_a_power_cut))
+        return await send(*arguments)
+
+    monkeypatch.setattr(sending, "send", watched)
+    await bot.start(channel={"streaming": False})
     assert await bot.ask("hi") == ["You said: hi"]
-    assert min(levels) >= FULL
+    assert kept == [{"inbox": [("done",)], "outbox": [("queued",)]}]
 
 
 async def run_sql(bot, url, sql):

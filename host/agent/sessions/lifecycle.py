@@ -52,7 +52,8 @@ class Sessions:
             session = await tables.current(key)
         reason = self._stale_reason(session, request) if session else None
         if session is None or reason:
-            session, history = self._succeed(request, session, reason or "unknown"), []
+            with self._store.db.unsynced():  # the turn's own writes will sync it
+                session, history = self._succeed(request, session, reason or "unknown"), []
         self._remember(session)
         return Opened(session, history, injections)
 
