@@ -43,7 +43,8 @@ def _make_token(file: Path) -> None:
     """It appears whole and private, and of two hosts that start together the first wins."""
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, contextlib.suppress(FileExistsError):
-        print(secrets.token_urlsafe(32), file=draft, flush=True)
+        # Previews hold back an ending that could begin a secret, so a random first letter would clip words.
+        print(f"RL_{secrets.token_urlsafe(32)}", file=draft, flush=True)
         os.fsync(draft.fileno())
         os.link(draft.name, file)
 

@@ -36,6 +36,13 @@ async def test_the_host_listens_on_loopback_and_keeps_its_token_private(bot, web
     assert await bot.ask(token) == ["You said: [secret]"]
 
 
+async def test_the_token_that_is_made_clips_no_preview(bot, monkeypatch):
+    monkeypatch.setattr("secrets.token_urlsafe", lambda size: "f" * 43)
+    await bot.start()
+    assert bot.host.secrets.mask_unfinished("Half") == "Half"
+    assert bot.host.secrets.mask((bot.folder / "state/console.token").read_text()) == "[secret]\n"
+
+
 async def test_a_configured_token_replaces_the_file_and_ends_earlier_sessions(bot, web):
     await bot.start()
     old, headers = web.token, await web.sign_in()
