@@ -31,7 +31,6 @@ PRAGMAS = (
     "synchronous = FULL",
     "secure_delete = ON",
     "foreign_keys = ON",
-    "wal_autocheckpoint = 4000",  # most commits change the same pages, which a checkpoint copies once
 )
 SIGNAL_POLL_SECONDS = 0.2
 SCRUB_AFTER_SECONDS = 0.05
@@ -209,7 +208,8 @@ class Sqlite(Database):
                 self._check_files()
                 raise StoreUnavailable(f"cannot write to {self.path}: {error}") from None
             raise
-        self._check_files()
+        if must_sync or not is_writing:  # what is unsynced is checked by the sync that follows it
+            self._check_files()
         if is_writing:
             self._has_unsynced = not must_sync
         return results
