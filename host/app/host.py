@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import functools
 import logging
 import os
 import socket
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from functools import partial
+from functools import partial, reduce
 from typing import Self
 
 import aiohttp
@@ -372,9 +371,7 @@ class Host:
     async def _adopt(self, config: Config) -> list[AccountPlan]:
         """Build all that can fail, and only then put it in place, in one step."""
         self.secrets.add(config.secrets())
-        features = functools.reduce(
-            FeatureSpec.__or__, (each.register(config) for each in self._all_features)
-        )
+        features = reduce(FeatureSpec.__or__, (each.register(config) for each in self._all_features))
         characters = {id: Character(config, id, self.store.alerts) for id in config.agents}
         taken_commands = {*self._inbound.commands.built_in, *features.commands}
         plugins = await load_plugins(self._plugin_services, config, self.inline_plugins, taken_commands)

@@ -47,7 +47,7 @@ class Sources:
         return config.for_terminal() if self._is_chat else config
 
     def look(self) -> dict[Path, Stamps]:
-        return {path: self._stamps(path) for path in (*self._own, *self._read)}
+        return {path: self._stamps(path) for path in self._read or self._own}
 
     def has_changed(self) -> bool:
         return self.look() != self._read

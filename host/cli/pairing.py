@@ -41,12 +41,13 @@ def list_(limit: LimitOption = 50, as_json: JsonOption = False, config: ConfigOp
     async def read(
         operator: "Operator",
     ) -> "tuple[list[PairingRequest], list[Member], list[str], dict[str, str]]":
+        from ...pairing import full_accounts
         from ..admin.decisions import undelivered_codes
 
         pairing = operator.pairing
         pending = await pairing.pending()
         unsent = await undelivered_codes(operator, pending)
-        return pending, await pairing.members(), await pairing.full_accounts(), unsent
+        return pending, await pairing.members(), full_accounts(pending), unsent
 
     def say_if_cut(what: str, total: int) -> None:
         if total > limit:

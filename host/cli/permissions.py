@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import typer
-from msgspec.structs import asdict
 
 from .common import ConfigOption, JsonOption, group, print_json, print_table, say, when
 from .state import look_with_names, operate
@@ -14,6 +13,8 @@ app = group("List or take back what the model may do without asking.")
 @app.command("list")
 def list_(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Show everyone's standing permissions."""
+    from msgspec.structs import asdict
+
     found, named = look_with_names(
         config, lambda operator: operator.permissions(), lambda found: (p.identity for p in found)
     )

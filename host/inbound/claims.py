@@ -1,4 +1,4 @@
-"""Offers a message to the plugins that may take it in the agent's place. Each offer says whether one did."""
+"""Offers a message to the plugins that may take it in the agent's place."""
 
 import asyncio
 from typing import Any
@@ -78,7 +78,7 @@ class Claims:
         binding = active.queue.setting("binding", PluginBinding)
         return None if binding is None or self._commands.is_authorized(active) else binding
 
-    async def offer_to_bound(self, active: ActiveMessage, binding: PluginBinding) -> bool:
+    async def offer_to_bound(self, active: ActiveMessage, binding: PluginBinding) -> None:
         message, plugin = active.message, binding.plugin_id
         event = events.InboundClaimEvent(
             **_described(active),
@@ -96,7 +96,7 @@ class Claims:
         status, result = await self._hooks.claim_bound(plugin, event, context, seconds)
         if status == "no_handler":
             await self._excuse(active, binding)
-            return False
+            return
         stays = notice(
             _("The plugin {plugin} failed on that message. This chat stays bound to it.", plugin=plugin)
             if status == "error"
@@ -105,12 +105,11 @@ class Claims:
         if result and result.reply is not None:
             speak_for_plugin(active)
         active.conclude(result.reply if result else stays)
-        return True
 
-    async def offer_before_dispatch(self, active: ActiveMessage) -> bool:
+    async def offer_before_dispatch(self, active: ActiveMessage) -> None:
         message = active.message
         if not self._hooks.has(catalog.BEFORE_DISPATCH):
-            return False
+            return
         event = events.BeforeDispatchEvent(
             **_described(active),
             body=message.text,
@@ -127,7 +126,6 @@ class Claims:
             speak_for_plugin(active)
         if claim:
             active.conclude(claim.text)
-        return claim is not None
 
     async def offer_turn(self, active: ActiveMessage) -> bool:
         """A plugin that takes the turn answers through the dispatcher. The caller concludes."""

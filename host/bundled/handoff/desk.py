@@ -66,8 +66,10 @@ class Desk:
             await self._api.alert("staff", "someone asked for a person, and staff could not be told")
             raise CannotHandOff(NOBODY)
         await self._api.clear_alert("staff")
-        if case.is_direct and not await self._pass_files(
-            chat, message.attachments, await self._staff_chats(), case
+        if (
+            case.is_direct
+            and message.attachments
+            and not await self._pass_files(chat, message.attachments, await self._staff_chats(), case)
         ):
             await self._tell_asker(case, FILE_LOST)
         words = _(
@@ -82,7 +84,7 @@ class Desk:
             words = join(":\n", [_named(message), text[start : start + PIECE_CHARACTERS]])
             if not await _any_goes_out(await self._tell_staff(case, words)):
                 return NOBODY
-        is_whole = await self._pass_files(
+        is_whole = not message.attachments or await self._pass_files(
             case.conversation, message.attachments, await self._staff_chats(), case
         )
         return None if is_whole else FILE_LOST
