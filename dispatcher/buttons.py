@@ -1,15 +1,14 @@
 """Takes the buttons off messages that were sent under a tag."""
 
-import asyncio
 import logging
 
 import tenacity
 
-from ..hooks.channel import ChatMoved, NotSent, Refused
+from ..hooks.channel import ChatMoved, Refused
 from ..hooks.messages import Conversation
 from .lane import DELIVER_SECONDS
 from .outbox import Outbox, TaggedMessage
-from .route import Route
+from .route import Route, paced
 
 log = logging.getLogger("replylane.lane")
 
@@ -39,14 +38,5 @@ async def remove_buttons(route: Route, outbox: Outbox, to: Conversation, tag: st
 
 
 async def _edit(route: Route, message: TaggedMessage) -> None:
-    to, is_group = message.to, route.channel.is_group(message.to)
-    turn = await route.pacer.wait_turn(route.pacer.chat_of(to), is_group)
-    await route.ready()
-    try:
-        async with asyncio.timeout(DELIVER_SECONDS):
-            await route.channel.edit(to, message.message_id, message.bare)
-    except NotSent as error:
-        if error.retry_after:
-            route.pacer.pause(route.pacer.chat_of(to), is_group, error.retry_after)
-        raise
-    route.pacer.landed(route.pacer.chat_of(to), turn)
+    async with paced(route, message.to, DELIVER_SECONDS):
+        await route.channel.edit(message.to, message.message_id, message.bare)

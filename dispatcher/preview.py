@@ -5,7 +5,7 @@ import contextlib
 import logging
 import random
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 
 import tenacity
 
@@ -16,7 +16,7 @@ from .buttons import may_pass
 from .lane import Stream
 from .outbox import OutboundMessage, Outbox, OutboxItem, with_channel_data
 from .pipeline import BudgetedStage, SendPipeline, Withheld
-from .route import Route
+from .route import Route, paced
 from .visible import preview_text
 
 log = logging.getLogger("replylane.lane")
@@ -131,27 +131,12 @@ class Preview:
     async def _withdraw(self) -> None:
         channel = self._route.channel
         if draft := self._draft:
-            async with self._paced(draft[0]):
+            async with paced(self._route, draft[0], REQUEST_SECONDS):
                 await channel.draft(*draft, Chunk())
         if row := self.row:
-            async with self._paced(row.message.to):
+            async with paced(self._route, row.message.to, REQUEST_SECONDS):
                 if message_id := await self._identify(row):
                     await channel.delete(row.message.to, message_id)
-
-    @contextlib.asynccontextmanager
-    async def _paced(self, to: Conversation, turn: float | None = None) -> AsyncGenerator[None]:
-        pacer, is_group = self._route.pacer, self._route.channel.is_group(to)
-        if turn is None:
-            turn = await pacer.wait_turn(pacer.chat_of(to), is_group)
-        await self._route.ready()
-        try:
-            async with asyncio.timeout(REQUEST_SECONDS):
-                yield
-        except NotSent as error:
-            if error.retry_after:
-                pacer.pause(pacer.chat_of(to), is_group, error.retry_after)
-            raise
-        pacer.landed(pacer.chat_of(to), turn)
 
     async def _identify(self, row: OutboxItem) -> str | None:
         """The preview's message id. If its send got no response, only a channel with history can tell."""
@@ -218,7 +203,7 @@ class Preview:
     async def _show(self, stream: Stream, to: Conversation, chunk: Chunk, turn: float) -> None:
         channel = self._route.channel
         try:
-            async with self._paced(to, turn):
+            async with paced(self._route, to, REQUEST_SECONDS, turn):
                 if channel.can_draft(to):
                     self._draft = self._draft or (to, random.randrange(1, 2**31))
                     await channel.draft(*self._draft, chunk)

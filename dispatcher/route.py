@@ -1,9 +1,11 @@
 """What a stored lane needs of the account that it sends through."""
 
-from collections.abc import Sequence
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Sequence
 from typing import Protocol
 
-from ..hooks.channel import Channel
+from ..hooks.channel import Channel, NotSent
 from ..hooks.messages import Conversation
 from .pacing import Pacer
 from .pipeline import BudgetedStage
@@ -45,3 +47,22 @@ class Route(Protocol):
     def local_file(self, path: str, *, agent_id: str, is_trusted: bool) -> str:
         """The absolute path of a file that may be sent. Raises `Refused` for any other."""
         ...
+
+
+@contextlib.asynccontextmanager
+async def paced(
+    route: Route, to: Conversation, seconds: float, turn: float | None = None
+) -> AsyncGenerator[None]:
+    """Around one request, which waits for its turn unless it has one, and may take `seconds`."""
+    pacer, is_group = route.pacer, route.channel.is_group(to)
+    if turn is None:
+        turn = await pacer.wait_turn(pacer.chat_of(to), is_group)
+    await route.ready()
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except NotSent as error:
+        if error.retry_after:
+            pacer.pause(pacer.chat_of(to), is_group, error.retry_after)
+        raise
+    pacer.landed(pacer.chat_of(to), turn)

@@ -3,7 +3,7 @@
 from .policy import UNKNOWN_GROUP, Verdict, context_size, judge, may_overhear, named_people, needs_mention
 from .records import AuditEntry, PairingStore, Ticket
 from .rules import GroupRules
-from .service import MAX_PENDING, PairingService, full_accounts, person_of
+from .service import MAX_PENDING, PairingService, full_accounts, owners_in, person_of
 from .settings import AccessSettings, GroupSettings
 
 __all__ = [
@@ -23,5 +23,6 @@ __all__ = [
     "may_overhear",
     "named_people",
     "needs_mention",
+    "owners_in",
     "person_of",
 ]

@@ -27,6 +27,12 @@ def full_accounts(pending: Iterable[PairingRequest]) -> list[str]:
     return [account for account, count in counts.items() if count >= MAX_PENDING]
 
 
+def owners_in(accounts: Accounts, members: Iterable[Member]) -> list[Person]:
+    named = [Person(*account, id) for account, access in accounts.items() for id in access.owners]
+    claimed = [member.person for member in members if member.standing == "owner"]
+    return [p for p in dict.fromkeys(named + claimed) if (p.channel, p.account_id) in accounts]
+
+
 def _name_of(message: InboundMessage) -> str | None:
     sender = message.sender
     name = " ".join(filter(None, [sender.name, sender.username and f"(@{sender.username})"]))
@@ -97,10 +103,7 @@ class PairingService:
         return await self._store.members()
 
     async def owners(self) -> list[Person]:
-        accounts = self._accounts()
-        named = [Person(*account, id) for account, access in accounts.items() for id in access.owners]
-        claimed = [member.person for member in await self.members() if member.standing == "owner"]
-        return [p for p in dict.fromkeys(named + claimed) if (p.channel, p.account_id) in accounts]
+        return owners_in(self._accounts(), await self.members())
 
     async def has_owner(self) -> bool:
         """Whoever sits at the terminal chat does not count: nothing reaches their phone."""

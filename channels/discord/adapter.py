@@ -238,7 +238,7 @@ class DiscordChannel(BaseChannel):
         """A message can have only one thread, which takes the message's id."""
         path = "/channels/{channel_id}/messages/{message_id}/threads"
         route = Route("POST", path, channel_id=thread.chat_id, message_id=thread.thread_id)
-        name = title.encode("utf-16-le")[:200].decode("utf-16-le", "ignore")
+        name = outgoing.shorten(title, 100)
         try:
             async with self._opening[thread.chat_id]:
                 await self._rest.request(route, json={"name": name, "auto_archive_duration": 1440})

@@ -37,7 +37,7 @@ def message_body(chunk: Chunk) -> dict[str, Any]:
 
 
 def _button(button: Button, taken: set[str]) -> dict[str, Any]:
-    label = _shorten(button.label, 80)  # an emoji counts twice
+    label = shorten(button.label, 80)  # an emoji counts twice
     if button.url:
         return {"type": 2, "style": 5, "label": label, "url": button.url}
     custom_id = button.data or label
@@ -47,7 +47,7 @@ def _button(button: Button, taken: set[str]) -> dict[str, Any]:
     return {"type": 2, "style": 2, "label": label, "custom_id": custom_id}
 
 
-def _shorten(text: str, units: int) -> str:
+def shorten(text: str, units: int) -> str:
     return text.encode("utf-16-le")[: units * 2].decode("utf-16-le", "ignore")
 
 
@@ -56,7 +56,7 @@ def embed(url: str) -> dict[str, Any]:
     path = PurePosixPath(urlsplit(url).path)
     if path.suffix.lower() in _IMAGES:
         return {"image": {"url": url}}
-    return {"title": _shorten(path.name or url, 256), "url": url}
+    return {"title": shorten(path.name or url, 256), "url": url}
 
 
 def file_field(path: Path) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def slash_commands(
 
 
 def _description(commands: Mapping[str, str], name: str) -> str:
-    return _shorten(commands[name].strip() or name, 100)
+    return shorten(commands[name].strip() or name, 100)
 
 
 def _locales(available: Container[str]) -> dict[str, str]:

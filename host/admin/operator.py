@@ -51,6 +51,10 @@ class Waiting(NamedTuple):
     sender: str | None = None
     """The id of the person who wrote it, or whom it answers."""
 
+    def listed(self) -> dict[str, object]:
+        """Ids are strings, because JavaScript would round them."""
+        return {**self._asdict(), "id": str(self.id), "trace_id": self.trace_id and str(self.trace_id)}
+
 
 def _of_reply(row: OutboxItem) -> Waiting:
     return Waiting(

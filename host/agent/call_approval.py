@@ -38,7 +38,7 @@ async def leave_out(
     """Tell whoever could have said yes, at most once a day, with a button that lets later runs do it."""
     turn.pending_call.withdraw()
     turn.approvals.report(request, "cancelled")
-    if turn.request.background and turn.request.background.is_mute:
+    if turn.request.is_mute:
         return
     table, permissions = PermissionTable(turn.store.db), _standing(turn, ctx, params, request, risk)
     id = _digest(*permissions)[:16]

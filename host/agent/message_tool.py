@@ -40,7 +40,7 @@ def message_tool(poster: Poster, directory: Directory) -> FunctionTool:
         to: str | None = None,
     ) -> str:
         turn = current_turn.get()
-        if turn.request.background and turn.request.background.is_mute:
+        if turn.request.is_mute:
             raise ToolError("This run may send no messages.")
         here = turn.request.message.conversation
         target = await find_chat(turn, directory, to) if to and _is_elsewhere(to, here) else here

@@ -73,6 +73,10 @@ class TurnRequest(Struct, frozen=True, kw_only=True):
         """Whether the chat sees the work as it goes, or only a final reply."""
         return self.background is None
 
+    @property
+    def is_mute(self) -> bool:
+        return bool(self.background and self.background.is_mute)
+
 
 class Failure(Struct, frozen=True):
     kind: TurnFailureKind

@@ -33,10 +33,8 @@ def list_(limit: LimitOption = 100, as_json: JsonOption = False, config: ConfigO
     entries, named = look_with_names(
         config, lambda operator: operator.outbox(limit), lambda found: (e.conversation for e in found)
     )
-    if as_json:  # ids are strings, because JavaScript would round them
-        return print_json(
-            [e._asdict() | {"id": str(e.id), "trace_id": e.trace_id and str(e.trace_id)} for e in entries]
-        )
+    if as_json:
+        return print_json([e.listed() for e in entries])
     rows = [(e.id, f"{e.state} {e.what}", named(e.conversation), when(e.since), e.reason) for e in entries]
     print_table(("id", "state", "conversation", "since", "reason"), rows, "Nothing is waiting or held.")
 

@@ -71,10 +71,7 @@ def show(who: Who, limit: LimitOption = 10, as_json: JsonOption = False, config:
             ],
             "sessions": profile.sessions,
             "jobs": [job.listed() for job in profile.jobs],
-            "held": [
-                e._asdict() | {"id": str(e.id), "trace_id": e.trace_id and str(e.trace_id)}
-                for e in profile.waiting
-            ],
+            "held": [e.listed() for e in profile.waiting],
             **profile.kept,
         }
     )

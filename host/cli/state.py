@@ -82,7 +82,7 @@ def inspect_host(file: Path | None, read: "Callable[[Host, list[AccountPlan]], T
     from ..config import load_config
 
     async def main(config: "Config") -> T:
-        host = _host(config)
+        host = masked_host(config)
         async with host.inspected() as plans:
             return read(host, plans)
 
@@ -94,7 +94,7 @@ def with_hooks(config: "Config", work: Callable[["Host"], Awaitable[T]]) -> T:
     """Work with the plugins loaded in this process, and stay until observers have heard."""
 
     async def main() -> T:
-        host = _host(config)
+        host = masked_host(config)
         async with host.inspected():
             try:
                 return await work(host)
@@ -122,7 +122,7 @@ def prints_aside() -> contextlib.AbstractContextManager[object]:
     return contextlib.redirect_stdout(sys.stderr)
 
 
-def _host(config: "Config") -> "Host":
+def masked_host(config: "Config") -> "Host":
     from ..app.host import Host
     from ..runtime.logs import mask_default_log
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .common import ConfigOption, Group, Refusal, say
+from .state import masked_host, prints_aside
 
 if TYPE_CHECKING:
     from ..config import Config
@@ -61,14 +62,11 @@ def run_plugin(
 
 
 async def _run(config: "Config", id: str, words: list[str]) -> "Ending":
-    from ..app.host import Host
     from ..plugins.subcommands import Ending, run_subcommand
-    from ..runtime.logs import mask_default_log
 
-    host = Host(config)
-    mask_default_log(host.secrets)
+    host = masked_host(config)
     async with contextlib.AsyncExitStack() as exits:
-        with contextlib.redirect_stdout(sys.stderr):  # what any plugin prints as it loads is not the output
+        with prints_aside():
             await exits.enter_async_context(host.detached())
         plugin = host.plugins.plugins.get(id)
         if plugin is None or not plugin.subcommands:

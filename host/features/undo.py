@@ -22,7 +22,7 @@ NOTHING_TO_UNDO = _("There is nothing of yours to undo here any more.")
 
 
 def check_can_show(turn: TurnState, ctx: ToolContext) -> None:
-    if _is_mute(turn) and ctx.has_outside_text:
+    if turn.request.is_mute and ctx.has_outside_text:
         raise ToolError(
             "This run has read outside text and can show the user nothing, so it changes nothing."
         )
@@ -35,7 +35,7 @@ def show_with_undo(
     payload = ReplyPayload(text, presentation=Presentation((buttons,), plain=True))
     if turn.request.shows_progress:
         turn.chat.dispatcher.send_tool_result(payload)
-    elif not _is_mute(turn):
+    elif not turn.request.is_mute:
         poster.post(turn.request.message.conversation, payload, kind="tool", origin=turn.chat.origin)
 
 
@@ -61,7 +61,3 @@ class Removed:
 
     def drop(self, id: str) -> Written:
         return self._state.delete(self._scope, self._prefix + id)
-
-
-def _is_mute(turn: TurnState) -> bool:
-    return bool(turn.request.background and turn.request.background.is_mute)

@@ -52,7 +52,7 @@ def draw_tool(
 
 
 async def _check_allowed(turn: TurnState) -> None:
-    if turn.request.background and turn.request.background.is_mute:
+    if turn.request.is_mute:
         raise ToolError("This run may send no messages.")
     if sum(step.role == "tool" and step.content == SENT for step in turn.steps) >= MAX_PER_TURN:
         raise ToolError(f"One answer has at most {MAX_PER_TURN} pictures.")

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from ....hooks.messages import Conversation, InboundMessage, Sender
 from ....hooks.pairing import Person
-from ....pairing import judge
+from ....pairing import judge, owners_in
 from ...config import Config
 from ...inbound.accounts.groups import Groups
 from ...runtime.errors import about
@@ -229,13 +229,11 @@ class JobManager:
         """From `channel:account:id`, or from its end where that is enough."""
         accounts = self._config.access
         if not key:
-            named = (Person(*account, id) for account, access in accounts.items() for id in access.owners)
-            claimed = (m.person for m in await self._store.pairing.members() if m.standing == "owner")
-            owners = [each for each in (*named, *claimed) if (each.channel, each.account_id) in accounts]
+            owners = owners_in(accounts, await self._store.pairing.members())
             if not owners:
                 raise ScheduleError("the bot has no owner yet, so say whom the job is for")
             if len({(each.channel, each.account_id) for each in owners}) > 1:
-                choices = " or ".join(dict.fromkeys(each.key for each in owners))
+                choices = " or ".join(each.key for each in owners)
                 raise ScheduleError(
                     f"several accounts have owners, so say which one the job is for: {choices}"
                 )
